@@ -1,0 +1,5 @@
+"""``python -m nextstate``."""
+
+from nextstate.cli.app import main
+
+main()

@@ -1,0 +1,39 @@
+"""Options and output that the commands share. Results go to stdout, progress to stderr."""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+RobotOption = Annotated[str, typer.Option(help="A shipped robot's name, or a robot file.")]
+MappingOption = Annotated[
+    Path | None, typer.Option(help="A mapping file for logs that are not in the default form.")
+]
+
+
+def progress(message: str) -> None:
+    """Tell the user what is happening."""
+    print(message, file=sys.stderr, flush=True)
+
+
+def print_json(result: object) -> None:
+    """Print strict JSON."""
+    print(json.dumps(result, indent=2, allow_nan=False))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Print a table whose cells stay plain text, whatever they hold."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(box=box.SIMPLE_HEAD)
+    for title in header:
+        table.add_column(title, overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    Console(markup=False, emoji=False, highlight=False).print(table)

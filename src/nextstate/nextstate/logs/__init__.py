@@ -1,0 +1,4 @@
+"""Reading and writing bags and tables.
+
+Private: only the names in ``nextstate.__all__`` are kept stable between releases.
+"""

@@ -1,0 +1,39 @@
+"""Joint signals over time, from any kind of log."""
+
+from dataclasses import dataclass
+
+from nextstate.arrays import Array, Mask
+
+
+@dataclass(frozen=True)
+class Log:
+    """A log as it was recorded. Signals have shape (N, J) and hold NaN where a value is missing.
+
+    ``command[k]`` is the last command sent before sample ``k + 1``.
+    """
+
+    source: str  # where it came from, for messages
+    joints: tuple[str, ...]
+    time: Array  # s, shape (N,)
+    position: Array
+    velocity: Array | None = None
+    effort: Array | None = None
+    command: Array | None = None
+    reference: Array | None = None  # positions that the task wanted
+    in_control: Mask | None = None  # shape (N,); only nextstate's own bags say
+    notes: tuple[str, ...] = ()  # what the reader assumed or repaired
+
+
+@dataclass(frozen=True)
+class Segment:
+    """An unbroken stretch of a log at the robot's rate and in its joint order, all finite.
+
+    ``command[k]`` was sent on seeing sample ``k``. An effort command is the full torque.
+    """
+
+    source: str
+    time: Array  # s, shape (N,)
+    position: Array  # shape (N, J), as are the rest
+    velocity: Array
+    command: Array
+    reference: Array | None = None

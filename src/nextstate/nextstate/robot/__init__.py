@@ -1,0 +1,4 @@
+"""Robot files, descriptions and rigid-body dynamics.
+
+Private: only the names in ``nextstate.__all__`` are kept stable between releases.
+"""

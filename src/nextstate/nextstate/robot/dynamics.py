@@ -1,0 +1,79 @@
+"""Rigid-body terms of a fixed-base robot, in the robot file's joint order."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pinocchio
+
+from nextstate.arrays import Array
+
+BODY_PARAMETERS = ("m", "mx", "my", "mz", "Ixx", "Ixy", "Iyy", "Ixz", "Iyz", "Izz")
+
+
+class Dynamics:
+    """The description's dynamics with rotor inertia and viscous damping. Not thread-safe.
+
+    A *body* is everything that moves rigidly with one joint. Its parameters are in the order
+    of ``BODY_PARAMETERS``, about the joint's frame.
+    """
+
+    def __init__(self, urdf: str, joints: Sequence[str], rotor_inertia: Array) -> None:
+        self._model = pinocchio.buildModelFromXML(urdf)
+        self._data = self._model.createData()
+        self._ids = [int(self._model.getJointId(name)) for name in joints]
+        self._ours = np.array([self._model.joints[i].idx_v for i in self._ids])
+        self._theirs = np.argsort(self._ours)
+        columns = np.concatenate([10 * (i - 1) + np.arange(10) for i in self._ids])
+        self._regressor_cells = np.ix_(self._ours, columns)
+        self.rotor_inertia = rotor_inertia
+        self.damping: Array = np.array(self._model.damping)[self._ours]  # N m s/rad
+        self.dry_friction: Array = np.array(self._model.friction)[self._ours]  # N m
+        self.body_parameters: Array = np.array(  # (J, 10)
+            [self._model.inertias[i].toDynamicParameters() for i in self._ids]
+        )
+
+    def inverse(self, position: Array, velocity: Array, acceleration: Array) -> Array:
+        """The torque that gives an acceleration, dry friction apart."""
+        order = self._theirs
+        rigid = pinocchio.rnea(
+            self._model, self._data, position[order], velocity[order], acceleration[order]
+        )
+        return np.asarray(
+            rigid[self._ours] + self.rotor_inertia * acceleration + self.damping * velocity
+        )
+
+    def gravity(self, position: Array) -> Array:
+        """The torque that holds a pose."""
+        torque = pinocchio.computeGeneralizedGravity(
+            self._model, self._data, position[self._theirs]
+        )
+        return np.asarray(torque[self._ours])
+
+    def mass_matrix(self, position: Array) -> Array:
+        """Shape (J, J), rotor inertia included."""
+        upper = np.triu(pinocchio.crba(self._model, self._data, position[self._theirs]))
+        full = upper + np.triu(upper, 1).T
+        return np.asarray(full[np.ix_(self._ours, self._ours)] + np.diag(self.rotor_inertia))
+
+    def regressor(self, position: Array, velocity: Array, acceleration: Array) -> Array:
+        """Shape (J, 10 J): times the flattened body parameters, it is the rigid-body torque."""
+        order = self._theirs
+        regressor = pinocchio.computeJointTorqueRegressor(
+            self._model, self._data, position[order], velocity[order], acceleration[order]
+        )
+        return np.asarray(regressor.reshape(len(order), -1)[self._regressor_cells])
+
+    def joint_frames(self, position: Array) -> Array:
+        """Each joint's frame in the base frame, shape (J, 4, 4)."""
+        pinocchio.forwardKinematics(self._model, self._data, position[self._theirs])
+        return np.array([self._data.oMi[i].homogeneous for i in self._ids])
+
+    def moving_links(self) -> dict[str, tuple[int, Array]]:
+        """For each link that moves: its body's index, and its (4, 4) frame in that body's."""
+        links = {}
+        for frame in self._model.frames:
+            # Pinocchio 3 renamed ``parent``, and NumPy 1.26 installs get Pinocchio 2.
+            joint = frame.parentJoint if hasattr(frame, "parentJoint") else frame.parent
+            if frame.type == pinocchio.FrameType.BODY and joint in self._ids:
+                links[frame.name] = (self._ids.index(joint), frame.placement.homogeneous)
+        return links

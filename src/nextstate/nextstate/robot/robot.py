@@ -1,0 +1,88 @@
+"""A robot file joined with its description."""
+
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from nextstate import schema
+from nextstate.arrays import Array
+from nextstate.errors import InputError
+from nextstate.robot.description import Description, load_description, resolve_description
+from nextstate.robot.dynamics import Dynamics
+from nextstate.robot.servo import Servo
+from nextstate.robot.spec import RobotSpec
+
+SHIPPED = Path(__file__).parent / "shipped"
+
+
+class Robot:
+    """A robot as the stack sees it. Arrays have shape (J,), in the robot file's joint order."""
+
+    def __init__(self, spec: RobotSpec, description: Description, path: Path) -> None:
+        self.spec = spec
+        self.description = description
+        self.path = path
+        self.joints = tuple(joint.name for joint in spec.joints)
+        self.period = 1.0 / spec.rate  # s
+        self.servo = Servo.of(spec)
+        self.lower = self._column("lower", -np.inf)
+        self.upper = self._column("upper", np.inf)
+        self.max_velocity = self._column("max_velocity")
+        self.max_effort = self._column("max_effort")
+        self.home = self._column("home")
+        self.rotor_inertia = self._column("rotor_inertia")
+
+    @cached_property
+    def dynamics(self) -> Dynamics:
+        """Rigid-body terms of the description."""
+        urdf = self.description.simulation_urdf(self.joints)
+        return Dynamics(urdf, self.joints, self.rotor_inertia)
+
+    @cached_property
+    def payload_body(self) -> int:
+        """Index of the joint whose body carries loads."""
+        link = self.spec.adaptation.payload_link
+        if link is None:
+            return len(self.joints) - 1
+        return self.locate_link(link, f"{self.path}: adaptation.payload_link")[0]
+
+    def locate_link(self, link: str, field: str) -> tuple[int, Array]:
+        """A link's body index and its (4, 4) frame in that body's. ``field`` is for the error."""
+        links = self.dynamics.moving_links()
+        if link not in links:
+            raise InputError(f"{field}: '{link}' is no moving link. Accepted: {', '.join(links)}")
+        return links[link]
+
+    def _column(self, field: str, missing: float = np.nan) -> Array:
+        values = [getattr(joint, field) for joint in self.spec.joints]
+        return np.array([missing if value is None else value for value in values], dtype=float)
+
+
+def shipped_robots() -> list[str]:
+    """Names that ``load_robot`` takes in place of a path."""
+    return sorted(path.stem for path in SHIPPED.glob("*.yaml"))
+
+
+def load_robot(name_or_path: str | Path) -> Robot:
+    """Load a shipped robot by name, or a robot file."""
+    shipped = str(name_or_path) in shipped_robots()
+    path = SHIPPED / f"{name_or_path}.yaml" if shipped else Path(name_or_path).expanduser()
+    if not path.is_file():
+        raise InputError(
+            f"robot: '{name_or_path}' is neither a robot file nor a shipped robot "
+            f"({', '.join(shipped_robots())})"
+        )
+    spec = schema.load(RobotSpec, path)
+    try:
+        description_path = resolve_description(spec.description, path.parent)
+        description = load_description(description_path, spec.description_args)
+    except InputError as error:
+        raise InputError(f"{path}: description: {error}") from error
+    for index, joint in enumerate(spec.joints):
+        if joint.name not in description.joints:
+            raise InputError(
+                f"{path}: joints[{index}].name: '{joint.name}' is no independent moving joint of "
+                f"{description.path}. Accepted: {', '.join(description.joints)}"
+            )
+    return Robot(spec, description, path.resolve())

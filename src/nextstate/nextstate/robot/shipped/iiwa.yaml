@@ -1,0 +1,20 @@
+# The KUKA iiwa model that comes with PyBullet. It takes the full torque, gravity included.
+format_version: 1
+name: iiwa
+description: package://pybullet_data/kuka_iiwa/model.urdf
+rate: 100
+command:
+  kind: effort
+  topic: forward_effort_controller/commands
+  adds_gravity: false
+# The description has no rotor inertia, and its wrist cannot be controlled at 100 Hz without.
+joints:
+  - {name: lbr_iiwa_joint_1, lower: -2.96, upper: 2.96, max_velocity: 3.0, max_effort: 300, rotor_inertia: 0.1}
+  - {name: lbr_iiwa_joint_2, lower: -2.09, upper: 2.09, max_velocity: 3.0, max_effort: 300, rotor_inertia: 0.1, home: 0.4}
+  - {name: lbr_iiwa_joint_3, lower: -2.96, upper: 2.96, max_velocity: 3.0, max_effort: 176, rotor_inertia: 0.1}
+  - {name: lbr_iiwa_joint_4, lower: -2.09, upper: 2.09, max_velocity: 3.0, max_effort: 176, rotor_inertia: 0.1, home: -1.0}
+  - {name: lbr_iiwa_joint_5, lower: -2.96, upper: 2.96, max_velocity: 4.0, max_effort: 110, rotor_inertia: 0.1}
+  - {name: lbr_iiwa_joint_6, lower: -2.09, upper: 2.09, max_velocity: 4.0, max_effort: 40, rotor_inertia: 0.1, home: 0.5}
+  - {name: lbr_iiwa_joint_7, lower: -3.05, upper: 3.05, max_velocity: 4.0, max_effort: 40, rotor_inertia: 0.1}
+safety:
+  fallback: hold

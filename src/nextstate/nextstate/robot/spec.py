@@ -1,0 +1,104 @@
+"""The robot file's schema. Units are SI; angles are in radians."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
+
+from nextstate.robot.safety_spec import SafetySpec
+from nextstate.schema import Schema, check_format_version
+
+FORMAT_VERSION = 1
+_TOPIC = r"^/?[A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*$"
+
+CommandKind = Literal["effort", "velocity", "position"]
+
+
+class JointSpec(Schema):
+    """One actuated joint. A joint without ``lower`` and ``upper`` turns freely."""
+
+    name: str
+    lower: float | None = None
+    upper: float | None = None
+    max_velocity: PositiveFloat
+    max_effort: PositiveFloat
+    max_rate: PositiveFloat | None = None  # command units per s; None derives it from the limits
+    home: float = 0.0  # the pose that the task moves around
+    rotor_inertia: NonNegativeFloat = 0.0  # kg m^2 as seen at the joint
+    stiffness: PositiveFloat | None = None  # N m/rad of the robot's own position servo
+    damping: PositiveFloat | None = None  # N m s/rad of its position or velocity servo
+
+    @model_validator(mode="after")
+    def _check_range(self) -> "JointSpec":
+        if (self.lower is None) != (self.upper is None):
+            raise ValueError("give both lower and upper, or neither")
+        if self.lower is not None and self.upper is not None:
+            if self.lower >= self.upper:
+                raise ValueError(f"lower ({self.lower}) must be below upper ({self.upper})")
+            if not self.lower <= self.home <= self.upper:
+                raise ValueError(f"home ({self.home}) must lie in [{self.lower}, {self.upper}]")
+        return self
+
+
+class CommandSpec(Schema):
+    """What the robot accepts, and where."""
+
+    kind: CommandKind = "effort"
+    interface: Literal["forward", "trajectory", "joint_state"] = "forward"
+    topic: str = Field("forward_effort_controller/commands", pattern=_TOPIC)
+    adds_gravity: bool | None = None  # whether the robot adds its own gravity torque
+
+
+class PolicySpec(Schema):
+    """The shipped policy: a model-based tracker of smooth random trajectories around home."""
+
+    kind: Literal["tracker"] = "tracker"
+    bandwidth: PositiveFloat = 10.0  # rad/s of the critically damped error dynamics
+    amplitude: NonNegativeFloat = 0.6  # rad or m, at most; shrunk to fit the joint limits
+    frequency: PositiveFloat = 0.5  # Hz, at most; slowed to fit the velocity limits
+
+
+class AdaptationSpec(Schema):
+    """Settings of the inverse model and of data collection."""
+
+    observer_bandwidth: PositiveFloat = 6.0  # rad/s
+    exploration: NonNegativeFloat = 2.0  # rad/s^2, the most that noise accelerates a joint
+    exploration_share: float = Field(0.2, ge=0.0, le=1.0)  # of ticks that get noise
+    stray_limit: PositiveFloat = 3.0  # rad/s of velocity missed within about half a second
+    payload_link: str | None = None  # where loads are carried; None is the last joint's link
+
+
+class RobotSpec(Schema):
+    """Everything about one robot."""
+
+    format_version: int = FORMAT_VERSION
+    name: str
+    description: str  # a path relative to this file, or package://NAME/PATH
+    description_args: dict[str, str] = {}  # xacro arguments
+    floating_base: bool = False
+    rate: float = Field(100.0, gt=0.0, le=5000.0)  # Hz
+    state_topic: str = Field("joint_states", pattern=_TOPIC)
+    command: CommandSpec = CommandSpec()
+    joints: list[JointSpec] = Field(min_length=1)
+    safety: SafetySpec = SafetySpec()
+    policy: PolicySpec = PolicySpec()
+    adaptation: AdaptationSpec = AdaptationSpec()
+
+    @field_validator("format_version")
+    @classmethod
+    def _check_version(cls, found: int) -> int:
+        return check_format_version(found, FORMAT_VERSION)
+
+    @model_validator(mode="after")
+    def _check_joints(self) -> "RobotSpec":
+        needed = {"effort": (), "velocity": ("damping",), "position": ("stiffness", "damping")}
+        names = [joint.name for joint in self.joints]
+        for index, joint in enumerate(self.joints):
+            if joint.name in names[:index]:
+                raise ValueError(f"joints[{index}].name: '{joint.name}' is listed twice")
+            for field in needed[self.command.kind]:
+                if getattr(joint, field) is None:
+                    raise ValueError(
+                        f"joints[{index}].{field}: a {self.command.kind}-controlled robot needs "
+                        "a positive estimate of its servo's gain"
+                    )
+        return self

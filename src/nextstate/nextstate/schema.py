@@ -1,0 +1,91 @@
+"""Validated YAML and JSON files whose errors name the file, the field and what is accepted."""
+
+import difflib
+from collections.abc import Hashable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from nextstate.errors import InputError
+from nextstate.files import read_text
+
+
+class Schema(BaseModel):
+    """Base of every settings file: immutable, finite, and strict about unknown fields."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_unknown_fields(cls, data: Any) -> Any:
+        known = list(cls.model_fields)
+        for key in data if isinstance(data, Mapping) else ():
+            if key not in known:
+                close = difflib.get_close_matches(str(key).lower(), known, n=1)
+                hint = f" Did you mean '{close[0]}'?" if close else ""
+                raise ValueError(f"unknown field '{key}'.{hint} Accepted: {', '.join(known)}")
+        return data
+
+
+SchemaT = TypeVar("SchemaT", bound=Schema)
+
+
+class _UniqueKeyLoader(yaml.SafeLoader):
+    """Refuses a repeated key, of which plain YAML would silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(
+                        problem=f"'{key.value}' is given twice", problem_mark=key.start_mark
+                    )
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(path: Path) -> Any:
+    """Parse a YAML file into plain data."""
+    try:
+        return yaml.load(read_text(path), _UniqueKeyLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{path}{line}: not valid YAML: {error.problem}") from error
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise InputError(f"{path}: not valid YAML: {error}") from error
+
+
+def validate(schema: type[SchemaT], data: Any, source: object) -> SchemaT:
+    """Check plain data against a schema. ``source`` names where it came from."""
+    if not isinstance(data, Mapping):
+        raise InputError(f"{source}: expected the fields {', '.join(schema.model_fields)}")
+    try:
+        return schema.model_validate(data)
+    except ValidationError as error:
+        lines = [f"{source}: {_describe(problem)}" for problem in error.errors()]
+        raise InputError("\n".join(lines)) from error
+
+
+def load(schema: type[SchemaT], path: Path) -> SchemaT:
+    """Read and check a YAML file."""
+    return validate(schema, read_yaml(path), path)
+
+
+def check_format_version(found: int, newest: int) -> int:
+    """Validator body for a ``format_version`` field."""
+    if not 1 <= found <= newest:
+        raise ValueError(f"this nextstate reads versions up to {newest}; upgrade it")
+    return found
+
+
+def _describe(problem: Mapping[str, Any]) -> str:
+    field = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"])
+    message = problem["msg"].removeprefix("Value error, ")
+    if isinstance(problem["input"], str | int | float):
+        message += f" (got {problem['input']!r})"
+    return f"{field.lstrip('.')}: {message}" if field else message

@@ -1,0 +1,132 @@
+"""What the parts of the control loop hand each other. The ROS messages mirror these.
+
+One tick: Measurement -> planner -> Desired -> inverse model -> Proposal -> monitor -> Step.
+Every part then sees the Step, and the identifier answers every few Steps with an Estimate.
+Tick 0 starts a fresh run: each part forgets its history and what it learned online.
+"""
+
+from dataclasses import dataclass
+from enum import Enum
+
+from nextstate.arrays import Array
+
+ESTIMATE_EVERY = 10  # ticks; the identifier answers Steps 9, 19, 29, ...
+
+
+@dataclass(frozen=True)
+class State:
+    """Joint positions (rad or m) and velocities, shape (J,), in the robot file's order."""
+
+    position: Array
+    velocity: Array
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """The robot's state at one control tick."""
+
+    tick: int
+    stamp: float  # s, when the robot measured it
+    state: State
+    effort: Array | None = None  # as the robot reports it, if it does
+
+
+@dataclass(frozen=True)
+class Layers:
+    """Which corrections are added to the policy's action. With none, transfer is direct."""
+
+    physics: bool = True
+    network: bool = True
+    observer: bool = True
+    delay: bool = True
+    observer_bandwidth: float = 0.0  # rad/s; 0 takes the robot file's
+    observer_shift: int = 0  # ticks of delay that the observer assumes while ``delay`` is off
+
+
+DIRECT = Layers(physics=False, network=False, observer=False, delay=False)
+
+
+@dataclass(frozen=True)
+class Desired:
+    """Where the source simulator goes under the policy's action."""
+
+    measurement: Measurement
+    reference: State  # what the task wants at the measurement's time
+    start: State  # the state predicted for when this tick's command takes effect
+    action: Array  # the policy's command, exploration included
+    next: State  # the source simulator one tick after ``start``
+    layers: Layers
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """The command that the inverse model asks the monitor to send."""
+
+    measurement: Measurement
+    reference: State
+    command: Array
+    familiarity: float = 1.0  # 1 within the network's training data, falling to 0 away from it
+
+
+class Mode(Enum):
+    """The monitor's mode."""
+
+    DISARMED = "disarmed"
+    RUNNING = "running"
+    CAUTION = "caution"
+    FALLBACK = "fallback"
+
+    @property
+    def in_control(self) -> bool:
+        """Whether the inverse model's commands reach the motors."""
+        return self in (Mode.RUNNING, Mode.CAUTION)
+
+
+@dataclass(frozen=True)
+class Step:
+    """What the monitor did on one tick. Efforts are full torques, gravity included."""
+
+    measurement: Measurement
+    mode: Mode
+    command: Array | None  # after limits; None when nothing was sent
+    proposed: Array | None = None
+    reference: State | None = None
+
+
+@dataclass(frozen=True)
+class Timing:
+    """How late the motors follow a command: a pure delay, then a first-order lag."""
+
+    delay: int = 0  # ticks
+    lag: float = 0.0  # s
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The online estimate of the physics layer's parameters, shape (P,)."""
+
+    tick: int
+    model_id: str  # the model it started from, or "" for none; other models' users ignore it
+    values: Array
+    deviations: Array  # one standard deviation each
+    timing: Timing
+
+
+@dataclass(frozen=True)
+class EpisodePlan:
+    """One run of the task. The planner eases into it from wherever the robot is."""
+
+    seed: int = 0  # draws the trajectory and the exploration noise
+    duration: float = float("inf")  # s
+    speed: float = 1.0  # share of the task's normal pace
+    exploration: float = 0.0  # share of the robot file's exploration noise
+    stop_on_stray: bool = False
+    layers: Layers = Layers()
+
+
+class Outcome(Enum):
+    """How an episode ended."""
+
+    COMPLETED = "completed"
+    STRAYED = "strayed"  # the robot did not do what the source simulator expected
+    INTERRUPTED = "interrupted"  # the monitor left control
