@@ -22,6 +22,8 @@ class Log:
     reference: Array | None = None  # positions that the task wanted
     in_control: Mask | None = None  # shape (N,); only nextstate's own bags say
     notes: tuple[str, ...] = ()  # what the reader assumed or repaired
+    tick: Array | None = None  # shape (N,), the loop's count; only nextstate's own bags say
+    powered: Mask | None = None  # shape (N,), False while torque was off; only a mapping says
 
 
 @dataclass(frozen=True)

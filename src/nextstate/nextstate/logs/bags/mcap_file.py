@@ -1,0 +1,123 @@
+"""Walks an MCAP file. The ``mcap`` library's reader drops a cut chunk whole, and is slower."""
+
+import io
+import struct
+import zlib
+from pathlib import Path
+from typing import IO
+
+import lz4.frame
+import zstandard
+
+from nextstate.errors import InputError
+from nextstate.logs import own_format
+from nextstate.logs.bags.records import Findings, Messages, Topic, read_up_to
+from nextstate.logs.limits import MAX_RECORD_BYTES
+
+MAGIC = b"\x89MCAP0\r\n"
+_SCHEMA, _CHANNEL, _MESSAGE, _CHUNK, _METADATA, _DATA_END = 3, 4, 5, 6, 12, 15
+_FOOTER = 2
+_RECORD = struct.Struct("<BQ")  # kind, length
+_MESSAGE_HEAD = struct.Struct("<HIQ8x")  # channel, sequence, receive time
+_CHUNK_HEAD = struct.Struct("<16xQI")  # unpacked size, checksum
+
+
+class McapFile:
+    """One MCAP file, read from a stream that need not seek."""
+
+    def __init__(self, path: Path, findings: Findings) -> None:
+        self._path = path
+        self._findings = findings
+        self._types: dict[int, str] = {}
+        self._topics: dict[int, Topic] = {}
+        self._damaged = 0
+
+    def messages(self, stream: IO[bytes]) -> Messages:
+        """Every whole message, in file order."""
+        read_up_to(stream, len(MAGIC), self._path)
+        while len(head := read_up_to(stream, _RECORD.size, self._path)) == _RECORD.size:
+            kind, length = _RECORD.unpack(head)
+            if kind in (0, _FOOTER):  # power loss can leave zeros in place of the last blocks
+                break
+            body = read_up_to(stream, length, self._path)
+            if kind == _CHUNK:
+                yield from self._records(self._unpack(body, whole=len(body) == length))
+            else:
+                yield from self._records(head + body)
+        if self._damaged:
+            self._findings.notes.append(
+                f"{self._path.name} has {self._damaged} damaged records or chunks, left out"
+            )
+        if len(head) < _RECORD.size or head[0] != _FOOTER:
+            self._findings.cut_short(self._path)
+
+    def _records(self, data: bytes) -> Messages:
+        start, size, topics = 0, len(data), self._topics
+        while start + _RECORD.size <= size:
+            kind, length = _RECORD.unpack_from(data, start)
+            start += _RECORD.size
+            end = start + length
+            if end > size or kind == 0:
+                return
+            try:
+                if kind == _MESSAGE and length >= _MESSAGE_HEAD.size:
+                    channel, sequence, received = _MESSAGE_HEAD.unpack_from(data, start)
+                    yield topics[channel], received, sequence, data[start + 22 : end]
+                elif kind in (_SCHEMA, _CHANNEL, _METADATA):
+                    self._declare(kind, io.BytesIO(data[start:end]))
+            except (KeyError, struct.error):
+                self._damaged += 1
+            start = end
+
+    def _declare(self, kind: int, body: IO[bytes]) -> None:
+        if kind == _SCHEMA:
+            (schema,) = struct.unpack("<H", body.read(2))
+            self._types[schema] = _text(body)
+        elif kind == _CHANNEL:
+            channel, schema = struct.unpack("<HH", body.read(4))
+            name, encoding = _text(body), _text(body)
+            self._topics[channel] = self._findings.declare(
+                name, self._types.get(schema, ""), encoding
+            )
+        elif _text(body) == own_format.METADATA_NAME:
+            (size,) = struct.unpack("<I", body.read(4))
+            end = body.tell() + size
+            while body.tell() < end:
+                key = _text(body)
+                self._findings.labels[key] = _text(body)
+            own_format.check_version(self._findings.labels, self._path)
+
+    def _unpack(self, chunk: bytes, whole: bool) -> bytes:
+        """A chunk's records; of a cut chunk, as many as can be had."""
+        body = io.BytesIO(chunk)
+        try:
+            size, checksum = _CHUNK_HEAD.unpack(body.read(_CHUNK_HEAD.size))
+            compression = _text(body)
+        except struct.error:
+            return b""
+        body.seek(8, io.SEEK_CUR)
+        if size > MAX_RECORD_BYTES:
+            raise InputError(
+                f"{self._path}: a chunk claims {size >> 20} MB; up to {MAX_RECORD_BYTES >> 20} MB "
+                "are accepted. The file is damaged, or needs recording with smaller chunks."
+            )
+        records = self._decompress(body, compression, size)
+        if whole and (len(records) != size or checksum not in (0, zlib.crc32(records))):
+            self._damaged += 1
+            return b""
+        return records
+
+    def _decompress(self, body: io.BytesIO, compression: str, size: int) -> bytes:
+        if compression == "zstd":
+            return read_up_to(zstandard.ZstdDecompressor().stream_reader(body), size, self._path)
+        if compression == "lz4":
+            try:
+                return bytes(lz4.frame.LZ4FrameDecompressor().decompress(body.read(), size))
+            except RuntimeError:
+                return b""
+        return b"" if compression else body.read(size)  # MCAP defines no other compression
+
+
+def _text(body: IO[bytes]) -> str:
+    (length,) = struct.unpack("<I", body.read(4))
+    return body.read(length).decode(errors="replace")

@@ -1,0 +1,220 @@
+"""Writes the control loop's steps as a standard rosbag2 MCAP bag (Jazzy, metadata version 9)."""
+
+import struct
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import yaml
+from mcap.writer import Writer
+from rosbags.typesys import Stores, get_typestore
+
+from nextstate import __version__
+from nextstate.arrays import Array
+from nextstate.files import refuse_existing, write_atomically
+from nextstate.logs import own_format as own
+from nextstate.robot.robot import Robot
+from nextstate.ticks import Mode, Step
+
+FLUSH_EVERY = 500_000_000  # ns of stamps: the most that a kill loses
+
+_JOINT_STATE = "sensor_msgs/msg/JointState"
+_TYPES = {
+    own.STATE_TOPIC: _JOINT_STATE,
+    own.COMMAND_TOPIC: _JOINT_STATE,
+    own.REFERENCE_TOPIC: _JOINT_STATE,
+    own.MODE_TOPIC: "std_msgs/msg/String",
+}
+_LITTLE_ENDIAN_CDR = b"\x00\x01\x00\x00"
+_COUNT = struct.Struct("<I")
+_STAMP = struct.Struct("<iI")
+
+
+class BagRecorder:
+    """Records steps into a new folder. Until ``close`` the bag has no ``metadata.yaml``.
+
+    A step's messages share one receive time, which rises even where the stamps start again.
+    """
+
+    def __init__(self, folder: Path, robot: Robot) -> None:
+        refuse_existing(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder = folder
+        self._path = folder / f"{folder.resolve().name}_0.mcap"
+        self._labels = {own.VERSION_KEY: str(own.FORMAT_VERSION), own.ROBOT_KEY: robot.spec.name}
+        self._kind = robot.spec.command.kind
+        self._period = round(robot.period * 1e9)  # ns, as are the times below
+        self._encoder = JointStateEncoder(robot.joints)
+        self._counts: Counter[str] = Counter()
+        self._mode: Mode | None = None
+        self._first: int | None = None
+        self._last = -1
+        self._flushed = 0
+        self._shift = 0  # receive time minus stamp
+        self._hashes: dict[str, str] = {}
+        self._stream = self._path.open("xb")
+        self._writer = Writer(self._stream)
+        self._writer.start("ros2", f"nextstate {__version__}")
+        self._writer.add_metadata(own.METADATA_NAME, self._labels)
+        self._channels = self._register_topics()
+        self.flush()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def write(self, step: Step) -> None:
+        """Record one tick."""
+        measured = step.measurement
+        stamp = round(measured.stamp * 1e9)
+        self._advance(stamp)
+        encode = self._encoder.encode
+        if step.mode is not self._mode:
+            self._mode = step.mode
+            self._add(own.MODE_TOPIC, _LITTLE_ENDIAN_CDR + _string(step.mode.value), measured.tick)
+        state = encode(stamp, measured.state.position, measured.state.velocity, measured.effort)
+        self._add(own.STATE_TOPIC, state, measured.tick)
+        if step.reference is not None:
+            wanted = encode(stamp, step.reference.position, step.reference.velocity)
+            self._add(own.REFERENCE_TOPIC, wanted, measured.tick)
+        if step.command is not None:
+            self._add(own.COMMAND_TOPIC, encode(stamp, **{self._kind: step.command}), measured.tick)
+        if self._last + self._period - self._flushed >= FLUSH_EVERY:
+            self.flush()
+
+    def flush(self) -> None:
+        """Hand everything written so far to the operating system."""
+        if not self._stream.closed:
+            self._writer.flush()
+            self._flushed = self._last + self._period
+
+    def close(self) -> None:
+        """Write the index and ``metadata.yaml``. Closing twice does nothing."""
+        if self._stream.closed:
+            return
+        metadata = self._metadata()
+        with self._stream:
+            self._writer.add_metadata("rosbag2", {"serialized_metadata": _dump(metadata)})
+            self._writer.finish()  # type: ignore[no-untyped-call]
+        text = _dump({"rosbag2_bagfile_information": metadata})
+        write_atomically(self.folder / "metadata.yaml", text)
+
+    def _advance(self, stamp: int) -> None:
+        if stamp + self._shift <= self._last:
+            self._shift = self._last + self._period - stamp
+        self._last = stamp + self._shift
+        if self._first is None:
+            self._first = self._flushed = self._last
+
+    def _add(self, topic: str, data: bytes, tick: int) -> None:
+        self._writer.add_message(self._channels[topic], self._last, data, self._last, tick % 2**32)
+        self._counts[topic] += 1
+
+    def _register_topics(self) -> dict[str, int]:
+        store = get_typestore(Stores.ROS2_JAZZY)
+        schemas = {}
+        for name in dict.fromkeys(_TYPES.values()):
+            definition = store.generate_msgdef(name, ros_version=2)[0]
+            schemas[name] = self._writer.register_schema(name, "ros2msg", definition.encode())
+            self._hashes[name] = store.hash_rihs01(name)
+        return {
+            topic: self._writer.register_channel(
+                topic,
+                "cdr",
+                schemas[name],
+                {"offered_qos_profiles": _dump(_qos(topic)), "topic_type_hash": self._hashes[name]},
+            )
+            for topic, name in _TYPES.items()
+        }
+
+    def _metadata(self) -> dict[str, Any]:
+        start = self._first or 0
+
+        def extent() -> dict[str, Any]:
+            return {
+                "duration": {"nanoseconds": max(self._last - start, 0)},
+                "starting_time": {"nanoseconds_since_epoch": start},
+                "message_count": self._counts.total(),
+            }
+
+        return {
+            "version": 9,
+            "storage_identifier": "mcap",
+            **extent(),
+            "topics_with_message_count": [self._topic_metadata(topic) for topic in _TYPES],
+            "compression_format": "",
+            "compression_mode": "",
+            "relative_file_paths": [self._path.name],
+            "files": [{"path": self._path.name, **extent()}],
+            "custom_data": self._labels,
+            "ros_distro": "jazzy",
+        }
+
+    def _topic_metadata(self, topic: str) -> dict[str, Any]:
+        return {
+            "topic_metadata": {
+                "name": topic,
+                "type": _TYPES[topic],
+                "serialization_format": "cdr",
+                "offered_qos_profiles": _qos(topic),
+                "type_description_hash": self._hashes[_TYPES[topic]],
+            },
+            "message_count": self._counts[topic],
+        }
+
+
+class JointStateEncoder:
+    """Serializes JointState for one list of joints, whose names it lays out only once."""
+
+    def __init__(self, joints: Sequence[str]) -> None:
+        names = b"".join(_padded(_string(name)) for name in joints)
+        self._names = _padded(_string("")) + _COUNT.pack(len(joints)) + names  # after the stamp
+
+    def encode(
+        self,
+        stamp: int,
+        position: Array | None = None,
+        velocity: Array | None = None,
+        effort: Array | None = None,
+    ) -> bytes:
+        """A message stamped in ns."""
+        body = _STAMP.pack(*divmod(stamp, 10**9)) + self._names
+        for values in (position, velocity, effort):
+            body += _COUNT.pack(0 if values is None else len(values))
+            if values is not None and len(values):
+                body += bytes(-len(body) % 8) + np.asarray(values, "<f8").tobytes()
+        return _LITTLE_ENDIAN_CDR + body
+
+
+def _string(text: str) -> bytes:
+    raw = text.encode() + b"\0"
+    return _COUNT.pack(len(raw)) + raw
+
+
+def _padded(data: bytes) -> bytes:
+    return data + bytes(-len(data) % 4)
+
+
+def _qos(topic: str) -> list[dict[str, Any]]:
+    forever = {"sec": 9223372036, "nsec": 854775807}
+    latched = topic == own.MODE_TOPIC
+    profile = {
+        "history": "keep_last",
+        "depth": 1 if latched else 10,
+        "reliability": "reliable",
+        "durability": "transient_local" if latched else "volatile",
+        "deadline": dict(forever),  # copies, or YAML would write aliases
+        "lifespan": dict(forever),
+        "liveliness": "automatic",
+        "liveliness_lease_duration": dict(forever),
+        "avoid_ros_namespace_conventions": False,
+    }
+    return [profile]
+
+
+def _dump(data: object) -> str:
+    return yaml.safe_dump(data, sort_keys=False, allow_unicode=True)
