@@ -10,8 +10,10 @@ from nextstate.arrays import Array
 from nextstate.errors import InputError
 from nextstate.robot.description import Description, load_description, resolve_description
 from nextstate.robot.dynamics import Dynamics
+from nextstate.robot.packages import package_folders
 from nextstate.robot.servo import Servo
 from nextstate.robot.spec import RobotSpec
+from nextstate.ticks import State
 
 SHIPPED = Path(__file__).parent / "shipped"
 
@@ -40,12 +42,27 @@ class Robot:
         return Dynamics(urdf, self.joints, self.rotor_inertia)
 
     @cached_property
+    def payload_link(self) -> str:
+        """The link that carries loads."""
+        last = len(self.joints) - 1
+        links = (name for name, (body, _) in self.dynamics.moving_links().items() if body == last)
+        return self.spec.adaptation.payload_link or next(links)
+
+    @cached_property
     def payload_body(self) -> int:
         """Index of the joint whose body carries loads."""
-        link = self.spec.adaptation.payload_link
-        if link is None:
-            return len(self.joints) - 1
-        return self.locate_link(link, f"{self.path}: adaptation.payload_link")[0]
+        return self.locate_link(self.payload_link, f"{self.path}: adaptation.payload_link")[0]
+
+    @cached_property
+    def inertia(self) -> Array:
+        """The inertia that each joint feels at home while the others are free, in kg m^2."""
+        return np.asarray(1.0 / np.diag(np.linalg.inv(self.dynamics.mass_matrix(self.home))))
+
+    def to_wire(self, command: Array, state: State) -> Array:
+        """The command to send: without the gravity torque, if the robot adds that itself."""
+        if self.spec.command.kind == "effort" and self.spec.command.adds_gravity:
+            return command - self.dynamics.gravity(state.position)
+        return command
 
     def locate_link(self, link: str, field: str) -> tuple[int, Array]:
         """A link's body index and its (4, 4) frame in that body's. ``field`` is for the error."""
@@ -75,8 +92,10 @@ def load_robot(name_or_path: str | Path) -> Robot:
         )
     spec = schema.load(RobotSpec, path)
     try:
-        description_path = resolve_description(spec.description, path.parent)
-        description = load_description(description_path, spec.description_args)
+        folder = path.resolve().parent
+        packages = package_folders(spec.packages, folder)
+        description_path = resolve_description(spec.description, folder, packages)
+        description = load_description(description_path, spec.description_args, packages)
     except InputError as error:
         raise InputError(f"{path}: description: {error}") from error
     for index, joint in enumerate(spec.joints):

@@ -74,6 +74,7 @@ class RobotSpec(Schema):
     name: str
     description: str  # a path relative to this file, or package://NAME/PATH
     description_args: dict[str, str] = {}  # xacro arguments
+    packages: dict[str, str] = {}  # folders by package name, relative to this file
     floating_base: bool = False
     rate: float = Field(100.0, gt=0.0, le=5000.0)  # Hz
     state_topic: str = Field("joint_states", pattern=_TOPIC)

@@ -1,0 +1,69 @@
+"""``nextstate init``: a robot file from a URDF, xacro or MJCF description."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from nextstate.cli.output import JsonOption, print_json
+from nextstate.errors import InputError
+from nextstate.files import refuse_existing, write_atomically
+
+
+def register(app: typer.Typer) -> None:
+    """Add the command."""
+    app.command()(init)
+
+
+def init(
+    description: Annotated[
+        str, typer.Argument(help="A URDF, xacro or MJCF file, or package://NAME/PATH.")
+    ],
+    out: Annotated[Path, typer.Option(help="The robot file to write. It must not exist yet.")],
+    arguments: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAME:=VALUE]...", help="Xacro arguments.")
+    ] = None,
+    package: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=DIR", help="Where a package is. May be repeated."),
+    ] = None,
+    command: Annotated[
+        Literal["effort", "velocity", "position"], typer.Option(help="What the robot accepts.")
+    ] = "effort",
+    json: JsonOption = False,
+) -> None:
+    """Write a robot file for a description, and say what was assumed."""
+    from nextstate.robot.robot_file import draft_robot_file, printable
+
+    if out.is_dir():
+        raise InputError(f"--out: {out} is a folder. Accepted: a new file, such as robot.yaml")
+    refuse_existing(out)
+    args = _pairs(arguments or [], ":=", "xacro argument", "NAME:=VALUE")
+    packages = _pairs(package or [], "=", "--package", "NAME=DIR")
+    draft = draft_robot_file(description, out, args, packages, command)
+    write_atomically(out, draft.text())
+    joints = [joint.name for joint in draft.spec.joints]
+    if json:
+        print_json(
+            {
+                "robot_file": str(out),
+                "joints": joints,
+                "floating_base": draft.spec.floating_base,
+                "assumptions": draft.assumptions,
+            }
+        )
+        return
+    print(printable(f"Wrote {out} with {len(joints)} joint(s): {', '.join(joints)}"))
+    print("Assumed:", *(printable(line) for line in draft.assumptions), sep="\n- ")
+    if command == "effort":
+        print("Before running on hardware, set command.adds_gravity in the file.")
+
+
+def _pairs(words: list[str], separator: str, what: str, form: str) -> dict[str, str]:
+    pairs = {}
+    for word in words:
+        name, found, value = word.partition(separator)
+        if not name or not found or name in pairs:
+            raise InputError(f"{what}: got '{word}'. Accepted: {form}, each name once")
+        pairs[name] = value
+    return pairs

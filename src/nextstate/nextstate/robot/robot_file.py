@@ -1,0 +1,118 @@
+"""Drafting a robot file from a description."""
+
+import os
+import textwrap
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+import yaml
+
+from nextstate.robot.description import Description, load_description, resolve_description
+from nextstate.robot.joint_defaults import describe_joints
+from nextstate.robot.packages import Packages, package_folders, package_of
+from nextstate.robot.spec import CommandKind, CommandSpec, RobotSpec
+from nextstate.robot.urdf import Notes
+
+RATE = 100.0  # Hz
+
+_GRAVITY_COMMENT = """\
+  # Hardware has no default for this. Set it to true if the robot adds its own gravity torque to
+  # the one it is sent, as KUKA and Franka arms do, and to false if it takes the full torque.
+  # adds_gravity:
+"""
+_JOINTS_COMMENT = """\
+# In the order that the robot's controller takes its commands. Units are SI, angles in radians.
+# A joint without lower and upper turns freely. A joint that is not listed is locked in simulation.
+"""
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A robot file that has not been written yet."""
+
+    spec: RobotSpec
+    assumptions: tuple[str, ...]
+
+    def text(self) -> str:
+        """The file as commented YAML."""
+        spec = self.spec
+        parts = [_comment("Check this file against the robot before arming it.")]
+        parts += [_comment("Assumed:")] if self.assumptions else []
+        parts += [_comment(line, "- ") for line in self.assumptions]
+        always = {"format_version", "name", "description", "rate", "state_topic"}
+        used = {f for f in ("description_args", "packages", "floating_base") if getattr(spec, f)}
+        parts.append(_yaml(spec.model_dump(include=always | used)))
+        parts.append(_yaml({"command": spec.command.model_dump(exclude={"adds_gravity"})}))
+        parts += [_GRAVITY_COMMENT] if spec.command.kind == "effort" else []
+        joints = [joint.model_dump(exclude_defaults=True) for joint in spec.joints]
+        parts += [_JOINTS_COMMENT, "joints:\n"]
+        parts += [textwrap.indent(_yaml([joint]), "  ") for joint in joints]
+        parts.append(_yaml({"safety": {"fallback": spec.safety.fallback}}))
+        return "".join(parts)
+
+
+def draft_robot_file(
+    reference: str,
+    out: Path,
+    args: Mapping[str, str] | None = None,
+    packages: Mapping[str, str] | None = None,
+    kind: CommandKind = "effort",
+) -> Draft:
+    """The robot file to be saved at ``out``, for a description's path or ``package://`` URL."""
+    folders = package_folders(packages or {}, Path.cwd())
+    description = load_description(resolve_description(reference, Path(), folders), args, folders)
+    notes = Notes()
+    if description.floating_base:
+        notes.add("floating_base is set, but the simulators hold the base fixed")
+    joints = describe_joints(description, kind, 1 / RATE, notes)
+    notes.add(f"Every independent joint has a motor, and takes {kind} commands at {RATE:g} Hz")
+    home = out.resolve().parent
+    spec = RobotSpec(
+        name=ElementTree.fromstring(description.urdf).attrib["name"],
+        description=_reference(reference, description, home, folders),
+        description_args=dict(args or {}),
+        packages={name: _path_from(home, folder) for name, folder in folders.items()},
+        floating_base=description.floating_base,
+        rate=RATE,
+        command=CommandSpec(kind=kind, topic=f"forward_{kind}_controller/commands"),
+        joints=joints,
+    )
+    return Draft(spec, description.assumptions + notes.lines())
+
+
+def _reference(
+    given: str, description: Description, home: Path, folders: Mapping[str, Path]
+) -> str:
+    """A package URL holds on other machines too, so it is kept if it resolves from ``home``."""
+    found = Packages(home, folders).locate(given) if package_of(given) else None
+    if found and found.resolve() == description.path:
+        return given
+    return _path_from(home, description.path)
+
+
+def _path_from(home: Path, target: Path) -> str:
+    """Relative for neighbours, which tend to move together, and otherwise absolute."""
+    relative = Path(os.path.relpath(target, home))
+    return str(relative if relative.parts.count("..") <= 1 else target)
+
+
+def _comment(text: str, bullet: str = "") -> str:
+    lines = textwrap.wrap(
+        printable(text),
+        width=100,
+        initial_indent=f"# {bullet}",
+        subsequent_indent="# " + " " * len(bullet),
+        break_on_hyphens=False,
+    )
+    return "\n".join(lines) + "\n"
+
+
+def printable(text: str) -> str:
+    """Text from a description, without the characters that would end a line or steer a terminal."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
+def _yaml(data: object) -> str:
+    return yaml.safe_dump(data, sort_keys=False, allow_unicode=True, width=10_000)
