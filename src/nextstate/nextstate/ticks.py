@@ -5,6 +5,7 @@ Every part then sees the Step, and the identifier answers every few Steps with a
 Tick 0 starts a fresh run: each part forgets its history and what it learned online.
 """
 
+import math
 from dataclasses import dataclass
 from enum import Enum
 
@@ -100,6 +101,10 @@ class Timing:
     delay: int = 0  # ticks
     lag: float = 0.0  # s
 
+    def response(self, period: float) -> float:
+        """The share of a step in the command that the motors follow within one tick."""
+        return -math.expm1(-period / self.lag) if self.lag > 0 else 1.0
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -117,7 +122,7 @@ class EpisodePlan:
     """One run of the task. The planner eases into it from wherever the robot is."""
 
     seed: int = 0  # draws the trajectory and the exploration noise
-    duration: float = float("inf")  # s
+    duration: float = math.inf  # s
     speed: float = 1.0  # share of the task's normal pace
     exploration: float = 0.0  # share of the robot file's exploration noise
     stop_on_stray: bool = False

@@ -68,6 +68,14 @@ class Dynamics:
         pinocchio.forwardKinematics(self._model, self._data, position[self._theirs])
         return np.array([self._data.oMi[i].homogeneous for i in self._ids])
 
+    def jacobian(self, position: Array, link: str) -> Array:
+        """Shape (3, J): joint velocities to the velocity of a link's origin, in the base frame."""
+        frame = self._model.getFrameId(link, pinocchio.FrameType.BODY)
+        jacobian = pinocchio.computeFrameJacobian(
+            self._model, self._data, position[self._theirs], frame, pinocchio.LOCAL_WORLD_ALIGNED
+        )
+        return np.asarray(jacobian.reshape(6, -1)[:3, self._ours])
+
     def moving_links(self) -> dict[str, tuple[int, Array]]:
         """For each link that moves: its body's index, and its (4, 4) frame in that body's."""
         links = {}

@@ -1,0 +1,50 @@
+"""Finding the motors' delay and lag: which candidate best explains the motion."""
+
+import numpy as np
+
+from nextstate.arrays import Array
+from nextstate.inverse.motor import acting_weights, history_length
+from nextstate.ticks import Timing
+
+_LONGEST_DELAY = 0.06  # s
+_LAGS = (0.0, 0.003, 0.006, 0.01, 0.015, 0.02, 0.03, 0.045)  # s
+_MEMORY = 200  # updates over which the evidence fades
+_LEAST_UPDATES = 20
+_CLEARLY_BETTER = 0.85  # of the present timing's squared error
+
+
+def candidate_timings(period: float) -> list[Timing]:
+    """Delays in whole ticks, with lags; a short lag stands for a fraction of a tick."""
+    longest = min(max(round(_LONGEST_DELAY / period), 2), history_length(period) // 2)
+    delays = np.unique(np.linspace(0, longest, 13).round().astype(int))
+    return [Timing(int(delay), lag) for delay in delays for lag in _LAGS]
+
+
+class TimingSearch:
+    """Scores every candidate online, and moves to one only when it is clearly better."""
+
+    def __init__(self, period: float, timing: Timing) -> None:
+        self._timings = [timing, *candidate_timings(period)]
+        self._weights = np.array([acting_weights(each, period) for each in self._timings])
+        self._index = 0
+        self._updates = 0
+        self._last_errors: Array | None = None
+        self._scores: Array | float = 0.0  # shape (C, J) after the first update
+
+    @property
+    def timing(self) -> Timing:
+        """The best timing so far."""
+        return self._timings[self._index]
+
+    def update(self, asked: Array, needed: Array) -> None:
+        """Compare smoothed efforts: those of recent commands, (H, J), and the model's, (J,)."""
+        errors = self._weights @ asked - needed
+        last, self._last_errors = self._last_errors, errors
+        if last is None:
+            return
+        # Differencing removes slow errors of the model, which say nothing about timing.
+        scores = self._scores = self._scores * (1 - 1 / _MEMORY) + (errors - last) ** 2
+        self._updates += 1
+        relative = ((scores + 1e-12) / (scores[self._index] + 1e-12)).mean(1)
+        if self._updates >= _LEAST_UPDATES and relative.min() < _CLEARLY_BETTER:
+            self._index = int(relative.argmin())

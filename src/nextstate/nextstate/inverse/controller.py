@@ -1,0 +1,110 @@
+"""The layered inverse model at run time: from a desired next state to a command."""
+
+import math
+
+import numpy as np
+
+from nextstate.arrays import Array
+from nextstate.inverse.hindsight import Hindsight
+from nextstate.inverse.model import Model
+from nextstate.inverse.network import Window
+from nextstate.inverse.observer import Observer
+from nextstate.inverse.physics import Motion, PhysicsLayer
+from nextstate.robot.robot import Robot
+from nextstate.ticks import Desired, Estimate, Layers, Proposal, Step, Timing
+
+
+class InverseController:
+    """Adds each layer's correction to the policy's action."""
+
+    def __init__(self, robot: Robot, model: Model | None = None) -> None:
+        self._robot = robot
+        self._physics = PhysicsLayer(robot)
+        self._untrained = Model.untrained(robot)
+        self._no_correction = self._untrained.values
+        self._incoming: Model | None = None
+        self.model = model or self._untrained
+        self._forget()
+
+    def load_model(self, model: Model | None) -> None:
+        """Swap a model in on the next tick, without a jump in the command."""
+        self._incoming = model or self._untrained
+
+    def on_step(self, step: Step) -> None:
+        """Learn which command was applied."""
+        self._hindsight.sent(step.command)
+        self._in_control = step.mode.in_control
+
+    def on_estimate(self, estimate: Estimate) -> None:
+        """Take over the online estimate, if it belongs to the present model."""
+        if estimate.model_id == self.model.id and np.isfinite(estimate.values).all():
+            self._values, self._timing = estimate.values, estimate.timing
+
+    def propose(self, desired: Desired) -> Proposal:
+        """The command that takes the target to the desired next state."""
+        if desired.measurement.tick == 0:
+            self._forget()
+        self._observe(desired)
+        self._window.push(desired.start)
+        window = self._window.followed_by(desired.next)
+        features = self._physics.features(
+            Motion.between(desired.start, desired.next, self._robot.period)
+        )
+        command = self._command(desired, features, window)
+        if self._incoming is not None:
+            self._adopt(self._incoming)
+            self._handover = self._handover + self._handover_for(command, desired, features, window)
+        self._fade_handover(desired.layers)
+        familiarity = float(self.model.familiarity(window))
+        return Proposal(desired.measurement, desired.reference, command, familiarity)
+
+    def _forget(self) -> None:
+        self._adopt(self._incoming or self.model)
+        self._hindsight = Hindsight(self._robot, self._physics)
+        self._observer = Observer(self._physics, self._robot.period)
+        self._window = Window()
+        self._in_control = False
+        self._handover = np.zeros(len(self._robot.joints))  # command units
+
+    def _adopt(self, model: Model) -> None:
+        self.model, self._incoming = model, None
+        self._values, self._timing = model.values, model.timing
+
+    def _handover_for(
+        self, old_command: Array, desired: Desired, features: Array, window: Array
+    ) -> Array:
+        """The offset under which the new model gives the old model's command."""
+        jump = old_command - self._command(desired, features, window)
+        history, timing, zero = self._hindsight.history, self._lag(desired.layers), 0 * jump
+        return jump / (history.lead(zero + 1, timing) - history.lead(zero, timing))
+
+    def _fade_handover(self, layers: Layers) -> None:
+        """Fade at the pace at which the observer lets go of the old model's errors."""
+        self._handover = self._handover * math.exp(-self._bandwidth(layers) * self._robot.period)
+
+    def _observe(self, desired: Desired) -> None:
+        layers, label = desired.layers, self._hindsight.label(desired.measurement)
+        if not (self._in_control and layers.observer):
+            self._observer.reset()
+        elif label is not None:
+            timing = self._timing if layers.delay else Timing(layers.observer_shift)
+            effort = self._hindsight.asked_effort(label, timing)
+            if layers.network:
+                effort = effort - self.model.network_effort(label.window[None])[0]
+            self._observer.update(label.features, effort, self._bandwidth(layers))
+
+    def _command(self, desired: Desired, features: Array, window: Array) -> Array:
+        layers = desired.layers
+        values = self._values if layers.physics else self._no_correction
+        correction = self._physics.effort(features, values) - features[:, 0]
+        if layers.network:
+            correction += self.model.network_effort(window[None])[0]
+        correction += self._observer.missing_effort(values)
+        wanted = desired.action + correction / self._robot.servo.gain + self._handover
+        return self._hindsight.history.lead(wanted, self._lag(layers))
+
+    def _lag(self, layers: Layers) -> Timing:
+        return self._timing if layers.delay and self._in_control else Timing()
+
+    def _bandwidth(self, layers: Layers) -> float:
+        return layers.observer_bandwidth or self._robot.spec.adaptation.observer_bandwidth

@@ -1,0 +1,68 @@
+"""Labels in hindsight: what the robot just did, beside the commands that made it do so."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextstate.arrays import Array
+from nextstate.inverse.motor import CommandHistory, acting_weights
+from nextstate.inverse.network import Window
+from nextstate.inverse.physics import Motion, PhysicsLayer
+from nextstate.robot.robot import Robot
+from nextstate.ticks import Measurement, Timing
+
+_USABLE_PERIODS = (0.3, 3.5)  # a tick that was shorter or longer says nothing reliable
+_STUCK_SPEED, _SLIDING_SPEED = 0.02, 0.06  # rad/s
+
+
+def sliding_weight(velocity: Array) -> Array:
+    """0 for a joint that may be stuck, whose friction can then be anything; 1 once it slides."""
+    share = (np.abs(velocity) - _STUCK_SPEED) / (_SLIDING_SPEED - _STUCK_SPEED)
+    return np.asarray(np.minimum(np.maximum(share, 0.0), 1.0))
+
+
+@dataclass(frozen=True)
+class Label:
+    """One observed transition."""
+
+    motion: Motion
+    features: Array  # of the physics layer, shape (J, F); column 0 is the source's effort
+    window: Array  # the network's input
+    commands: Array  # shape (H, J), newest first
+
+
+class Hindsight:
+    """Turns a stream of measurements and commands into labels. Call ``label``, then ``sent``."""
+
+    def __init__(self, robot: Robot, physics: PhysicsLayer) -> None:
+        self._robot = robot
+        self._physics = physics
+        self._window = Window()
+        self._previous: Measurement | None = None
+        self.history = CommandHistory(robot.period)
+
+    def sent(self, command: Array | None) -> None:
+        """Record the command that was applied after the latest measurement."""
+        self.history.push(command)
+
+    def label(self, measurement: Measurement) -> Label | None:
+        """The transition that ends here, unless no command drove it or its length is off."""
+        previous, self._previous = self._previous, measurement
+        if previous is None:
+            return None
+        self._window.push(previous.state)
+        seconds = measurement.stamp - previous.stamp
+        shortest, longest = _USABLE_PERIODS
+        if self.history.commands is None or not shortest < seconds / self._robot.period < longest:
+            return None
+        motion = Motion.between(previous.state, measurement.state, seconds)
+        features = self._physics.features(motion)
+        if not np.isfinite(features[:, 0]).all():
+            return None
+        window = self._window.followed_by(measurement.state)
+        return Label(motion, features, window, self.history.commands)
+
+    def asked_effort(self, label: Label, timing: Timing) -> Array:
+        """The effort that the motors were being asked for, given how late they follow."""
+        command = acting_weights(timing, self._robot.period) @ label.commands
+        return self._robot.servo.effort(command, label.motion.state)

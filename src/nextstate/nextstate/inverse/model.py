@@ -1,0 +1,46 @@
+"""What has been learned about one robot."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextstate.arrays import Array
+from nextstate.inverse.calibration import Calibration
+from nextstate.inverse.network import Coverage, Network
+from nextstate.inverse.physics import PhysicsLayer
+from nextstate.inverse.prior import effort_scale, prior_deviations
+from nextstate.robot.robot import Robot
+from nextstate.ticks import Timing
+
+
+@dataclass(frozen=True)
+class Model:
+    """The physics layer's parameters, the motors' timing and, if it helped, a network."""
+
+    id: str  # empty for the description alone
+    values: Array  # shape (P,)
+    covariance: Array  # shape (P, P)
+    noise: Array  # N m, shape (J,): the smoothed error that the fit left
+    timing: Timing = Timing()
+    coverage: Coverage | None = None
+    network: Network | None = None
+    calibration: Calibration | None = None
+    data: tuple[tuple[str, float], ...] = ()  # each log's name and seconds
+
+    @classmethod
+    def untrained(cls, robot: Robot) -> "Model":
+        """The description, with the uncertainty that online identification starts from."""
+        deviations = prior_deviations(robot, PhysicsLayer(robot))
+        return cls("", 0 * deviations, np.diag(deviations**2), 0.1 * effort_scale(robot))
+
+    def familiarity(self, windows: Array) -> Array:
+        """How well the training data covers each window's present state, from 0 to 1."""
+        if self.coverage is None:
+            return np.ones(windows.shape[:-2])
+        return self.coverage.familiarity(windows[..., -2, :])
+
+    def network_effort(self, windows: Array) -> Array:
+        """The faded network's share of the effort, from shape (N, 4, 2 J) to (N, J)."""
+        if self.network is None:
+            return np.zeros((len(windows), len(self.noise)))
+        return self.network(windows) * self.familiarity(windows)[:, None]

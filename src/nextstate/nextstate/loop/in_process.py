@@ -1,0 +1,79 @@
+"""The whole stack in one process: the nodes' own core objects, called in lockstep order."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from nextstate.engines.engine import make_engine
+from nextstate.engines.gap import Gap
+from nextstate.engines.target import Target
+from nextstate.identification.identifier import Identifier
+from nextstate.inverse.controller import InverseController
+from nextstate.inverse.model import Model
+from nextstate.inverse.model_files import load_model
+from nextstate.logs.reading import read_log
+from nextstate.logs.recorder import BagRecorder
+from nextstate.loop.rig import Episode
+from nextstate.policies.planner import Planner
+from nextstate.robot.robot import Robot
+from nextstate.safety.monitor import Monitor
+from nextstate.ticks import EpisodePlan, Measurement, Outcome, Step
+
+
+class InProcessRig:
+    """A simulated target under control. Only ``target`` ever sees the gap."""
+
+    transport = "in-process"
+    resettable = True
+
+    def __init__(self, robot: Robot, gap: Gap, engine: str = "pybullet") -> None:
+        self._robot = robot
+        self.target = Target(make_engine(engine, robot), gap)
+        self._source = make_engine("pybullet", robot)
+        self.planner = Planner(self._source)
+        self.controller = InverseController(robot)
+        self.identifier = Identifier(robot)
+        self.monitor = Monitor(robot, auto_arm=True)
+
+    def load_model(self, folder: Path | None) -> None:
+        """Swap in a model from disk."""
+        self.use_model(None if folder is None else load_model(folder, self._robot))
+
+    def use_model(self, model: Model | None) -> None:
+        """Swap in a model."""
+        for part in (self.controller, self.identifier, self.monitor):
+            part.load_model(model)
+
+    def steps(self, plan: EpisodePlan) -> Iterator[Step]:
+        """Reset the target and run one episode, yielding what the monitor did on each tick."""
+        self.target.reset(plan.seed)
+        self.planner.begin(plan)
+        tick = 0
+        while self.planner.outcome is None:
+            yield self._tick(Measurement(tick, tick * self._robot.period, self.target.measure()))
+            tick += 1
+
+    def run_episode(self, plan: EpisodePlan, bag: Path) -> Episode:
+        """Run one episode and record it."""
+        with BagRecorder(bag, self._robot) as recorder:
+            for step in self.steps(plan):
+                recorder.write(step)
+        return Episode(read_log(bag, self._robot), self.planner.outcome or Outcome.INTERRUPTED)
+
+    def close(self) -> None:
+        """Release both simulators."""
+        self.target.close()
+        self._source.close()
+
+    def _tick(self, measurement: Measurement) -> Step:
+        proposal = self.controller.propose(self.planner.desire(measurement))
+        step = self.monitor.on_proposal(proposal, measurement.stamp)
+        self.planner.on_step(step)
+        self.controller.on_step(step)
+        if (estimate := self.identifier.on_step(step)) is not None:
+            for part in (self.planner, self.controller, self.monitor):
+                part.on_estimate(estimate)
+        sent = (
+            None if step.command is None else self._robot.to_wire(step.command, measurement.state)
+        )
+        self.target.step(sent)
+        return step

@@ -1,0 +1,113 @@
+"""Reference trajectories: smooth, seeded, within limits, and starting from wherever the robot is."""
+
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from nextstate.arrays import Array
+from nextstate.robot.robot import Robot
+from nextstate.ticks import State
+
+_SINES = 3
+_RANGE_SHARE = 0.8  # of the room between home and a joint limit
+_SPEED_SHARE = 0.5  # of the velocity limit
+_APPROACH_SHARE = 0.25  # of the velocity limit, on the way to the trajectory
+_SHORTEST_APPROACH = 1.0  # s
+_COAST_TIME = 0.15  # s, the time constant of coming to rest
+
+
+@dataclass(frozen=True)
+class Waypoint:
+    """A point on a trajectory. Arrays have shape (J,)."""
+
+    position: Array
+    velocity: Array
+    acceleration: Array
+
+    @property
+    def state(self) -> State:
+        """Without the acceleration."""
+        return State(self.position, self.velocity)
+
+
+class Trajectory(Protocol):
+    """A path through joint space."""
+
+    def at(self, time: float) -> Waypoint:
+        """Where it is some seconds after its start."""
+
+
+@dataclass(frozen=True)
+class Sines:
+    """A sum of sines for each joint. ``center`` has shape (J,), the rest (S, J)."""
+
+    center: Array
+    amplitude: Array
+    frequency: Array  # rad/s
+    phase: Array
+
+    def at(self, time: float) -> Waypoint:
+        angle = self.frequency * time + self.phase
+        sine = self.amplitude * np.sin(angle)
+        return Waypoint(
+            self.center + sine.sum(0),
+            (self.amplitude * self.frequency * np.cos(angle)).sum(0),
+            -(self.frequency**2 * sine).sum(0),
+        )
+
+
+def random_sines(robot: Robot, seed: int, speed: float = 1.0) -> Sines:
+    """The shipped task: one slow, one medium and one fast sine on each joint."""
+    rng = np.random.default_rng([seed, 0x7A5])
+    policy, shape = robot.spec.policy, (_SINES, len(robot.joints))
+    room = np.minimum(robot.home - robot.lower, robot.upper - robot.home)
+    shares = rng.uniform(0.5, 1.0, shape) * np.array([[3.0], [2.0], [1.0]])
+    amplitude = shares / shares.sum(0) * np.minimum(policy.amplitude, _RANGE_SHARE * room)
+    bands = (np.arange(_SINES)[:, None] + rng.uniform(0.5, 1.0, shape)) / _SINES
+    frequency = 2 * math.pi * policy.frequency * bands
+    excess = (amplitude * frequency).sum(0) / (_SPEED_SHARE * robot.max_velocity)
+    frequency = speed * frequency / np.maximum(excess, 1.0)
+    return Sines(robot.home, amplitude, frequency, rng.uniform(0, 2 * math.pi, shape))
+
+
+@dataclass(frozen=True)
+class Coast:
+    """Comes to rest from a state, and stays there."""
+
+    start: State
+
+    def at(self, time: float) -> Waypoint:
+        velocity = self.start.velocity * math.exp(-time / _COAST_TIME)
+        position = self.start.position + (self.start.velocity - velocity) * _COAST_TIME
+        return Waypoint(position, velocity, -velocity / _COAST_TIME)
+
+
+class Approach:
+    """Eases from a state into a trajectory, taking longer the further away it is."""
+
+    def __init__(self, start: State, goal: Trajectory, robot: Robot, speed: float = 1.0) -> None:
+        self._coast = Coast(start)
+        self._goal = goal
+        path = np.array([goal.at(time).position for time in np.linspace(0.0, 10.0, 41)])
+        distance = np.abs(path - start.position).max(0)
+        peak_slope = 15 / 8  # of the quintic below
+        slowest = (peak_slope * distance / (_APPROACH_SHARE * robot.max_velocity)).max()
+        self.duration = max(float(slowest), _SHORTEST_APPROACH) / min(speed, 1.0)
+
+    def at(self, time: float) -> Waypoint:
+        goal = self._goal.at(time)
+        if time >= self.duration:
+            return goal
+        coast, x = self._coast.at(time), time / self.duration
+        share = x**3 * (10 - 15 * x + 6 * x**2)
+        slope = 30 * x**2 * (1 - x) ** 2 / self.duration
+        curve = 60 * x * (1 - x) * (1 - 2 * x) / self.duration**2
+        apart, parting = goal.position - coast.position, goal.velocity - coast.velocity
+        blended = coast.acceleration + share * (goal.acceleration - coast.acceleration)
+        return Waypoint(
+            coast.position + share * apart,
+            coast.velocity + share * parting + slope * apart,
+            blended + 2 * slope * parting + curve * apart,
+        )
