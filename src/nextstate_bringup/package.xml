@@ -1,0 +1,28 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>nextstate_bringup</name>
+  <version>0.1.0</version>
+  <description>The node graph, its launch files and the recorder.</description>
+  <maintainer email="maintainers@nextstate.invalid">nextstate maintainers</maintainer>
+  <license>Apache-2.0</license>
+
+  <exec_depend>ament_index_python</exec_depend>
+  <exec_depend>launch</exec_depend>
+  <exec_depend>launch_ros</exec_depend>
+  <exec_depend>nextstate</exec_depend>
+  <exec_depend>nextstate_inverse_dynamics</exec_depend>
+  <exec_depend>nextstate_monitor</exec_depend>
+  <exec_depend>nextstate_msgs</exec_depend>
+  <exec_depend>nextstate_policy</exec_depend>
+  <exec_depend>nextstate_ros</exec_depend>
+  <exec_depend>nextstate_sim_bridge</exec_depend>
+  <exec_depend>nextstate_sysid</exec_depend>
+  <exec_depend>python3-psutil</exec_depend>
+  <exec_depend>python3-yaml</exec_depend>
+  <exec_depend>rclpy</exec_depend>
+  <exec_depend>std_msgs</exec_depend>
+
+  <export>
+    <build_type>ament_python</build_type>
+  </export>
+</package>

@@ -1,0 +1,38 @@
+import os
+from pathlib import Path
+
+from setuptools import setup
+
+HERE = Path(__file__).resolve().parent
+
+
+def shared(folder: str) -> list[tuple[str, list[str]]]:
+    """The files of a folder at the project's root. colcon takes only relative paths."""
+    root = HERE.parents[1]
+    files = [p for p in sorted((root / folder).rglob("*.*")) if "__pycache__" not in p.parts]
+    return [
+        (f"share/nextstate_bringup/{file.parent.relative_to(root)}", [os.path.relpath(file, HERE)])
+        for file in files
+        if file.is_file()
+    ]
+
+
+setup(
+    name="nextstate_bringup",
+    packages=["nextstate_bringup"],
+    package_data={"": ["py.typed"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", ["resource/nextstate_bringup"]),
+        ("share/nextstate_bringup", ["package.xml"]),
+        *shared("launch"),
+        *shared("config"),
+    ],
+    entry_points={
+        "console_scripts": ["recorder_node = nextstate_bringup.recorder:main"],
+        "nextstate.ros": [
+            "up = nextstate_bringup.supervisor:up",
+            "start_simulated_rig = nextstate_bringup.rig:start_simulated_rig",
+            "attach_rig = nextstate_bringup.rig:attach_rig",
+        ],
+    },
+)

@@ -1,0 +1,1 @@
+"""Turns desired next states into motor commands."""

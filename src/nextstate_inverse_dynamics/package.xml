@@ -1,0 +1,16 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>nextstate_inverse_dynamics</name>
+  <version>0.1.0</version>
+  <description>Turns desired next states into motor commands.</description>
+  <maintainer email="maintainers@nextstate.invalid">nextstate maintainers</maintainer>
+  <license>Apache-2.0</license>
+
+  <exec_depend>nextstate</exec_depend>
+  <exec_depend>nextstate_msgs</exec_depend>
+  <exec_depend>nextstate_ros</exec_depend>
+
+  <export>
+    <build_type>ament_python</build_type>
+  </export>
+</package>

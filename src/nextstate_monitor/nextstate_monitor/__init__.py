@@ -1,0 +1,1 @@
+"""The safety gate that alone sends commands, and its watchdog."""

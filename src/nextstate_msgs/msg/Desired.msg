@@ -1,0 +1,9 @@
+# Where the source simulator goes under the policy's action.
+
+Tick tick
+float64[] start_position  # the state predicted for when this tick's command takes effect
+float64[] start_velocity
+float64[] action          # the policy's command
+float64[] next_position   # the source simulator one tick after the start
+float64[] next_velocity
+string layers             # which corrections to add: nextstate.ticks.Layers as JSON

@@ -1,0 +1,10 @@
+# The online estimate of the physics layer's parameters.
+
+uint64 tick
+float64 stamp         # s, of that tick's measurement
+string model_id       # the model that it started from; empty for the description alone
+string[] names
+float64[] values      # corrections to the description, in SI units
+float64[] deviations  # one standard deviation each
+uint32 delay          # ticks
+float64 lag           # s

@@ -1,0 +1,5 @@
+# The command that the inverse model asks the monitor to send.
+
+Tick tick
+float64[] command
+float64 familiarity  # 1 within the network's training data, falling to 0 away from it

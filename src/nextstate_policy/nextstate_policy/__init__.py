@@ -1,0 +1,1 @@
+"""Publishes the state that the source simulator reaches under the policy."""

@@ -1,0 +1,12 @@
+from setuptools import setup
+
+setup(
+    name="nextstate_policy",
+    packages=["nextstate_policy"],
+    package_data={"": ["py.typed"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", ["resource/nextstate_policy"]),
+        ("share/nextstate_policy", ["package.xml"]),
+    ],
+    entry_points={"console_scripts": ["policy_node = nextstate_policy.node:main"]},
+)

@@ -1,0 +1,1 @@
+"""What the nodes share: QoS, conversions, parameters and the lifecycle base."""

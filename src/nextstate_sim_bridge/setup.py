@@ -1,0 +1,12 @@
+from setuptools import setup
+
+setup(
+    name="nextstate_sim_bridge",
+    packages=["nextstate_sim_bridge"],
+    package_data={"": ["py.typed"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", ["resource/nextstate_sim_bridge"]),
+        ("share/nextstate_sim_bridge", ["package.xml"]),
+    ],
+    entry_points={"console_scripts": ["sim_bridge_node = nextstate_sim_bridge.node:main"]},
+)

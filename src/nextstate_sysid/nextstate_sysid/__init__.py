@@ -1,0 +1,1 @@
+"""Identifies the robot's physical parameters while it runs."""

@@ -1,0 +1,16 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>nextstate_sysid</name>
+  <version>0.1.0</version>
+  <description>Identifies the robot's physical parameters while it runs.</description>
+  <maintainer email="maintainers@nextstate.invalid">nextstate maintainers</maintainer>
+  <license>Apache-2.0</license>
+
+  <exec_depend>nextstate</exec_depend>
+  <exec_depend>nextstate_msgs</exec_depend>
+  <exec_depend>nextstate_ros</exec_depend>
+
+  <export>
+    <build_type>ament_python</build_type>
+  </export>
+</package>

@@ -1,0 +1,12 @@
+from setuptools import setup
+
+setup(
+    name="nextstate_sysid",
+    packages=["nextstate_sysid"],
+    package_data={"": ["py.typed"]},
+    data_files=[
+        ("share/ament_index/resource_index/packages", ["resource/nextstate_sysid"]),
+        ("share/nextstate_sysid", ["package.xml"]),
+    ],
+    entry_points={"console_scripts": ["sysid_node = nextstate_sysid.node:main"]},
+)
