@@ -1,0 +1,43 @@
+"""What Gazebo does to the process that it runs in."""
+
+import importlib.util
+import subprocess
+import sys
+
+import pytest
+
+from nextstate.engines.engine import make_engine
+from nextstate.errors import InputError
+
+INTERRUPTED = """
+import os, signal, time
+from nextstate.engines.engine import make_engine
+from nextstate.robot.robot import load_robot
+
+robot = load_robot("iiwa")
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGTERM, signal.default_int_handler)
+engine = make_engine("gazebo", robot)
+for number in (signal.SIGINT, signal.SIGTERM):
+    try:
+        os.kill(os.getpid(), number)
+        time.sleep(5)
+    except KeyboardInterrupt:
+        engine.step(robot.dynamics.gravity(robot.home))
+        print(number.name)
+"""
+
+
+def test_a_missing_gazebo_names_the_fix(iiwa, monkeypatch):
+    monkeypatch.setitem(sys.modules, "gz.math7", None)
+    with pytest.raises(InputError, match=r"\./run setup gazebo"):
+        make_engine("gazebo", iiwa)
+
+
+@pytest.mark.skipif(
+    importlib.util.find_spec("sdformat14") is None,
+    reason="Gazebo is not installed: ./run setup gazebo",
+)
+def test_signals_still_reach_python_and_nothing_else_is_printed():
+    result = subprocess.run([sys.executable, "-c", INTERRUPTED], capture_output=True, text=True)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "SIGINT\nSIGTERM\n", "")
