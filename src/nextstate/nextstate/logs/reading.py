@@ -1,44 +1,99 @@
 """The one way in for every kind of log."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from nextstate.arrays import Array
 from nextstate.errors import InputError
+from nextstate.logs import conversion, own_format
 from nextstate.logs.bags.folder import is_bag
-from nextstate.logs.bags.pairing import Request, pair_topics
-from nextstate.logs.bags.scan import scan_bag
+from nextstate.logs.bags.pairing import pair_topics
+from nextstate.logs.bags.scan import Bag, scan_bag
+from nextstate.logs.bags.topics import NoJointStatesError, Request
 from nextstate.logs.log import Log
-from nextstate.logs.names import match_joints
+from nextstate.logs.mapping import LogMapping, load_mapping
+from nextstate.logs.tables.table_log import read_table
 from nextstate.robot.robot import Robot
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A log with what else its file told. A bag need not hold a log at all."""
+
+    log: Log | None
+    messages: int  # of a table, its rows
+    bag: Bag | None = None
+    received: Array | None = None  # s, shape (N,): when the recorder got each sample
+    why_no_log: str = ""
 
 
 def read_log(path: Path, robot: Robot | None = None, mapping: Path | None = None) -> Log:
     """Read a bag or a table. With a robot, the joints are the robot's, in its order."""
-    if not path.exists():
+    reading = read_all(path, robot, mapping)
+    if reading.log is None:
+        raise InputError(reading.why_no_log)
+    return reading.log
+
+
+def read_all(path: Path, robot: Robot | None = None, mapping: Path | None = None) -> Reading:
+    """Like ``read_log``, but a bag without the joint states that are wanted is no error."""
+    if not path.is_file() and not path.is_dir():
         raise InputError(f"{path}: no such file or folder. Accepted: a bag or a table")
-    if is_bag(path):
-        request = Request()
-        if robot:
-            spec = robot.spec
-            request = Request(robot.joints, spec.state_topic, spec.command.topic, spec.command.kind)
-        bag = scan_bag(path, request.fields)
-        log = pair_topics(bag, request)[0]
-        if bag.is_own:
-            return log
-    else:
-        table = np.genfromtxt(path, delimiter=",", names=True, deletechars="")
-        names = table.dtype.names or ()
-        present = [name[:-9] for name in names if name.endswith(".position")]
-        joints = match_joints(robot.joints, present, str(path)) if robot else present
-        signals = {
-            signal: np.column_stack([table[f"{joint}.{signal}"] for joint in joints])
-            for signal in ("position", "velocity", "effort", "command")
-            if f"{joints[0]}.{signal}" in names
-        }
-        log = Log(str(path), tuple(joints), table["time"], **signals)
-    if robot and robot.spec.command.adds_gravity and log.command is not None:
-        gravity = np.array([robot.dynamics.gravity(pose) for pose in log.position])
-        log = replace(log, command=log.command + gravity)
-    return log
+    form = load_mapping(mapping) if mapping else LogMapping()
+    kind = conversion.command_kind(form, mapping, robot)
+    joints = form.joints or (list(robot.joints) if robot else None)
+    if joints:
+        conversion.check_mapping_fits(form, mapping, len(joints), "the robot")
+    logged_as = form.logged_as or joints
+    try:
+        with np.errstate(invalid="ignore", over="ignore"):  # logs may hold any bit pattern
+            if is_bag(path):
+                reading = _read_bag(path, _request(form, robot, logged_as, kind))
+            else:
+                reading = Reading(*read_table(path, form, logged_as, robot))
+            if reading.log is None:
+                return reading
+            log = replace(reading.log, joints=tuple(joints or reading.log.joints))
+            if not (reading.bag and reading.bag.is_own):  # ours are in SI, with full torques
+                conversion.check_mapping_fits(form, mapping, len(log.joints), str(path))
+                conversion.apply_mapping(log, form, kind)
+    except OSError as error:
+        where = error.filename or path
+        raise InputError(f"{where}: cannot be read: {error.strerror or error}") from error
+    if robot:
+        log = conversion.in_robot_order(log, robot, f"{mapping}: 'joints'")
+        log = _for_robot(log, reading.bag, robot)
+    return replace(reading, log=log)
+
+
+def _request(
+    form: LogMapping, robot: Robot | None, joints: list[str] | None, kind: str | None
+) -> Request:
+    return Request(
+        joints=tuple(joints) if joints else None,
+        state_topic=form.topics.state or (robot.spec.state_topic if robot else None),
+        command_topic=form.topics.command or (robot.spec.command.topic if robot else None),
+        kind=kind,
+        receive_time=form.topics.clock == "receive",
+        strict=form.topics.state is not None,
+    )
+
+
+def _read_bag(path: Path, request: Request) -> Reading:
+    bag = scan_bag(path, request.fields)
+    try:
+        log, received = pair_topics(bag, request)
+    except NoJointStatesError as error:
+        return Reading(None, bag.messages, bag, why_no_log=str(error))
+    return Reading(log, bag.messages, bag, received)
+
+
+def _for_robot(log: Log, bag: Bag | None, robot: Robot) -> Log:
+    if bag is None or not bag.is_own:
+        return conversion.restore_gravity(log, robot)
+    recorded_on = bag.labels.get(own_format.ROBOT_KEY, robot.spec.name)
+    if recorded_on == robot.spec.name:
+        return log
+    return replace(log, notes=(*log.notes, f"it was recorded on the robot {recorded_on!r}"))

@@ -1,8 +1,7 @@
 """Turns a bag's state and command topics into one log."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,43 +11,25 @@ from nextstate.logs import own_format as own
 from nextstate.logs.bags.layout import ARRAY, JOINT_STATE
 from nextstate.logs.bags.records import Topic
 from nextstate.logs.bags.scan import Bag
+from nextstate.logs.bags.topics import (
+    FIELDS,
+    NoJointStatesError,
+    Request,
+    command_track,
+    state_track,
+)
 from nextstate.logs.bags.tracks import Stream, Track
 from nextstate.logs.blocks import Indices
 from nextstate.logs.log import Log
 from nextstate.logs.names import listed, match_joints
 from nextstate.ticks import Mode
 
-_FIELDS = ("position", "velocity", "effort")
-_STATE_FIELDS = (*_FIELDS, "stamp")
-
-
-@dataclass(frozen=True)
-class Request:
-    """What to take from a bag. A topic without a leading slash is found in any namespace."""
-
-    joints: tuple[str, ...] | None = None
-    state_topic: str | None = None
-    command_topic: str | None = None
-    kind: str | None = None  # the field that holds a command
-    receive_time: bool = False  # whether to distrust the header stamps
-    strict: bool = False  # whether the topics must be those named
-
-    def fields(self, topic: Topic) -> Collection[str]:
-        """What to keep of a topic while scanning."""
-        if topic.name == own.REFERENCE_TOPIC:
-            return ("position",)
-        if topic.name == own.COMMAND_TOPIC:
-            return (*_FIELDS, "data")
-        if topic.type == JOINT_STATE:
-            return _STATE_FIELDS
-        return (*_FIELDS, "data") if _is_command(topic.name, self.command_topic) else ()
-
 
 def pair_topics(bag: Bag, request: Request) -> tuple[Log, Array]:
     """The bag's log, and when each of its samples was received, in s. This empties the tracks."""
-    state = _state_track(bag, request)
-    joints = request.joints or _all_joints(state)
-    names = match_joints(joints, _all_joints(state), f"{bag.path}: {state.topic.name!r}")
+    state = state_track(bag, request)
+    joints = request.joints or state.joints
+    names = match_joints(joints, state.joints, f"{bag.path}: {state.topic.name!r}")
     anchor = max(state.streams.values(), key=lambda s: (len(set(s.names) & set(names)), len(s)))
     order = np.argsort(anchor.received, kind="stable")
     received = anchor.received[order]
@@ -57,7 +38,9 @@ def pair_topics(bag: Bag, request: Request) -> tuple[Log, Array]:
     tick = anchor.sequence[order].astype(float) if bag.is_own and anchor.sequence.any() else None
     signals = _states(state, anchor, order, names, notes)
     if "position" not in signals:
-        raise InputError(f"{bag.path}: the messages on {state.topic.name!r} hold no positions")
+        raise NoJointStatesError(
+            f"{bag.path}: the messages on {state.topic.name!r} hold no positions"
+        )
     command = _commands(bag, state, request, names, received, notes)
     reference = bag.tracks.get(Topic(own.REFERENCE_TOPIC, JOINT_STATE, "cdr"))
     for track in bag.tracks.values():
@@ -79,49 +62,6 @@ def pair_topics(bag: Bag, request: Request) -> tuple[Log, Array]:
     return log, received / 1e9
 
 
-def _matches(name: str, wanted: str) -> bool:
-    return name == wanted if wanted.startswith("/") else name.endswith(f"/{wanted}")
-
-
-def _is_command(name: str, wanted: str | None) -> bool:
-    if wanted is not None:
-        return _matches(name, wanted) or _matches(name, wanted.lstrip("/"))
-    return name.endswith(("command", "commands", "/joint_trajectory"))
-
-
-def _all_joints(track: Track) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(name for stream in track.streams.values() for name in stream.names))
-
-
-def _state_track(bag: Bag, request: Request) -> Track:
-    tracks = [
-        track
-        for track in bag.tracks.values()
-        if track.topic.type == JOINT_STATE
-        and _all_joints(track)
-        and track.topic.name not in (own.COMMAND_TOPIC, own.REFERENCE_TOPIC)
-    ]
-    wanted = own.STATE_TOPIC if bag.is_own else request.state_topic or "joint_states"
-    chosen = [track for track in tracks if _matches(track.topic.name, wanted)]
-    if not chosen and not request.strict:
-        chosen = [t for t in tracks if not _is_command(t.topic.name, request.command_topic)]
-    if len(chosen) > 1 and request.joints:
-        chosen = [t for t in chosen if set(request.joints) <= set(_all_joints(t))] or chosen
-    chosen = [track for track in chosen if track.topic.name == f"/{wanted}"] or chosen
-    if len(chosen) > 1:
-        raise InputError(
-            f"{bag.path}: joint states are on {listed([t.topic.name for t in chosen])}. "
-            "Name one as topics.state in a mapping file."
-        )
-    if not chosen:
-        heard = [topic.name for topic, count in bag.counts.items() if count.messages]
-        raise InputError(
-            f"{bag.path}: no {JOINT_STATE} messages on {wanted!r}. "
-            + (f"The bag has {listed(heard)}." if heard else "The bag is empty.")
-        )
-    return chosen[0]
-
-
 def _sample_times(stamps: Indices, received: Indices, request: Request, notes: list[str]) -> Array:
     if len(stamps) > 1 and not request.receive_time and np.ptp(stamps) == 0:
         notes.append("the header stamps never change, so receive times are used")
@@ -141,7 +81,7 @@ def _states(
             f"{listed([n for n in names if n not in anchor.names])} are taken at their latest value"
         )
     rows = {s: order if s is anchor else _latest(s.received, received) for s in sources}
-    signals = {field: _gather(sources, rows, names, field) for field in _FIELDS}
+    signals = {field: _gather(sources, rows, names, field) for field in FIELDS}
     return {field: values for field, values in signals.items() if values is not None}
 
 
@@ -195,33 +135,6 @@ def _held(
     return _gather(sources, rows, names, field)
 
 
-def _command_track(bag: Bag, state: Track, request: Request, notes: list[str]) -> Track | None:
-    wanted = own.COMMAND_TOPIC if bag.is_own else request.command_topic
-    others = [track for track in bag.tracks.values() if track is not state]
-    chosen = [track for track in others if _is_command(track.topic.name, wanted)]
-    if wanted and not chosen and not request.strict:  # ours, converted by a tool that drops labels
-        chosen = [track for track in others if track.topic.name == own.COMMAND_TOPIC]
-    namespace = state.topic.name.rpartition("/")[0]
-    if wanted and not wanted.startswith("/"):
-        beside = [track for track in chosen if track.topic.name == f"{namespace}/{wanted}"]
-        rivals = {t.topic.name.rpartition("/")[0] for t in others if t.topic.type == JOINT_STATE}
-        theirs = {f"{rival}/{wanted}" for rival in rivals}  # another robot's commands
-        chosen = beside or [track for track in chosen if track.topic.name not in theirs]
-    elif wanted:
-        chosen = [track for track in chosen if track.topic.name == wanted] or chosen
-    if len(chosen) == 1:
-        return chosen[0]
-    if chosen:
-        notes.append(
-            f"commands are on {listed([t.topic.name for t in chosen])}, so none were read; "
-            "name one as topics.command in a mapping file"
-        )
-    elif wanted and not bag.is_own:
-        heard = [topic.name for topic, count in bag.counts.items() if count.messages]
-        notes.append(f"there are no commands on {wanted!r}; the bag has {listed(heard)}")
-    return None
-
-
 def _commands(
     bag: Bag,
     state: Track,
@@ -230,7 +143,7 @@ def _commands(
     received: Indices,
     notes: list[str],
 ) -> Array | None:
-    track = _command_track(bag, state, request, notes)
+    track = command_track(bag, state, request, notes)
     if track is None:
         return None
     topic = track.topic.name
@@ -241,7 +154,7 @@ def _commands(
         )
     if track.topic.type == ARRAY:
         return _array_commands(track, request, len(names), received, notes)
-    present = [f for f in _FIELDS if any(f in s.fields for s in track.streams.values())]
+    present = [f for f in FIELDS if any(f in s.fields for s in track.streams.values())]
     if request.kind and present and request.kind not in present:
         raise InputError(
             f"{bag.path}: {topic!r} holds {' and '.join(present)} commands, and the robot file's "

@@ -90,6 +90,16 @@ class Track:
         self._fields = fields
         self._budget = budget
 
+    @property
+    def joints(self) -> tuple[str, ...]:
+        """Every joint that any message names."""
+        return tuple(dict.fromkeys(n for stream in self.streams.values() for n in stream.names))
+
+    @property
+    def has_stamps(self) -> bool:
+        """Whether header stamps are kept, as they are for joint states alone."""
+        return "stamp" in self._fields
+
     def decode(self, batch: list[Message]) -> None:
         """Add messages."""
         by_length = defaultdict(list)
