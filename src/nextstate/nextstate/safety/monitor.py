@@ -1,31 +1,250 @@
 """The one place that decides what reaches the motors."""
 
+import math
+from collections import deque
+from dataclasses import replace
+
 import numpy as np
 
+from nextstate.arrays import Array
 from nextstate.inverse.model import Model
 from nextstate.robot.robot import Robot
-from nextstate.ticks import Estimate, Mode, Proposal, Step
+from nextstate.safety.alarm import Alarm, Verdict
+from nextstate.safety.feed import StateFeed
+from nextstate.safety.limits import Limits
+from nextstate.safety.outlet import Outlet
+from nextstate.safety.supervisor import Supervisor
+from nextstate.ticks import Estimate, Measurement, Mode, Proposal, Step
+
+_ALARMS_KEPT = 256
+_MISSED_TICK = 1.5  # periods without a proposal after which the timer runs the fallback
 
 
 class Monitor:
-    """Limits each proposal's effort."""
+    """The gate between proposals and the motors. ``now`` is in s on a steady clock.
+
+    It sends nothing before it is first armed. From then on it is never silent, since the robot
+    would keep its last command, except while the watchdog has the robot. ``auto_arm`` is for
+    simulation: tick 0 then clears everything and arms, without a blend.
+    """
 
     def __init__(self, robot: Robot, model: Model | None = None, auto_arm: bool = False) -> None:
         self._robot = robot
-        self.model = model
-        self.mode = Mode.RUNNING if auto_arm else Mode.DISARMED
+        self._auto_arm = auto_arm
+        self._limits = Limits(robot)
+        self._alarms: deque[Alarm] = deque(maxlen=_ALARMS_KEPT)
+        self._supervisor = Supervisor(robot, self._alarms.append)
+        self._has_own_states = False
+        self.load_model(model)
+        self._forget()
+
+    @property
+    def measurement(self) -> Measurement | None:
+        """The latest usable state."""
+        return self._outlet.feed.latest
 
     def load_model(self, model: Model | None) -> None:
-        """Swap the model."""
+        """Swap the model against which changes are detected."""
         self.model = model
+        self._supervisor.load_model(model)
 
     def on_estimate(self, estimate: Estimate) -> None:
-        """Take over the online estimate."""
-        self.estimate = estimate
+        """Take the online estimate, by which recovery from a change is judged."""
+        self._supervisor.on_estimate(estimate)
+
+    def on_measurement(self, measurement: Measurement, now: float) -> None:
+        """Take the joint states first hand. Without them, those in the proposals are used."""
+        self._has_own_states = True
+        self._see(measurement, now)
 
     def on_proposal(self, proposal: Proposal, now: float) -> Step:
         """Decide one tick's command."""
-        servo, state, limit = self._robot.servo, proposal.measurement.state, self._robot.max_effort
-        effort = np.clip(servo.effort(proposal.command, state), -limit, limit)
-        command = servo.command(effort, state) if self.mode.in_control else None
-        return Step(proposal.measurement, self.mode, command, proposal.command, proposal.reference)
+        measurement = proposal.measurement
+        if self._auto_arm and measurement.tick == 0:
+            self._forget()
+            self.mode, self.reason = Mode.RUNNING, ""
+        if self._auto_arm or not self._has_own_states:
+            self._see(measurement, now)
+        self._tick = measurement.tick
+        self._check_proposal(proposal, now)
+        self._check_inputs(now)
+        if self.mode.in_control:
+            self._supervise(proposal)
+        command = self._pass(proposal, now) if self.mode.in_control else self._fall_back(now)
+        self._supervisor.sent(command if self.mode.in_control else None)
+        return Step(measurement, self.mode, command, proposal.command, proposal.reference)
+
+    def on_timer(self, now: float) -> Step | None:
+        """Check the inputs' age, and run the fallback if no proposals do. Call it every tick."""
+        self._check_inputs(now)
+        driven = abs(now - self._proposed) < _MISSED_TICK * self._robot.period
+        if self.mode.in_control or driven or not self._outlet.is_due(now):
+            return None
+        command = self._fall_back(now)
+        if command is None or self.measurement is None:
+            return None
+        self._supervisor.sent(None)
+        self._tick += 1  # never 0, which would start a fresh run
+        return Step(replace(self.measurement, tick=self._tick), self.mode, command)
+
+    def arm(self, now: float) -> Verdict:
+        """Hand the robot to the stack, if every input is fresh and within limits."""
+        if self.mode.in_control:
+            return Verdict(True, "already armed")
+        self._check_inputs(now)
+        if self.mode is Mode.FALLBACK:
+            return Verdict(False, f"the fallback is latched ({self.reason}); reset first")
+        if (problem := self._input_problem(now)) or self.measurement is None:
+            return Verdict(False, f"cannot arm: {problem}")
+        self._outlet.expected_load = self._supervisor.expected_load(self.measurement.state)
+        self._outlet.take_over(self.measurement, "hold")
+        self._supervisor.restart()
+        self.mode, self.reason, self._blended = Mode.RUNNING, "", 0.0
+        return Verdict(True, f"armed{self._warning()}")
+
+    def stop(self, now: float) -> Verdict:
+        """Latch the fallback."""
+        if not self.mode.in_control:
+            return Verdict(True, f"already stopped ({self.mode.value})")
+        self._latch("stop was requested", alarm=False)
+        return Verdict(True, f"stopped; the fallback is '{self._robot.spec.safety.fallback}'")
+
+    def reset(self, now: float) -> Verdict:
+        """Clear the latch. The fallback keeps the robot until the next arming."""
+        if self.mode.in_control:
+            return Verdict(False, "armed; stop first")
+        if self.mode is Mode.DISARMED:
+            return Verdict(True, "already disarmed")
+        if (problem := self._outlet.feed.problem(now)) or self.measurement is None:
+            return Verdict(False, f"cannot reset: {problem}")
+        if self._yielded:
+            self._outlet.take_over(self.measurement)
+        self._yielded = self.needs_stop_action = False
+        self.mode, self.reason = Mode.DISARMED, "reset"
+        return Verdict(True, "disarmed; the fallback keeps the robot until it is armed")
+
+    def watchdog_took_over(self, now: float, command: Array | None = None) -> None:
+        """Stay silent until reset. With the watchdog's commands, a reset carries on its load."""
+        if not self._yielded:
+            self._latch("the watchdog took over")
+            self._yielded = True
+        if command is not None and self._limits.is_usable(command):
+            self._outlet.note(command)
+
+    def take_alarms(self) -> list[Alarm]:
+        """The alarms since the last call."""
+        alarms = list(self._alarms)
+        self._alarms.clear()
+        return alarms
+
+    def status(self) -> dict[str, str]:
+        """Readable values for diagnostics."""
+        return {
+            "mode": self.mode.value,
+            "reason": self.reason,
+            "limited_ticks": str(self._limited_ticks),
+            **self._supervisor.status(),
+        }
+
+    def _forget(self) -> None:
+        self.mode, self.reason = Mode.DISARMED, "not armed yet"
+        self.needs_stop_action = False
+        self._outlet = Outlet(self._robot, self._limits)
+        self._yielded = False
+        self._blended = 1.0
+        self._tick = self._limited_ticks = 0
+        self._proposed, self._proposal_stamp = -math.inf, math.nan
+        self._proposal_problem: str | None = "no proposal has arrived"
+        self._supervisor.forget()
+
+    def _see(self, measurement: Measurement, now: float) -> None:
+        if self._auto_arm and self._has_own_states and self._is_from_another_run(measurement):
+            return
+        problem = self._outlet.feed.add(measurement, now)
+        if self.mode.in_control and (
+            problem := problem or self._limits.violation(measurement.state)
+        ):
+            self._latch(problem)
+
+    def _is_from_another_run(self, measurement: Measurement) -> bool:
+        """A simulator's reset moves the robot, and its states may overtake tick 0."""
+        return bool(self.measurement and self._limits.jump(self.measurement, measurement))
+
+    def _check_proposal(self, proposal: Proposal, now: float) -> None:
+        stamp, usable = proposal.measurement.stamp, self._limits.is_usable
+        state = proposal.measurement.state
+        if stamp != self._proposal_stamp:
+            self._proposed, self._proposal_stamp = now, stamp
+        late = self.measurement.stamp - stamp if self.measurement else 0.0
+        self._proposal_problem = None
+        if not (usable(proposal.command) and usable(state.position) and usable(state.velocity)):
+            self._proposal_problem = "the proposal is not finite"
+        elif not late <= self._limits.max_age:
+            self._proposal_problem = f"the proposal answers a state that is {late:.2f} s old"
+
+    def _input_problem(self, now: float) -> str | None:
+        feed: StateFeed = self._outlet.feed
+        if problem := feed.problem(now) or self._proposal_problem:
+            return problem
+        if not (age := abs(now - self._proposed)) <= self._limits.max_age:
+            return f"the proposals are stale ({age:.2f} s old)"
+        if self.mode.in_control or feed.latest is None:  # in control, each was checked on arrival
+            return None
+        return self._limits.violation(feed.latest.state)
+
+    def _check_inputs(self, now: float) -> None:
+        if self.mode.in_control and (problem := self._input_problem(now)):
+            self._latch(problem)
+        if self._outlet.last is not None and (problem := self._outlet.feed.problem(now)):
+            self._latch(problem)
+            self.needs_stop_action = True
+
+    def _supervise(self, proposal: Proposal) -> None:
+        mode, reason = self._supervisor.judge(proposal)
+        if mode is Mode.FALLBACK:
+            self._latch(reason)
+        else:
+            self.mode, self.reason = mode, reason
+
+    def _latch(self, reason: str, alarm: bool = True) -> None:
+        if self.mode is Mode.FALLBACK:
+            return
+        if self.mode.in_control and self.measurement is not None:
+            self._outlet.take_over(self.measurement)
+        self.mode, self.reason = Mode.FALLBACK, reason
+        if alarm:
+            stamp = self.measurement.stamp if self.measurement else 0.0
+            self._alarms.append(Alarm("fallback", stamp, reason))
+
+    def _pass(self, proposal: Proposal, now: float) -> Array:
+        wanted = self._blend(proposal.command, now)
+        allowed = self._limits.within_effort(wanted, proposal.measurement.state)
+        command = self._outlet.send(allowed, now)
+        self._limited_ticks += not np.array_equal(command, wanted)
+        self._supervisor.saturated(allowed != wanted, proposal.measurement.stamp)
+        return command
+
+    def _blend(self, command: Array, now: float) -> Array:
+        """Fade from holding the pose at arming to the proposal."""
+        if self._blended >= 1 or (held := self._outlet.fallback_command(now)) is None:
+            return command
+        period = self._robot.period
+        x = self._blended = self._blended + period / max(self._robot.spec.safety.blend_time, period)
+        return command if x >= 1 else held + x * x * (3 - 2 * x) * (command - held)
+
+    def _fall_back(self, now: float) -> Array | None:
+        command = None if self._yielded else self._outlet.fallback_command(now)
+        return None if command is None else self._outlet.send(command, now)
+
+    def _warning(self) -> str:
+        if self._robot.spec.safety.stop_action is not None:
+            return ""
+        outcome = {
+            "effort": "it keeps its last torque, and may fall or run away",
+            "velocity": "it is told to stop, but keeps its last velocity if that is lost too",
+            "position": "it stays at its last commanded position",
+        }[self._robot.spec.command.kind]
+        return (
+            ". Warning: the robot file has no safety.stop_action, "
+            f"so on shutdown or without joint states {outcome}"
+        )

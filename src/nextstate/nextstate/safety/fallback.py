@@ -1,0 +1,93 @@
+"""What the motors get when the stack is not in control: hold, damp or zero."""
+
+from collections import deque
+from itertools import pairwise
+
+import numpy as np
+
+from nextstate.arrays import Array
+from nextstate.inverse.physics import Motion
+from nextstate.robot.robot import Robot
+from nextstate.safety.brake import Brake
+from nextstate.ticks import Measurement, State
+
+_LOAD_WINDOW = 0.2  # s of commands from which the load is judged
+_STOP_TIME = 0.05  # s; the pose to hold lies this far ahead, so that the robot need not turn back
+_VELOCITY_SERVO_GAIN = 3.0  # 1/s
+
+
+class LoadGauge:
+    """The torque that the robot has lately needed beyond its description's."""
+
+    def __init__(self, robot: Robot) -> None:
+        self._robot = robot
+        self._recent: deque[tuple[Measurement, Array]] = deque(
+            maxlen=max(round(_LOAD_WINDOW / robot.period), 4)
+        )
+
+    def add(self, measurement: Measurement, command: Array) -> None:
+        """Note the command that was sent in a state."""
+        if not self._recent or measurement.stamp != self._recent[-1][0].stamp:
+            self._recent.append((measurement, command))
+
+    def load(self) -> Array | None:
+        """Shape (J,), or None without enough commands. Nothing is computed until it is asked."""
+        robot, impulses, total = self._robot, [], 0.0
+        for (before, command), (after, _) in pairwise(self._recent):
+            seconds = after.stamp - before.stamp
+            if 0 < seconds < _LOAD_WINDOW + robot.period:
+                motion = Motion.between(before.state, after.state, seconds)
+                state = motion.state
+                needed = robot.dynamics.inverse(state.position, state.velocity, motion.acceleration)
+                impulses.append(seconds * (robot.servo.effort(command, state) - needed))
+                total += seconds
+        if len(impulses) < 3:
+            return None
+        return np.asarray(np.clip(np.sum(impulses, 0) / total, -robot.max_effort, robot.max_effort))
+
+
+class Fallback:
+    """One spell of the fallback, from the state and the load at which it took over."""
+
+    def __init__(self, robot: Robot, state: State, load: Array, law: str | None = None) -> None:
+        self._robot = robot
+        self._law = law or robot.spec.safety.fallback
+        self._brake = Brake(robot, load)
+        self._blind = False
+        self._settle_at(state)
+
+    def command(self, measurement: Measurement) -> Array:
+        """The command in a fresh state."""
+        robot, state, kind = self._robot, measurement.state, self._robot.spec.command.kind
+        if self._blind:  # it may have moved since, and must not spring back
+            self._settle_at(state)
+            self._blind = False
+        if self._law != "hold":
+            self._settle_at(state)
+            if kind == "effort" and self._law == "damp":
+                return self._brake.damp(measurement)
+        elif kind == "effort":
+            return self._brake.hold(measurement, self._pose)
+        elif kind == "velocity":
+            return self._still_command() + _VELOCITY_SERVO_GAIN * (self._pose - state.position)
+        return self._constant_command()
+
+    def blind_command(self) -> Array:
+        """The best constant command, for want of joint states."""
+        self._blind = True
+        return self._constant_command()
+
+    def _constant_command(self) -> Array:
+        kind = self._robot.spec.command.kind
+        if self._law == "hold" and kind != "velocity":
+            return self._still_command()
+        return self._pose if kind == "position" else np.zeros_like(self._pose)
+
+    def _still_command(self) -> Array:
+        effort = self._robot.dynamics.gravity(self._pose) + self._brake.load
+        return self._robot.servo.command(effort, State(self._pose, np.zeros_like(self._pose)))
+
+    def _settle_at(self, state: State) -> None:
+        robot, ahead = self._robot, _STOP_TIME if self._law == "hold" else 0.0
+        velocity = np.clip(state.velocity, -robot.max_velocity, robot.max_velocity)
+        self._pose: Array = np.clip(state.position + ahead * velocity, robot.lower, robot.upper)

@@ -1,0 +1,158 @@
+"""From joint-state messages, as drivers really send them, to measurements and control ticks."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+
+from nextstate.arrays import Array
+from nextstate.robot.robot import Robot
+from nextstate.ticks import Measurement, State
+
+Values = Sequence[float] | Array
+
+_REORDERING = 0.05  # s; a stamp that is older by less is a late message, by more a clock jump
+_FORWARD_JUMP = 0.1  # s
+_CLOCK_DRIFT = 1e-3  # s/s between the robot's clock and ours, at most
+_PHASE_PULL = 0.02
+
+
+class _Clock:
+    """One publisher's stamps, made to rise steadily. A healthy clock's are left as they are."""
+
+    def __init__(self, stamp: float, now: float) -> None:
+        self.time = self._stamp = stamp
+        self._now = now
+        self._offset = 0.0
+        self._lead = stamp - now  # on the quickest delivery lately
+
+    def advance(self, stamp: float, now: float, changed: bool) -> bool:
+        """Move on to a message's time, unless the message is late or a copy."""
+        step, waited = stamp - self._stamp, max(now - self._now, 1e-6)
+        if stamp == 0 and step == 0:  # this driver does not stamp
+            self.time = max(now, self.time + 1e-6)
+        elif -_REORDERING < step < 0 or (step == 0 and not changed):
+            return False
+        elif step == 0:  # its clock is coarse, or stands still
+            self.time += waited
+        else:
+            leapt = min(step - waited, stamp - now - self._lead) > _FORWARD_JUMP
+            if step < 0 or leapt or stamp + self._offset < self.time - _FORWARD_JUMP:
+                self._offset, self._lead = self.time + waited - stamp, stamp - now
+            self.time = max(stamp + self._offset, self.time + 1e-6)
+        self._lead = max(self._lead - _CLOCK_DRIFT * waited, stamp - now)
+        self._stamp, self._now = stamp, now
+        return True
+
+
+class JointStateAssembler:
+    """Collects the robot's joints from messages in any order, split, padded or incomplete.
+
+    A state is complete once every joint has a new finite position. A missing velocity is
+    differenced, and a joint without limits is unwrapped.
+    """
+
+    def __init__(self, robot: Robot) -> None:
+        self._robot = robot
+        self._index = {name: index for index, name in enumerate(robot.joints)}
+        self._turns_freely = np.isinf(robot.lower)
+        self._values = np.full((3, len(robot.joints)), np.nan)  # position, velocity, effort
+        self._times = np.zeros(len(robot.joints))
+        self._fresh = np.zeros(len(robot.joints), dtype=bool)
+        self._clocks: dict[int, _Clock] = {}  # by the first of our joints that a message names
+        self._past: deque[tuple[Array, Array]] = deque(maxlen=256)  # times and positions
+        self._complete: tuple[float, State, Array | None] | None = None
+        self.stamp = math.nan  # of the latest complete state
+
+    @property
+    def missing(self) -> list[str]:
+        """The joints that the next state is waiting for."""
+        return [self._robot.joints[index] for index in np.flatnonzero(~self._fresh)]
+
+    def add(
+        self,
+        stamp: float,
+        names: Sequence[str],
+        position: Values,
+        velocity: Values,
+        effort: Values,
+        now: float,
+    ) -> bool:
+        """Take one message, and say whether it completed a new state."""
+        theirs = [place for place, name in enumerate(names) if name in self._index]
+        if not theirs:
+            return False
+        ours = np.array([self._index[names[place]] for place in theirs])
+        values = np.full((3, len(ours)), np.nan)
+        for row, field in zip(values, (position, velocity, effort), strict=True):
+            if len(field) == len(names):
+                row[:] = np.asarray(field, dtype=float)[theirs]
+        source, known = int(ours.min()), np.isfinite(values[0])
+        ours, values = ours[known], values[:, known]
+        values[0] = self._unwrapped(ours, values[0])
+        changed = not np.array_equal(values, self._values[:, ours], equal_nan=True)
+        stamp = stamp if math.isfinite(stamp) else 0.0
+        if source not in self._clocks:
+            self._clocks[source] = _Clock(stamp, now)
+        elif not self._clocks[source].advance(stamp, now, changed):
+            return False
+        self._values[:, ours], self._fresh[ours] = values, True
+        self._times[ours] = self._clocks[source].time
+        return bool(self._fresh.all()) and self._finish()
+
+    def take(self, tick: int) -> Measurement | None:
+        """The latest complete state, or None before the first."""
+        return None if self._complete is None else Measurement(tick, *self._complete)
+
+    def _unwrapped(self, joints: Array, position: Array) -> Array:
+        if not self._turns_freely.any():
+            return position
+        turns = np.nan_to_num(np.round((self._values[0][joints] - position) / math.tau))
+        return np.asarray(position + math.tau * turns * self._turns_freely[joints])
+
+    def _finish(self) -> bool:
+        position, velocity, effort = self._values.copy()
+        self._fresh[:] = False
+        self._past.append((self._times.copy(), position))
+        if not (given := np.isfinite(velocity)).all():
+            if len(self._past) < 2:
+                return False
+            velocity = np.where(given, velocity, self._differenced())
+        self.stamp = float(self._times[0])
+        reported = effort if np.isfinite(effort).all() else None
+        self._complete = (self.stamp, State(position, velocity), reported)
+        return True
+
+    def _differenced(self) -> Array:
+        """Over about one tick, since a shorter span only amplifies the encoder's steps."""
+        times, position = self._past[-1]
+        for earlier_times, earlier in list(self._past)[-2::-1]:  # noqa: B007
+            if times[0] - earlier_times[0] > 0.75 * self._robot.period:
+                break
+        seconds = np.maximum(times - earlier_times, 0.1 * self._robot.period)
+        return np.asarray((position - earlier) / seconds)
+
+
+class TickPacer:
+    """Picks the states that start a control tick: for each tick, the one nearest its time."""
+
+    def __init__(self, robot: Robot) -> None:
+        self._period = robot.period
+        self._next = self._previous = -math.inf
+        self._interval = 0.0  # s between states, smoothed
+
+    def due(self, stamp: float) -> bool:
+        """Whether the state with this stamp starts a tick. Call it for every state."""
+        period, interval, self._previous = self._period, stamp - self._previous, stamp
+        if 0 < interval < math.inf:
+            interval = min(interval, period)
+            self._interval += (interval - self._interval) * (0.1 if self._interval else 1.0)
+        late = stamp - self._next
+        if interval < 0 or late > period:  # after a gap, do not hurry to catch up
+            late, self._next = 0.0, stamp
+        if late < -self._interval / 2:
+            return False
+        # Drifting toward the states keeps the choice from flipping between two neighbours.
+        self._next += period + _PHASE_PULL * late
+        return True

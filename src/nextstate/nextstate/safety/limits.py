@@ -1,0 +1,80 @@
+"""The bounds on states and on commands."""
+
+import numpy as np
+
+from nextstate.arrays import Array
+from nextstate.robot.robot import Robot
+from nextstate.ticks import Measurement, State
+
+_ABSURD = 1e9  # anything larger is garbage, and would overflow the dynamics
+_NOISE_ROOM = 1e-3  # rad or m, so that a joint parked on its limit does not trip
+_RISE_TIME = 0.05  # s from zero to an effort or velocity limit, where the file gives no rate
+_JUMP = 0.1  # rad or m beyond what twice the velocity limit explains
+
+
+class Limits:
+    """A robot's limits. Efforts are full torques, gravity included."""
+
+    def __init__(self, robot: Robot) -> None:
+        self._robot = robot
+        self.max_age = max(robot.spec.safety.max_input_age, 3 * robot.period)  # s
+        self.lowest, self.highest, rate = {
+            "effort": (-robot.max_effort, robot.max_effort, robot.max_effort / _RISE_TIME),
+            "velocity": (-robot.max_velocity, robot.max_velocity, robot.max_velocity / _RISE_TIME),
+            "position": (robot.lower, robot.upper, 2 * robot.max_velocity),
+        }[robot.spec.command.kind]
+        joints = zip(robot.spec.joints, rate, strict=True)
+        self.max_rate: Array = np.array([joint.max_rate or derived for joint, derived in joints])
+
+    def is_usable(self, values: Array) -> bool:
+        """Whether there is one finite, sane number for each joint."""
+        return np.shape(values) == self.lowest.shape and bool(np.abs(values).max() < _ABSURD)
+
+    def violation(self, state: State) -> str | None:
+        """Which limit a state is beyond, or too fast to stop short of."""
+        robot, position, velocity = self._robot, state.position, state.velocity
+        if (fast := np.abs(velocity) > robot.max_velocity).any():
+            j = int(fast.argmax())
+            return (
+                f"{robot.joints[j]} moves at {velocity[j]:.3g}, "
+                f"beyond its velocity limit of {robot.max_velocity[j]:.3g}"
+            )
+        rest = position + robot.spec.safety.braking_time * velocity
+        for where, verb in ((position, "is"), (rest, "would stop")):
+            outside = np.maximum(robot.lower - where, where - robot.upper) > _NOISE_ROOM
+            if outside.any():
+                j = int(outside.argmax())
+                return (
+                    f"{robot.joints[j]} {verb} at {where[j]:.3g}, beyond its position limits "
+                    f"[{robot.lower[j]:.3g}, {robot.upper[j]:.3g}]"
+                )
+        return None
+
+    def jump(self, before: Measurement, after: Measurement) -> str | None:
+        """Which joint's reading changed faster than the joint can move."""
+        seconds = max(after.stamp - before.stamp, self._robot.period)
+        change = np.abs(after.state.position - before.state.position)
+        jumped = change > _JUMP + 2 * seconds * self._robot.max_velocity
+        if not jumped.any():
+            return None
+        j = int(jumped.argmax())
+        return (
+            f"the position of {self._robot.joints[j]} jumped by {change[j]:.3g}: "
+            "an encoder fault, or a second publisher of joint states"
+        )
+
+    def within_effort(self, command: Array, state: State) -> Array:
+        """The nearest command that asks the motors for no more than they have."""
+        servo, limit = self._robot.servo, self._robot.max_effort
+        return _clip(command, servo.command(-limit, state), servo.command(limit, state))
+
+    def within_reach(self, command: Array, previous: Array | None, seconds: float) -> Array:
+        """The nearest command within range and, ``seconds`` after another, within the rate."""
+        if previous is not None:
+            change = self.max_rate * seconds
+            command = _clip(command, previous - change, previous + change)
+        return _clip(command, self.lowest, self.highest)
+
+
+def _clip(values: Array, lowest: Array, highest: Array) -> Array:
+    return np.asarray(np.minimum(np.maximum(values, lowest), highest))  # np.clip is slower
