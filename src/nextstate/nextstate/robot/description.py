@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from xml.etree import ElementTree
@@ -30,7 +31,7 @@ class Description:
     joints: tuple[str, ...]  # the independent moving joints
     assumptions: tuple[str, ...] = ()
     floating_base: bool = False
-    hints: Mapping[str, JointHints] = field(default_factory=dict)  # what URDF cannot hold
+    hints: Mapping[str, JointHints] = field(default_factory=dict)  # by joint name
     packages: Mapping[str, Path] = field(default_factory=dict)
 
     def simulation_urdf(
@@ -84,6 +85,7 @@ def load_description(
         joints = _independent_joints(robot, tree, notes)
     except UrdfError as error:
         raise InputError(f"{path}{_place(robot, error.element)}: {error}") from error
+    hints = hints or _initial_positions(robot)
     floating = _has_floating_base(tree, notes)
     return Description(
         path.resolve(), _text(robot), joints, notes.lines(), floating, hints, search.given
@@ -116,12 +118,26 @@ def _independent_joints(robot: Element, tree: Tree, notes: Notes) -> tuple[str, 
     return tuple(joints)
 
 
+def _initial_positions(robot: Element) -> dict[str, JointHints]:
+    """The start pose in a ``ros2_control`` block, of which nothing else is used."""
+    hints = {}
+    for joint in robot.findall("ros2_control/joint"):
+        text = joint.findtext("state_interface[@name='position']/param[@name='initial_value']", "")
+        with suppress(UrdfError):  # such blocks often keep unexpanded expressions
+            if home := urdf.number(Element("param", value=text), "value"):
+                hints[joint.get("name", "")] = JointHints(home=home)
+    return hints
+
+
 def _has_floating_base(tree: Tree, notes: Notes) -> bool:
     """URDF rarely says so, but a robot with legs or wheels that is not bolted down moves about."""
     base = tree.subtree(tree.root, rigid=True)
     joints = [joint for link in base for joint in tree.below[link]]
-    if any(joint.get("type") in ("floating", "planar") for joint in joints):
-        return True
+    for joint in joints:
+        carried = tree.subtree(urdf.end(joint, "child"))[1:]
+        articulated = any(tree.above[link].get("type") in MOVING for link in carried)
+        if joint.get("type") in ("floating", "planar") and articulated:  # not a scene's loose ball
+            return True
     limbs = [joint for joint in joints if joint.get("type") in MOVING]
     if tree.root == WORLD or sum(_is_leg_or_wheel(tree, joint) for joint in limbs) < 2:
         return False

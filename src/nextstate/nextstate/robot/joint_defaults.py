@@ -1,13 +1,16 @@
 """Limits, home, servo gains and rotor inertia for joints whose description lacks them."""
 
+from xml.etree.ElementTree import Element
+
 import numpy as np
+from numpy.typing import NDArray
 
 from nextstate.arrays import Array
 from nextstate.robot import urdf
 from nextstate.robot.description import Description
 from nextstate.robot.dynamics import Dynamics
 from nextstate.robot.mjcf import JointHints
-from nextstate.robot.spec import CommandKind, JointSpec
+from nextstate.robot.spec import CommandKind, JointSpec, PolicySpec
 from nextstate.robot.urdf import Notes
 from nextstate.robot.urdf_simulation import joint_range
 from nextstate.robot.xml_reader import parse_xml
@@ -16,18 +19,20 @@ _NO_RANGE = 1e3  # rad or m; vendors write numbers like 999999 for "no limit"
 _NO_LIMIT = 1e6  # likewise for effort and velocity
 _POSES = 16
 _HEADROOM = 2.0  # of a guessed effort limit over what brisk motion takes
+_TASK_LOAD = 0.8  # share of the effort limit that the task may use
+_HOME_LOAD = 0.3  # and that a home pose should, when it has to be searched for
 _SERVO_BANDWIDTH = 20.0  # rad/s
 
 
 def describe_joints(
     description: Description, kind: CommandKind, period: float, notes: Notes
-) -> list[JointSpec]:
-    """The robot file's entry for each independent joint. ``period`` is the control tick in s."""
+) -> tuple[list[JointSpec], PolicySpec]:
+    """Each independent joint's entry, and a task within their strength. ``period`` is in s."""
     joints = _Joints(description, notes)
     stiffness, damping = joints.servo_gains(kind)
     rotor_inertia = joints.rotor_inertia(stiffness, damping, period)
     bounded = np.isfinite(joints.upper - joints.lower)
-    return [
+    entries = [
         JointSpec(
             name=name,
             lower=joints.lower[i] if bounded[i] else None,
@@ -41,11 +46,21 @@ def describe_joints(
         )
         for i, name in enumerate(description.joints)
     ]
+    return entries, joints.task(rotor_inertia)
 
 
 def _rounded(values: Array, digits: int = 2) -> Array:
     """A guess should not look like a measurement."""
     return np.array([float(f"{value:.{digits}g}") for value in values])
+
+
+def _working_range(joint: Element) -> tuple[float, float]:
+    """The joint's range, narrowed to the soft limits at which its controller steps in."""
+    lower, upper = joint_range(joint)
+    soft = joint.find("safety_controller")
+    soft_lower = max(lower, urdf.number(soft, "soft_lower_limit", lower))
+    soft_upper = min(upper, urdf.number(soft, "soft_upper_limit", upper))
+    return (soft_lower, soft_upper) if soft_lower < soft_upper else (lower, upper)
 
 
 class _Joints:
@@ -59,8 +74,8 @@ class _Joints:
         self._elements = [by_name[name] for name in self._names]
         self._slides = np.array([joint.get("type") == "prismatic" for joint in self._elements])
         self._stride = np.where(self._slides, 0.1, 0.6)  # m or rad of an ordinary movement
-        ranges = np.array([joint_range(joint) for joint in self._elements])
-        unbounded = np.abs(ranges).min(axis=1) >= _NO_RANGE
+        ranges = np.array([_working_range(joint) for joint in self._elements])
+        unbounded = (ranges[:, 0] <= -_NO_RANGE) & (ranges[:, 1] >= _NO_RANGE)
         self.lower = np.where(unbounded, -np.inf, ranges[:, 0])
         self.upper = np.where(unbounded, np.inf, ranges[:, 1])
         self.home = self._choose_home()
@@ -70,8 +85,7 @@ class _Joints:
         self._measure_bodies()
         self.max_velocity = self._limit("velocity", 5 * self._stride)
         self.max_effort = self._limit("effort", _HEADROOM * self._brisk_effort())
-        weak = np.abs(self._dynamics.gravity(self.home)) > self.max_effort
-        self._note("The effort limit cannot hold the home pose, so check it and the masses", weak)
+        self._relieve_home()
 
     def servo_gains(self, kind: CommandKind) -> tuple[Array, Array]:
         """Stiffness and damping; zero where this kind of command has none."""
@@ -95,7 +109,7 @@ class _Joints:
         controllable = 0.1 * self.max_effort * period / self.max_velocity
         controllable = np.minimum(controllable, self._heaviest.max())
         # Engines integrate damping and springs explicitly, in steps of a part of the tick.
-        step = period / 4
+        step = period / (10 if damping.any() else 4)
         stable = (self._dynamics.damping + damping) * step + stiffness * step**2
         needed = np.maximum(controllable, stable)
         light = self._lightest < needed
@@ -105,15 +119,67 @@ class _Joints:
         given = self._hint("rotor_inertia")
         return np.where(light, _rounded(given + needed), given)
 
+    def task(self, rotor_inertia: Array) -> PolicySpec:
+        """The default task, halved until the effort limits leave room to correct errors."""
+        default = PolicySpec()
+        room = np.minimum(self.home - self.lower, self.upper - self.home)
+        added = rotor_inertia - self._dynamics.rotor_inertia
+        pace = np.pi * default.frequency  # rad/s, the middle of the task's band
+        shares = np.random.default_rng(0).uniform(-1, 1, (4 * _POSES, 3, len(self._names)))
+        for amplitude in default.amplitude / 2.0 ** np.arange(5):
+            size = np.minimum(amplitude, 0.8 * room)
+            speed = np.minimum(size * pace, self.max_velocity / 2)
+            motions = shares * [size, speed, speed * pace]
+            efforts = [
+                self._dynamics.inverse(self.home + q, v, a) + added * a for q, v, a in motions
+            ]
+            strained = np.abs(efforts).max(axis=0) > _TASK_LOAD * self.max_effort
+            if not strained.any():
+                break
+            self._note("policy.amplitude was lowered for the effort limit of", strained)
+        self._note("The task still strains these joints, so check max_effort and masses", strained)
+        return PolicySpec(amplitude=float(amplitude))
+
+    def _relieve_home(self) -> None:
+        """Where motors cannot hold home, as on counterbalanced arms, find a pose that they can."""
+
+        def overload(pose: Array) -> Array:
+            load = np.abs(self._dynamics.gravity(pose)) / self.max_effort
+            return np.asarray(np.maximum(load - _HOME_LOAD, 0.0))
+
+        if overload(self.home).max() <= _TASK_LOAD - _HOME_LOAD:
+            return
+        from scipy.optimize import least_squares
+
+        start, margin = self.home, self._margin() / 4
+        # A level arm is at the peak of its load, where no slope shows the way down.
+        nudges = np.random.default_rng(0).uniform(-1, 1, (4, len(start))) * margin
+        bounds = (self.lower + margin, self.upper - margin)
+        fits = [
+            least_squares(
+                lambda pose: np.concatenate([overload(pose), 0.02 * (pose - start) / self._stride]),
+                np.clip(start + nudge, *bounds),
+                bounds=bounds,
+                max_nfev=30,
+            )
+            for nudge in nudges
+        ]
+        found = min(fits, key=lambda fit: fit.cost).x
+        moved = np.abs(found - start) > 0.02 * self._stride
+        self.home = np.clip(np.where(moved, _rounded(found, 3), start), self.lower, self.upper)
+        self._note("home was moved to where the effort limits can hold it, for", moved)
+
+    def _margin(self) -> Array:
+        return np.asarray(np.minimum(self._stride, (self.upper - self.lower) / 2))
+
     def _choose_home(self) -> Array:
         """The description's home or zero, moved away from the limits to leave room to move."""
         wanted = self._hint("home")
-        margin = np.minimum(self._stride, (self.upper - self.lower) / 2)
         stated = np.array([hint.home is not None for hint in self._hints])
-        margin = np.where(stated, margin / 4, margin)
+        margin = self._margin() / np.where(stated, 4, 1)
         home = np.clip(wanted, self.lower + margin, self.upper - margin)
         moved = home != wanted
-        self._note("home is zero, or the MJCF keyframe, but was moved clear of a limit for", moved)
+        self._note("home was moved clear of a limit for", moved)
         return np.clip(np.where(moved, _rounded(home, 3), home), self.lower, self.upper)
 
     def _measure_bodies(self) -> None:
@@ -130,7 +196,8 @@ class _Joints:
     def _brisk_effort(self) -> Array:
         speed = np.minimum(self.max_velocity, 5 * self._stride)
         friction = self._dynamics.damping * speed + self._dynamics.dry_friction
-        return self._weight + self._heaviest * 30 * self._stride + friction
+        acceleration = 30 * self._stride  # rad/s^2 or m/s^2
+        return np.asarray(self._weight + self._heaviest * acceleration + friction)
 
     def _limit(self, name: str, guess: Array) -> Array:
         given = np.array([urdf.number(joint.find("limit"), name) for joint in self._elements])
@@ -143,6 +210,6 @@ class _Joints:
     def _hint(self, field: str) -> Array:
         return np.array([getattr(hint, field) or 0.0 for hint in self._hints])
 
-    def _note(self, assumption: str, applies: Array) -> None:
+    def _note(self, assumption: str, applies: NDArray[np.bool_]) -> None:
         if applies.any():
             self._notes.add(assumption, *(self._names[i] for i in np.flatnonzero(applies)))

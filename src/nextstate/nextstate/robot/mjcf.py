@@ -25,7 +25,7 @@ _AFFINE_BIAS = 1
 
 @dataclass(frozen=True)
 class JointHints:
-    """What MJCF says about a joint and URDF cannot. Units are the robot file's."""
+    """What a description says of a joint beyond URDF's own fields. Units are SI."""
 
     rotor_inertia: float = 0.0
     stiffness: float | None = None

@@ -1,6 +1,7 @@
 """Compiling an MJCF file with MuJoCo when its meshes, textures or plugins are not at hand."""
 
 import os
+import warnings
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -14,12 +15,25 @@ from nextstate.robot.xml_reader import MAX_DEPTH, MAX_ELEMENTS, read_xml
 MAX_INCLUDES = 200
 
 # None of these bears on the dynamics, and they name files and geoms that may be missing.
-_UNNEEDED = ("sensor", "contact", "visual", "custom", "size", "texture", "material", "skin")
+_UNNEEDED = (
+    "sensor",
+    "contact",
+    "visual",
+    "custom",
+    "size",
+    "texture",
+    "material",
+    "skin",
+    "hfield",
+)
 
 
 def compile_mjcf(root: Element, path: Path, notes: Notes) -> tuple[Any, dict[str, dict[str, str]]]:
     """The ``MjModel``, and by name the URDF attributes of each mesh whose file exists."""
-    import mujoco
+    try:
+        import mujoco
+    except ImportError as error:
+        raise InputError(f"{path}: reading MJCF needs MuJoCo: pip install mujoco") from error
 
     folder = path.resolve().parent
     _inline_includes(root, folder, [path.resolve()], depth=0)
@@ -31,7 +45,8 @@ def compile_mjcf(root: Element, path: Path, notes: Notes) -> tuple[Any, dict[str
         if len(spec.bodies) > urdf.MAX_LINKS:
             raise InputError(f"{path}: too many bodies. Accepted: up to {urdf.MAX_LINKS}")
         meshes = _keep_found_meshes(spec, folder, notes)
-        return spec.compile(), meshes
+        with warnings.catch_warnings(action="ignore"):  # about attributes that still work
+            return spec.compile(), meshes
     except (ValueError, mujoco.FatalError) as error:
         # MuJoCo's line numbers count in the text above, not in the user's file.
         lines = [line.split(", line ")[0] for line in str(error).splitlines() if line.strip()]
@@ -65,7 +80,7 @@ def _inline_includes(parent: Element, folder: Path, seen: list[Path], depth: int
 
 def _strip(root: Element, folder: Path) -> None:
     for element in list(root.iter()):
-        urdf.remove_all(element, *_UNNEEDED, "hfield")
+        urdf.remove_all(element, *_UNNEEDED)
         element[:] = [part for part in element if "hfield" not in part.attrib]
         element.attrib.pop("material", None)
     for model in root.findall("asset/model"):

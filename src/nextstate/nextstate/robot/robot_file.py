@@ -49,6 +49,7 @@ class Draft:
         joints = [joint.model_dump(exclude_defaults=True) for joint in spec.joints]
         parts += [_JOINTS_COMMENT, "joints:\n"]
         parts += [textwrap.indent(_yaml([joint]), "  ") for joint in joints]
+        parts.append(_yaml({"policy": spec.policy.model_dump(include={"amplitude", "frequency"})}))
         parts.append(_yaml({"safety": {"fallback": spec.safety.fallback}}))
         return "".join(parts)
 
@@ -64,37 +65,51 @@ def draft_robot_file(
     folders = package_folders(packages or {}, Path.cwd())
     description = load_description(resolve_description(reference, Path(), folders), args, folders)
     notes = Notes()
+    joints, policy = describe_joints(description, kind, 1 / RATE, notes)
+    robot = ElementTree.fromstring(description.urdf)
+    _note_commands(robot, kind, notes)
+    notes.add(
+        f"The robot has room to move up to {policy.amplitude:g} rad or m around home. "
+        "Collisions with itself and its surroundings were not checked"
+    )
     if description.floating_base:
         notes.add("floating_base is set, but the simulators hold the base fixed")
-    joints = describe_joints(description, kind, 1 / RATE, notes)
-    notes.add(f"Every independent joint has a motor, and takes {kind} commands at {RATE:g} Hz")
-    home = out.resolve().parent
+    folder = out.resolve().parent
     spec = RobotSpec(
-        name=ElementTree.fromstring(description.urdf).attrib["name"],
-        description=_reference(reference, description, home, folders),
+        name=robot.attrib["name"],
+        description=_reference(reference, description, folder, folders),
         description_args=dict(args or {}),
-        packages={name: _path_from(home, folder) for name, folder in folders.items()},
+        packages={name: _path_from(folder, path) for name, path in folders.items()},
         floating_base=description.floating_base,
         rate=RATE,
+        state_topic="joint_states",
         command=CommandSpec(kind=kind, topic=f"forward_{kind}_controller/commands"),
         joints=joints,
+        policy=policy,
     )
     return Draft(spec, description.assumptions + notes.lines())
 
 
+def _note_commands(robot: ElementTree.Element, kind: CommandKind, notes: Notes) -> None:
+    notes.add(f"Every independent joint has a motor, and takes {kind} commands at {RATE:g} Hz")
+    offered = {part.get("name", "") for part in robot.iterfind("ros2_control/*/command_interface")}
+    if offered and kind not in offered:
+        notes.add("Check --command, since the ros2_control block offers only", *sorted(offered))
+
+
 def _reference(
-    given: str, description: Description, home: Path, folders: Mapping[str, Path]
+    given: str, description: Description, folder: Path, folders: Mapping[str, Path]
 ) -> str:
-    """A package URL holds on other machines too, so it is kept if it resolves from ``home``."""
-    found = Packages(home, folders).locate(given) if package_of(given) else None
+    """A package URL holds on other machines too, so it is kept if it resolves from ``folder``."""
+    found = Packages(folder, folders).locate(given) if package_of(given) else None
     if found and found.resolve() == description.path:
         return given
-    return _path_from(home, description.path)
+    return _path_from(folder, description.path)
 
 
-def _path_from(home: Path, target: Path) -> str:
+def _path_from(folder: Path, target: Path) -> str:
     """Relative for neighbours, which tend to move together, and otherwise absolute."""
-    relative = Path(os.path.relpath(target, home))
+    relative = Path(os.path.relpath(target, folder))
     return str(relative if relative.parts.count("..") <= 1 else target)
 
 

@@ -108,7 +108,7 @@ def numbers(element: Element | None, attribute: str, default: Sequence[float]) -
         values = np.array([float(word) for word in re.split(r",?\s+", text)])
     except ValueError:
         values = np.array([])
-    if element.tag == "limit":
+    if element.tag in ("limit", "safety_controller"):
         values = np.clip(values, -UNLIMITED, UNLIMITED)
     if len(values) != len(default) or not np.all(np.abs(values) < _MAX_MAGNITUDE):
         wanted = "a finite number" if len(default) == 1 else f"{len(default)} finite numbers"

@@ -13,7 +13,8 @@ _CELLS = {"ixx": (0, 0), "ixy": (0, 1), "ixz": (0, 2), "iyy": (1, 1), "iyz": (1,
 _DENSITY = 1500.0  # kg/m^3, between a plastic shell and solid aluminium
 _SLENDERNESS = 0.05  # a guessed link's radius, as a share of the length that it carries
 _MIN_RADIUS = 0.015  # m
-_MIN_SPREAD = 1e-4  # m; even a "point mass" is given this extent
+_POINT = 1e-4  # m; a smaller radius of gyration is a moment that was left out or rounded away
+_SMALL = 5e-3  # m, the radius of gyration that such a moment gets, so that solvers can invert it
 _MARGIN = 1e-6  # keeps rods and plates inside the triangle inequality, which engines test exactly
 
 
@@ -51,10 +52,11 @@ class Inertial:
     def possible(self) -> "Inertial":
         """Itself, or with the principal moments raised until a body could have them."""
         moments, axes = np.linalg.eigh(self.inertia)
-        moments = np.maximum(moments, 0.0)
+        absent = moments < self.mass * _POINT**2
+        moments = np.where(absent, self.mass * _SMALL**2, moments)
         spread = moments.sum() / 2 - moments  # the mass's second moment along each axis
-        least = max(self.mass * _MIN_SPREAD**2, _MARGIN * moments.sum())
-        if spread.min() >= least / 2:
+        least = _MARGIN * moments.sum()
+        if spread.min() >= least / 4 and not absent.any():
             return self
         spread = np.maximum(spread, least)
         return Inertial(self.mass, self.centre, axes @ np.diag(spread.sum() - spread) @ axes.T)
@@ -91,8 +93,8 @@ def _repair_link(link: Element, notes: Notes) -> float:
         return 0.0
     repaired = given.possible()
     repaired.write(link)
-    if not np.allclose(repaired.inertia, given.inertia, atol=1e-3 * np.abs(given.inertia).max()):
-        notes.add("Inertias that no body can have were raised until one can", link.attrib["name"])
+    if np.abs(repaired.inertia - given.inertia).max() > 1e-3 * np.abs(given.inertia).max():
+        notes.add("Zero or impossible inertias were raised to possible ones", link.attrib["name"])
     return given.mass
 
 

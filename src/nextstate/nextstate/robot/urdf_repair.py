@@ -80,6 +80,8 @@ def _repair_joint(joint: Element, tree: Tree, notes: Notes) -> None:
     _repair_mimic(joint, tree, notes)
     for controller in joint.findall("safety_controller"):
         controller.attrib.setdefault("k_velocity", "0")
+        for attribute in {"soft_lower_limit", "soft_upper_limit"} & set(controller.attrib):
+            _respell(controller, attribute, (0,))
 
 
 def _respell(element: Element, attribute: str, default: tuple[float, ...]) -> None:

@@ -17,6 +17,7 @@ from nextstate.robot.xml_reader import declare_prefixes, parse_xml, read_xml
 MAX_STEPS = 100_000  # elements that an expansion may visit
 
 _DIRECTIVES = {f"xacro:{tag}" for tag in ("include", "macro", "property", "arg", "if", "unless")}
+_SUBSTITUTION = re.compile(r"\$\{|\$\((arg|env|optenv|eval) ")
 _UNFOUND = "/package-not-found/"  # stands in for a folder, so that only needed packages fail
 
 
@@ -26,7 +27,7 @@ def is_xacro(robot: Element) -> bool:
         return True
     parts = [*robot.findall("link"), *robot.findall("joint")]
     values = (v for part in parts for element in part.iter() for v in element.attrib.values())
-    return any("${" in value or "$(arg " in value for value in values)
+    return any(_SUBSTITUTION.search(value) for value in values)
 
 
 def expand_xacro(path: Path, args: Mapping[str, str], packages: Packages, notes: Notes) -> Element:

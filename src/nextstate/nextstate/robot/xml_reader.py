@@ -33,10 +33,11 @@ def read_xml(path: Path) -> Element:
 
 def parse_xml(text: str, source: object, lines: bool = True) -> Element:
     """Parse text. ``lines`` is off for generated text, whose lines no user can look up."""
-    # ROS accepts a licence comment or a blank line above the declaration; expat does not.
+    # ROS accepts a licence comment or a blank line above the declaration, and a C string's
+    # closing zero at the end. Expat does not.
     text = _DECLARATION.sub(lambda found: "\n" * found[0].count("\n"), text, count=1)
     try:
-        return _Reader(source, lines).read(text)
+        return _Reader(source, lines).read(text.rstrip("\0"))
     except expat.ExpatError as error:
         raise InputError(
             f"{source}, line {error.lineno}: not valid XML: {expat.ErrorString(error.code)}. "

@@ -1,13 +1,22 @@
 """``nextstate init``: a robot file from a URDF, xacro or MJCF description."""
 
+from enum import Enum
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from nextstate.cli.output import JsonOption, print_json
 from nextstate.errors import InputError
 from nextstate.files import refuse_existing, write_atomically
+
+
+class Command(Enum):
+    """The kinds of command that a robot can take."""
+
+    EFFORT = "effort"
+    VELOCITY = "velocity"
+    POSITION = "position"
 
 
 def register(app: typer.Typer) -> None:
@@ -27,9 +36,7 @@ def init(
         list[str] | None,
         typer.Option(metavar="NAME=DIR", help="Where a package is. May be repeated."),
     ] = None,
-    command: Annotated[
-        Literal["effort", "velocity", "position"], typer.Option(help="What the robot accepts.")
-    ] = "effort",
+    command: Annotated[Command, typer.Option(help="What the robot accepts.")] = Command.EFFORT,
     json: JsonOption = False,
 ) -> None:
     """Write a robot file for a description, and say what was assumed."""
@@ -40,7 +47,7 @@ def init(
     refuse_existing(out)
     args = _pairs(arguments or [], ":=", "xacro argument", "NAME:=VALUE")
     packages = _pairs(package or [], "=", "--package", "NAME=DIR")
-    draft = draft_robot_file(description, out, args, packages, command)
+    draft = draft_robot_file(description, out, args, packages, command.value)
     write_atomically(out, draft.text())
     joints = [joint.name for joint in draft.spec.joints]
     if json:
@@ -55,7 +62,7 @@ def init(
         return
     print(printable(f"Wrote {out} with {len(joints)} joint(s): {', '.join(joints)}"))
     print("Assumed:", *(printable(line) for line in draft.assumptions), sep="\n- ")
-    if command == "effort":
+    if command is Command.EFFORT:
         print("Before running on hardware, set command.adds_gravity in the file.")
 
 
