@@ -2,13 +2,13 @@
 
 import numpy as np
 import pinocchio
-from scipy.linalg import solve_triangular
-from scipy.optimize import lsq_linear
 
 from nextstate.arrays import Array
 from nextstate.engines.engine import Parameters
 from nextstate.robot.robot import Robot
 from nextstate.ticks import State
+
+_MOST_PIVOTS = 1000  # a few are usual; the cap only ends a cycle that rounding causes
 
 
 class Rotors:
@@ -55,13 +55,24 @@ class Rotors:
 
 
 def _resistance(response: Array, free: Array, least: Array, most: Array) -> Array:
-    """The torque within bounds that leaves the least kinetic energy: Coulomb's law, and stops."""
-    sliding = np.where(free > 0, least, most)
-    acts = least < most
-    if np.isfinite(sliding).all() and ((free + response @ sliding) * free > 0)[acts].all():
-        return sliding
-    root = np.linalg.cholesky(response[np.ix_(acts, acts)])
-    target = -solve_triangular(root, free[acts], lower=True)
-    torque = np.zeros_like(free)
-    torque[acts] = lsq_linear(root.T, target, (least[acts], most[acts]), "bvls", tol=1e-14).x
+    """The torque of dry friction and stops: a joint rests, or moves against the full bound.
+
+    Murty's least-index pivoting. SciPy's bounded least squares would double a step's cost.
+    """
+    torque = np.where(free > 0, least, most)
+    side = np.where(free > 0, -1.0, 1.0) * (least < most)  # which bound a moving joint is at
+    resting = ~np.isfinite(torque)
+    for _ in range(_MOST_PIVOTS):
+        if resting.any():
+            torque[resting] = 0.0
+            drift = (free + response @ torque)[resting]
+            torque[resting] = -np.linalg.solve(response[resting][:, resting], drift)
+        bounded = np.minimum(np.maximum(torque, least), most)
+        wrong = np.where(resting, bounded != torque, (free + response @ torque) * side > 0)
+        if not wrong.any():
+            break
+        joint = wrong.argmax()
+        resting[joint] = not resting[joint]
+        side[joint] = np.sign(torque[joint] - bounded[joint])
+        torque[joint] = bounded[joint]
     return torque

@@ -1,0 +1,39 @@
+"""The pins, the pip package and the ament packages describe one product."""
+
+import re
+import tomllib
+from pathlib import Path
+from xml.etree import ElementTree
+
+from packaging.requirements import Requirement
+
+from nextstate import __version__
+
+ROOT = Path(__file__).parents[2]
+PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+
+
+def pins(name):
+    lines = (ROOT / "requirements" / f"{name}.txt").read_text().splitlines()
+    return dict(line.split("==") for line in lines if not line.startswith("#"))
+
+
+def test_every_dependency_is_pinned_within_its_range():
+    project = PYPROJECT["project"]
+    extras = project["optional-dependencies"]
+    for wanted in map(Requirement, project["dependencies"] + extras["mujoco"] + extras["train"]):
+        assert pins("core")[wanted.name] in wanted.specifier
+    assert not pins("core").keys() & pins("ros-wheels").keys()
+
+
+def test_every_package_has_the_cores_version():
+    versions = {ElementTree.parse(p).findtext("version") for p in ROOT.glob("src/*/package.xml")}
+    for setup in ROOT.glob("src/*/setup.py"):
+        versions.update(re.findall(r'version="(.*?)"', setup.read_text()))
+    assert versions == {__version__}
+
+
+def test_every_python_package_is_type_checked_and_under_the_import_rules():
+    packages = {setup.parent.name for setup in ROOT.glob("src/*/setup.py")}
+    assert packages == set(PYPROJECT["tool"]["importlinter"]["root_packages"])
+    assert packages <= set(PYPROJECT["tool"]["mypy"]["packages"])
