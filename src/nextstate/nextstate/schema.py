@@ -1,6 +1,7 @@
 """Validated YAML and JSON files whose errors name the file, the field and what is accepted."""
 
 import difflib
+import json
 from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -74,6 +75,14 @@ def validate(schema: type[SchemaT], data: Any, source: object) -> SchemaT:
 def load(schema: type[SchemaT], path: Path) -> SchemaT:
     """Read and check a YAML file."""
     return validate(schema, read_yaml(path), path)
+
+
+def read_json(path: Path) -> Any:
+    """Parse a JSON file into plain data."""
+    try:
+        return json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not valid JSON: {error}") from error
 
 
 def check_format_version(found: int, newest: int) -> int:

@@ -10,8 +10,12 @@ from nextstate.inverse.model import Model
 from nextstate.inverse.network import Window
 from nextstate.inverse.observer import Observer
 from nextstate.inverse.physics import Motion, PhysicsLayer
+from nextstate.inverse.stiction import Stiction
 from nextstate.robot.robot import Robot
 from nextstate.ticks import Desired, Estimate, Layers, Proposal, Step, Timing
+
+_TOLERATED_INERTIA_DOUBT = 0.3  # of a joint's inertia; at this, the observer runs at half speed
+_LEAST_BANDWIDTH_SHARE = 0.15
 
 
 class InverseController:
@@ -38,7 +42,7 @@ class InverseController:
     def on_estimate(self, estimate: Estimate) -> None:
         """Take over the online estimate, if it belongs to the present model."""
         if estimate.model_id == self.model.id and np.isfinite(estimate.values).all():
-            self._values, self._timing = estimate.values, estimate.timing
+            self._use(estimate.values, estimate.deviations, estimate.timing)
 
     def propose(self, desired: Desired) -> Proposal:
         """The command that takes the target to the desired next state."""
@@ -47,8 +51,9 @@ class InverseController:
         self._observe(desired)
         self._window.push(desired.start)
         window = self._window.followed_by(desired.next)
-        features = self._physics.features(
-            Motion.between(desired.start, desired.next, self._robot.period)
+        motion = Motion.between(desired.start, desired.next, self._robot.period)
+        features = self._physics.with_friction_direction(
+            self._physics.features(motion), self._stiction.push_direction(motion)
         )
         command = self._command(desired, features, window)
         if self._incoming is not None:
@@ -63,12 +68,13 @@ class InverseController:
         self._hindsight = Hindsight(self._robot, self._physics)
         self._observer = Observer(self._physics, self._robot.period)
         self._window = Window()
+        self._stiction = Stiction(self._robot.period)
         self._in_control = False
         self._handover = np.zeros(len(self._robot.joints))  # command units
 
     def _adopt(self, model: Model) -> None:
         self.model, self._incoming = model, None
-        self._values, self._timing = model.values, model.timing
+        self._use(model.values, np.sqrt(np.abs(np.diag(model.covariance))), model.timing)
 
     def _handover_for(
         self, old_command: Array, desired: Desired, features: Array, window: Array
@@ -91,7 +97,9 @@ class InverseController:
             effort = self._hindsight.asked_effort(label, timing)
             if layers.network:
                 effort = effort - self.model.network_effort(label.window[None])[0]
-            self._observer.update(label.features, effort, self._bandwidth(layers))
+            direction = self._stiction.felt_direction(label.motion, timing)
+            features = self._physics.with_friction_direction(label.features, direction)
+            self._observer.update(features, effort, self._bandwidth(layers))
 
     def _command(self, desired: Desired, features: Array, window: Array) -> Array:
         layers = desired.layers
@@ -107,4 +115,13 @@ class InverseController:
         return self._timing if layers.delay and self._in_control else Timing()
 
     def _bandwidth(self, layers: Layers) -> float:
-        return layers.observer_bandwidth or self._robot.spec.adaptation.observer_bandwidth
+        return layers.observer_bandwidth or self._safe_bandwidth
+
+    def _use(self, values: Array, deviations: Array, timing: Timing) -> None:
+        """A fast observer shakes a joint that is lighter than believed, so it starts slowly."""
+        self._values, self._timing = values, timing
+        rotors, robot = self._physics.rotor_inertia, self._robot
+        inertia = np.maximum(robot.inertia + values[rotors], 0.2 * robot.inertia)
+        doubt = float((deviations[rotors] / inertia).max()) / _TOLERATED_INERTIA_DOUBT
+        share = max(1 / (1 + doubt**4), _LEAST_BANDWIDTH_SHARE)
+        self._safe_bandwidth = share * robot.spec.adaptation.observer_bandwidth

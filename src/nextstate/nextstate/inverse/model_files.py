@@ -1,7 +1,6 @@
 """A model on disk: a folder with ``model.json`` and, if it has a network, ``network.onnx``."""
 
 import hashlib
-import json
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 from nextstate import schema
 from nextstate.arrays import Array
 from nextstate.errors import InputError
-from nextstate.files import new_folder, read_text
+from nextstate.files import new_folder
 from nextstate.inverse.calibration import Calibration
 from nextstate.inverse.model import Model
 from nextstate.inverse.motor import history_length
@@ -114,10 +113,7 @@ def _read(path: Path) -> _ModelFile:
             f"model: {path.parent} holds no model.json. Accepted: a folder that `nextstate train`, "
             "`collect` or `demo` wrote"
         )
-    try:
-        data = json.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: not valid JSON: {error}") from error
+    data = schema.read_json(path)
     version = data.get("format_version") if isinstance(data, dict) else None
     if version != FORMAT_VERSION:
         raise InputError(f"{path}: format_version: got {version!r}. Accepted: {FORMAT_VERSION}")

@@ -78,6 +78,14 @@ class PhysicsLayer:
         )
         return features
 
+    def with_friction_direction(self, features: Array, direction: Array) -> Array:
+        """One motion's features, with dry friction acting in given directions, shape (J,)."""
+        cells = (self._rows, 1 + self.dry_friction.start + self._rows)
+        changed = features.copy()
+        changed[:, 0] += self._robot.dynamics.dry_friction * (direction - features[cells])
+        changed[cells] = direction
+        return changed
+
     def effort(self, features: Array, values: Array) -> Array:
         """The effort that the target's motors must be asked for, shape (..., J)."""
         split = self._inertial_count

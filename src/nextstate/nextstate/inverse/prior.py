@@ -32,7 +32,7 @@ def prior_deviations(robot: Robot, physics: PhysicsLayer) -> Array:
     # A wrong servo damping looks like viscous friction.
     deviations[physics.viscous_friction] = 0.2 * scale + robot.servo.damping
     deviations[physics.offset] = 0.05 * scale
-    deviations[physics.weakness] = 0.7 if servo_driven else 0.15
+    deviations[physics.weakness] = 0.7 if servo_driven else 0.2
     return deviations
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from nextstate.engines.engine import make_engine
 from nextstate.engines.gap import Gap
 from nextstate.engines.target import Target
@@ -10,6 +12,7 @@ from nextstate.identification.identifier import Identifier
 from nextstate.inverse.controller import InverseController
 from nextstate.inverse.model import Model
 from nextstate.inverse.model_files import load_model
+from nextstate.logs.log import Log
 from nextstate.logs.reading import read_log
 from nextstate.logs.recorder import BagRecorder
 from nextstate.loop.rig import Episode
@@ -17,6 +20,8 @@ from nextstate.policies.planner import Planner
 from nextstate.robot.robot import Robot
 from nextstate.safety.monitor import Monitor
 from nextstate.ticks import EpisodePlan, Measurement, Outcome, Step
+
+_TICKS_TO_ARM = 10  # the monitor arms itself on tick 0, or refuses for good
 
 
 class InProcessRig:
@@ -49,15 +54,21 @@ class InProcessRig:
         self.planner.begin(plan)
         tick = 0
         while self.planner.outcome is None:
+            if tick == _TICKS_TO_ARM and not self.planner.has_started:
+                return
             yield self._tick(Measurement(tick, tick * self._robot.period, self.target.measure()))
             tick += 1
 
-    def run_episode(self, plan: EpisodePlan, bag: Path) -> Episode:
-        """Run one episode and record it."""
-        with BagRecorder(bag, self._robot) as recorder:
-            for step in self.steps(plan):
-                recorder.write(step)
-        return Episode(read_log(bag, self._robot), self.planner.outcome or Outcome.INTERRUPTED)
+    def run_episode(self, plan: EpisodePlan, bag: Path | None = None) -> Episode:
+        """Run one episode, and record it if a bag is named."""
+        if bag is None:
+            log = _as_log(self._robot, list(self.steps(plan)))
+        else:
+            with BagRecorder(bag, self._robot) as recorder:
+                for step in self.steps(plan):
+                    recorder.write(step)
+            log = read_log(bag, self._robot)
+        return Episode(log, self.planner.outcome or Outcome.INTERRUPTED)
 
     def close(self) -> None:
         """Release both simulators."""
@@ -77,3 +88,17 @@ class InProcessRig:
         )
         self.target.step(sent)
         return step
+
+
+def _as_log(robot: Robot, steps: list[Step]) -> Log:
+    missing = np.full(len(robot.joints), np.nan)
+    return Log(
+        source="simulation",
+        joints=robot.joints,
+        time=np.array([step.measurement.stamp for step in steps]),
+        position=np.array([step.measurement.state.position for step in steps]),
+        velocity=np.array([step.measurement.state.velocity for step in steps]),
+        command=np.array([missing if step.command is None else step.command for step in steps]),
+        reference=np.array([s.reference.position if s.reference else missing for s in steps]),
+        in_control=np.array([step.mode.in_control for step in steps]),
+    )

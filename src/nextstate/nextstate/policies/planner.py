@@ -41,7 +41,7 @@ class Planner:
         """Start an episode on the next tick in control."""
         self.plan = plan
         self.outcome: Outcome | None = None
-        self._started = False
+        self.has_started = False  # whether the task is under way
 
     def on_step(self, step: Step) -> None:
         """Learn what the monitor did with the last action."""
@@ -74,20 +74,20 @@ class Planner:
     def _forget(self) -> None:
         self._timing = Timing()
         self._in_control = False
-        self._started = False
+        self.has_started = False
         self._in_flight: dict[int, Array] = {}
         self._expected_velocity: dict[int, Array] = {}
 
     def _lose_control(self) -> None:
-        if self._started and self.outcome is None and math.isfinite(self.plan.duration):
+        if self.has_started and self.outcome is None and math.isfinite(self.plan.duration):
             self.outcome = Outcome.INTERRUPTED
-        self._started = False
+        self.has_started = False
 
     def _advance_task(self, measurement: Measurement) -> None:
         stamp, position = measurement.stamp, measurement.state.position
         if not self._in_control:
             self._follow(Coast(State(position, np.zeros_like(position))), stamp)
-        elif self.outcome is None and not self._started:
+        elif self.outcome is None and not self.has_started:
             self._start_task(stamp)
         elif self.outcome is None:
             self.outcome = self._judge(measurement)
@@ -100,7 +100,7 @@ class Planner:
         self._follow(Approach(here, task, self._robot, plan.speed), stamp)
         self._rng = np.random.default_rng([plan.seed, 0xE8])
         self._missed_velocity = np.zeros_like(here.velocity)
-        self._started = True
+        self.has_started = True
 
     def _follow(self, path: Trajectory, stamp: float) -> None:
         self._path, self._path_stamp = path, stamp
@@ -142,7 +142,7 @@ class Planner:
 
     def _exploration(self) -> Array | float:
         settings, robot = self._robot.spec.adaptation, self._robot
-        if not (self.plan.exploration and self._started and self.outcome is None):
+        if not (self.plan.exploration and self.has_started and self.outcome is None):
             return 0.0
         if self._rng.random() >= settings.exploration_share:
             return 0.0

@@ -1,0 +1,75 @@
+"""``nextstate train``."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from nextstate.cli import output
+
+_OFTEN_SATURATED = 0.05
+
+
+def register(app: typer.Typer) -> None:
+    """Add the command."""
+    app.command()(train)
+
+
+def train(
+    logs: Annotated[list[Path], typer.Argument(help="Bags or tables.")],
+    robot: output.RobotOption,
+    out: Annotated[Path, typer.Option(help="The model folder to create.")],
+    mapping: output.MappingOption = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**31, help="Seeds the network.")] = 0,
+    json: output.JsonOption = False,
+) -> None:
+    """Fit an inverse model to logs, and calibrate the change detector."""
+    from nextstate.files import refuse_existing
+    from nextstate.inverse.model import Model
+    from nextstate.inverse.model_files import save_model
+    from nextstate.logs.reading import read_log
+    from nextstate.logs.segments import to_segments
+    from nextstate.robot.robot import load_robot
+    from nextstate.training import train as training
+
+    refuse_existing(out)
+    target = load_robot(robot)
+    segments = [s for log in logs for s in to_segments(read_log(log, target, mapping), target)]
+    fitted, held_out = training.hold_out(segments)
+    output.progress(f"training on {len(logs)} log(s), with a fifth held out")
+    model = training.train_model(target, fitted, held_out, seed)
+    errors = {
+        name: training.effort_error(target, each, held_out).tolist()
+        for name, each in (("description", Model.untrained(target)), ("model", model))
+    }
+    save_model(model, target, out)
+    for joint, share in zip(target.joints, training.saturated_share(target, segments), strict=True):
+        if share > _OFTEN_SATURATED:
+            output.progress(
+                f"warning: {joint} is at its effort limit {share:.0%} of the time. "
+                "No model can make up for torque that the motor does not have"
+            )
+    result = {
+        "model": str(out),
+        "joints": list(target.joints),
+        "robot_seconds": sum(float(s.time[-1] - s.time[0]) for s in segments),
+        "held_out_effort_rms": errors,
+        "delay_s": model.timing.delay * target.period,
+        "lag_s": model.timing.lag,
+        "network": model.network is not None,
+        "calibration": model.calibration and model.calibration.summary(),
+    }
+    (output.print_json if json else _print)(result)
+
+
+def _print(result: Any) -> None:
+    errors = result["held_out_effort_rms"]
+    rows = zip(result["joints"], errors["description"], errors["model"], strict=True)
+    output.print_table(
+        ("held-out effort error (N m)", "description", "model"),
+        ((joint, f"{before:.3f}", f"{after:.3f}") for joint, before, after in rows),
+    )
+    print(f"delay {1e3 * result['delay_s']:.0f} ms, lag {1e3 * result['lag_s']:.0f} ms")
+    print("network: " + ("kept" if result["network"] else "left out; it did not help"))
+    print(f"change detector: {result['calibration'] or 'too little held-out data to calibrate'}")
+    print(f"wrote {result['model']}")

@@ -1,0 +1,49 @@
+"""One self-contained HTML file from a template and matplotlib figures."""
+
+import base64
+import io
+from pathlib import Path
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+
+from nextstate.files import write_atomically
+
+# Okabe and Ito's palette, which people with colour blindness can tell apart.
+BLUE, RED, AMBER, GREEN, GREY = "#0072b2", "#d55e00", "#e69f00", "#009e73", "#777777"
+
+_STYLE = {
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e6e6e6",
+    "font.size": 10,
+    "legend.frameon": False,
+    "text.parse_math": False,  # a joint's name may hold a dollar sign
+}
+
+
+def new_figure(width: float = 9.0, height: float = 3.4) -> Figure:
+    """A figure in the reports' style, sized in inches."""
+    matplotlib.rcParams.update(_STYLE)
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def data_uri(figure: Figure) -> str:
+    """A figure as the ``src`` of an image."""
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=140)
+    return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
+
+
+def write_page(path: Path, template: str, **values: object) -> None:
+    """Fill a template of ``templates/``, which extends ``base.html``. All values are escaped."""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters["image"] = data_uri
+    write_atomically(path, environment.get_template(template).render(**values))

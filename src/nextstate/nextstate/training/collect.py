@@ -1,0 +1,170 @@
+"""Rounds of run, record, train, validate and swap."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from nextstate.errors import InputError
+from nextstate.inverse.model import Model
+from nextstate.inverse.model_files import load_model, save_model
+from nextstate.logs.log import Segment
+from nextstate.logs.reading import read_log
+from nextstate.logs.segments import to_segments
+from nextstate.loop.rig import Rig
+from nextstate.robot.robot import Robot
+from nextstate.ticks import EpisodePlan, Outcome
+from nextstate.training.journal import EpisodeRecord, Journal, RoundRecord
+from nextstate.training.scoring import rms, tracking_errors
+from nextstate.training.train import effort_error, train_model
+
+_SETTLE = 1.5  # s of each episode that validation skips
+_SLOW_TRIAL_SPEED = 0.4
+_OFFLINE_TOLERANCE = 1.1  # one short episode cannot tell smaller differences apart
+
+
+@dataclass(frozen=True)
+class CollectSettings:
+    """A round runs ``episodes`` with exploration, then a check and a trial without."""
+
+    rounds: int = 3
+    episodes: int = 2
+    duration: float = 4.9  # s per episode
+    seed: int = 0
+    start_model: Path | None = None  # in use until a round does better
+
+
+class Collector:
+    """Runs the rounds that a journal still lacks."""
+
+    def __init__(
+        self,
+        rig: Rig,
+        robot: Robot,
+        journal: Journal,
+        settings: CollectSettings,
+        progress: Callable[[str], None],
+    ) -> None:
+        self._rig, self._robot, self._journal = rig, robot, journal
+        self._settings, self._progress = settings, progress
+        self._read: dict[Path, tuple[list[Segment], float]] = {}
+
+    def run(self) -> None:
+        """Leaves the best model swapped in."""
+        self._journal.publish_best()
+        self._rig.load_model(self._incumbent)
+        for number in range(len(self._journal.rounds) + 1, self._settings.rounds + 1):
+            record = self._round(number)
+            self._journal.add_round(record)
+            verdict = "new model swapped in" if record.accepted else "old model kept"
+            self._progress(f"round {number}: {verdict}: {record.reason}")
+
+    @property
+    def _incumbent(self) -> Path | None:
+        return self._journal.best_model or self._settings.start_model
+
+    def _round(self, number: int) -> RoundRecord:
+        name, journal = f"round{number:02d}", self._journal
+        for index in range(1, self._settings.episodes + 1):
+            self._gather(
+                f"{name}_explore{index}", replace(self._plan(number, index), exploration=1)
+            )
+        plan = self._plan(number, 0)
+        check = self._gather(f"{name}_check", plan)
+        # Attempts that a kill left behind follow the check's trajectory too, so they stay out.
+        same_path = (f"{name}_check", f"{name}_trial", f"{name}_slow")
+        bags = [bag for bag in journal.bags() if not bag.name.startswith(same_path)]
+        segments = [segment for bag in bags for segment in self._contents(bag)[0]]
+        held_out = self._contents(journal.folder / check.bag)[0]
+        folder, accepted, reason = None, False, "the episodes ended too early to train on"
+        if segments and held_out:
+            self._progress(f"round {number}: training on {len(bags)} bags")
+            candidate = train_model(self._robot, segments, held_out, self._settings.seed)
+            folder = journal.unused("models", name)
+            save_model(candidate, self._robot, folder)
+            accepted, reason = self._validate(name, candidate, folder, plan, check)
+        return RoundRecord(
+            number=number,
+            robot_seconds=round(sum(self._contents(bag)[1] for bag in journal.bags()), 3),
+            trained_on=[journal.relative(bag) for bag in bags],
+            model=journal.relative(folder) if folder else None,
+            accepted=accepted,
+            reason=reason,
+        )
+
+    def _validate(
+        self, name: str, candidate: Model, folder: Path, plan: EpisodePlan, check: EpisodeRecord
+    ) -> tuple[bool, str]:
+        """Offline on the check episode, then in closed loop on that episode's trajectory."""
+        robot, held_out = self._robot, self._contents(self._journal.folder / check.bag)[0]
+        old = load_model(self._incumbent, robot) if self._incumbent else Model.untrained(robot)
+        ratios = effort_error(robot, candidate, held_out) / effort_error(robot, old, held_out)
+        if not (ratio := float(np.exp(np.log(ratios).mean()))) <= _OFFLINE_TOLERANCE:
+            return False, f"its error on held-out data is {ratio:.2f} times the old model's"
+        accepted = False
+        try:
+            self._rig.load_model(folder)
+            if not self._rig.resettable:
+                slow = self._run(f"{name}_slow", replace(plan, speed=_SLOW_TRIAL_SPEED))
+                if slow.tracking_rms is None or slow.tracking_rms > 2 * _score(check):
+                    return False, f"the slow trial {_describe(slow)}; the check {_describe(check)}"
+            trial = self._run(f"{name}_trial", plan)
+            accepted = _score(trial) < _score(check)
+            return accepted, f"the trial {_describe(trial)}; the old model {_describe(check)}"
+        finally:
+            if not accepted:
+                self._rig.load_model(self._incumbent)
+
+    def _plan(self, number: int, index: int) -> EpisodePlan:
+        # Odd, so that no episode here shares its trajectory with an even scoring seed.
+        seed = int(np.random.default_rng([self._settings.seed, number, index]).integers(2**30))
+        return EpisodePlan(2 * seed + 1, self._settings.duration, stop_on_stray=True)
+
+    def _gather(self, name: str, plan: EpisodePlan) -> EpisodeRecord:
+        """Run an episode, unless an earlier collection did."""
+        if name not in self._journal.episodes:
+            record = self._run(name, plan)
+            while record.outcome == Outcome.INTERRUPTED.value and not self._rig.resettable:
+                self._progress("paused: the monitor left control. Reset and arm it to go on")
+                record = self._run(name, plan)
+            self._journal.add_episode(name, record)
+        return self._journal.episodes[name]
+
+    def _run(self, name: str, plan: EpisodePlan) -> EpisodeRecord:
+        bag = self._journal.unused("bags", name)
+        bag.parent.mkdir(exist_ok=True)
+        episode = self._rig.run_episode(plan, bag)
+        error = rms(tracking_errors(episode.log, min(_SETTLE, plan.duration / 2)))
+        completed = episode.outcome is Outcome.COMPLETED and math.isfinite(error)
+        record = EpisodeRecord(
+            bag=self._journal.relative(bag),
+            outcome=episode.outcome.value,
+            tracking_rms=error if completed else None,
+        )
+        self._progress(f"{bag.name}: {_describe(record)}")
+        return record
+
+    def _contents(self, bag: Path) -> tuple[list[Segment], float]:
+        """A bag's usable segments, and the robot time that it took."""
+        if bag not in self._read:
+            seconds = 0.0
+            try:
+                log = read_log(bag, self._robot)
+                seconds = float(log.time[-1] - log.time[0])
+                self._read[bag] = (to_segments(log, self._robot), seconds)
+            except InputError as error:  # a kill can leave a bag with nothing in it yet
+                self._progress(f"skipping {error}")
+                self._read[bag] = ([], seconds)
+        return self._read[bag]
+
+
+def _score(record: EpisodeRecord) -> float:
+    return math.inf if record.tracking_rms is None else record.tracking_rms
+
+
+def _describe(record: EpisodeRecord) -> str:
+    if record.tracking_rms is None:
+        return f"ended early ({record.outcome})"
+    return f"tracked within {1e3 * record.tracking_rms:.2f} mrad"

@@ -1,0 +1,96 @@
+"""Logs labelled in hindsight, with the same features and filter that run online."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.signal import lfilter
+
+from nextstate.arrays import Array
+from nextstate.identification.smoothing import SMOOTHING_TIME, smoothing_share
+from nextstate.inverse.hindsight import sliding_weight
+from nextstate.inverse.model import Model
+from nextstate.inverse.motor import acting_weights
+from nextstate.inverse.network import HISTORY_LAGS
+from nextstate.inverse.physics import Motion, PhysicsLayer
+from nextstate.logs.log import Segment
+from nextstate.robot.robot import Robot
+from nextstate.ticks import State, Timing
+
+_BLOCK = 2000  # transitions whose unsmoothed features are in memory at once
+
+
+class Transitions:
+    """One segment's N transitions. Smoothing leaves M rows, about two per filter time."""
+
+    def __init__(self, robot: Robot, segment: Segment) -> None:
+        self._robot = robot
+        self._command = segment.command[:-1]
+        self.share = smoothing_share(robot.period)
+        self.stride = max(round(SMOOTHING_TIME / 2 / robot.period), 1)
+        before = State(segment.position[:-1], segment.velocity[:-1])
+        after = State(segment.position[1:], segment.velocity[1:])
+        self.motion = Motion.between(before, after, robot.period)
+        self.weight = sliding_weight(self.motion.state.velocity)  # shape (N, J)
+        self.windows = _windows(np.hstack([segment.position, segment.velocity]))  # (N, 4, 2 J)
+        self.features = self._smoothed_features()  # shape (M, J, F)
+
+    def smooth(self, signal: Array) -> Array:
+        """From one value per transition, (N, J), to one per row, (M, J)."""
+        smoothed = lfilter([self.share], [1, self.share - 1], self.weight * signal, axis=0)
+        return np.asarray(smoothed[self.stride - 1 :: self.stride])
+
+    def asked_effort(self, timing: Timing) -> Array:
+        """The effort that the motors were asked for, shape (N, J)."""
+        first = self._command[0]
+        weights = acting_weights(timing, self._robot.period)
+        command = first + lfilter(weights, [1.0], self._command - first, axis=0)
+        return self._robot.servo.effort(command, self.motion.state)
+
+    def _smoothed_features(self) -> Array:
+        physics, state = PhysicsLayer(self._robot), self.motion.state
+        rows, memory, block = [], None, _BLOCK * self.stride
+        for start in range(0, len(self.weight), block):
+            ticks = range(start, min(start + block, len(self.weight)))
+            motions = (
+                Motion(State(state.position[k], state.velocity[k]), self.motion.acceleration[k])
+                for k in ticks
+            )
+            raw = np.array([physics.features(motion) for motion in motions])
+            raw *= self.weight[ticks, :, None]
+            memory = 0 * raw[:1] if memory is None else memory
+            smoothed, memory = lfilter([self.share], [1, self.share - 1], raw, axis=0, zi=memory)
+            rows.append(smoothed[self.stride - 1 :: self.stride].copy())
+        return np.concatenate(rows)
+
+
+def _windows(states: Array) -> Array:
+    ticks = np.arange(len(states) - 1)
+    picks = [*(np.maximum(ticks - lag, 0) for lag in HISTORY_LAGS), ticks + 1]
+    return np.stack([states[pick] for pick in picks], axis=1)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """The rows of several segments, one after another."""
+
+    parts: list[Transitions]
+    features: Array  # shape (M, J, F)
+
+    @classmethod
+    def of(cls, robot: Robot, segments: list[Segment]) -> "Dataset":
+        """Label the segments."""
+        parts = [Transitions(robot, segment) for segment in segments]
+        return cls(parts, np.concatenate([part.features for part in parts]))
+
+    def asked_effort(self, timing: Timing) -> Array:
+        """Smoothed, shape (M, J)."""
+        return np.concatenate([part.smooth(part.asked_effort(timing)) for part in self.parts])
+
+    def network_effort(self, model: Model) -> Array:
+        """Smoothed, shape (M, J)."""
+        return np.concatenate([p.smooth(model.network_effort(p.windows)) for p in self.parts])
+
+    def error(self, physics: PhysicsLayer, model: Model) -> Array:
+        """The smoothed effort that a model leaves unexplained, shape (M, J)."""
+        explained = physics.effort(self.features, model.values) + self.network_effort(model)
+        return self.asked_effort(model.timing) - explained

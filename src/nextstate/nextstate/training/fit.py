@@ -1,0 +1,42 @@
+"""From logs to a model: physics and timing, then a network if it helps on held-out data."""
+
+import hashlib
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from nextstate.inverse.model import Model
+from nextstate.inverse.network import Coverage, Network
+from nextstate.inverse.physics import PhysicsLayer
+from nextstate.logs.log import Segment
+from nextstate.robot.robot import Robot
+from nextstate.training.dataset import Dataset
+from nextstate.training.fit_physics import fit_physics
+
+_WORTHWHILE = 0.97  # of the held-out error without the network
+
+
+def fit_model(
+    robot: Robot, segments: list[Segment], held_out: list[Segment] | None = None, seed: int = 0
+) -> Model:
+    """Fit a model. Without held-out segments nothing could vouch for a network, so it has none."""
+    data = Dataset.of(robot, segments)
+    states = np.concatenate([part.windows[:, -2] for part in data.parts])
+    model = replace(Model.untrained(robot), coverage=Coverage.of(states))
+    model = fit_physics(robot, data, model)
+    if held_out:
+        model = _with_network(robot, data, Dataset.of(robot, held_out), model, seed)
+    used = tuple((Path(s.source).name, (len(s.time) - 1) * robot.period) for s in segments)
+    content = model.values.tobytes() + (model.network.onnx if model.network else b"")
+    return replace(model, id=hashlib.sha256(content).hexdigest()[:12], data=used)
+
+
+def _with_network(robot: Robot, data: Dataset, held_out: Dataset, plain: Model, seed: int) -> Model:
+    from nextstate.training.fit_network import export_onnx, train_network
+
+    network = Network(export_onnx(train_network(robot, data, plain, seed)))
+    full = fit_physics(robot, data, replace(plain, network=network))
+    physics = PhysicsLayer(robot)
+    before, after = ((held_out.error(physics, m) ** 2).mean(0) + 1e-12 for m in (plain, full))
+    return full if np.exp(np.log(after / before).mean() / 2) < _WORTHWHILE else plain

@@ -1,0 +1,100 @@
+"""Fitting the physics layer and the motors' timing, pulled toward the description."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from nextstate.arrays import Array
+from nextstate.identification.timing import candidate_timings
+from nextstate.inverse.model import Model
+from nextstate.inverse.physics import PhysicsLayer
+from nextstate.inverse.prior import effort_scale, prior_deviations
+from nextstate.robot.robot import Robot
+from nextstate.ticks import Timing
+from nextstate.training.dataset import Dataset
+
+_CORRELATION = 6.0  # neighbouring rows share their errors, so each counts for less
+_OUTLIER = 3.0  # standard deviations beyond which a row's pull stops growing
+_DISTRUST = (1.0, 5.0, 25.0)  # multiples of the bodies' prior deviations to choose from
+_DISTRUST_MARGIN = 0.3  # the share of the squared error that each step of distrust must explain
+
+
+class LinearProblem:
+    """The regression linearised about a model, in units of the noise and of the prior."""
+
+    def __init__(self, robot: Robot, data: Dataset, model: Model, prior: Array) -> None:
+        physics = PhysicsLayer(robot)
+        self.prior = prior
+        jacobian = physics.jacobian(data.features, model.values)
+        error = data.error(physics, model)
+        robust = np.minimum(_OUTLIER * model.noise / np.maximum(np.abs(error), 1e-12), 1.0)
+        self.weight = np.sqrt(robust / _CORRELATION) / model.noise  # shape (M, J)
+        # What is left of the asked effort once the part that is linear in the parameters stays.
+        self._baseline = data.asked_effort(model.timing) - error - jacobian @ model.values
+        jacobian *= self.weight[..., None] * prior
+        self.design = jacobian.reshape(-1, len(prior))
+        self.information = self.design.T @ self.design + np.eye(len(prior))
+        self._factor = cho_factor(self.information)
+
+    def solve(self, asked: Array) -> tuple[Array, Array]:
+        """The best parameters for these asked efforts, and the weighted errors, shape (M, J)."""
+        target = (self.weight * (asked - self._baseline)).ravel()
+        scaled = cho_solve(self._factor, self.design.T @ target)
+        return scaled * self.prior, (target - self.design @ scaled).reshape(asked.shape)
+
+    def evidence(self, asked: Array) -> float:
+        """Twice the log probability of the data under this prior, up to a constant."""
+        values, errors = self.solve(asked)
+        complexity = 2 * np.log(np.diag(self._factor[0])).sum()
+        return -float((errors**2).sum() + ((values / self.prior) ** 2).sum() + complexity)
+
+    def covariance(self) -> Array:
+        """Of the parameters, shape (P, P)."""
+        scaled = cho_solve(self._factor, np.eye(len(self.prior)))
+        return np.asarray(scaled * np.outer(self.prior, self.prior))
+
+
+def fit_physics(robot: Robot, data: Dataset, model: Model) -> Model:
+    """Refit the parameters, timing and noise of a model; its network stays as it is."""
+    prior = prior_deviations(robot, PhysicsLayer(robot))
+    for _ in range(2):
+        model = _gauss_newton(robot, data, model, prior, steps=3)
+        prior = choose_prior(robot, data, model)
+        model = replace(model, timing=_best_timing(robot, data, model, prior))
+    return _gauss_newton(robot, data, model, prior, steps=4)
+
+
+def choose_prior(robot: Robot, data: Dataset, model: Model) -> Array:
+    """Trust the description's masses as far as the data bears them out."""
+    physics, asked = PhysicsLayer(robot), data.asked_effort(model.timing)
+    priors = np.tile(prior_deviations(robot, physics), (len(_DISTRUST), 1))
+    priors[:, physics.bodies] *= np.array(_DISTRUST)[:, None]
+    evidence = [LinearProblem(robot, data, model, prior).evidence(asked) for prior in priors]
+    # Unmodelled effects also reward looser masses, and only the masses fix the motors' gain.
+    margin = _DISTRUST_MARGIN * asked.size / _CORRELATION * np.arange(len(priors))
+    return np.asarray(priors[np.argmax(evidence - margin)])
+
+
+def _gauss_newton(robot: Robot, data: Dataset, model: Model, prior: Array, steps: int) -> Model:
+    physics, asked = PhysicsLayer(robot), data.asked_effort(model.timing)
+    floor = 1e-3 * effort_scale(robot)  # a noiseless simulation must not give infinite weights
+    for _ in range(steps):
+        problem = LinearProblem(robot, data, model, prior)
+        model = replace(model, values=problem.solve(asked)[0], covariance=problem.covariance())
+        noise = np.sqrt((data.error(physics, model) ** 2).mean(0))
+        model = replace(model, noise=np.hypot(noise, floor))
+    return model
+
+
+def _best_timing(robot: Robot, data: Dataset, model: Model, prior: Array) -> Timing:
+    problem = LinearProblem(robot, data, model, prior)
+
+    def misfit(timing: Timing) -> float:
+        # Differencing removes slow errors of the model, which say nothing about timing.
+        changes = np.diff(problem.solve(data.asked_effort(timing))[1], axis=0)
+        return float(np.log((changes**2).sum(0) + 1e-12).sum())
+
+    coarse = min(candidate_timings(robot.period), key=misfit)
+    lags = np.unique(np.maximum(coarse.lag + np.arange(-4, 5) * 0.001, 0.0).round(4))
+    return min((Timing(coarse.delay, float(lag)) for lag in lags), key=misfit)
