@@ -27,6 +27,7 @@ class Reading:
     bag: Bag | None = None
     received: Array | None = None  # s, shape (N,): when the recorder got each sample
     why_no_log: str = ""
+    kind: str | None = None  # of the commands, where the robot or the mapping tells
 
 
 def read_log(path: Path, robot: Robot | None = None, mapping: Path | None = None) -> Log:
@@ -65,7 +66,7 @@ def read_all(path: Path, robot: Robot | None = None, mapping: Path | None = None
     if robot:
         log = conversion.in_robot_order(log, robot, f"{mapping}: 'joints'")
         log = _for_robot(log, reading.bag, robot)
-    return replace(reading, log=log)
+    return replace(reading, log=log, kind=kind)
 
 
 def _request(

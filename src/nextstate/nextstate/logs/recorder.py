@@ -99,7 +99,7 @@ class BagRecorder:
         metadata = self._metadata()
         with self._stream:
             self._writer.add_metadata("rosbag2", {"serialized_metadata": _dump(metadata)})
-            self._writer.finish()  # type: ignore[no-untyped-call]
+            self._writer.finish()
         text = _dump({"rosbag2_bagfile_information": metadata})
         write_atomically(self.folder / "metadata.yaml", text)
 

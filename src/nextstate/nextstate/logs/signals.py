@@ -3,8 +3,11 @@
 import numpy as np
 
 from nextstate.arrays import Array, Mask
+from nextstate.logs.blocks import Indices
 
 TURN = 2 * np.pi
+_SMALLEST_JUMP = 0.1  # rad or m between two samples
+_JUMP_RATIO = 20  # of its speed to the speed around it
 
 
 def typical_step(time: Array) -> float:
@@ -23,9 +26,30 @@ def within_one_turn(angles: Array) -> Mask:
 def count_wraps(angles: Array) -> list[int]:
     """For each joint, how often it jumps by most of a turn while spanning no more than one."""
     return [
-        int(np.sum(np.abs(np.diff(column)) > np.pi)) if bounded else 0
+        int(np.sum(np.abs(np.diff(column)) > 0.75 * TURN)) if bounded else 0
         for column, bounded in zip(angles.T, within_one_turn(angles), strict=True)
     ]
+
+
+def find_jumps(position: Array, steps: Array) -> Indices:
+    """The steps at which one joint leaps, as where recordings were joined. Wrapping is no leap."""
+    moves = np.abs(np.diff(position))
+    large = np.flatnonzero(moves > _SMALLEST_JUMP)
+    if len(large) and within_one_turn(position):
+        moves = np.where(moves > 0.75 * TURN, np.abs(TURN - moves), moves)
+        large = large[moves[large] > _SMALLEST_JUMP]
+    around = np.clip(large[:, None] + np.arange(-3, 4), 0, max(len(moves) - 1, 0))
+    speeds = np.nan_to_num(moves[around] / np.maximum(steps[around], 1e-9))
+    return large[speeds[:, 3] > _JUMP_RATIO * np.median(speeds, axis=1)] if len(large) else large
+
+
+def find_stray_zeros(position: Array) -> Mask:
+    """Samples of all zeros that keep interrupting a robot which is elsewhere."""
+    zero = ~np.asarray(position.any(axis=1))
+    before = np.flatnonzero(zero[1:] & ~zero[:-1])
+    leaps = np.abs(position[before]).max(axis=1, initial=0.0) > _SMALLEST_JUMP
+    often = leaps.sum() >= max(3, len(position) / 1000)  # a simulator's resets are rarer
+    return np.asarray(zero & often)
 
 
 def unwrap(angles: Array) -> Array:
@@ -45,14 +69,17 @@ def interpolate(time: Array, values: Array, at: Array) -> Array:
 
 def averages(time: Array, values: Array, edges: Array, held: bool) -> Array:
     """The mean between neighbouring edges of a signal that is held, or else linear, in between."""
-    steps = np.diff(time)[:, None]
-    means = values[:-1] if held else (values[:-1] + values[1:]) / 2
-    area = np.concatenate([np.zeros((1, values.shape[1])), np.cumsum(means * steps, axis=0)])
+    steps = np.diff(time)
     before = np.clip(np.searchsorted(time, edges, side="right") - 1, 0, len(time) - 2)
-    since = (edges - time[before])[:, None]
-    slope = 0.0 if held else (values[before + 1] - values[before]) / steps[before]
-    at_edges = area[before] + since * (values[before] + slope * since / 2)
-    return np.asarray(np.diff(at_edges, axis=0) / np.diff(edges)[:, None])
+    since = edges - time[before]
+
+    def integral(column: Array) -> Array:
+        rise = np.zeros(len(steps)) if held else np.diff(column)
+        area = np.concatenate([[0.0], np.cumsum((column[:-1] + rise / 2) * steps)])
+        rest = since * (column[before] + rise[before] * since / steps[before] / 2)
+        return np.asarray(area[before] + rest)
+
+    return np.column_stack([np.diff(integral(column)) / np.diff(edges) for column in values.T])
 
 
 def derivative(time: Array, values: Array, period: float, count: int) -> Array:
@@ -61,10 +88,20 @@ def derivative(time: Array, values: Array, period: float, count: int) -> Array:
 
     per_tick = max(1, round(period / typical_step(time)))
     step = period / per_tick
-    fine = interpolate(time, values, step * np.arange((count - 1) * per_tick + 1))
+    fine = interpolate(time, values, step * np.arange((count - 1) * per_tick + 1, dtype=float))
     slope = savgol_filter(fine, 2 * per_tick + 1, 2, deriv=1, delta=step, axis=0)
     return np.asarray(slope[::per_tick])
 
 
 def _linear(time: Array, values: Array, at: Array) -> Array:
     return np.column_stack([np.interp(at, time, column) for column in values.T])
+
+
+def agreeing_scale(first: Array, second: Array) -> float | None:
+    """The factor from one series to another, if they rise and fall together or oppositely."""
+    known = np.isfinite(first) & np.isfinite(second)
+    first, second = first[known], second[known]
+    product = float(first @ second)
+    if not abs(product) > 0.7 * np.sqrt((first @ first) * (second @ second)) > 0:
+        return None
+    return product / float(first @ first)

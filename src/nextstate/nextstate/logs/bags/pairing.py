@@ -22,6 +22,7 @@ from nextstate.logs.bags.tracks import Stream, Track
 from nextstate.logs.blocks import Indices
 from nextstate.logs.log import Log
 from nextstate.logs.names import listed, match_joints
+from nextstate.logs.signals import find_stray_zeros
 from nextstate.ticks import Mode
 
 
@@ -30,19 +31,26 @@ def pair_topics(bag: Bag, request: Request) -> tuple[Log, Array]:
     state = state_track(bag, request)
     joints = request.joints or state.joints
     names = match_joints(joints, state.joints, f"{bag.path}: {state.topic.name!r}")
-    anchor = max(state.streams.values(), key=lambda s: (len(set(s.names) & set(names)), len(s)))
+    anchor = _anchor(state, names)
     order = np.argsort(anchor.received, kind="stable")
-    received = anchor.received[order]
     notes = list(bag.notes)
-    time = _sample_times(anchor.stamps[order], received, request, notes)
-    tick = anchor.sequence[order].astype(float) if bag.is_own and anchor.sequence.any() else None
     signals = _states(state, anchor, order, names, notes)
     if "position" not in signals:
         raise NoJointStatesError(
             f"{bag.path}: the messages on {state.topic.name!r} hold no positions"
         )
+    if not bag.is_own and (zeros := find_stray_zeros(signals["position"])).any():
+        notes.append(
+            f"{zeros.sum()} joint states of all zeros were left out; a second node seems to "
+            f"publish on {state.topic.name!r}"
+        )
+        signals, order = {field: values[~zeros] for field, values in signals.items()}, order[~zeros]
+    received = anchor.received[order]
+    time = _sample_times(anchor.stamps[order], received, request, notes)
+    tick = anchor.sequence[order].astype(float) if bag.is_own and anchor.sequence.any() else None
     command = _commands(bag, state, request, names, received, notes)
-    reference = bag.tracks.get(Topic(own.REFERENCE_TOPIC, JOINT_STATE, "cdr"))
+    wanted = bag.tracks.get(Topic(own.REFERENCE_TOPIC, JOINT_STATE, "cdr"))
+    reference = _held(wanted, names, "position", received, not bag.is_own) if wanted else None
     for track in bag.tracks.values():
         if track.undecodable:
             notes.append(f"{track.undecodable} messages on {track.topic.name!r} are damaged")
@@ -54,12 +62,19 @@ def pair_topics(bag: Bag, request: Request) -> tuple[Log, Array]:
         velocity=signals.get("velocity"),
         effort=signals.get("effort"),
         command=command,
-        reference=reference and _held(reference, names, "position", received, not bag.is_own),
+        reference=reference,
         in_control=_in_control(bag, received) if bag.is_own else None,
         notes=tuple(notes),
         tick=tick,
     )
     return log, received / 1e9
+
+
+def _anchor(track: Track, names: Sequence[str]) -> Stream:
+    """The stream whose messages are the samples: it has most joints, and is no idle stand-in."""
+    wanted = set(names)
+    streams = [stream for stream in track.streams.values() if wanted & set(stream.names)]
+    return max(streams, key=lambda s: (s.off_zero, len(wanted & set(s.names)), len(s)))
 
 
 def _sample_times(stamps: Indices, received: Indices, request: Request, notes: list[str]) -> Array:

@@ -23,6 +23,7 @@ class Stream:
     def __init__(self, names: tuple[str, ...], budget: Budget) -> None:
         self.names = names
         self.fields: dict[str, Blocks] = {}
+        self.off_zero = False  # whether any position was ever other than zero
         self._budget = budget
         self._received = array("q")
         self._stamps = array("q")
@@ -68,7 +69,8 @@ class Stream:
             for name, (offset, count) in layout.arrays.items():
                 if name in fields and count == len(columns):
                     numbers = _view(data, offset, count, layout.order + "f8")
-                    values[name][np.ix_(places, columns)] = numbers
+                    values[name][places[:, None], columns] = numbers
+        self.off_zero = self.off_zero or ("position" in values and bool(values["position"].any()))
         for name, block in values.items():
             self.fields.setdefault(name, Blocks(self._budget)).put(len(self), block)
         chosen = [batch[row] for row in members.tolist()]

@@ -12,12 +12,12 @@ from nextstate.logs.tables.dates import DateReader
 
 _WORDS = dict.fromkeys(("", "na", "n/a", "#n/a", "#nv", "null", "none", "-", "--"), np.nan)
 _WORDS |= {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0, "yes": 1.0, "no": 0.0}
-_FRACTION = re.compile(r"[-+−]?[\d.,]*([.,])\d+(?:[eE][-+]?\d+)?")
+_FRACTION = re.compile(r"[-+\u2212]?[\d.,]*([.,])\d+(?:[eE][-+]?\d+)?")
 _GROUPED = {
     ",": re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
     ".": re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
 }
-_TIDY = str.maketrans({"−": "-", "\xa0": None, "\u202f": None, "'": None, "’": None})
+_TIDY = str.maketrans({"\u2212": "-", "\xa0": None, "\u202f": None, "'": None, "\u2019": None})
 
 
 class BadCellError(Exception):

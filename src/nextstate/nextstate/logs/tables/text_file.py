@@ -6,6 +6,7 @@ import io
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nextstate.arrays import Array
 from nextstate.errors import InputError
@@ -13,6 +14,9 @@ from nextstate.logs.limits import MAX_COLUMNS, MAX_LINE_BYTES, MAX_TITLE_ROWS
 from nextstate.logs.tables.cells import find_decimal_mark, plain_numbers, to_number
 from nextstate.logs.tables.sheet import Cells, Sheet
 from nextstate.logs.units import find_unit
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 Recognizer = Callable[[str], bool]  # whether a cell names a column that is wanted
 
@@ -108,7 +112,7 @@ def _split(line: str, separator: str) -> list[str]:
         return []
 
 
-def _reader(text: str, separator: str) -> "csv._reader":
+def _reader(text: str, separator: str) -> "Reader":
     lines = map(str.strip, io.StringIO(text)) if separator == " " else io.StringIO(text)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from nextstate.arrays import Array
 from nextstate.errors import InputError
-from nextstate.logs.signals import typical_step
+from nextstate.logs.signals import agreeing_scale, typical_step
 
 _UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "d": 86400.0}
 _USUAL_STEPS = (1e-5, 0.5)  # s
@@ -44,9 +44,5 @@ def _seconds_per_unit(time: Array, position: Array, velocity: Array) -> float | 
     time, position, velocity = time[:_LOOKED_AT], position[:_LOOKED_AT], velocity[:_LOOKED_AT]
     moved = np.diff(position, axis=0)
     expected = (velocity[1:] + velocity[:-1]) / 2 * np.diff(time)[:, None]
-    known = np.isfinite(moved) & np.isfinite(expected) & (np.abs(moved) < np.pi)
-    moved, expected = moved[known], expected[known]
-    product = float(moved @ expected)
-    if not product > 0.7 * math.sqrt((moved @ moved) * (expected @ expected)):
-        return None
-    return product / float(expected @ expected)
+    moved[np.abs(moved) > np.pi] = np.nan  # wrapped
+    return agreeing_scale(expected, moved)
