@@ -29,8 +29,9 @@ def describe_joints(
 ) -> tuple[list[JointSpec], PolicySpec]:
     """Each independent joint's entry, and a task within their strength. ``period`` is in s."""
     joints = _Joints(description, notes)
+    joints.make_controllable(period)
     stiffness, damping = joints.servo_gains(kind)
-    rotor_inertia = joints.rotor_inertia(stiffness, damping, period)
+    joints.make_stable(stiffness, damping, period)
     bounded = np.isfinite(joints.upper - joints.lower)
     entries = [
         JointSpec(
@@ -40,13 +41,13 @@ def describe_joints(
             max_velocity=joints.max_velocity[i],
             max_effort=joints.max_effort[i],
             home=joints.home[i],
-            rotor_inertia=rotor_inertia[i],
+            rotor_inertia=joints.rotor_inertia[i],
             stiffness=stiffness[i] or None,
             damping=damping[i] or None,
         )
         for i, name in enumerate(description.joints)
     ]
-    return entries, joints.task(rotor_inertia)
+    return entries, joints.task()
 
 
 def _rounded(values: Array, digits: int = 2) -> Array:
@@ -79,9 +80,9 @@ class _Joints:
         self.lower = np.where(unbounded, -np.inf, ranges[:, 0])
         self.upper = np.where(unbounded, np.inf, ranges[:, 1])
         self.home = self._choose_home()
-        self._dynamics = Dynamics(
-            description.simulation_urdf(self._names), self._names, self._hint("rotor_inertia")
-        )
+        self.rotor_inertia = self._hint("rotor_inertia")
+        text = description.simulation_urdf(self._names)
+        self._dynamics = Dynamics(text, self._names, self.rotor_inertia)
         self._measure_bodies()
         self.max_velocity = self._limit("velocity", 5 * self._stride)
         self.max_effort = self._limit("effort", _HEADROOM * self._brisk_effort())
@@ -102,37 +103,38 @@ class _Joints:
         damping = self._or_guess("damping", self._hint("damping"), damping)
         return (stiffness if kind == "position" else zero), damping
 
-    def rotor_inertia(self, stiffness: Array, damping: Array, period: float) -> Array:
-        """The description's, raised where a joint is too light to control or simulate."""
-        # In one tick, 1 % of the effort limit should change the speed by under 10 % of its limit.
+    def make_controllable(self, period: float) -> None:
+        """A tick at 1 % of the effort limit should change the speed by under 10 % of its limit."""
+        needed = 0.1 * self.max_effort * period / self.max_velocity
         # Placeholder limits would ask for any amount, so the heaviest joint's inertia caps it.
-        controllable = 0.1 * self.max_effort * period / self.max_velocity
-        controllable = np.minimum(controllable, self._heaviest.max())
-        # Engines integrate damping and springs explicitly, in steps of a part of the tick.
+        self._add_rotors(np.minimum(needed, self._heaviest.max()), period)
+
+    def make_stable(self, stiffness: Array, damping: Array, period: float) -> None:
+        """Engines integrate damping and servos explicitly, in steps of a part of the tick."""
         step = period / (10 if damping.any() else 4)
-        stable = (self._dynamics.damping + damping) * step + stiffness * step**2
-        needed = np.maximum(controllable, stable)
+        self._add_rotors((self._dynamics.damping + damping) * step + stiffness * step**2, period)
+
+    def _add_rotors(self, needed: Array, period: float) -> None:
         light = self._lightest < needed
         self._note(
             f"rotor_inertia was added to joints too light to control at {1 / period:g} Hz", light
         )
-        given = self._hint("rotor_inertia")
-        return np.where(light, _rounded(given + needed), given)
+        given = self.rotor_inertia
+        self.rotor_inertia = np.where(light, _rounded(given + needed), given)
+        self._dynamics.rotor_inertia = self.rotor_inertia
+        self._measure_bodies()
 
-    def task(self, rotor_inertia: Array) -> PolicySpec:
+    def task(self) -> PolicySpec:
         """The default task, halved until the effort limits leave room to correct errors."""
         default = PolicySpec()
         room = np.minimum(self.home - self.lower, self.upper - self.home)
-        added = rotor_inertia - self._dynamics.rotor_inertia
         pace = np.pi * default.frequency  # rad/s, the middle of the task's band
         shares = np.random.default_rng(0).uniform(-1, 1, (4 * _POSES, 3, len(self._names)))
         for amplitude in default.amplitude / 2.0 ** np.arange(5):
             size = np.minimum(amplitude, 0.8 * room)
             speed = np.minimum(size * pace, self.max_velocity / 2)
             motions = shares * [size, speed, speed * pace]
-            efforts = [
-                self._dynamics.inverse(self.home + q, v, a) + added * a for q, v, a in motions
-            ]
+            efforts = [self._dynamics.inverse(self.home + q, v, a) for q, v, a in motions]
             strained = np.abs(efforts).max(axis=0) > _TASK_LOAD * self.max_effort
             if not strained.any():
                 break
@@ -165,7 +167,11 @@ class _Joints:
             for nudge in nudges
         ]
         found = min(fits, key=lambda fit: fit.cost).x
-        moved = np.abs(found - start) > 0.02 * self._stride
+        bearable = overload(found) + 0.02
+        for joint in range(len(start)):  # take back each move that did not help
+            back = np.where(np.arange(len(start)) == joint, start, found)
+            found = back if np.all(overload(back) <= bearable) else found
+        moved = found != start
         self.home = np.clip(np.where(moved, _rounded(found, 3), start), self.lower, self.upper)
         self._note("home was moved to where the effort limits can hold it, for", moved)
 
