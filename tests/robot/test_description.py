@@ -110,9 +110,17 @@ def test_pinocchio_and_mujoco_read_the_same_dynamics(load):
 
 def test_other_joints_are_locked_within_their_limits(load):
     links = Dynamics(load().simulation_urdf(["wrist"]), ["wrist"], np.zeros(1)).moving_links()
-    assert set(links) == {"hand", "finger", "thumb"}
-    np.testing.assert_allclose(links["finger"][1][:3, 3], [0.01, 0, 0])
-    np.testing.assert_allclose(links["thumb"][1][:3, 3], [0.02, 0, 0])
+    assert set(links) == {"hand", "finger_link", "thumb_link"}
+    np.testing.assert_allclose(links["finger_link"][1][:3, 3], [0.01, 0, 0])
+    np.testing.assert_allclose(links["thumb_link"][1][:3, 3], [0.02, 0, 0])
+
+
+def test_links_and_joints_are_named_apart_as_gazebo_demands(load):
+    robot = ElementTree.fromstring(
+        load(ARM.replace('"weld"', '"base"')).simulation_urdf(["finger"])
+    )
+    names = [part.get("name") for part in robot]
+    assert len(set(names)) == len(names) and "world" not in names
 
 
 def test_shapes_come_on_request_and_only_if_found(tmp_path):

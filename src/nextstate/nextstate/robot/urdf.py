@@ -1,7 +1,7 @@
 """Reading and writing the parts of a URDF tree."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
@@ -153,6 +153,13 @@ def _angles(rotation: Array) -> tuple[float, float, float]:
     # At a pitch of 90 degrees, rounding noise would otherwise decide the roll and the yaw.
     roll, pitch, yaw = mat2euler(np.where(np.abs(rotation) < 1e-8, 0.0, rotation))
     return roll, pitch, yaw
+
+
+def unused(name: str, taken: Collection[str]) -> str:
+    """The name, lengthened until it is none of ``taken``."""
+    while name in taken:
+        name += "_"
+    return name
 
 
 def listing(names: Iterable[str], most: int = 8) -> str:

@@ -25,6 +25,7 @@ def repair(robot: Element, notes: Notes) -> Tree:
     robot.attrib.pop("version", None)
     _drop_leftovers(robot, notes)
     _repair_root(robot, notes)
+    _name_links_apart(robot, notes)
     tree = Tree(robot)
     for joint in tree.joints.values():
         _repair_joint(joint, tree, notes)
@@ -59,6 +60,19 @@ def _repair_root(robot: Element, notes: Notes) -> None:
         if joined and name not in joined:
             robot.remove(link)
             notes.add("Links that no joint connects were dropped", name)
+
+
+def _name_links_apart(robot: Element, notes: Notes) -> None:
+    """Gazebo refuses a link with a joint's name, and logs and commands need the joint's."""
+    links, joints = urdf.by_name(robot, "link"), urdf.by_name(robot, "joint")
+    for name, link in links.items():
+        if name in joints and joints[name].get("type") in MOVING:
+            renamed = urdf.unused(f"{name}_link", {*links, *joints})
+            link.set("name", renamed)
+            for end in robot.iterfind("joint/*[@link]"):
+                if end.get("link") == name:
+                    end.set("link", renamed)
+            notes.add("Links named like a moving joint were renamed to", renamed)
 
 
 def _repair_joint(joint: Element, tree: Tree, notes: Notes) -> None:

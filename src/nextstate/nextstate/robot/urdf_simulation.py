@@ -22,7 +22,7 @@ def simplify(
     tree = Tree(robot)
     names = {name: name for name in tree.links}
     # MuJoCo and Gazebo give this name a meaning, and engines fix the base themselves.
-    names[WORLD] = _unused(f"{WORLD}_frame", tree.links)
+    names[WORLD] = urdf.unused(f"{WORLD}_frame", tree.links)
     colours = {material.get("name"): material for material in robot.findall("material")}
     result = Element("robot", name=robot.attrib["name"])
     for name, source in tree.links.items():
@@ -38,15 +38,9 @@ def simplify(
         if name in moving:
             _fill_moving(add_joint(result, name, "revolute", *ends), source)
         else:  # Gazebo wants links and joints named apart, and a locked joint's name is free
-            label = _unused(name, taken) if name in tree.links else name
+            label = urdf.unused(name, taken) if name in tree.links else name
             _fill_locked(add_joint(result, label, "fixed", *ends), source)
     return result
-
-
-def _unused(name: str, taken: Collection[str]) -> str:
-    while name in taken:
-        name += "_"
-    return name
 
 
 def _weightless(inertial: Inertial) -> Inertial:

@@ -30,7 +30,7 @@ def init(
     ],
     out: Annotated[Path, typer.Option(help="The robot file to write. It must not exist yet.")],
     arguments: Annotated[
-        list[str] | None, typer.Argument(metavar="[NAME:=VALUE]...", help="Xacro arguments.")
+        list[str] | None, typer.Argument(metavar="NAME:=VALUE", help="Xacro arguments.")
     ] = None,
     package: Annotated[
         list[str] | None,
