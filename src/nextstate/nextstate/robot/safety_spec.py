@@ -17,8 +17,8 @@ class StopAction(Schema):
 
     kind: Literal["switch_controller", "trigger"]
     service: str = Field(pattern=_SERVICE)
-    activate: list[str] = []
-    deactivate: list[str] = []
+    activate: tuple[str, ...] = ()
+    deactivate: tuple[str, ...] = ()
 
     @model_validator(mode="after")
     def _check_controllers(self) -> "StopAction":

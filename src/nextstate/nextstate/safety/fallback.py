@@ -11,7 +11,7 @@ from nextstate.robot.robot import Robot
 from nextstate.safety.brake import Brake
 from nextstate.ticks import Measurement, State
 
-_LOAD_WINDOW = 0.2  # s of commands from which the load is judged
+_LOAD_WINDOW = 0.15  # s of commands from which the load is judged
 _STOP_TIME = 0.05  # s; the pose to hold lies this far ahead, so that the robot need not turn back
 _VELOCITY_SERVO_GAIN = 3.0  # 1/s
 
@@ -52,13 +52,13 @@ class Fallback:
     def __init__(self, robot: Robot, state: State, load: Array, law: str | None = None) -> None:
         self._robot = robot
         self._law = law or robot.spec.safety.fallback
-        self._brake = Brake(robot, load)
+        self._brake = Brake(robot, state.position, load)
         self._blind = False
         self._settle_at(state)
 
     def command(self, measurement: Measurement) -> Array:
         """The command in a fresh state."""
-        robot, state, kind = self._robot, measurement.state, self._robot.spec.command.kind
+        state, kind = measurement.state, self._robot.spec.command.kind
         if self._blind:  # it may have moved since, and must not spring back
             self._settle_at(state)
             self._blind = False
@@ -84,7 +84,7 @@ class Fallback:
         return self._pose if kind == "position" else np.zeros_like(self._pose)
 
     def _still_command(self) -> Array:
-        effort = self._robot.dynamics.gravity(self._pose) + self._brake.load
+        effort = self._brake.weight(self._pose)
         return self._robot.servo.command(effort, State(self._pose, np.zeros_like(self._pose)))
 
     def _settle_at(self, state: State) -> None:

@@ -9,6 +9,7 @@ from nextstate.ticks import Measurement, State
 _ABSURD = 1e9  # anything larger is garbage, and would overflow the dynamics
 _NOISE_ROOM = 1e-3  # rad or m, so that a joint parked on its limit does not trip
 _RISE_TIME = 0.05  # s from zero to an effort or velocity limit, where the file gives no rate
+_FULL_SPEED = 0.75  # rad/s or m/s; a faster joint goes no further on one command than this would
 _JUMP = 0.1  # rad or m beyond what twice the velocity limit explains
 
 
@@ -61,6 +62,14 @@ class Limits:
         return (
             f"the position of {self._robot.joints[j]} jumped by {change[j]:.3g}: "
             "an encoder fault, or a second publisher of joint states"
+        )
+
+    def is_overdue(self, age: float, velocity: Array) -> bool:
+        """Whether a command has acted for too long. At speed that is up to twice as soon."""
+        if age <= self.max_age / 2 + self._robot.period:
+            return False
+        return not (
+            age <= self.max_age and np.abs(velocity).max() <= _FULL_SPEED * self.max_age / age
         )
 
     def within_effort(self, command: Array, state: State) -> Array:

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from nextstate.arrays import Array
 from nextstate.inverse.model import Model
 from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm, Verdict
-from nextstate.safety.feed import StateFeed
 from nextstate.safety.limits import Limits
 from nextstate.safety.outlet import Outlet
 from nextstate.safety.supervisor import Supervisor
@@ -183,14 +183,14 @@ class Monitor:
             self._proposal_problem = f"the proposal answers a state that is {late:.2f} s old"
 
     def _input_problem(self, now: float) -> str | None:
-        feed: StateFeed = self._outlet.feed
+        feed = self._outlet.feed
         if problem := feed.problem(now) or self._proposal_problem:
             return problem
-        if not (age := abs(now - self._proposed)) <= self._limits.max_age:
+        state, age = cast(Measurement, feed.latest).state, abs(now - self._proposed)
+        if self._limits.is_overdue(age, state.velocity):
             return f"the proposals are stale ({age:.2f} s old)"
-        if self.mode.in_control or feed.latest is None:  # in control, each was checked on arrival
-            return None
-        return self._limits.violation(feed.latest.state)
+        # In control, each state was checked as it arrived.
+        return None if self.mode.in_control else self._limits.violation(state)
 
     def _check_inputs(self, now: float) -> None:
         if self.mode.in_control and (problem := self._input_problem(now)):

@@ -16,8 +16,7 @@ class Watchdog:
     def __init__(self, robot: Robot) -> None:
         self._limits = Limits(robot)
         self._outlet = Outlet(robot, self._limits)
-        # Longer than the monitor waits for a proposal, so that a live monitor acts first.
-        self._timeout = self._limits.max_age + 2 * robot.period
+        self._period = robot.period
         self._heard: float | None = None
         self._acknowledged = False
         self.active = False
@@ -54,7 +53,10 @@ class Watchdog:
             return None
         if self._heard is None:
             self._heard = now
-        if not self.active and abs(now - self._heard) <= self._timeout:
+        # A tick later than the monitor gives up on proposals, so that a live monitor acts first.
+        silence = abs(now - self._heard) - self._period
+        velocity = self.measurement.state.velocity if self.measurement else 0 * outlet.last
+        if not (self.active or self._limits.is_overdue(silence, velocity)):
             return None
         if outlet.feed.problem(now):
             self.needs_stop_action = True

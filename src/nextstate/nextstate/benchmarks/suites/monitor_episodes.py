@@ -1,0 +1,114 @@
+"""The monitor suite's simulated episodes: an iiwa across the demo's gap, and what befalls it."""
+
+import math
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextstate.arrays import Array
+from nextstate.engines import effects as fx
+from nextstate.engines.gap import Gap
+from nextstate.inverse.model import Model
+from nextstate.logs.log import Segment
+from nextstate.loop.in_process import InProcessRig
+from nextstate.robot.robot import Robot
+from nextstate.ticks import EpisodePlan, Step
+
+EPISODE_SECONDS = 2.5
+DRIFT_SECONDS = 10.0
+_ONSET = (1.2, 1.5)  # s; by then the arm is under way
+_LOAD = 1.0  # kg
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One episode. The change, if there is one, begins at ``onset`` (s)."""
+
+    segment: Segment
+    reference_velocity: Array
+    onset: float = math.inf
+    joint: str | None = None  # where a change to a single joint struck
+
+
+@dataclass(frozen=True)
+class _Draw:
+    gap: Gap
+    onset: float
+    joint: str
+    rng: np.random.Generator
+
+
+def _payload_dropped(draw: _Draw) -> Gap:
+    effects: list[fx.AnyEffect] = []
+    for effect in draw.gap.effects:
+        if isinstance(effect, fx.Payload):
+            effects.append(effect.model_copy(update={"end": draw.onset}))
+            effect = effect.model_copy(update={"start": draw.onset, "mass": effect.mass - _LOAD})
+        effects.append(effect)
+    return Gap(effects=effects)
+
+
+def _friction_doubled(draw: _Draw) -> Gap:
+    present = (effect for effect in draw.gap.effects if isinstance(effect, fx.Friction))
+    return draw.gap.plus(*(effect.model_copy(update={"start": draw.onset}) for effect in present))
+
+
+def _collision(draw: _Draw) -> Gap:
+    direction = draw.rng.standard_normal(3)
+    x, y, z = 20.0 * direction / np.linalg.norm(direction)
+    return draw.gap.plus(fx.Push(force=(x, y, z), start=draw.onset, end=draw.onset + 0.1))
+
+
+CHANGES: dict[str, Callable[[_Draw], Gap]] = {
+    "payload_picked_up": lambda d: d.gap.plus(fx.Payload(mass=_LOAD, start=d.onset)),
+    "payload_dropped": _payload_dropped,
+    "weak_motor": lambda d: d.gap.plus(fx.MotorGain(gain={d.joint: 0.7}, start=d.onset)),
+    "friction_doubled": _friction_doubled,
+    "collision": _collision,
+    "encoder_jump": lambda d: d.gap.plus(fx.EncoderOffset(offset={d.joint: 0.02}, start=d.onset)),
+    "added_delay": lambda d: d.gap.plus(fx.Delay(seconds=0.02, start=d.onset)),
+    "thermal_drift": lambda d: d.gap.plus(
+        fx.ThermalDrift(gain=0.8, time_constant=60.0, start=d.onset)
+    ),
+}
+_ON_ONE_JOINT = ("weak_motor", "encoder_jump")
+
+
+def run_plans(
+    robot: Robot, gap: Gap, model: Model | None, plans: Iterable[EpisodePlan]
+) -> list[Trial]:
+    """Run episodes under the whole stack. Detectors are replayed later, so that none interferes."""
+    with closing(InProcessRig(robot, gap)) as rig:
+        rig.use_model(model)
+        rig.monitor.load_model(None)
+        return [_trial(list(rig.steps(plan))) for plan in plans]
+
+
+def nominal_trials(robot: Robot, gap: Gap, model: Model, seeds: Iterable[int]) -> list[Trial]:
+    """Episodes in which nothing changes."""
+    return run_plans(robot, gap, model, (EpisodePlan(seed, EPISODE_SECONDS) for seed in seeds))
+
+
+def changed_trial(robot: Robot, gap: Gap, model: Model, change: str, seed: int) -> Trial:
+    """An episode with one of ``CHANGES``. Consecutive seeds strike consecutive joints."""
+    rng = np.random.default_rng([seed, 0xC4A])
+    onset = round(rng.uniform(*_ONSET) / robot.period) * robot.period
+    joint = robot.joints[seed % len(robot.joints)]
+    plan = EpisodePlan(seed, DRIFT_SECONDS if change == "thermal_drift" else EPISODE_SECONDS)
+    (trial,) = run_plans(robot, CHANGES[change](_Draw(gap, onset, joint, rng)), model, [plan])
+    struck = joint if change in _ON_ONE_JOINT else None
+    return Trial(trial.segment, trial.reference_velocity, onset, struck)
+
+
+def _trial(steps: list[Step]) -> Trial:
+    states = [step.measurement.state for step in steps]
+    segment = Segment(
+        "simulation",
+        np.array([step.measurement.stamp for step in steps]),
+        np.array([state.position for state in states]),
+        np.array([state.velocity for state in states]),
+        np.array([step.command for step in steps]),
+    )
+    return Trial(segment, np.array([s.reference.velocity for s in steps if s.reference]))
