@@ -1,5 +1,5 @@
-# Tells the watchdog that the monitor is alive.
+# What the monitor and the watchdog tell each other on every tick.
 
 string mode
-float64[] command  # the last one sent; empty if none was
-uint32 takeover    # the watchdog's takeover that a person has since reset, or 0
+float64[] command  # the last one sent, gravity included; empty while the sender is silent
+uint32 takeover    # from the watchdog: names this takeover. From the monitor: the last one reset

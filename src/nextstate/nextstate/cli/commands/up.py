@@ -1,0 +1,37 @@
+"""``nextstate up``: the node graph, without ``ros2 launch``."""
+
+from enum import Enum
+from typing import Annotated
+
+import typer
+
+
+class Target(Enum):
+    """What the graph controls."""
+
+    SIM = "sim"
+    HARDWARE = "hardware"
+
+
+def register(app: typer.Typer) -> None:
+    """Add the command."""
+    app.command()(up)
+
+
+def up(
+    target: Annotated[Target, typer.Argument(help="A simulated robot, or a real one.")],
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[NAME:=VALUE]...",
+            help="robot, model, record, namespace, seed. For sim: engine, gap, lockstep, window.",
+        ),
+    ] = None,
+) -> None:
+    """Start the ROS 2 nodes, and run them until Ctrl-C.
+
+    A simulation arms itself. Hardware stays disarmed until monitor/arm is called.
+    """
+    from nextstate.loop import ros_support
+
+    ros_support.up(target.value, arguments or [])

@@ -1,0 +1,57 @@
+"""The core's only way to ROS: the entry points that ``nextstate_bringup`` installs."""
+
+from collections.abc import Sequence
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any, Protocol, cast
+
+from nextstate.errors import InputError
+from nextstate.loop.rig import Rig
+from nextstate.robot.robot import Robot
+
+_GROUP = "nextstate.ros"
+
+
+class SimulatedRig(Rig, Protocol):
+    """A rig that has started processes of its own."""
+
+    @property
+    def peak_memory_bytes(self) -> int:
+        """The sum over the nodes' processes, without the caller's. Still valid after ``close``."""
+
+
+def ros_unavailable_reason() -> str | None:
+    """Why no ROS graph can be started or reached from here, or None if one can."""
+    try:
+        _load("start_simulated_rig")
+    except InputError as error:
+        return str(error)
+    return None
+
+
+def up(target: str, arguments: Sequence[str]) -> None:
+    """Run the ``sim`` or ``hardware`` graph, with ``name:=value`` arguments, until Ctrl-C."""
+    _load("up")(target, arguments)
+
+
+def start_simulated_rig(robot_file: Path, gap_file: Path, engine: str) -> SimulatedRig:
+    """Start a lockstep graph on an unused loopback domain. ``close`` ends it."""
+    return cast(SimulatedRig, _load("start_simulated_rig")(robot_file, gap_file, engine))
+
+
+def attach_rig(robot: Robot, namespace: str) -> Rig:
+    """Attach to a running graph of the same robot, which holds still between episodes."""
+    return cast(Rig, _load("attach_rig")(robot, namespace))
+
+
+def _load(name: str) -> Any:
+    found = entry_points(group=_GROUP, name=name)
+    if not found:
+        raise InputError(
+            "nextstate's ROS 2 packages are not installed. Use ./run in a checkout, or build the "
+            "workspace with colcon and source it"
+        )
+    try:
+        return found[name].load()
+    except ImportError as error:
+        raise InputError(f"ROS 2 cannot be loaded: {error}") from error

@@ -1,0 +1,115 @@
+"""The arguments of ``nextstate up`` and the launch files, checked before anything starts."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from nextstate.engines.engine import ENGINE_NAMES
+from nextstate.engines.gap import load_gap
+from nextstate.errors import InputError
+from nextstate.inverse.model_files import load_model
+from nextstate.robot.robot import load_robot
+from nextstate_ros.hardware import check_for_hardware
+from nextstate_ros.settings import DESCRIPTIONS, Settings
+
+_COMMON = {"robot": "", "model": "", "record": "", "namespace": "", "seed": "0"}
+_SIMULATION = {"engine": "pybullet", "gap": "none", "lockstep": "false", "window": "false"}
+DEFAULTS = {"sim": _COMMON | {"robot": "iiwa"} | _SIMULATION, "hardware": _COMMON}
+HELP = DESCRIPTIONS | {"namespace": "Put before every ROS name but /diagnostics."}
+
+_NAMESPACE = re.compile(r"/?([A-Za-z_]\w*(/[A-Za-z_]\w*)*/?)?", re.ASCII)
+_BOOLEANS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+
+
+def split(words: Sequence[str]) -> dict[str, str]:
+    """``name:=value`` words. As in ``ros2 launch``, the last value of a name counts."""
+    for word in words:
+        if ":=" not in word:
+            raise InputError(f"got '{word}'. Accepted: name:=value, such as robot:=iiwa")
+    return dict(word.split(":=", 1) for word in words)
+
+
+def refuse_unknown(given: Sequence[str], accepted: Sequence[str]) -> None:
+    """A mistyped ``model`` must not quietly start a robot without one."""
+    for name in given:
+        if name not in accepted:
+            raise InputError(f"{name}: is no argument here. Accepted: {', '.join(accepted)}")
+
+
+def resolve(target: str, given: Mapping[str, str]) -> tuple[Settings, str]:
+    """The nodes' settings, with absolute paths, and the namespace."""
+    if target not in DEFAULTS:
+        raise InputError(f"target: got '{target}'. Accepted: {', '.join(DEFAULTS)}")
+    refuse_unknown(list(given), list(DEFAULTS[target]))
+    values = DEFAULTS[target] | dict(given)
+    namespace, seed = check_namespace(values["namespace"]), whole_number("seed", values["seed"])
+    if not values["robot"]:
+        raise InputError("robot: is missing. Accepted: robot:=FILE, or a shipped robot's name")
+    robot = load_robot(values["robot"])
+    model, record = absolute(values["model"]), absolute(values["record"])
+    if model:
+        load_model(Path(model), robot)
+    if record:
+        _check_new_folder(Path(record))
+    alarms = f"{record}_alarms" if record else str(_ros_home() / "nextstate_alarms") + namespace
+    settings = Settings(str(robot.path), model=model, seed=seed, record=record, alarms=alarms)
+    if target == "hardware":
+        check_for_hardware(robot)
+        return settings, namespace
+    load_gap(values["gap"], robot, seed)
+    return _for_simulation(settings, values), namespace
+
+
+def check_namespace(text: str) -> str:
+    """A namespace as ``/a/b``, or empty."""
+    if not _NAMESPACE.fullmatch(text) or len(text) > 150:
+        raise InputError(
+            f"namespace: got '{text}'. Accepted: names of letters, digits and _ that do not "
+            "start with a digit, separated by /"
+        )
+    return f"/{text.strip('/')}".rstrip("/")
+
+
+def whole_number(name: str, text: str, least: int = 0) -> int:
+    """An argument that counts."""
+    if not re.fullmatch(r"[0-9]{1,18}", text) or int(text) < least:
+        raise InputError(f"{name}: got '{text}'. Accepted: a whole number from {least}")
+    return int(text)
+
+
+def absolute(path: str) -> str:
+    """A path that means the same to every node. The shell leaves ``name:=~/path`` unexpanded."""
+    return path and os.path.abspath(os.path.expanduser(path))
+
+
+def _for_simulation(settings: Settings, values: Mapping[str, str]) -> Settings:
+    engine, gap = values["engine"], values["gap"]
+    if engine not in ENGINE_NAMES:
+        raise InputError(f"engine: got '{engine}'. Accepted: {', '.join(ENGINE_NAMES)}")
+    lockstep, window = (_boolean(name, values[name]) for name in ("lockstep", "window"))
+    if window and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        raise InputError("window: got true, but DISPLAY is not set. Accepted here: false")
+    gap = gap if gap in ("none", "demo") else absolute(gap)
+    return replace(
+        settings, simulated=True, lockstep=lockstep, engine=engine, gap=gap, window=window
+    )
+
+
+def _boolean(name: str, text: str) -> bool:
+    if text.lower() not in _BOOLEANS:
+        raise InputError(f"{name}: got '{text}'. Accepted: true, false")
+    return _BOOLEANS[text.lower()]
+
+
+def _check_new_folder(folder: Path) -> None:
+    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        raise InputError(f"record: {folder} already exists. Accepted: a new or empty folder")
+    parent = next(path for path in (folder, *folder.parents) if path.exists())
+    if not (parent.is_dir() and os.access(parent, os.W_OK | os.X_OK)):
+        raise InputError(f"record: cannot create {folder}: {parent} is no writable folder")
+
+
+def _ros_home() -> Path:
+    return Path(absolute(os.environ.get("ROS_HOME") or "~/.ros"))

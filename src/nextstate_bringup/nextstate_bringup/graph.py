@@ -1,0 +1,82 @@
+"""The node graph as data. ``nextstate up`` and the launch files both start exactly this."""
+
+import os
+from dataclasses import dataclass
+
+import yaml
+
+from nextstate_ros.settings import Settings
+from nextstate_ros.supervision import SUPERVISOR_VARIABLE
+
+_EVERY_NODE = ("robot", "simulated", "lockstep")
+
+
+@dataclass(frozen=True)
+class NodeSpec:
+    """One executable, and the parameters that it gets."""
+
+    package: str
+    executable: str
+    parameters: tuple[str, ...] = ()
+    sends_commands: bool = False  # such nodes end first, to secure the robot
+
+    def ros_arguments(self, settings: Settings, namespace: str) -> list[str]:
+        """What follows ``--ros-args``."""
+        arguments = ["-r", f"__ns:={namespace or '/'}"]
+        for name in (*_EVERY_NODE, *self.parameters):
+            arguments += ["-p", f"{name}:={_as_yaml(getattr(settings, name))}"]
+        return arguments
+
+
+BRIDGE = NodeSpec(
+    "nextstate_sim_bridge", "sim_bridge_node", ("engine", "gap", "seed", "window", "paused")
+)
+MONITOR = NodeSpec("nextstate_monitor", "monitor_node", ("model",), sends_commands=True)
+_OTHERS = [
+    NodeSpec("nextstate_monitor", "watchdog_node", sends_commands=True),
+    NodeSpec("nextstate_policy", "policy_node", ("seed",)),
+    NodeSpec("nextstate_inverse_dynamics", "inverse_dynamics_node", ("model",)),
+    NodeSpec("nextstate_sysid", "sysid_node", ("model",)),
+    NodeSpec("nextstate_bringup", "recorder_node", ("record", "alarms")),
+]
+
+
+def stages(settings: Settings) -> list[list[NodeSpec]]:
+    """The nodes in starting order. The first makes sure that no robot or graph is disturbed."""
+    return [[BRIDGE], [MONITOR, *_OTHERS]] if settings.simulated else [[MONITOR], _OTHERS]
+
+
+def node_variables() -> dict[str, str]:
+    """What every node gets on top of the environment."""
+    # The matrices are small, and spinning thread pools take cores from the control loop.
+    pools = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+    threads = {name: os.environ.get(name, "1") for name in pools}
+    return threads | {SUPERVISOR_VARIABLE: str(os.getpid())}
+
+
+def greeting(settings: Settings, namespace: str) -> str:
+    """What a person reads once every node is active."""
+    if settings.simulated:
+        return "The graph is up. Ctrl-C ends it."
+    return (
+        "The graph is up, and disarmed. Ctrl-C ends it. To arm: "
+        f"ros2 service call {namespace}/monitor/arm std_srvs/srv/Trigger"
+    )
+
+
+def ending(spec: NodeSpec, status: int) -> str:
+    """An exit status in words."""
+    how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
+    return f"{spec.executable} {how}"
+
+
+def failed_start(spec: NodeSpec, status: int) -> str:
+    """Follows the node's own message, if it had time for one."""
+    return f"{ending(spec, status)} during start-up, so the graph was not started"
+
+
+def _as_yaml(value: object) -> str:
+    """ROS reads a value as YAML, so text goes in quotes: ``007`` and ``a: b`` are names too."""
+    if isinstance(value, str):
+        return yaml.safe_dump(value, default_style='"', width=2**31).strip()
+    return str(value).lower()

@@ -1,0 +1,134 @@
+"""Turns the graph into ``launch`` actions. Only the launch files import this."""
+
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from launch import Action, LaunchContext, LaunchDescription
+from launch.actions import (
+    DeclareLaunchArgument,
+    ExecuteProcess,
+    LogInfo,
+    OpaqueFunction,
+    RegisterEventHandler,
+    Shutdown,
+)
+from launch.event_handlers import OnProcessIO
+from launch_ros.actions import Node
+
+from nextstate.errors import InputError
+from nextstate_bringup import arguments, graph
+from nextstate_bringup.graph import NodeSpec
+from nextstate_ros.settings import Settings
+from nextstate_ros.supervision import READY_LINE
+
+_COLLECT = {"target": "sim", "out": "", "rounds": ""}
+_HELP = arguments.HELP | {
+    "target": "sim or hardware.",
+    "out": "The folder for the bags and models. Collection resumes if it holds some.",
+    "rounds": "How many rounds of run, record, train and swap. Empty takes collect's default.",
+}
+
+
+class _Start:
+    """Starts one stage after another. Until all are active, a node's death fails the launch."""
+
+    def __init__(self, settings: Settings, namespace: str, then: Sequence[Action] = ()) -> None:
+        self._settings = settings
+        self._namespace = namespace
+        self._then = then
+        self._stages = graph.stages(settings)
+        self._output: dict[NodeSpec, bytes] = {}  # of the nodes that are still starting
+
+    def next_stage(self) -> list[Action]:
+        if not self._stages:
+            return [LogInfo(msg=graph.greeting(self._settings, self._namespace)), *self._then]
+        self._output = dict.fromkeys(self._stages.pop(0), b"")
+        return [action for spec in self._output for action in self._actions(spec)]
+
+    def _actions(self, spec: NodeSpec) -> list[Action]:
+        node = Node(
+            package=spec.package,
+            executable=spec.executable,
+            ros_arguments=spec.ros_arguments(self._settings, self._namespace),
+            additional_env=graph.node_variables(),
+            output={"stdout": "log", "stderr": "screen"},
+            on_exit=partial(self._on_exit, spec),
+        )
+        listener = OnProcessIO(target_action=node, on_stdout=partial(self._on_output, spec))
+        return [RegisterEventHandler(listener), node]
+
+    def _on_output(self, spec: NodeSpec, event: Any) -> list[Action] | None:
+        if spec not in self._output:
+            return None
+        self._output[spec] += event.text
+        if READY_LINE.encode() not in self._output[spec]:
+            return None
+        del self._output[spec]
+        return None if self._output else [OpaqueFunction(function=self._continue)]
+
+    def _continue(self, context: LaunchContext) -> list[Action]:
+        return [] if context.is_shutdown else self.next_stage()
+
+    def _on_exit(self, spec: NodeSpec, event: Any, context: LaunchContext) -> None:
+        if self._output and not context.is_shutdown:
+            # An exception is the one way to make ``ros2 launch`` exit with a failure.
+            raise InputError(graph.failed_start(spec, event.returncode))
+
+
+def describe(target: str, file: str) -> LaunchDescription:
+    """The graph for ``sim`` or ``hardware``. ``file`` is the launch file that asks."""
+
+    def start(values: dict[str, str]) -> list[Action]:
+        return _Start(*arguments.resolve(target, values)).next_stage()
+
+    return _with_arguments(arguments.DEFAULTS[target], start, file)
+
+
+def describe_collection(file: str) -> LaunchDescription:
+    """A graph, and ``nextstate collect`` once it is up."""
+    # Left empty here, each takes the default of the target, which is not known yet.
+    return _with_arguments(_COLLECT | dict.fromkeys(arguments.DEFAULTS["sim"], ""), _collect, file)
+
+
+def _collect(values: dict[str, str]) -> list[Action]:
+    target, out, rounds = (values.pop(name) for name in _COLLECT)
+    if not out:
+        raise InputError("out: is missing. Accepted: out:=DIR, the folder for bags and models")
+    settings, namespace = arguments.resolve(target, {k: v for k, v in values.items() if v})
+    command = [sys.executable, "-P", "-m", "nextstate", "collect"]
+    command += ["--robot", settings.robot, "--out", arguments.absolute(out)]
+    command += ["--rounds", str(arguments.whole_number("rounds", rounds, 1))] if rounds else []
+    command += ["--namespace", namespace] if namespace else []
+    on_exit = partial(_after_collection, settings.simulated)
+    collect = ExecuteProcess(cmd=command, name="collect", output="screen", on_exit=on_exit)
+    return _Start(settings, namespace, then=[collect]).next_stage()
+
+
+def _after_collection(simulated: bool, event: Any, context: LaunchContext) -> list[Action]:
+    if context.is_shutdown:
+        return []
+    if not simulated:  # ending the graph would let go of the robot with nobody expecting it
+        return [LogInfo(msg="collect has ended. The graph holds the robot until Ctrl-C.")]
+    if event.returncode:
+        raise InputError(f"collect ended with status {event.returncode}")
+    return [Shutdown(reason="collect has finished")]
+
+
+def _with_arguments(
+    defaults: dict[str, str], start: Callable[[dict[str, str]], list[Action]], file: str
+) -> LaunchDescription:
+    def read_and_start(context: LaunchContext) -> list[Action]:
+        # An including launch file's own arguments cannot be told from typing mistakes.
+        if any(Path(word).name == Path(file).name for word in sys.argv):
+            typed = arguments.split([word for word in sys.argv if ":=" in word])
+            arguments.refuse_unknown(list(typed), list(defaults))
+        return start({name: context.launch_configurations[name] for name in defaults})
+
+    declared = [
+        DeclareLaunchArgument(name, default_value=default, description=_HELP[name])
+        for name, default in defaults.items()
+    ]
+    return LaunchDescription([*declared, OpaqueFunction(function=read_and_start)])

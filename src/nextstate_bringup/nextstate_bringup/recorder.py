@@ -1,0 +1,128 @@
+"""The recorder node: Steps in, bags out. No other node waits for it."""
+
+import time
+from pathlib import Path
+
+from nextstate_msgs import msg
+from nextstate_msgs.srv import RunEpisode
+from rosbags.typesys import Stores, get_typestore
+from std_msgs.msg import String
+
+from nextstate.errors import InputError
+from nextstate.files import refuse_existing
+from nextstate.ticks import Outcome
+from nextstate_bringup.bags import AFTER_ALARM, AlarmClips, Bag
+from nextstate_ros import convert, topics
+from nextstate_ros.claim import Claim
+from nextstate_ros.diagnostics import ERROR, Health
+from nextstate_ros.node import StackNode
+from nextstate_ros.process import run_node
+
+_QUIET = 0.2  # s without a Step, after which the monitor is taken to have ended
+_EPISODE_SILENCE = 3.0  # s without a Step that interrupt an episode in real time
+
+
+class RecorderNode(StackNode):
+    """Records the whole run, a client's episodes, and the seconds around alarms."""
+
+    name = "recorder"
+    parameters = ("record", "alarms")
+
+    def load(self) -> None:
+        get_typestore(Stores.ROS2_JAZZY)  # slow the first time
+
+    def connect(self) -> None:
+        record, alarms = self.settings.record, self.settings.alarms
+        self._error = ""
+        self._run = self._new_bag(record) if record else None
+        self._clips = AlarmClips(Path(alarms), self.robot, self._fail) if alarms else None
+        self._claim = Claim()
+        self._episode: Bag | None = None
+        self._outcome = ""
+        self._episode_heard = 0.0
+        self.subscribe(topics.STEP, self.meter.around(self._on_step))
+        self.subscribe(topics.ALARM, self._on_alarm)
+        self.serve(RunEpisode, "episode", self._on_episode)
+        self.every(0.5, self._on_timer)
+
+    def may_end(self, waited: float) -> bool:
+        return min(waited, self.meter.input_age) > _QUIET
+
+    def disconnect(self) -> None:
+        for bag in (self._run, self._episode, self._clips):
+            if bag is not None:
+                bag.close()
+
+    def health(self) -> Health:
+        values = {
+            "bag": self.settings.record,
+            "ticks": str(self._run.ticks if self._run else 0),
+            "alarm_bags": str(self._clips.count if self._clips else 0),
+        }
+        return Health(ERROR, self._error, values) if self._error else Health(values=values)
+
+    @property
+    def _open_episode(self) -> Bag | None:
+        return None if self._outcome else self._episode
+
+    def _new_bag(self, folder: str) -> Bag:
+        refuse_existing(Path(folder))
+        return Bag(Path(folder), self.robot, self._fail)
+
+    def _fail(self, message: str) -> None:
+        if message != self._error:
+            self._error = message
+            self.get_logger().error(message)
+
+    def _on_step(self, message: msg.Step) -> None:
+        step = convert.step_of(message)
+        for bag in (self._run, self._clips):
+            if bag is not None:
+                bag.write(step)
+        if (episode := self._open_episode) is None:
+            return
+        if message.tick.episode == self._claim.id:
+            self._episode_heard = time.monotonic()
+            episode.write(step)
+            if message.tick.outcome:
+                self._end_episode(message.tick.outcome)
+        elif episode.ticks:  # the policy node gave it up, or was restarted
+            self._end_episode(Outcome.INTERRUPTED.value)
+
+    def _on_alarm(self, _: String) -> None:
+        if self._clips is not None and (folder := self._clips.on_alarm()):
+            self.get_logger().info(f"saving the seconds around this alarm in {folder}")
+
+    def _on_episode(self, request: RunEpisode.Request, response: RunEpisode.Response) -> object:
+        try:
+            bag = self._episode if request.id == self._claim.id else self._new_bag(request.bag)
+            if self._claim.take(request.id, busy=self._open_episode is not None):
+                self._end_episode(Outcome.INTERRUPTED.value)
+                self._episode, self._outcome, self._episode_heard = bag, "", time.monotonic()
+        except (InputError, OSError) as error:
+            response.message = str(error)
+            return response
+        if bag is not None:
+            response.success, response.message = not bag.error, bag.error
+            response.ticks, response.outcome = bag.ticks, self._outcome
+        return response
+
+    def _end_episode(self, outcome: str) -> None:
+        if episode := self._open_episode:
+            episode.close()
+            self._outcome = outcome
+
+    def _on_timer(self) -> None:
+        """A bag flushes as Steps arrive, so this covers the time after they have stopped."""
+        silence = self.meter.input_age
+        for bag in (self._run, self._episode):
+            if bag is not None and silence > _QUIET:
+                bag.flush()
+        if self._clips is not None and silence > AFTER_ALARM:
+            self._clips.close()
+        if not self.settings.lockstep and time.monotonic() - self._episode_heard > _EPISODE_SILENCE:
+            self._end_episode(Outcome.INTERRUPTED.value)
+
+
+def main() -> None:
+    run_node(RecorderNode)

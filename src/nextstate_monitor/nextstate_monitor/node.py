@@ -1,0 +1,204 @@
+"""The monitor node: proposals in, the robot's commands out."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from nextstate_msgs import msg
+from sensor_msgs.msg import JointState
+from std_msgs.msg import String
+from std_srvs.srv import Trigger
+
+from nextstate.arrays import Array
+from nextstate.errors import InputError
+from nextstate.safety.alarm import Verdict
+from nextstate.safety.monitor import Monitor
+from nextstate.ticks import Mode, Step
+from nextstate_monitor.sender import CommandSender
+from nextstate_monitor.steps import StepPublisher
+from nextstate_monitor.stop_action import StopCaller
+from nextstate_ros import convert, topics, wire
+from nextstate_ros.diagnostics import ERROR, OK, WARN, Health
+from nextstate_ros.hardware import check_for_hardware
+from nextstate_ros.identity import Identity
+from nextstate_ros.models import ModelSlot
+from nextstate_ros.node import StackNode
+from nextstate_ros.process import run_node
+from nextstate_ros.states import StateReader
+from nextstate_ros.turns import Turn, Turns
+
+_PEERS = ("sim_bridge", "sysid", "watchdog", "recorder")  # a proposal proves the other two
+_PATIENCE = 30.0  # s after which a simulation starts without some of them
+_LISTENING = 0.05  # s for reading what arrived during a stall, before acting again
+_BRAKING = 0.5  # s of fallback before the process ends
+_LEVELS = {Mode.DISARMED: OK, Mode.RUNNING: OK, Mode.CAUTION: WARN, Mode.FALLBACK: ERROR}
+
+
+class MonitorNode(StackNode):
+    """On hardware it starts disarmed. In a simulation it arms on each tick 0."""
+
+    name = "monitor"
+    parameters = ("model",)
+
+    def load(self) -> None:
+        if not self.settings.simulated:
+            check_for_hardware(self.robot)
+        self._slot = ModelSlot(self)
+        self._stop = StopCaller(self)
+
+    def connect(self) -> None:
+        settings = self.settings
+        self._refuse_second_monitor()
+        self._monitor = Monitor(self.robot, self._slot.model, auto_arm=settings.simulated)
+        self._sender = CommandSender(self)
+        self._out = StepPublisher(self, self._monitor)
+        self._states = StateReader(self)
+        self._sent: Array | None = None
+        self._takeover = self._released = 0
+        self._stamp = 0.0
+        self._connected_at = self._beaten = self._listening_until = time.monotonic()
+        self._begun, self._ending = not settings.simulated, False
+        turns = Turns(settings.lockstep, self._may_begin)
+        if settings.lockstep:
+            self.every(0.1, turns.advance)
+        else:
+            self._heartbeats = self.publisher(topics.HEARTBEAT)
+            self.subscribe(topics.TAKEOVER, self._on_takeover)
+            self.subscribe(wire.state_topic(self.robot), self._on_state)
+            self.every(self.robot.period, self._on_timer)
+        self.subscribe(topics.ESTIMATE, turns.take(Turn.ESTIMATE, self._on_estimate))
+        on_proposal = self.meter.around(self._on_proposal)
+        self.subscribe(topics.PROPOSAL, turns.take(Turn.INPUT, on_proposal))
+        for name, act in (("arm", self._arm), ("stop", self._monitor.stop), ("reset", self._reset)):
+            self.serve(Trigger, name, partial(self._on_request, act))
+        self._slot.serve(self._monitor.load_model)
+        identity = Identity.of(self.robot, settings.simulated)
+        self.publisher(topics.IDENTITY).publish(String(data=identity.text()))
+        self._out.publish_changes()
+
+    def wind_down(self) -> None:
+        self._ending = True
+        if self._sender.has_sent and not self.settings.simulated:
+            self._monitor.stop(self._now())
+            self._stop.call("shutting down")
+
+    def may_end(self, waited: float) -> bool:
+        if self.settings.simulated or not self._sender.has_sent:
+            return True
+        return waited > _BRAKING and not self._stop.is_waiting
+
+    def disconnect(self) -> None:
+        if self._sent is not None:
+            self._sender.leave()
+
+    def health(self) -> Health:
+        mode, reason = self._monitor.mode, self._monitor.reason
+        values = self._monitor.status() | {"model": self._slot.id}
+        if _LEVELS[mode] == OK and (problem := self._stop.problem):
+            return Health(WARN, f"{mode.value}, but {problem}", values)
+        return Health(_LEVELS[mode], f"{mode.value}: {reason}" if reason else mode.value, values)
+
+    def _refuse_second_monitor(self) -> None:
+        """In a simulation the bridge has already made sure of being alone."""
+        if not self.settings.simulated and self.discovered_publishers_of(topics.STEP.name):
+            raise InputError(
+                f"a monitor already publishes {self.resolve_topic_name(topics.STEP.name)}. "
+                "End that graph, or give this one another namespace:=NAME."
+            )
+
+    def _now(self) -> float:
+        return self._stamp if self.settings.lockstep else time.monotonic()
+
+    def _may_begin(self) -> bool:
+        """A simulation arms itself, so it waits for the nodes that are still starting."""
+        if not self._begun:
+            impatient = time.monotonic() - self._connected_at > _PATIENCE
+            self._begun = impatient or all(map(self.is_active, _PEERS))
+        return self._begun and (not self.settings.lockstep or self._sender.may_send())
+
+    def _has_stalled(self) -> bool:
+        """After a stall the watchdog may have the robot, and its word may still be unread."""
+        if self.settings.lockstep:
+            return False
+        now, safety = time.monotonic(), self.robot.spec.safety
+        if now - self._beaten > max(safety.max_input_age, 3 * self.robot.period):
+            self._beaten = self._listening_until = now + _LISTENING
+        return now < self._listening_until
+
+    def _on_state(self, message: JointState) -> None:
+        if measurement := self._states.read(message):
+            self._monitor.on_measurement(measurement, time.monotonic())
+
+    def _on_estimate(self, message: msg.Estimate) -> None:
+        self._monitor.on_estimate(convert.estimate_of(message))
+
+    def _on_proposal(self, message: msg.Proposal) -> None:
+        if self._has_stalled() or (message.tick.number == 0 and not self._may_begin()):
+            return
+        if self.settings.simulated and message.tick.number == 0:
+            self._released = self._takeover
+        self._stamp = message.tick.stamp
+        step = self._monitor.on_proposal(convert.proposal_of(message), self._now())
+        self._act(step, message.tick)
+        self._out.publish_changes()
+
+    def _on_timer(self) -> None:
+        if self._has_stalled():
+            return
+        if step := self._monitor.on_timer(time.monotonic()):
+            self._act(step)
+        mode, sent = self._monitor.mode.value, convert.pack(self._sent)
+        self._heartbeats.publish(msg.Heartbeat(mode=mode, command=sent, takeover=self._released))
+        self._beaten = max(self._beaten, time.monotonic())
+        if self._monitor.needs_stop_action:
+            self._stop.call("the joint states are lost")
+        self._out.publish_changes()
+
+    def _act(self, step: Step, tick: msg.Tick | None = None) -> None:
+        if self._has_stalled():  # while it was deciding
+            step = replace(step, command=None)
+        if step.command is not None:
+            self._sender.send(step.command, step.measurement.state)
+        self._sent = step.command
+        self._out.publish(step, tick)
+
+    def _on_takeover(self, message: msg.Heartbeat) -> None:
+        if message.takeover != self._released:  # else it was sent before the reset arrived
+            self._takeover, self._sent = message.takeover, None
+            self._monitor.watchdog_took_over(time.monotonic(), convert.unpack(message.command))
+
+    def _on_request(
+        self, act: Callable[[float], Verdict], _: Trigger.Request, response: Trigger.Response
+    ) -> object:
+        verdict = act(self._now())
+        response.success, response.message = verdict.ok, verdict.message
+        self.get_logger().info(verdict.message)
+        self._out.publish_changes()
+        return response
+
+    def _arm(self, now: float) -> Verdict:
+        if self._monitor.mode is Mode.DISARMED and (obstacle := self._obstacle()):
+            return Verdict(False, f"cannot arm: {obstacle}")
+        verdict = self._monitor.arm(now)
+        if verdict.ok and (problem := self._stop.problem):
+            return Verdict(True, f"{verdict.message}. Warning: {problem}")
+        return verdict
+
+    def _obstacle(self) -> str | None:
+        if self._ending:
+            return "shutting down"
+        if self.settings.lockstep:
+            return None
+        return self._states.problem or (None if self.is_active("watchdog") else "no watchdog runs")
+
+    def _reset(self, now: float) -> Verdict:
+        verdict = self._monitor.reset(now)
+        if verdict.ok:
+            self._released = self._takeover
+            self._stop.rearm()
+        return verdict
+
+
+def main() -> None:
+    run_node(MonitorNode)

@@ -1,0 +1,48 @@
+"""The only code that publishes to the robot's controller."""
+
+import time
+
+import numpy as np
+
+from nextstate.arrays import Array
+from nextstate.ticks import State
+from nextstate_ros import wire
+from nextstate_ros.node import StackNode
+
+
+class CommandSender:
+    """In a simulation it sends only while the bridge alone publishes the joint states."""
+
+    def __init__(self, node: StackNode) -> None:
+        self._node = node
+        self._robot = node.robot
+        self._publisher = node.publisher(wire.command_topic(node.robot))
+        self._state_topic = node.resolve_topic_name(node.robot.spec.state_topic)
+        self._bridge = node.resolve_topic_name("sim_bridge")
+        self._bridge_is_alone = False
+        self._publishers = 0
+        self.has_sent = False
+
+    def may_send(self) -> bool:
+        """False if a simulation's command could reach a real robot."""
+        if not self._node.settings.simulated:
+            return True
+        count = self._node.count_publishers(self._state_topic)
+        if count != self._publishers or not self._bridge_is_alone:
+            self._publishers = count
+            names = set(self._node.publishers_of(self._state_topic))
+            self._bridge_is_alone = names == {self._bridge}
+        return self._bridge_is_alone
+
+    def send(self, command: Array, state: State) -> None:
+        """Publish a command, gravity included, that was computed for this state."""
+        if self.may_send():
+            on_wire = self._robot.to_wire(command, state)
+            self._publisher.publish(wire.command_message(self._robot, on_wire, time.time()))
+            self.has_sent = True
+
+    def leave(self) -> None:
+        """A controller repeats its last command forever, so a velocity has to end at zero."""
+        if self._robot.spec.command.kind == "velocity":
+            zero = np.zeros(len(self._robot.joints))
+            self.send(zero, State(self._robot.home, zero))

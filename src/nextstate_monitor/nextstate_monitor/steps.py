@@ -1,0 +1,46 @@
+"""Telling the rest of the graph what the monitor did."""
+
+from nextstate_msgs import msg
+from std_msgs.msg import String
+
+from nextstate.safety.monitor import Monitor
+from nextstate.ticks import Mode, Outcome, Step
+from nextstate_ros import convert, topics
+from nextstate_ros.node import StackNode
+
+
+class StepPublisher:
+    """Publishes Steps, changes of mode, and alarms."""
+
+    def __init__(self, node: StackNode, monitor: Monitor) -> None:
+        self._log = node.get_logger()
+        self._warn = node.warn
+        self._monitor = monitor
+        self._steps = node.publisher(topics.STEP)
+        self._modes = node.publisher(topics.MODE)
+        self._alarms = node.publisher(topics.ALARM)
+        self._mode: Mode | None = None
+        self._episode = 0
+
+    def publish(self, step: Step, tick: msg.Tick | None = None) -> None:
+        """``tick`` is the proposal's. Without one, the Step belongs to the last episode seen."""
+        if tick is None:
+            tick = convert.tick_message(step.measurement, step.reference)
+            tick.episode = self._episode
+        self._episode = tick.episode
+        # Said here, since a policy node that has died cannot say it.
+        if tick.episode and not tick.outcome and not step.mode.in_control:
+            tick.outcome = Outcome.INTERRUPTED.value
+        self._steps.publish(convert.step_message(step, tick))
+
+    def publish_changes(self) -> None:
+        """Whatever has happened to the monitor since the last call."""
+        monitor = self._monitor
+        if monitor.mode is not self._mode:
+            self._mode = monitor.mode
+            self._modes.publish(String(data=monitor.mode.value))
+            self._log.info(monitor.mode.value + (f": {monitor.reason}" if monitor.reason else ""))
+        for alarm in monitor.take_alarms():
+            text = f"{alarm.kind}: {alarm.message}"
+            self._alarms.publish(String(data=text))
+            self._warn(f"alarm: {text}")

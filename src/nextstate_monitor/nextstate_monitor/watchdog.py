@@ -1,0 +1,98 @@
+"""The watchdog node: runs the fallback while the monitor is silent."""
+
+import secrets
+import time
+
+from nextstate_msgs import msg
+from sensor_msgs.msg import JointState
+
+from nextstate.safety.watchdog import Watchdog
+from nextstate.ticks import Mode
+from nextstate_monitor.sender import CommandSender
+from nextstate_monitor.stop_action import StopCaller
+from nextstate_ros import convert, topics, wire
+from nextstate_ros.diagnostics import ERROR, Health
+from nextstate_ros.hardware import check_for_hardware
+from nextstate_ros.node import StackNode
+from nextstate_ros.process import run_node
+from nextstate_ros.states import StateReader
+
+_LINGER_AGES = 3  # input ages: long enough to notice a monitor that died just before a shutdown
+
+
+class WatchdogNode(StackNode):
+    """In lockstep it has nothing to do, since time stands still while the monitor is silent."""
+
+    name = "watchdog"
+
+    def load(self) -> None:
+        if not self.settings.simulated:
+            check_for_hardware(self.robot)
+        self._stop = StopCaller(self)
+
+    def connect(self) -> None:
+        self._watchdog = Watchdog(self.robot)
+        self._takeover = 0
+        self._ending = False
+        if self.settings.lockstep:
+            return
+        self._states = StateReader(self)
+        self._sender = CommandSender(self)
+        self._takeovers = self.publisher(topics.TAKEOVER)
+        self.subscribe(topics.HEARTBEAT, self.meter.around(self._on_heartbeat))
+        self.subscribe(wire.state_topic(self.robot), self._on_state)
+        self._ticked = time.monotonic()
+        self.every(self.robot.period, self._on_timer)
+
+    def wind_down(self) -> None:
+        self._ending = True
+        if self._watchdog.active:
+            self._stop.call("shutting down")
+
+    def may_end(self, waited: float) -> bool:
+        linger = _LINGER_AGES * self.robot.spec.safety.max_input_age
+        return self.settings.simulated or (waited > linger and not self._stop.is_waiting)
+
+    def disconnect(self) -> None:
+        if self._watchdog.active:
+            self._sender.leave()
+
+    def health(self) -> Health:
+        if self._watchdog.active:
+            return Health(ERROR, "holding the robot, since the monitor went silent")
+        return Health()
+
+    def _on_state(self, message: JointState) -> None:
+        if measurement := self._states.read(message):
+            self._watchdog.on_measurement(measurement, time.monotonic())
+
+    def _on_heartbeat(self, message: msg.Heartbeat) -> None:
+        if self._watchdog.active and message.takeover == self._takeover:
+            self._watchdog.reset()
+        command = convert.unpack(message.command)
+        self._watchdog.on_heartbeat(Mode(message.mode), command, time.monotonic())
+
+    def _on_timer(self) -> None:
+        now, watchdog = time.monotonic(), self._watchdog
+        overslept = now - self._ticked > self.robot.spec.safety.max_input_age + self.robot.period
+        self._ticked = now
+        if overslept:  # timers run first, and the heartbeats that it missed are still unread
+            return
+        was_active = watchdog.active
+        command = watchdog.on_timer(now)
+        if command is not None and watchdog.measurement is not None:
+            self._sender.send(command, watchdog.measurement.state)
+        if watchdog.active and not was_active:
+            self._takeover = 1 + secrets.randbelow(2**32 - 1)
+            self.get_logger().error("the monitor went silent: running the fallback")
+        if watchdog.active:
+            mode, sent = Mode.FALLBACK.value, convert.pack(command)
+            self._takeovers.publish(msg.Heartbeat(mode=mode, command=sent, takeover=self._takeover))
+        if watchdog.needs_stop_action or (watchdog.active and self._ending):
+            self._stop.call("shutting down" if self._ending else "the joint states are lost")
+        elif not watchdog.active:
+            self._stop.rearm()
+
+
+def main() -> None:
+    run_node(WatchdogNode)

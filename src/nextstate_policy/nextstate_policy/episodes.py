@@ -1,0 +1,60 @@
+"""Running a client's episodes on the planner."""
+
+from nextstate.policies.planner import Planner
+from nextstate.ticks import EpisodePlan, Outcome
+from nextstate_ros.claim import Claim
+
+
+class Episodes:
+    """Once a client has asked for anything, the robot holds still between its episodes."""
+
+    def __init__(self, planner: Planner, resettable: bool) -> None:
+        self._planner = planner
+        self._resettable = resettable
+        self._claim = Claim()
+        self._id = 0
+        self._pending: EpisodePlan | None = None
+
+    @property
+    def label(self) -> tuple[int, str]:
+        """The present tick's episode, and its outcome once it has one."""
+        outcome = self._planner.outcome
+        return self._id, outcome.value if self._id and outcome else ""
+
+    def request(self, episode: int, plan: EpisodePlan) -> None:
+        """Begin an episode, in a simulation at the next reset. Episode 0 is holding still."""
+        is_new = self._claim.take(episode, self._is_busy)
+        if episode == 0:
+            self._pending, self._id = None, 0
+            self._hold()
+        elif is_new:
+            self._pending = plan
+            if not self._resettable:
+                self.on_reset()
+
+    def on_reset(self) -> None:
+        """Begin the episode that is waiting, if one is."""
+        if self._pending is not None:
+            self._planner.begin(self._pending)
+            self._pending, self._id = None, self._claim.id
+
+    def on_end(self, episode: int, outcome: str) -> None:
+        """The monitor can end an episode before it has begun. It must not run on next arming."""
+        if episode == self._id and self._planner.outcome is None:
+            self._planner.outcome = Outcome(outcome)
+
+    def abandon_if_orphaned(self) -> bool:
+        """Come to rest if the client has died, and say whether it had."""
+        if not (self._is_busy and self._claim.expired):
+            return False
+        self._pending, self._id = None, 0
+        self._hold()
+        return True
+
+    @property
+    def _is_busy(self) -> bool:
+        return self._pending is not None or (self._id != 0 and self._planner.outcome is None)
+
+    def _hold(self) -> None:
+        """An episode of no length, after which the planner comes to rest and stays there."""
+        self._planner.begin(EpisodePlan(duration=0.0, layers=self._planner.plan.layers))

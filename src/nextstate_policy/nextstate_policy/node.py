@@ -1,0 +1,104 @@
+"""The policy node: joint states in, Desired out. It also numbers the ticks."""
+
+from dataclasses import replace
+
+from nextstate_msgs import msg
+from nextstate_msgs.srv import RunEpisode
+from sensor_msgs.msg import JointState
+
+from nextstate.engines.engine import make_engine
+from nextstate.errors import InputError
+from nextstate.policies.planner import Planner
+from nextstate.safety.joint_states import TickPacer
+from nextstate.ticks import EpisodePlan, Measurement
+from nextstate_policy.episodes import Episodes
+from nextstate_ros import convert, topics, wire
+from nextstate_ros.diagnostics import WARN, Health
+from nextstate_ros.node import StackNode
+from nextstate_ros.process import run_node
+from nextstate_ros.states import StateReader
+from nextstate_ros.turns import Turn, Turns
+
+
+class PolicyNode(StackNode):
+    """Steps the source simulator from each measured state."""
+
+    name = "policy"
+    parameters = ("seed",)
+
+    def load(self) -> None:
+        self._source = make_engine("pybullet", self.robot)
+
+    def unload(self) -> None:
+        self._source.close()
+
+    def connect(self) -> None:
+        settings = self.settings
+        self._planner = Planner(self._source, EpisodePlan(seed=settings.seed))
+        self._episodes = Episodes(self._planner, resettable=settings.simulated)
+        self._states = StateReader(self, self._start_over)
+        self._start_over()
+        self._tracking_error = 0.0
+        self._desired = self.publisher(topics.DESIRED)
+        self._reference = self.publisher(topics.REFERENCE)
+        turns = Turns(settings.lockstep)
+        self.subscribe(topics.STEP, turns.take(Turn.STEP, self._on_step))
+        self.subscribe(topics.ESTIMATE, turns.take(Turn.ESTIMATE, self._on_estimate))
+        self.subscribe(wire.state_topic(self.robot), turns.take(Turn.INPUT, self._on_state))
+        self._timed_tick = self.meter.around(self._run_tick)
+        self.serve(RunEpisode, "episode", self._on_episode)
+        if not settings.lockstep:
+            self.every(0.25, self._check_client)
+
+    def health(self) -> Health:
+        values = {"tracking_error_rad": f"{self._tracking_error:.5f}"}
+        problem = self._states.problem
+        return Health(WARN, problem, values) if problem else Health(values=values)
+
+    def _start_over(self) -> None:
+        self._pacer = TickPacer(self.robot)
+        self._tick = 0
+        self._episodes.on_reset()
+
+    def _on_state(self, message: JointState) -> None:
+        measurement = self._states.read(message)
+        if measurement and (self.settings.lockstep or self._pacer.due(measurement.stamp)):
+            self._timed_tick(replace(measurement, tick=self._tick))
+
+    def _run_tick(self, measurement: Measurement) -> None:
+        desired = self._planner.desire(measurement)
+        message = convert.desired_message(desired)
+        message.tick.episode, message.tick.outcome = self._episodes.label
+        self._desired.publish(message)
+        # Tick 0 starts the run for every node, so it is repeated until the monitor has answered.
+        self._tick += self._tick > 0
+        if self._reference.get_subscription_count():
+            stamp = self._states.stamp
+            self._reference.publish(wire.joint_state_message(self.robot, stamp, desired.reference))
+        self._tracking_error = abs(desired.reference.position - measurement.state.position).max()
+
+    def _on_step(self, message: msg.Step) -> None:
+        if self._tick == 0 and message.tick.number == 0 and len(message.proposed):
+            self._tick = 1
+        self._planner.on_step(convert.step_of(message))
+        if message.tick.outcome:
+            self._episodes.on_end(message.tick.episode, message.tick.outcome)
+
+    def _on_estimate(self, message: msg.Estimate) -> None:
+        self._planner.on_estimate(convert.estimate_of(message))
+
+    def _on_episode(self, request: RunEpisode.Request, response: RunEpisode.Response) -> object:
+        try:
+            self._episodes.request(request.id, convert.plan_of(request.plan))
+            response.success = True
+        except InputError as error:
+            response.message = str(error)
+        return response
+
+    def _check_client(self) -> None:
+        if self._episodes.abandon_if_orphaned():
+            self.warn("the client went silent during its episode: holding still")
+
+
+def main() -> None:
+    run_node(PolicyNode)

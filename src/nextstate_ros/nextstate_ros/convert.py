@@ -1,0 +1,164 @@
+"""Between the core's tick types and the messages that mirror them."""
+
+import json
+from array import array
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import lru_cache
+
+import numpy as np
+from builtin_interfaces.msg import Time
+from nextstate_msgs import msg
+from pydantic import TypeAdapter
+
+from nextstate.arrays import Array
+from nextstate.errors import InputError
+from nextstate.ticks import (
+    Desired,
+    EpisodePlan,
+    Estimate,
+    Layers,
+    Measurement,
+    Mode,
+    Proposal,
+    State,
+    Step,
+    Timing,
+)
+
+_PLAN = TypeAdapter(EpisodePlan)
+
+
+def pack(values: Array | None) -> "array[float]":
+    """The one form that a message takes without checking each element."""
+    return array("d", b"" if values is None else np.asarray(values, dtype=float).tobytes())
+
+
+def unpack(values: Sequence[float]) -> Array | None:
+    """An empty array is an absent value."""
+    return np.array(values) if len(values) else None
+
+
+def time_message(seconds: float) -> Time:
+    """Seconds as a ROS time."""
+    whole, nanoseconds = divmod(round(seconds * 1e9), 10**9)
+    return Time(sec=whole, nanosec=nanoseconds)
+
+
+def seconds_of(time: Time) -> float:
+    """A ROS time in seconds."""
+    return float(time.sec + time.nanosec * 1e-9)
+
+
+def tick_message(measurement: Measurement, reference: State | None) -> msg.Tick:
+    """What all messages of one tick share. The nodes hand it on as it is."""
+    return msg.Tick(
+        number=measurement.tick,
+        stamp=float(measurement.stamp),
+        position=pack(measurement.state.position),
+        velocity=pack(measurement.state.velocity),
+        effort=pack(measurement.effort),
+        reference_position=pack(reference.position if reference else None),
+        reference_velocity=pack(reference.velocity if reference else None),
+    )
+
+
+def _measurement(tick: msg.Tick) -> Measurement:
+    state = State(np.array(tick.position), np.array(tick.velocity))
+    return Measurement(tick.number, tick.stamp, state, unpack(tick.effort))
+
+
+def _reference(tick: msg.Tick) -> State:
+    return State(np.array(tick.reference_position), np.array(tick.reference_velocity))
+
+
+def desired_message(desired: Desired) -> msg.Desired:
+    return msg.Desired(
+        tick=tick_message(desired.measurement, desired.reference),
+        start_position=pack(desired.start.position),
+        start_velocity=pack(desired.start.velocity),
+        action=pack(desired.action),
+        next_position=pack(desired.next.position),
+        next_velocity=pack(desired.next.velocity),
+        layers=_layers_text(desired.layers),
+    )
+
+
+def desired_of(message: msg.Desired) -> Desired:
+    return Desired(
+        _measurement(message.tick),
+        _reference(message.tick),
+        State(np.array(message.start_position), np.array(message.start_velocity)),
+        np.array(message.action),
+        State(np.array(message.next_position), np.array(message.next_velocity)),
+        _layers_of(message.layers),
+    )
+
+
+def proposal_message(proposal: Proposal, tick: msg.Tick) -> msg.Proposal:
+    return msg.Proposal(tick=tick, command=pack(proposal.command), familiarity=proposal.familiarity)
+
+
+def proposal_of(message: msg.Proposal) -> Proposal:
+    tick = message.tick
+    command = np.array(message.command)
+    return Proposal(_measurement(tick), _reference(tick), command, message.familiarity)
+
+
+def step_message(step: Step, tick: msg.Tick) -> msg.Step:
+    return msg.Step(
+        tick=tick, mode=step.mode.value, command=pack(step.command), proposed=pack(step.proposed)
+    )
+
+
+def step_of(message: msg.Step) -> Step:
+    tick = message.tick
+    return Step(
+        _measurement(tick),
+        Mode(message.mode),
+        unpack(message.command),
+        unpack(message.proposed),
+        _reference(tick) if len(tick.reference_position) else None,
+    )
+
+
+def estimate_message(estimate: Estimate, stamp: float, names: Sequence[str]) -> msg.Estimate:
+    return msg.Estimate(
+        tick=estimate.tick,
+        stamp=stamp,
+        model_id=estimate.model_id,
+        names=list(names),
+        values=pack(estimate.values),
+        deviations=pack(estimate.deviations),
+        delay=int(estimate.timing.delay),
+        lag=float(estimate.timing.lag),
+    )
+
+
+def estimate_of(message: msg.Estimate) -> Estimate:
+    values, deviations = np.array(message.values), np.array(message.deviations)
+    timing = Timing(message.delay, message.lag)
+    return Estimate(message.tick, message.model_id, values, deviations, timing)
+
+
+def plan_text(plan: EpisodePlan) -> str:
+    """A plan as JSON, so that a new field needs no new message."""
+    return json.dumps(asdict(plan), default=np.generic.item)
+
+
+def plan_of(text: str) -> EpisodePlan:
+    """Read a plan that a client sent."""
+    try:
+        return _PLAN.validate_json(text)
+    except ValueError as error:
+        raise InputError(f"plan: {error}") from error
+
+
+@lru_cache(maxsize=16)
+def _layers_text(layers: Layers) -> str:
+    return json.dumps(asdict(layers))
+
+
+@lru_cache(maxsize=16)
+def _layers_of(text: str) -> Layers:
+    return Layers(**json.loads(text))

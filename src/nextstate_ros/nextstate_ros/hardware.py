@@ -1,0 +1,20 @@
+"""What a robot file must settle before the stack may drive the real thing."""
+
+from nextstate.errors import InputError
+from nextstate.robot.robot import Robot
+
+
+def check_for_hardware(robot: Robot) -> None:
+    """Raise unless the robot can be driven safely from what its file says."""
+    command = robot.spec.command
+    if command.kind == "effort" and command.adds_gravity is None:
+        raise InputError(
+            f"{robot.path}: command.adds_gravity: is not set, and hardware has no default. "
+            "Accepted: true if the robot adds its own gravity torque, as KUKA and Franka arms do, "
+            "or false if it takes the full torque"
+        )
+    if robot.spec.floating_base:
+        raise InputError(
+            f"{robot.path}: floating_base: got true. Accepted on hardware: false, since the "
+            "monitor has no fallback that keeps a floating base upright"
+        )

@@ -1,0 +1,62 @@
+"""Loading models without holding up the control loop."""
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+import onnxruntime  # noqa: F401  Importing it during a swap would block the loop for many ticks.
+from nextstate_msgs.srv import LoadModel
+from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
+from rclpy.task import Future
+
+from nextstate.inverse.model import Model
+from nextstate.inverse.model_files import load_model
+from nextstate_ros.node import StackNode, explain
+
+
+class ModelSlot:
+    """A node's present model: first the ``model`` parameter's, then ``load_model``'s."""
+
+    def __init__(self, node: StackNode) -> None:
+        self._node = node
+        self.model = self._read(node.settings.model)
+
+    @property
+    def id(self) -> str:
+        """For diagnostics."""
+        return self.model.id if self.model else "none"
+
+    def serve(self, swap: Callable[[Model | None], None]) -> None:
+        """Offer the service. ``swap`` runs on the control thread, between two ticks."""
+
+        async def load(request: LoadModel.Request, response: LoadModel.Response) -> object:
+            loaded = await self._read_in_background(request.folder)
+            if isinstance(loaded, Exception):
+                response.message = explain(loaded)
+                self._node.get_logger().error(f"kept model {self.id}: {response.message}")
+                return response
+            self.model = loaded
+            swap(loaded)
+            response.success, response.message = True, self.id
+            self._node.get_logger().info(f"swapped in model {self.id}")
+            return response
+
+        # In the default group, the waiting request would lock every other callback out.
+        self._node.serve(LoadModel, "load_model", load, MutuallyExclusiveCallbackGroup())
+
+    def _read(self, folder: str) -> Model | None:
+        return load_model(Path(folder).expanduser(), self._node.robot) if folder else None
+
+    def _read_in_background(self, folder: str) -> Future:
+        executor = self._node.executor
+        future = Future(executor=executor)
+
+        def read() -> None:
+            try:
+                future.set_result(self._read(folder))
+            except Exception as error:  # no model, however damaged, may end a node
+                future.set_result(error)
+            executor.wake()
+
+        threading.Thread(target=read, daemon=True).start()
+        return future

@@ -1,0 +1,202 @@
+"""The lifecycle node that all of the stack's nodes build on."""
+
+import time
+import traceback
+from collections.abc import Callable
+from functools import partial
+from typing import Any, ClassVar
+
+from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.callback_groups import CallbackGroup
+from rclpy.clock import Clock, ClockType
+from rclpy.event_handler import PublisherEventCallbacks, SubscriptionEventCallbacks
+from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
+from rclpy.publisher import Publisher
+
+from nextstate.errors import InputError
+from nextstate.robot.robot import load_robot
+from nextstate_ros import topics
+from nextstate_ros.diagnostics import OK, WARN, Health, Meter, status_message
+from nextstate_ros.settings import declare
+from nextstate_ros.topics import Topic
+
+_DISCOVERY_TIME = 1.5  # s after which a running publisher would have been seen
+_LONGEST_SILENCE = 1.0  # s without input before diagnostics warn
+_THROTTLE = 5.0  # s between repeats of a warning
+
+
+class StackNode(LifecycleNode):
+    """Loads when configured. Its topics, services and timers exist only while it is active."""
+
+    name: ClassVar[str]
+    parameters: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self) -> None:
+        super().__init__(self.name)
+        self.settings = declare(self, ("robot", "simulated", "lockstep", *self.parameters))
+        self.failure: Exception | None = None
+        self.finalized = False
+        self._born = time.monotonic()
+        self._steady = Clock(clock_type=ClockType.STEADY_TIME)
+        self._undo: list[Callable[[], object]] = []
+        self._loaded = False
+        self._warned: dict[str, float] = {}
+
+    @property
+    def connected(self) -> bool:
+        """Whether the node is active."""
+        return bool(self._undo)
+
+    def load(self) -> None:
+        """Read files and warm up."""
+
+    def connect(self) -> None:
+        """Start from a fresh history, and create topics, services and timers."""
+        raise NotImplementedError
+
+    def wind_down(self) -> None:
+        """Start what must be done before going quiet. May be called more than once."""
+
+    def may_end(self, waited: float) -> bool:
+        """Whether the process can end, some seconds after ``wind_down``. It spins until then."""
+        return True
+
+    def disconnect(self) -> None:
+        """The last use of the topics."""
+
+    def unload(self) -> None:
+        """Release what ``load`` took."""
+
+    def health(self) -> Health:
+        """What this node adds to its diagnostics."""
+        return Health()
+
+    def expects_input(self) -> bool:
+        """Whether silence deserves a warning."""
+        return not self.settings.lockstep
+
+    def publisher(self, topic: Topic) -> Publisher:
+        """A publisher that lasts until the node is deactivated."""
+        # Default event callbacks would add an entity to every wait of the executor.
+        events = PublisherEventCallbacks(use_default_callbacks=False)
+        qos = topic.qos_in(self.settings.lockstep)
+        publisher = self.create_publisher(topic.type, topic.name, qos, event_callbacks=events)
+        self._undo.append(partial(self.destroy_publisher, publisher))
+        return publisher
+
+    def subscribe(self, topic: Topic, callback: Callable[[Any], None]) -> None:
+        """Of messages that wait at the same time, those subscribed to first are taken first."""
+        events = SubscriptionEventCallbacks(use_default_callbacks=False)
+        qos = topic.qos_in(self.settings.lockstep)
+        subscription = self.create_subscription(
+            topic.type, topic.name, callback, qos, event_callbacks=events
+        )
+        self._undo.append(partial(self.destroy_subscription, subscription))
+
+    def serve(
+        self, kind: Any, name: str, callback: Callable[..., Any], group: CallbackGroup | None = None
+    ) -> None:
+        """Offer a service under this node's name."""
+        service = self.create_service(kind, f"{self.name}/{name}", callback, callback_group=group)
+        self._undo.append(partial(self.destroy_service, service))
+
+    def every(self, period: float, callback: Callable[[], None]) -> None:
+        """A timer on the steady clock, which neither ``/clock`` nor a clock jump can stop."""
+        timer = self.create_timer(period, callback, clock=self._steady)
+        self._undo.append(partial(self.destroy_timer, timer))
+
+    def warn(self, message: str) -> None:
+        """Log a warning, but not on every tick."""
+        now = time.monotonic()
+        self._warned = {text: at for text, at in self._warned.items() if now - at < _THROTTLE}
+        if message not in self._warned:
+            self._warned[message] = now
+            self.get_logger().warning(message)
+
+    def publishers_of(self, topic: str) -> list[str]:
+        """The full names of the nodes that publish a topic."""
+        found = self.get_publishers_info_by_topic(self.resolve_topic_name(topic))
+        return [f"{each.node_namespace.rstrip('/')}/{each.node_name}" for each in found]
+
+    def is_active(self, peer: str) -> bool:
+        """Whether another node of this graph has finished starting."""
+        return self.resolve_topic_name(peer) in self.publishers_of(topics.DIAGNOSTICS.name)
+
+    def discovered_publishers_of(self, topic: str) -> list[str]:
+        """Like ``publishers_of``, but first gives discovery the time that it needs."""
+        time.sleep(max(self._born + _DISCOVERY_TIME - time.monotonic(), 0.0))
+        return self.publishers_of(topic)
+
+    def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
+        return self._attempt(self._load)
+
+    def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        return self._attempt(self._connect)
+
+    def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        return self._attempt(self._disconnect)
+
+    def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
+        return self._attempt(self._unload)
+
+    def on_shutdown(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self.finalized = True
+        self._attempt(self._disconnect)
+        return self._attempt(self._unload)
+
+    def _attempt(self, transition: Callable[[], None]) -> TransitionCallbackReturn:
+        """Say why a transition failed, since rclpy swallows the exception."""
+        try:
+            transition()
+        except Exception as error:
+            self.failure = error
+            self.get_logger().error(explain(error))
+            self._destroy_entities()
+            return TransitionCallbackReturn.FAILURE
+        return TransitionCallbackReturn.SUCCESS
+
+    def _load(self) -> None:
+        self.robot = load_robot(self.settings.robot)
+        if self.settings.lockstep and not self.settings.simulated:
+            raise InputError("parameter lockstep: got true. Accepted without simulated: false")
+        self.load()
+        self._loaded = True
+
+    def _unload(self) -> None:
+        if self._loaded:
+            self._loaded = False
+            self.unload()
+
+    def _connect(self) -> None:
+        self.meter = Meter()
+        self.connect()
+        self._diagnostics = self.publisher(topics.DIAGNOSTICS)  # last: peers take it for "ready"
+        self.every(1.0, self._report)
+
+    def _disconnect(self) -> None:
+        if self.connected:
+            self.wind_down()
+            self.disconnect()
+            self._destroy_entities()
+
+    def _destroy_entities(self) -> None:
+        while self._undo:
+            self._undo.pop()()
+
+    def _report(self) -> None:
+        health = self.health()
+        if health.level == OK and self.expects_input() and self.meter.input_age > _LONGEST_SILENCE:
+            health = Health(WARN, "no input", health.values)
+        name = self.get_fully_qualified_name()
+        report = DiagnosticArray(
+            status=[status_message(name, self.robot.spec.name, health, self.meter)]
+        )
+        report.header.stamp = self.get_clock().now().to_msg()
+        self._diagnostics.publish(report)
+
+
+def explain(error: Exception) -> str:
+    """Bad input as its message alone, and a bug with its traceback."""
+    if isinstance(error, InputError | OSError):
+        return str(error)
+    return "".join(traceback.format_exception(error))

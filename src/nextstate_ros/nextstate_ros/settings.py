@@ -1,0 +1,55 @@
+"""The nodes' parameters. Each node declares the ones that it reads, and none can change later."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.exceptions import InvalidParameterTypeException
+from rclpy.node import Node
+
+from nextstate.errors import InputError
+
+_ACCEPTED = {bool: "true or false", int: "a whole number from 0", str: "text, in quotes if need be"}
+
+
+def _parameter(default: object, description: str) -> Any:
+    return field(default=default, metadata={"description": description})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Every parameter of every node. The defaults are the safe ones for hardware."""
+
+    robot: str = _parameter("", "A shipped robot's name, or a robot file.")
+    simulated: bool = _parameter(False, "The robot is sim_bridge: arm at once, stop nothing real.")
+    lockstep: bool = _parameter(False, "Each tick waits for the last, and no timeout runs.")
+    model: str = _parameter("", "A model folder. Empty starts from the description alone.")
+    seed: int = _parameter(0, "From 0. Draws the task, the sensor noise and the demo gap.")
+    engine: str = _parameter("pybullet", "The target's simulator: pybullet, mujoco or gazebo.")
+    gap: str = _parameter("none", "How the target differs: none, demo, or a gap file.")
+    window: bool = _parameter(False, "Show the simulator's window.")
+    paused: bool = _parameter(False, "Stand still until a client asks for an episode.")
+    record: str = _parameter("", "A new folder for a bag of the whole run. Empty records none.")
+    alarms: str = _parameter("", "The folder that gets a bag for each alarm. Empty saves none.")
+
+
+DESCRIPTIONS: dict[str, str] = {f.name: f.metadata["description"] for f in fields(Settings)}
+
+
+def declare(node: Node, names: Iterable[str]) -> Settings:
+    """Declare some of the parameters and read them. The others keep their defaults."""
+    return Settings(**{name: _declare(node, name) for name in names})
+
+
+def _declare(node: Node, name: str) -> Any:
+    default = getattr(Settings, name)
+    accepted = _ACCEPTED[type(default)]
+    descriptor = ParameterDescriptor(description=DESCRIPTIONS[name], read_only=True)
+    try:
+        value = node.declare_parameter(name, default, descriptor).value
+    except InvalidParameterTypeException as error:
+        raise InputError(f"parameter {name}: {error}. Accepted: {accepted}") from error
+    if isinstance(value, int) and value < 0:
+        raise InputError(f"parameter {name}: got {value}. Accepted: {accepted}")
+    return value

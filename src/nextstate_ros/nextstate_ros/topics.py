@@ -1,0 +1,51 @@
+"""The graph's topics, each with its type and QoS, so that both ends always agree."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray
+from nextstate_msgs.msg import Desired, Estimate, Heartbeat, Proposal, Step
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from sensor_msgs.msg import JointState
+from std_msgs.msg import String
+
+_BACKLOG = 2000  # Steps that the recorder or the identifier may fall behind without losing one
+
+
+def _reliable(depth: int, latched: bool = False) -> QoSProfile:
+    durability = DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE
+    return QoSProfile(depth=depth, reliability=ReliabilityPolicy.RELIABLE, durability=durability)
+
+
+NEWEST = _reliable(1)  # an old command is worse than none
+QUEUED = _reliable(10)
+LATCHED = _reliable(1, latched=True)
+# A state may be split over several messages, so more than one has to fit.
+SENSOR = QoSProfile(depth=10, reliability=ReliabilityPolicy.BEST_EFFORT)
+
+
+@dataclass(frozen=True)
+class Topic:
+    """A name relative to the graph's namespace, and how it is published."""
+
+    name: str
+    type: Any
+    qos: QoSProfile
+    drives_ticks: bool = False  # lockstep stalls if one such message is lost
+
+    def qos_in(self, lockstep: bool) -> QoSProfile:
+        """In lockstep a message must also reach a subscriber that is discovered after it."""
+        return _reliable(self.qos.depth, True) if lockstep and self.drives_ticks else self.qos
+
+
+DESIRED = Topic("policy/desired", Desired, NEWEST, drives_ticks=True)
+PROPOSAL = Topic("inverse_dynamics/proposal", Proposal, NEWEST, drives_ticks=True)
+STEP = Topic("monitor/step", Step, _reliable(_BACKLOG), drives_ticks=True)
+ESTIMATE = Topic("sysid/estimate", Estimate, NEWEST, drives_ticks=True)
+REFERENCE = Topic("reference", JointState, QUEUED)
+MODE = Topic("monitor/mode", String, LATCHED)
+ALARM = Topic("monitor/alarm", String, QUEUED)
+IDENTITY = Topic("monitor/robot", String, LATCHED)
+HEARTBEAT = Topic("monitor/heartbeat", Heartbeat, NEWEST)
+TAKEOVER = Topic("watchdog/takeover", Heartbeat, NEWEST)
+DIAGNOSTICS = Topic("/diagnostics", DiagnosticArray, QUEUED)

@@ -1,0 +1,148 @@
+"""The simulation bridge: a target with a reality gap, behind a ros2_control robot's topics."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from nextstate_msgs import msg
+from nextstate_msgs.srv import RunEpisode
+from rosgraph_msgs.msg import Clock
+
+from nextstate.arrays import Array
+from nextstate.engines.engine import make_engine
+from nextstate.engines.gap import load_gap
+from nextstate.engines.target import Target
+from nextstate.errors import InputError
+from nextstate_ros import convert, topics, wire
+from nextstate_ros.diagnostics import WARN, Health
+from nextstate_ros.node import StackNode
+from nextstate_ros.process import run_node
+
+_CLOCK = topics.Topic("clock", Clock, topics.NEWEST)
+_TIMEOUT_AGES = 3  # input ages without a command before it brakes: the watchdog goes first
+
+
+class SimBridgeNode(StackNode):
+    """Its stamps count simulated time from the last reset."""
+
+    name = "sim_bridge"
+    parameters = ("engine", "gap", "seed", "window", "paused")
+
+    def load(self) -> None:
+        settings = self.settings
+        gap = load_gap(settings.gap, self.robot, settings.seed)
+        self._target = Target(make_engine(settings.engine, self.robot, settings.window), gap)
+        timeout = _TIMEOUT_AGES * self.robot.spec.safety.max_input_age
+        self._timeout_ticks = math.ceil(timeout / self.robot.period) + 1
+
+    def unload(self) -> None:
+        self._target.close()
+
+    def connect(self) -> None:
+        states = replace(wire.state_topic(self.robot), qos=topics.QUEUED)
+        self._refuse_rivals(self.discovered_publishers_of(states.name))
+        self._states = self.publisher(states)
+        self._clock_out = self.publisher(_CLOCK)
+        self._episode = 0
+        self._next_seed: int | None = None
+        self._command: Array | None = None
+        self._step: msg.Step | None = None
+        self._tick = self._silent_ticks = 0
+        self._paused = True
+        self.subscribe(wire.command_topic(self.robot), self._on_command)
+        self.serve(RunEpisode, "episode", self._on_episode)
+        self.every(0.5, self._look_for_rivals)
+        if self.settings.lockstep:
+            self.subscribe(topics.STEP, self.meter.around(self._on_step))
+        else:
+            self.every(self.robot.period, self.meter.around(self._on_timer))
+        if not self.settings.paused:
+            self._reset(self.settings.seed)
+
+    def health(self) -> Health:
+        values = {"engine": self.settings.engine, "time_s": f"{self._tick * self.robot.period:.2f}"}
+        if self._silent_ticks >= self._timeout_ticks:
+            return Health(WARN, "no commands: the brakes are on", values)
+        return Health(values=values)
+
+    def _look_for_rivals(self) -> None:
+        publishers = self.publishers_of(self.robot.spec.state_topic)
+        if self.get_fully_qualified_name() in publishers:
+            publishers.remove(self.get_fully_qualified_name())
+            self._refuse_rivals(publishers)
+
+    def _refuse_rivals(self, rivals: list[str]) -> None:
+        if rivals:
+            raise InputError(
+                f"{self.resolve_topic_name(self.robot.spec.state_topic)} is also published by "
+                f"{', '.join(rivals)}, which may be a real robot. A simulation does not run beside "
+                "it: set another ROS_DOMAIN_ID or namespace:=NAME."
+            )
+
+    def _on_episode(self, request: RunEpisode.Request, response: RunEpisode.Response) -> object:
+        try:
+            seed = convert.plan_of(request.plan).seed
+        except InputError as error:
+            response.message = str(error)
+            return response
+        if request.id != self._episode:
+            self._episode, self._next_seed = request.id, seed
+            if self._paused:
+                self._reset(seed)
+        response.success = True
+        return response
+
+    def _on_command(self, message: Any) -> None:
+        command = wire.command_of(self.robot, message)
+        if command is None:
+            self.warn("dropped a command without a finite value for each joint")
+            return
+        self._command = command
+        self._advance_if_answered()
+
+    def _on_step(self, message: msg.Step) -> None:
+        self._step = message
+        self._advance_if_answered()
+
+    def _advance_if_answered(self) -> None:
+        """In lockstep a tick ends with its Step, and with the command if the Step sent one."""
+        step = self._step
+        if step is None or (len(step.command) and self._command is None):
+            return
+        self._step = None
+        self._paused = bool(step.tick.outcome) and self._next_seed is None
+        if not self._paused:
+            self._advance()
+
+    def _on_timer(self) -> None:
+        if self._paused:
+            return
+        self._silent_ticks = self._silent_ticks + 1 if self._command is None else 0
+        if self._silent_ticks == self._timeout_ticks:
+            self._target.brake()
+        self._advance()
+
+    def _advance(self) -> None:
+        if self._next_seed is not None:
+            self._reset(self._next_seed)
+            return
+        command, self._command = self._command, None
+        self._target.step(command)
+        self._tick += 1
+        self._publish_state()
+
+    def _reset(self, seed: int) -> None:
+        self._target.reset(seed)
+        self._tick, self._paused, self._command, self._next_seed = 0, False, None, None
+        self._publish_state()
+
+    def _publish_state(self) -> None:
+        stamp = self._tick * self.robot.period
+        message = wire.joint_state_message(self.robot, stamp, self._target.measure())
+        self._states.publish(message)
+        if self._clock_out.get_subscription_count():
+            self._clock_out.publish(Clock(clock=message.header.stamp))
+
+
+def main() -> None:
+    run_node(SimBridgeNode)

@@ -1,0 +1,41 @@
+"""The identification node: Steps in, Estimates out. In real time no other node waits for it."""
+
+from nextstate_msgs import msg
+
+from nextstate.identification.identifier import Identifier
+from nextstate_ros import convert, topics
+from nextstate_ros.diagnostics import Health
+from nextstate_ros.models import ModelSlot
+from nextstate_ros.node import StackNode
+from nextstate_ros.process import run_node
+
+
+class SysidNode(StackNode):
+    """Follows the physics layer's parameters."""
+
+    name = "sysid"
+    parameters = ("model",)
+
+    def load(self) -> None:
+        self._slot = ModelSlot(self)
+
+    def connect(self) -> None:
+        self._identifier = Identifier(self.robot, self._slot.model)
+        self._estimates = self.publisher(topics.ESTIMATE)
+        self.subscribe(topics.STEP, self.meter.around(self._on_step))
+        self._slot.serve(self._identifier.load_model)
+
+    def health(self) -> Health:
+        timing = self._identifier.estimate(0).timing
+        delay, lag = f"{timing.delay * self.robot.period:.4f}", f"{timing.lag:.4f}"
+        return Health(values={"model": self._slot.id, "delay_s": delay, "lag_s": lag})
+
+    def _on_step(self, message: msg.Step) -> None:
+        estimate = self._identifier.on_step(convert.step_of(message))
+        if estimate is not None:
+            names = self._identifier.physics.names
+            self._estimates.publish(convert.estimate_message(estimate, message.tick.stamp, names))
+
+
+def main() -> None:
+    run_node(SysidNode)
