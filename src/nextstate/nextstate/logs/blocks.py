@@ -49,14 +49,30 @@ class Blocks:
 
     def drain(self, rows: Indices, columns: list[int]) -> Array:
         """The given rows and columns, with NaN for row -1. This empties the table."""
+        missing = rows < 0
+        if missing.any():  # repeat the row before, which keeps sorted rows sorted
+            before = np.maximum.accumulate(rows.clip(min=0))
+            np.copyto(before, rows, where=~missing)
+            result = self.drain(before, columns)
+            result[missing] = np.nan
+            return result
+        if not is_sorted(rows):
+            order = np.argsort(rows, kind="stable")
+            return self.drain(rows[order], columns)[np.argsort(order)]
         result = np.empty((len(rows), len(columns)))
-        filled = np.zeros(len(rows), dtype=bool)
-        order = np.argsort(rows, kind="stable")
-        ascending = rows[order]
+        done = len(rows)  # the result is filled from here on
         while self._blocks:
             first, block = self._blocks.pop()
-            low, high = np.searchsorted(ascending, [first, first + len(block)])
-            result[order[low:high]] = block[ascending[low:high] - first][:, columns]
-            filled[order[low:high]] = True
-        result[~filled] = np.nan
+            low, high = np.searchsorted(rows, [first, first + len(block)])
+            if columns != list(range(block.shape[1])):
+                block = block.take(columns, axis=1)
+            block.take(rows[low:high] - first, axis=0, out=result[low:high], mode="clip")
+            result[high:done] = np.nan
+            done = int(low)
+        result[:done] = np.nan
         return result
+
+
+def is_sorted(values: Indices) -> bool:
+    """Whether values never fall."""
+    return bool((values[1:] >= values[:-1]).all())

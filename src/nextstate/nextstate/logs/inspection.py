@@ -62,6 +62,8 @@ def inspect_log(path: Path, robot: Robot | None = None, mapping: Path | None = N
     )
     if log is None:
         return replace(found, verdict=_cannot_train(reading.why_no_log, str(path)))
+    log = replace(log, reference=None)  # not judged, and an hour of it takes much memory
+    reading = replace(reading, log=log)
     with np.errstate(all="ignore"):  # logs may hold any bit pattern
         timing = measure_timing(log.time, None if bag and bag.is_own else reading.received)
         joints = measure_joints(log, robot, reading.kind)

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
 from nextstate.arrays import Array, Mask
 
 
@@ -22,7 +25,7 @@ class Log:
     reference: Array | None = None  # positions that the task wanted
     in_control: Mask | None = None  # shape (N,); only nextstate's own bags say
     notes: tuple[str, ...] = ()  # what the reader assumed or repaired
-    tick: Array | None = None  # shape (N,), the loop's count; only nextstate's own bags say
+    tick: NDArray[np.uint32] | None = None  # shape (N,); only nextstate's own bags say
     powered: Mask | None = None  # shape (N,), False while torque was off; only a mapping says
 
 

@@ -11,14 +11,14 @@ import zstandard
 
 from nextstate.errors import InputError
 from nextstate.logs import own_format
-from nextstate.logs.bags.records import Findings, Messages, Topic, read_up_to
+from nextstate.logs.bags.records import Findings, Message, Messages, Topic, read_up_to
 from nextstate.logs.limits import MAX_RECORD_BYTES
 
 MAGIC = b"\x89MCAP0\r\n"
 _SCHEMA, _CHANNEL, _MESSAGE, _CHUNK, _METADATA, _DATA_END = 3, 4, 5, 6, 12, 15
 _FOOTER = 2
-_RECORD = struct.Struct("<BQ")  # kind, length
-_MESSAGE_HEAD = struct.Struct("<HIQ8x")  # channel, sequence, receive time
+_RECORD = struct.Struct("<BQ")  # kind and length, 9 bytes
+_MESSAGE_HEAD = struct.Struct("<9xHIq")  # channel, sequence, receive time; the data is at 31
 _CHUNK_HEAD = struct.Struct("<16xQI")  # unpacked size, checksum
 
 
@@ -51,23 +51,25 @@ class McapFile:
         if len(head) < _RECORD.size or head[0] != _FOOTER:
             self._findings.cut_short(self._path)
 
-    def _records(self, data: bytes) -> Messages:
+    def _records(self, data: bytes) -> list[Message]:
+        found: list[Message] = []
+        message_head = _MESSAGE_HEAD.unpack_from
         start, size, topics = 0, len(data), self._topics
-        while start + _RECORD.size <= size:
+        while start + 9 <= size:
             kind, length = _RECORD.unpack_from(data, start)
-            start += _RECORD.size
-            end = start + length
+            end = start + 9 + length
             if end > size or kind == 0:
-                return
+                break
             try:
-                if kind == _MESSAGE and length >= _MESSAGE_HEAD.size:
-                    channel, sequence, received = _MESSAGE_HEAD.unpack_from(data, start)
-                    yield topics[channel], received, sequence, data[start + 22 : end]
+                if kind == _MESSAGE and length >= 22:
+                    channel, sequence, received = message_head(data, start)
+                    found.append((topics[channel], received, sequence, data[start + 31 : end]))
                 elif kind in (_SCHEMA, _CHANNEL, _METADATA):
-                    self._declare(kind, io.BytesIO(data[start:end]))
+                    self._declare(kind, io.BytesIO(data[start + 9 : end]))
             except (KeyError, struct.error):
                 self._damaged += 1
             start = end
+        return found
 
     def _declare(self, kind: int, body: IO[bytes]) -> None:
         if kind == _SCHEMA:

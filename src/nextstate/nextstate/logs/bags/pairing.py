@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from nextstate.logs.bags.topics import (
     state_track,
 )
 from nextstate.logs.bags.tracks import Stream, Track
-from nextstate.logs.blocks import Indices
+from nextstate.logs.blocks import Indices, is_sorted
 from nextstate.logs.log import Log
 from nextstate.logs.names import listed, match_joints
 from nextstate.logs.signals import find_stray_zeros
@@ -31,43 +32,53 @@ def pair_topics(bag: Bag, request: Request) -> tuple[Log, Array]:
     state = state_track(bag, request)
     joints = request.joints or state.joints
     names = match_joints(joints, state.joints, f"{bag.path}: {state.topic.name!r}")
-    anchor = _anchor(state, names)
+    notes = bag.notes + [
+        f"{track.undecodable} messages on {track.topic.name!r} are damaged"
+        for track in bag.tracks.values()
+        if track.undecodable
+    ]
+    log, received = _samples(bag, state, names, request, notes)
+    command = _commands(bag, state, request, names, received, notes)
+    wanted = bag.tracks.get(Topic(own.REFERENCE_TOPIC, JOINT_STATE, "cdr"))
+    log = replace(
+        log,
+        joints=joints,
+        command=command,
+        reference=_held(wanted, names, "position", received, not bag.is_own) if wanted else None,
+        in_control=_in_control(bag, received) if bag.is_own else None,
+        notes=tuple(notes),
+    )
+    return log, received / 1e9
+
+
+def _samples(
+    bag: Bag, track: Track, names: Sequence[str], request: Request, notes: list[str]
+) -> tuple[Log, Indices]:
+    """A log of the joint states alone, and their receive times in ns."""
+    anchor = _anchor(track, names)
     order = np.argsort(anchor.received, kind="stable")
-    notes = list(bag.notes)
-    signals = _states(state, anchor, order, names, notes)
+    signals = _states(track, anchor, order, names, notes)
     if "position" not in signals:
-        raise NoJointStatesError(
-            f"{bag.path}: the messages on {state.topic.name!r} hold no positions"
-        )
+        raise NoJointStatesError(f"{bag.path}: {track.topic.name!r} holds no positions")
     if not bag.is_own and (zeros := find_stray_zeros(signals["position"])).any():
         notes.append(
             f"{zeros.sum()} joint states of all zeros were left out; a second node seems to "
-            f"publish on {state.topic.name!r}"
+            f"publish on {track.topic.name!r}"
         )
         signals, order = {field: values[~zeros] for field, values in signals.items()}, order[~zeros]
-    received = anchor.received[order]
-    time = _sample_times(anchor.stamps[order], received, request, notes)
-    tick = anchor.sequence[order].astype(float) if bag.is_own and anchor.sequence.any() else None
-    command = _commands(bag, state, request, names, received, notes)
-    wanted = bag.tracks.get(Topic(own.REFERENCE_TOPIC, JOINT_STATE, "cdr"))
-    reference = _held(wanted, names, "position", received, not bag.is_own) if wanted else None
-    for track in bag.tracks.values():
-        if track.undecodable:
-            notes.append(f"{track.undecodable} messages on {track.topic.name!r} are damaged")
+    rows = slice(None) if len(order) == len(anchor) and is_sorted(order) else order  # no copies
+    received = anchor.received[rows]
     log = Log(
         source=str(bag.path),
-        joints=joints,
-        time=time,
+        joints=tuple(names),
+        time=_sample_times(anchor.stamps[rows], received, request, notes),
         position=signals["position"],
         velocity=signals.get("velocity"),
         effort=signals.get("effort"),
-        command=command,
-        reference=reference,
-        in_control=_in_control(bag, received) if bag.is_own else None,
-        notes=tuple(notes),
-        tick=tick,
+        tick=anchor.sequence[rows] if bag.is_own and anchor.sequence.any() else None,
     )
-    return log, received / 1e9
+    anchor.forget_times()
+    return log, received
 
 
 def _anchor(track: Track, names: Sequence[str]) -> Stream:
@@ -88,14 +99,15 @@ def _states(
     track: Track, anchor: Stream, order: Indices, names: Sequence[str], notes: list[str]
 ) -> dict[str, Array]:
     """Each field at the anchor's messages. Joints that others publish are at their latest."""
-    received = anchor.received[order]
     sources = _sources(track, names, anchor)
     if len(sources) > 1:
         notes.append(
             f"{len(sources)} kinds of message share {track.topic.name!r}; the joints "
             f"{listed([n for n in names if n not in anchor.names])} are taken at their latest value"
         )
-    rows = {s: order if s is anchor else _latest(s.received, received) for s in sources}
+    rows = {
+        s: order if s is anchor else _latest(s.received, anchor.received[order]) for s in sources
+    }
     signals = {field: _gather(sources, rows, names, field) for field in FIELDS}
     return {field: values for field, values in signals.items() if values is not None}
 
@@ -130,10 +142,11 @@ def _gather(
 
 def _latest(times: Indices, until: Indices, since: Indices | None = None) -> Indices:
     """For each window, the row of the last message in it, or -1."""
-    order = np.argsort(times, kind="stable")
-    place = np.searchsorted(times, until, side="right", sorter=order) - 1
-    rows = order[place]
-    rows[place < 0] = -1
+    order = None if is_sorted(times) else np.argsort(times, kind="stable")
+    rows = np.searchsorted(times, until, side="right", sorter=order)
+    rows -= 1
+    if order is not None:
+        rows = np.where(rows < 0, -1, order[rows])
     if since is not None:
         rows[times[rows] < since] = -1
     return rows
@@ -147,6 +160,9 @@ def _held(
     until = np.append(received[1:], received[-1] + max(last_step, 1)) - 1
     sources = _sources(track, names)
     rows = {s: _latest(s.received, until, None if hold else received) for s in sources}
+    del until
+    for stream in sources:
+        stream.forget_times()
     return _gather(sources, rows, names, field)
 
 
@@ -202,5 +218,5 @@ def _array_commands(
 def _in_control(bag: Bag, received: Indices) -> Mask:
     active = {mode.value for mode in Mode if mode.in_control}
     flags = np.array([text in active for _, text in bag.modes] + [False])
-    changes = np.array([time % 2**63 for time, _ in bag.modes], dtype=np.int64)
+    changes = np.array([time for time, _ in bag.modes], dtype=np.int64)
     return np.asarray(flags[np.searchsorted(changes, received, side="right") - 1])

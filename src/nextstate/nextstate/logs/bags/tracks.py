@@ -3,6 +3,7 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from nextstate.logs.bags.records import Message, Topic
 from nextstate.logs.blocks import Blocks, Budget, Indices
 from nextstate.logs.limits import MAX_JOINT_SETS
 
+ItemT = TypeVar("ItemT")
 Bytes = NDArray[np.uint8]
 _LAYOUT_TRIES = 8  # in one batch; messages that share none of these are decoded one by one
 
@@ -47,6 +49,10 @@ class Stream:
         """MCAP sequence numbers; empty where they were not kept."""
         return np.frombuffer(self._sequence, np.uint32)
 
+    def forget_times(self) -> None:
+        """Free the times, which in a long log are large too."""
+        self._received, self._stamps, self._sequence = array("q"), array("q"), array("I")
+
     def extend(
         self,
         batch: list[Message],
@@ -59,23 +65,24 @@ class Stream:
         values = defaultdict[str, NDArray[np.float64]](
             lambda: np.full((len(members), len(self.names)), np.nan)
         )
-        column_of = {name: column for column, name in enumerate(self.names)}
         for layout, rows, data in parts:
             places = np.searchsorted(members, rows)
             if layout.stamp is not None:
                 pair = _view(data, layout.stamp, 2, layout.order + "i4").astype(np.int64)
                 stamps[places] = pair[:, 0] * 10**9 + pair[:, 1]
-            columns = [column_of[name] for name in layout.names]
+            column_of = {name: column for column, name in enumerate(layout.names)}
+            columns = [column_of[name] for name in self.names]
+            in_order = layout.names == self.names
             for name, (offset, count) in layout.arrays.items():
-                if name in fields and count == len(columns):
+                if name in fields and count == len(layout.names):
                     numbers = _view(data, offset, count, layout.order + "f8")
-                    values[name][places[:, None], columns] = numbers
+                    values[name][places] = numbers if in_order else numbers[:, columns]
         self.off_zero = self.off_zero or ("position" in values and bool(values["position"].any()))
         for name, block in values.items():
             self.fields.setdefault(name, Blocks(self._budget)).put(len(self), block)
-        chosen = [batch[row] for row in members.tolist()]
+        chosen = _chosen(batch, members)
         self._budget.spend(2 * len(chosen))
-        self._received.extend([message[1] % 2**63 for message in chosen])
+        self._received.extend([message[1] for message in chosen])
         if "stamp" in fields:
             self._stamps.frombytes(stamps.tobytes())
             self._sequence.extend([message[2] for message in chosen])
@@ -104,13 +111,13 @@ class Track:
 
     def decode(self, batch: list[Message]) -> None:
         """Add messages."""
-        by_length = defaultdict(list)
-        for row, message in enumerate(batch):
-            by_length[len(message[3])].append(row)
+        blobs = [message[3] for message in batch]
+        lengths = np.fromiter(map(len, blobs), np.int64)
         parts = defaultdict(list)
-        for length, rows in by_length.items():
-            joined = np.frombuffer(b"".join([batch[row][3] for row in rows]), np.uint8)
-            for part in self._by_layout(np.array(rows), joined.reshape(len(rows), length)):
+        for length in dict.fromkeys(lengths.tolist()):
+            rows = np.flatnonzero(lengths == length)
+            joined = np.frombuffer(b"".join(_chosen(blobs, rows)), np.uint8)
+            for part in self._by_layout(rows, joined.reshape(len(rows), length)):
                 parts[frozenset(part[0].names)].append(part)
         for names, group in parts.items():
             if names not in self.streams:
@@ -145,6 +152,10 @@ class Track:
                 f"{self._budget.source}: {self.topic.name!r} carries more than the "
                 f"{MAX_JOINT_SETS} different lists of joints that are accepted"
             )
+
+
+def _chosen(items: list[ItemT], rows: Indices) -> list[ItemT]:
+    return items if len(rows) == len(items) else [items[row] for row in rows.tolist()]
 
 
 def _view(data: Bytes, offset: int, count: int, dtype: str) -> NDArray[np.generic]:

@@ -9,7 +9,7 @@ import numpy as np
 from nextstate.arrays import Array, Mask
 from nextstate.errors import InputError
 from nextstate.logs.log import Log
-from nextstate.logs.mapping import SIGNALS, LogMapping, OtherFile
+from nextstate.logs.mapping import LogMapping, OtherFile
 from nextstate.logs.tables import columns as naming
 from nextstate.logs.tables.columns import Columns
 from nextstate.logs.tables.json_file import is_json, open_json
@@ -188,8 +188,6 @@ def _at_times(values: Signals, time: Array) -> Signals:
 def _merge_topic_rows(values: Signals) -> Signals:
     """PlotJuggler gives each message a row, and leaves the other topics' cells empty."""
     states = np.flatnonzero(~np.isnan(values["position"]).all(axis=1))
-    if len(states) in (0, len(values["position"])) and "command" not in values:
-        return values
     merged = {signal: numbers[states] for signal, numbers in values.items()}
     if "command" in values and len(states):
         command = values["command"]
@@ -232,9 +230,8 @@ def _in_seconds(
     elif stated := _header_unit(sheet, columns["time"][0], "time"):
         unit = stated
     else:
-        converted = any(
-            form.unit or form.scale for form in map(mapping.signals.get, SIGNALS[:2]) if form
-        )
+        forms = (mapping.position, mapping.velocity)
+        converted = any(form.unit or form.scale for form in forms)  # not yet comparable
         velocity = None if converted else values.get("velocity")
         period = robot.period if robot else None
         name = infer_time_unit(sheet.path, time, values["position"], velocity, period)
