@@ -57,6 +57,8 @@ def find_files(path: Path) -> BagFiles:
         _read_metadata(folder / "metadata.yaml", files)
     elif storage_kind(files.paths[0]) != "ros1":
         files.findings.notes.append("there is no metadata.yaml, as after a kill")
+    if files.claimed_messages is None and len(files.paths) > 1:
+        files.findings.notes.append(f"{len(files.paths)} files were read as one recording")
     return files
 
 

@@ -46,7 +46,9 @@ class Findings:
 
     def cut_short(self, path: Path) -> None:
         """Note that a file ends early."""
-        self.notes.append(f"{path.name} is cut short, and was read up to the cut")
+        note = f"{path.name} is cut short, and was read up to the cut"
+        if note not in self.notes:
+            self.notes.append(note)
 
 
 def read_up_to(stream: IO[bytes], size: int, path: Path) -> bytes:

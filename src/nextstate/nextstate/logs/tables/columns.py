@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nextstate.errors import InputError
+from nextstate.logs import own_format
 from nextstate.logs.bags.topics import is_command, is_named
 from nextstate.logs.names import listed, match_joints
 from nextstate.logs.tables.sheet import Sheet
@@ -172,12 +173,14 @@ def _commands(
 ) -> list[_Meaning]:
     wanted = robot.spec.command.topic if robot else None
     fields = ("data", robot.spec.command.kind) if robot else ("data", "effort", "position")
+    # An export of our own bag holds full torques, which must not be given gravity again.
+    ours = None if robot and robot.spec.command.adds_gravity else own_format.COMMAND_TOPIC
     found = [
         meaning
         for meaning in meanings
         if meaning.topic != state_topic
         and meaning.field in fields
-        and (is_command(f"/{meaning.topic}", wanted) or meaning.topic == "/command")
+        and (is_command(f"/{meaning.topic}", wanted) or meaning.topic == ours)
     ]
     sources = list(dict.fromkeys(f"{meaning.topic}/{meaning.field}" for meaning in found))
     if len(sources) > 1:

@@ -11,6 +11,7 @@ from nextstate.logs.signals import agreeing_scale, typical_step
 
 _UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "d": 86400.0}
 _USUAL_STEPS = (1e-5, 0.5)  # s
+_SLOW_STEP = 0.1  # s; a finer step is trusted over velocities, whose own unit may be off
 _RECENT_EPOCH = (1e9, 4e9)  # s since 1970: the years 2001 to 2096
 _LOOKED_AT = 100_000  # samples
 
@@ -25,7 +26,7 @@ def infer_time_unit(
     usual = [u for u, f in _UNITS.items() if _USUAL_STEPS[0] <= step * f < _USUAL_STEPS[1]]
     pace = None if velocity is None else _seconds_per_unit(time, position, velocity)
     moved = [unit for unit, factor in _UNITS.items() if pace and 0.7 < pace / factor < 1.4]
-    if "s" in usual or "s" in moved:
+    if "s" in moved or ("s" in usual and not (moved and step >= _SLOW_STEP)):
         return "s"
     dated = [u for u in usual if _RECENT_EPOCH[0] < time[0] * _UNITS[u] < _RECENT_EPOCH[1]]
     ticking = [u for u in usual if period and math.isclose(step * _UNITS[u], period, rel_tol=0.05)]
