@@ -12,6 +12,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 STATE = ROOT / ".run"
 _LINES_OF_A_FAILURE = 25
+_NOT_PROGRESS = ("warning", "uninstall", "existing installation", "already satisfied")
 
 
 class SetupError(Exception):
@@ -118,7 +119,8 @@ def _lines(log: Path) -> list[str]:
 
 
 def _show_progress(elapsed: float, log: Path) -> None:
-    latest = "".join(_lines(log)[-1:]).strip()
+    news = [line for line in _lines(log) if not any(w in line.lower() for w in _NOT_PROGRESS)]
+    latest = "".join(news[-1:]).strip()
     line = f"run:   {elapsed:.0f} s: {latest}"[:78]
     print(f"\r\033[K{line}" if sys.stderr.isatty() else f"{line}\n", end="", file=sys.stderr)
     sys.stderr.flush()

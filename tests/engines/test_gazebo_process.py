@@ -39,5 +39,7 @@ def test_a_missing_gazebo_names_the_fix(iiwa, monkeypatch):
     reason="Gazebo is not installed: ./run setup gazebo",
 )
 def test_signals_still_reach_python_and_nothing_else_is_printed():
-    result = subprocess.run([sys.executable, "-c", INTERRUPTED], capture_output=True, text=True)
+    command = [sys.executable, "-c", INTERRUPTED]
+    # In /, where containers start, Gazebo needs help to find its plugins.
+    result = subprocess.run(command, cwd="/", capture_output=True, text=True)
     assert (result.returncode, result.stdout, result.stderr) == (0, "SIGINT\nSIGTERM\n", "")

@@ -47,11 +47,17 @@ def _import_gazebo() -> Any:
     try:
         for types_of_arguments in ("gz.math7", "sdformat14", "gz.common5"):
             importlib.import_module(types_of_arguments)
-        return importlib.import_module("gz.sim8")
+        sim = importlib.import_module("gz.sim8")
     except ImportError as error:
         raise InputError(
             f"engine: Gazebo Harmonic is not installed ({error}). Run: ./run setup gazebo"
         ) from error
+    # conda-forge's build looks for its plugins in the wrong place when the working directory is /.
+    for prefix in Path(str(sim.__file__)).resolve().parents[4:5]:
+        if (prefix / "conda-meta").is_dir():
+            for library in ("SIM", "PHYSICS"):
+                os.environ[f"GZ_{library}_INSTALL_PREFIX"] = str(prefix)
+    return sim
 
 
 @contextmanager
