@@ -18,6 +18,7 @@ from nextstate.ticks import Measurement
 _STIFFNESS, _DAMPING, _INTEGRAL = 120.0, 24.0, 100.0  # per unit of inertia, in powers of 1/s
 _DEAD_BAND = 0.15  # rad; integrating a smaller error would only hunt against dry friction
 _DELAY = 0.035  # s from a state to the torque that answers it, as assumed
+_SETTLING = 0.25  # s; a torque that lasts longer carries a load, and accelerates nothing
 _LONGEST_PERIOD = 0.02  # s; at longer ones the gains shrink in proportion
 _MOST_HEFT = 1.5
 
@@ -70,6 +71,7 @@ class Brake:
         ticks = round(_DELAY / robot.period) + 1
         self._torques = deque([gravity + load] * ticks, maxlen=ticks)
         self._in_flight = np.zeros_like(load)  # rad/s
+        self._steady = np.zeros_like(load)  # rad/s^2
         self._previous: Measurement | None = None
 
     def weight(self, position: Array) -> Array:
@@ -99,8 +101,9 @@ class Brake:
     def _decelerate(self, spring: Array, velocity: Array) -> Array:
         """Damp the velocity that will be left once the torques in flight have acted."""
         wanted = spring - _DAMPING * self._pace * (velocity + self._in_flight)
-        share = -math.expm1(-self._robot.period / _DELAY)
-        self._in_flight = self._in_flight + share * (_DELAY * wanted - self._in_flight)
+        fast, slow = -np.expm1(-self._robot.period / np.array([_DELAY, _SETTLING]))
+        self._in_flight += fast * (_DELAY * (wanted - self._steady) - self._in_flight)
+        self._steady += slow * (wanted - self._steady)
         return wanted
 
     def _observe(self, measurement: Measurement) -> float:

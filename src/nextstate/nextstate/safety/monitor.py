@@ -71,7 +71,6 @@ class Monitor:
         if self.mode.in_control:
             self._supervise(proposal)
         command = self._pass(proposal, now) if self.mode.in_control else self._fall_back(now)
-        self._supervisor.sent(command if self.mode.in_control else None)
         return Step(measurement, self.mode, command, proposal.command, proposal.reference)
 
     def on_timer(self, now: float) -> Step | None:
@@ -83,7 +82,6 @@ class Monitor:
         command = self._fall_back(now)
         if command is None or self.measurement is None:
             return None
-        self._supervisor.sent(None)
         self._tick += 1  # never 0, which would start a fresh run
         return Step(replace(self.measurement, tick=self._tick), self.mode, command)
 
@@ -200,7 +198,7 @@ class Monitor:
             self.needs_stop_action = True
 
     def _supervise(self, proposal: Proposal) -> None:
-        mode, reason = self._supervisor.judge(proposal)
+        mode, reason = self._supervisor.judge(proposal.measurement, proposal.familiarity)
         if mode is Mode.FALLBACK:
             self._latch(reason)
         else:
@@ -221,7 +219,7 @@ class Monitor:
         allowed = self._limits.within_effort(wanted, proposal.measurement.state)
         command = self._outlet.send(allowed, now)
         self._limited_ticks += not np.array_equal(command, wanted)
-        self._supervisor.saturated(allowed != wanted, proposal.measurement.stamp)
+        self._supervisor.sent(command, allowed != wanted, proposal.measurement.stamp)
         return command
 
     def _blend(self, command: Array, now: float) -> Array:

@@ -1,48 +1,126 @@
-"""Watches how the robot behaves under control."""
+"""Watches how the robot behaves under control: changes, unfamiliar states, saturated motors."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from nextstate.arrays import Array, Mask
 from nextstate.inverse.model import Model
+from nextstate.inverse.physics import Motion, PhysicsLayer
 from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm
-from nextstate.ticks import Estimate, Mode, Proposal, State
+from nextstate.safety.detector import Detector
+from nextstate.safety.signals import Transitions
+from nextstate.ticks import Estimate, Measurement, Mode, State
+
+_FLAG_MEMORY = 0.5  # s
+_RAISE, _LOWER = 0.3, 0.05  # shares of recent ticks at which a flag goes up, and down again
+_FAMILIAR = 0.5
+
+
+class _Flag:
+    """A condition that counts once it has held for a while, so that it does not flicker."""
+
+    def __init__(self, period: float, size: int) -> None:
+        self._weight = -math.expm1(-period / _FLAG_MEMORY)
+        self.shares = np.zeros(size)
+        self.is_up = False
+
+    def rises(self, present: Mask | bool) -> bool:
+        self.shares += self._weight * (present - self.shares)
+        was_up, self.is_up = (
+            self.is_up,
+            bool(self.shares.max() > (_LOWER if self.is_up else _RAISE)),
+        )
+        return self.is_up and not was_up
 
 
 class Supervisor:
-    """Chooses between running, caution and fallback."""
+    """Chooses between running, caution and fallback. Each tick, call ``judge``, then ``sent``."""
 
     def __init__(self, robot: Robot, report: Callable[[Alarm], None]) -> None:
         self._robot = robot
+        self._report = report
+        self._physics = PhysicsLayer(robot)
+        self._detector: Detector | None = None
+        self.forget()
 
     def load_model(self, model: Model | None) -> None:
-        """Swap the model."""
+        """Swap the model. A description alone is too far off to detect changes against."""
+        self._detector = Detector(self._robot, model) if model and model.id else None
 
     def on_estimate(self, estimate: Estimate) -> None:
         """Take the online estimate."""
+        if self._detector:
+            self._detector.on_estimate(estimate)
 
     def forget(self) -> None:
-        """Start a fresh run."""
+        """Start a fresh run, with the model as it was trained."""
+        if self._detector:
+            self._detector.forget()
+        self.restart()
 
     def restart(self) -> None:
-        """Start again after arming."""
+        """Start again after a spell out of control."""
+        self._transitions = Transitions(self._robot, self._physics)
+        self._saturation = _Flag(self._robot.period, len(self._robot.joints))
+        self._strangeness = _Flag(self._robot.period, 1)
+        self._familiarity = 1.0
+        if self._detector:
+            self._detector.restart()
 
-    def judge(self, proposal: Proposal) -> tuple[Mode, str]:
+    def judge(self, measurement: Measurement, familiarity: float) -> tuple[Mode, str]:
         """The mode for this tick, and why."""
-        return Mode.RUNNING, ""
+        self._familiarity = familiarity
+        if self._strangeness.rises(not familiarity >= _FAMILIAR):
+            message = "the robot is outside the training data, where the network does not help"
+            self._report(Alarm("unfamiliar", measurement.stamp, message))
+        if (detector := self._detector) is None:
+            return Mode.RUNNING, ""
+        transition = self._transitions.observe(measurement, detector.model)
+        if transition and (alarm := detector.update(transition)):
+            self._report(alarm)
+        if detector.change is None or detector.mode is Mode.RUNNING:
+            return Mode.RUNNING, ""
+        lasting = "adaptation did not explain " if detector.mode is Mode.FALLBACK else ""
+        return detector.mode, lasting + detector.change.message
 
-    def sent(self, command: Array | None) -> None:
-        """Learn what was sent."""
-
-    def saturated(self, joints: Mask, stamp: float) -> None:
-        """Learn which motors are at their limit."""
+    def sent(self, command: Array, saturated: Mask, stamp: float) -> None:
+        """Learn the command that answered a measurement, and which motors it asks all of."""
+        if self._detector:
+            self._transitions.sent(command)
+        if self._saturation.rises(saturated):
+            joint = self._robot.joints[int(self._saturation.shares.argmax())]
+            message = f"{joint} is at its effort limit, which no model can make up for"
+            self._report(Alarm("saturation", stamp, message, joint))
 
     def expected_load(self, state: State) -> Array:
-        """The holding torque beyond the description's."""
-        return np.zeros_like(state.position)
+        """The torque beyond the description's that the model needs to hold a pose."""
+        still = np.zeros_like(state.position)
+        if self._detector is None:
+            return still
+        features = self._physics.features(Motion(State(state.position, still), still))
+        return np.asarray(
+            self._physics.effort(features, self._detector.model.values) - features[:, 0]
+        )
 
     def status(self) -> dict[str, str]:
         """Readable values for diagnostics."""
-        return {}
+        status = {
+            "detector": self._describe_detector(),
+            "saturation": f"{self._saturation.shares.max():.2f}",
+            "familiarity": f"{self._familiarity:.2f}",
+        }
+        if self._detector:
+            status["detector_margin"] = f"{max(1 - self._detector.level, 0.0):.2f}"
+        return status
+
+    def _describe_detector(self) -> str:
+        if self._detector is None:
+            return "off: no model"
+        if (calibration := self._detector.model.calibration) is None:
+            return "uncalibrated: only reports"
+        if self._detector.stale:
+            return "calibration is stale: the robot has changed, so train again"
+        return calibration.describe() + ("" if calibration.may_stop else "; never stops the robot")

@@ -1,0 +1,44 @@
+"""The CUSUM that turns error signals into one statistic."""
+
+import numpy as np
+
+from nextstate.arrays import Array
+from nextstate.safety.signals import DELAY, SUDDEN
+
+LEAST_THRESHOLD = 0.5
+_ALLOWANCE = 2.5  # squared scales that each tick is forgiven
+
+
+class Cusum:
+    """One sum for each signal and joint, of the squared signal in units of its scale."""
+
+    def __init__(self, scales: Array) -> None:
+        self._scales = scales
+        self._sums = np.zeros_like(scales)
+        self._quiet_at = np.full_like(scales, np.nan)  # s, when each sum was last zero
+        self.sizes = np.zeros_like(scales)  # the latest squared, scaled signals
+
+    @property
+    def statistic(self) -> float:
+        """The largest sum."""
+        return float(self._sums.max())
+
+    @property
+    def is_in_range(self) -> bool:
+        """Whether the latest signals add to no sum."""
+        return bool(self.sizes.max() <= _ALLOWANCE)
+
+    def update(self, signals: Array, stamp: float) -> float:
+        """Add one tick's signals, shape (C, J), and return the statistic."""
+        self.sizes = (signals / self._scales) ** 2
+        self._quiet_at[self._sums == 0] = stamp
+        self._sums = np.maximum(self._sums + self.sizes - _ALLOWANCE, 0.0)
+        return self.statistic
+
+    def culprit(self) -> tuple[int, int, float]:
+        """The signal and the joint with the largest sum, and the first stamp that added to it."""
+        signal, joint = divmod(int(self._sums.argmax()), self._sums.shape[1])
+        began = float(self._quiet_at[signal, joint])
+        if signal == DELAY:  # it is shared by all joints
+            joint = int(self.sizes[SUDDEN].argmax())
+        return signal, joint, began
