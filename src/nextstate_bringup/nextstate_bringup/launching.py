@@ -125,7 +125,11 @@ def _with_arguments(
         if any(Path(word).name == Path(file).name for word in sys.argv):
             typed = arguments.split([word for word in sys.argv if ":=" in word])
             arguments.refuse_unknown(list(typed), list(defaults))
-        return start({name: context.launch_configurations[name] for name in defaults})
+        values = {name: context.launch_configurations[name] for name in defaults}
+        pushed = context.launch_configurations.get("ros_namespace", "").rstrip("/")
+        if pushed and not values["namespace"].startswith("/"):
+            values["namespace"] = f"{pushed}/{values['namespace']}"
+        return start(values)
 
     declared = [
         DeclareLaunchArgument(name, default_value=default, description=_HELP[name])

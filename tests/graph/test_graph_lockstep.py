@@ -1,0 +1,102 @@
+"""The graph, every node a process, against the in-process loop."""
+
+import os
+import threading
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from graph_tools import Probe, is_gone, write_model
+
+from nextstate.engines.gap import demo_gap
+from nextstate.errors import InputError
+from nextstate.loop.in_process import InProcessRig
+from nextstate.loop.ros_support import start_simulated_rig
+from nextstate.ticks import DIRECT, EpisodePlan, Outcome
+
+
+@pytest.fixture(scope="module")
+def rigs(iiwa, domain, tmp_path_factory):
+    gap = demo_gap(iiwa, 3)
+    gap_file = tmp_path_factory.mktemp("a gap") / "1e3: #é.yaml"
+    gap_file.write_text(gap.to_yaml())
+    over_ros, in_process = (
+        start_simulated_rig(iiwa.path, gap_file, "pybullet"),
+        InProcessRig(iiwa, gap),
+    )
+    yield over_ros, in_process
+    over_ros.close()
+    in_process.close()
+
+
+def run_on_both(rigs, plan, folder):
+    ours, theirs = (rig.run_episode(plan, folder / rig.transport) for rig in rigs)
+    assert ours.outcome is theirs.outcome
+    for signal in ("time", "position", "velocity", "command", "reference"):
+        np.testing.assert_array_equal(getattr(ours.log, signal), getattr(theirs.log, signal))
+    return ours
+
+
+@pytest.mark.parametrize(
+    "plan",
+    [
+        EpisodePlan(seed=1, duration=1.48, exploration=1.0),  # ends on a tick with an Estimate
+        EpisodePlan(seed=2, duration=0.5, layers=DIRECT),
+    ],
+)
+def test_an_episode_is_the_same_bit_for_bit(rigs, plan, tmp_path):
+    episode = run_on_both(rigs, plan, tmp_path)
+    assert episode.outcome is Outcome.COMPLETED
+    assert episode.log.time[-1] == pytest.approx(plan.duration, abs=0.02)
+
+
+def test_a_model_has_the_same_effect_and_can_be_taken_out(rigs, iiwa, tmp_path):
+    write_model(tmp_path / "model", iiwa)
+    commands = {}
+    for name, folder in (("with", tmp_path / "model"), ("without", None)):
+        for rig in rigs:
+            rig.load_model(folder)
+        commands[name] = run_on_both(rigs, EpisodePlan(duration=0.3), tmp_path / name).log.command
+    assert np.abs(commands["with"] - commands["without"]).max() > 1e-3
+
+
+def test_a_stopped_node_only_delays_the_result(rigs, tmp_path):
+    sysid = next(p for p in map(psutil.Process, rigs[0].pids) if "sysid" in p.cmdline()[1])
+    sysid.suspend()
+    threading.Timer(1.0, sysid.resume).start()
+    assert run_on_both(rigs, EpisodePlan(duration=0.4), tmp_path).outcome is Outcome.COMPLETED
+
+
+def test_an_existing_bag_is_not_overwritten(rigs, tmp_path):
+    (tmp_path / "mine").write_text("data")
+    with pytest.raises(InputError, match="already exists"):
+        rigs[0].run_episode(EpisodePlan(duration=0.1), tmp_path)
+
+
+def test_the_graph_keeps_out_of_the_environments_domain(rigs):
+    for pid in rigs[0].pids:
+        variables = psutil.Process(pid).environ()
+        assert variables["ROS_DOMAIN_ID"] != os.environ["ROS_DOMAIN_ID"]
+        assert variables["ROS_AUTOMATIC_DISCOVERY_RANGE"] == "LOCALHOST"
+    with Probe() as probe:
+        assert not probe.wait_until(lambda: len(probe.node.get_node_names()) > 1, 1.0)
+
+
+def test_no_node_has_loaded_torch(rigs):
+    assert len(rigs[0].pids) == 7
+    for pid in rigs[0].pids:
+        libraries = Path(f"/proc/{pid}/maps").read_text()
+        assert "librcl" in libraries
+        assert "libtorch" not in libraries
+
+
+def test_a_dead_node_is_reported_and_closing_ends_the_rest(rigs, tmp_path):
+    rig = rigs[0]
+    nodes = [psutil.Process(pid) for pid in rig.pids]
+    next(node for node in nodes if "sysid" in node.cmdline()[1]).kill()
+    with pytest.raises(InputError, match="sysid_node was killed"):
+        rig.run_episode(EpisodePlan(duration=1.0), tmp_path / "bag")
+    rig.close()
+    assert all(map(is_gone, nodes))
+    assert rig.peak_memory_bytes > 0

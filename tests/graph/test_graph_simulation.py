@@ -1,0 +1,124 @@
+"""Two simulated robots side by side in real time, under launch_pytest where it is installed."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+from graph_tools import Probe, shared_simulations, wait_for, write_model, write_robot
+from lifecycle_msgs.msg import Transition
+from lifecycle_msgs.srv import ChangeState
+from nextstate_msgs.srv import LoadModel
+
+from nextstate.errors import InputError
+from nextstate.logs.reading import read_log
+from nextstate.loop.ros_support import attach_rig
+from nextstate.robot.robot import load_robot
+from nextstate.ticks import EpisodePlan, Outcome
+from nextstate_ros import topics, wire
+
+NODES = ("sim_bridge", "policy", "inverse_dynamics", "sysid", "monitor", "watchdog", "recorder")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("two robots")
+
+
+def arguments_of(folder):
+    left = write_robot(folder / "left")
+    right = write_robot(folder / "right", "position", "trajectory")
+    return [
+        {"robot": left.path, "namespace": "left", "record": folder / "007"},
+        {"robot": right.path, "namespace": "right", "seed": 1},
+    ]
+
+
+graphs, pytestmark = shared_simulations(arguments_of)
+
+
+@pytest.fixture
+def left():
+    with Probe("/left") as probe:
+        yield probe
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_each_robot_arms_itself_and_follows_its_reference(folder, side):
+    robot = load_robot(folder / side / "arm.yaml")
+    with Probe(f"/{side}") as probe:
+        steps, references = probe.collect(topics.STEP), probe.collect(topics.REFERENCE)
+        commands = probe.collect(wire.command_topic(robot))
+        probe.until(lambda: len(steps) >= 50 and references and commands)
+    assert {step.mode for step in steps} == {"running"}
+    assert references[-1].name == list(robot.joints)
+    assert wire.command_of(robot, commands[-1]) is not None
+    wanted = np.array([step.tick.reference_position for step in steps])
+    measured = np.array([step.tick.position for step in steps])
+    assert np.abs(wanted - measured).mean() < 0.3 * np.ptp(wanted, axis=0).mean()
+
+
+def test_every_node_reports_and_estimates_have_names(left):
+    reports, estimates = left.collect(topics.DIAGNOSTICS), left.collect(topics.ESTIMATE)
+    expected = {f"/{side}/{node}" for side in ("left", "right") for node in NODES}
+    left.until(lambda: estimates and {report.status[0].name for report in reports} == expected)
+    assert {"rate_hz", "latency_ms"} < {pair.key for pair in reports[-1].status[0].values}
+    estimate = estimates[-1]
+    assert len(set(estimate.names)) == len(estimate.values) == len(estimate.deviations)
+    assert min(estimate.deviations) > 0
+
+
+def test_a_model_swaps_in_without_leaving_control_and_a_damaged_one_does_not(left, folder):
+    robot = load_robot(folder / "left" / "arm.yaml")
+    model = write_model(folder / "model", robot)
+    steps, estimates = left.collect(topics.STEP), left.collect(topics.ESTIMATE)
+    left.more(steps, 3)
+    for node in ("sysid", "monitor", "inverse_dynamics"):
+        request = LoadModel.Request(folder=str(folder / "model"))
+        assert left.call(LoadModel, f"{node}/load_model", request).message == model.id
+    (folder / "model" / "model.json").write_text("{")
+    answer = left.call(LoadModel, "sysid/load_model", request)
+    assert not answer.success
+    assert "model.json" in answer.message
+    assert left.more(estimates, 2)[-1].model_id == model.id
+    assert all(step.mode == "running" and len(step.command) for step in steps)
+
+
+def test_stopping_one_robot_leaves_the_other_running(left):
+    with Probe("/right") as right:
+        assert right.trigger("monitor/stop").success
+        assert not right.trigger("monitor/arm").success
+        assert left.more(left.collect(topics.STEP), 3)[-1].mode == "running"
+        assert right.more(right.collect(topics.STEP), 1)[-1].mode == "fallback"
+        assert right.trigger("monitor/reset").success
+        assert right.trigger("monitor/arm").success
+
+
+def test_a_silent_node_raises_an_alarm_that_is_saved_as_a_bag(left, folder):
+    def change(transition):
+        request = ChangeState.Request(transition=Transition(id=transition))
+        left.call(ChangeState, "inverse_dynamics/change_state", request)
+
+    modes = left.collect(topics.MODE)
+    change(Transition.TRANSITION_DEACTIVATE)
+    left.until(lambda: modes and modes[-1].data == "fallback")
+    change(Transition.TRANSITION_ACTIVATE)
+    saved = wait_for(lambda: list(folder.glob("007_alarms/*/metadata.yaml")), "the alarm's bag")
+    in_control = read_log(saved[0].parent).in_control
+    assert in_control.any()
+    assert not in_control[-1]
+
+
+def test_a_client_restarts_the_simulation_for_each_episode(folder, tmp_path):
+    robot = load_robot(folder / "left" / "arm.yaml")
+    with closing(attach_rig(robot, "left")) as rig:
+        assert rig.resettable
+        episode = rig.run_episode(EpisodePlan(seed=4, duration=1.0), tmp_path / "bag")
+    assert episode.outcome is Outcome.COMPLETED
+    assert episode.log.time[0] == 0
+    assert episode.log.time[-1] == pytest.approx(1.0, abs=0.5)
+    np.testing.assert_allclose(episode.log.position[0], robot.home)
+
+
+def test_a_client_with_another_robot_is_refused(folder):
+    with pytest.raises(InputError, match="command, joints: not as in"):
+        attach_rig(load_robot(folder / "left" / "arm.yaml"), "right")
