@@ -1,6 +1,6 @@
 """Sizes past which a log is refused instead of exhausting the machine."""
 
-MAX_VALUES = 1_000_000_000  # numbers kept from one log: 8 GB, or five hours of 12 joints at 1 kHz
+MAX_VALUES = 1_000_000_000  # numbers kept from one log: 8 GB, over four hours of 12 joints at 1 kHz
 MAX_RECORD_BYTES = 1 << 30  # one chunk or message of a bag, once unpacked
 MAX_UNPACKED_BYTES = 64 << 30  # a compressed SQLite file, which is unpacked to the temporary folder
 MAX_JOINTS = 2_000  # on one topic
