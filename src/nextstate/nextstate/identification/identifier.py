@@ -1,10 +1,17 @@
 """Online identification: follows the physics layer's parameters from the monitor's Steps."""
 
+from collections import deque
+
 import numpy as np
 
 from nextstate.arrays import Array
 from nextstate.identification.rls import RecursiveLeastSquares
-from nextstate.identification.smoothing import smoothing_share
+from nextstate.identification.smoothing import (
+    row_stride,
+    smoothed_noise_products,
+    smoothing_share,
+    whitening_taps,
+)
 from nextstate.identification.timing import TimingSearch
 from nextstate.inverse.hindsight import Hindsight, Label, sliding_weight
 from nextstate.inverse.model import Model
@@ -13,9 +20,9 @@ from nextstate.inverse.physics import PhysicsLayer
 from nextstate.robot.robot import Robot
 from nextstate.ticks import ESTIMATE_EVERY, Estimate, Mode, Step
 
-_UPDATE_TIME = 0.05  # s between updates; smoothed samples that are closer add nothing
-_CORRELATION = 4.0  # smoothed errors are still correlated, so each counts for less
-_NOISE_MEMORY = 30  # updates
+_CAUTION = 2.0  # whitened errors are not quite white, so each row counts for less
+_NOISE_MEMORY = 40  # rows
+_NOISE_AFTER_CHANGE = 1.5  # so that a change which is no payload stops being a surprise
 _DRIFT = 1e-5  # of the prior variance, per second of motion
 _JUMP = 25.0  # mean squared standard deviations that mean the load has changed
 _TRAVEL_TIME, _LEAST_TRAVEL = 0.3, 0.01  # s, rad: with less, the robot stands still
@@ -32,7 +39,8 @@ class Identifier:
         self._payload_variance = np.zeros_like(self._prior_variance)
         self._payload_variance[self.physics.payload] = self._prior_variance[self.physics.payload]
         self._share = smoothing_share(robot.period)
-        self._update_every = max(round(_UPDATE_TIME / robot.period), 1)
+        self._stride = row_stride(robot.period)
+        self._least_variance = (0.01 * self._untrained.noise) ** 2
         self._forget_history()
         self.load_model(model)
 
@@ -40,9 +48,9 @@ class Identifier:
         """Start over from a model's estimate."""
         self.model = model or self._untrained
         self._rls = RecursiveLeastSquares(self.model.values, self.model.covariance)
-        self._noise_variance = self.model.noise**2
+        self._products = smoothed_noise_products(self.model.noise)
         self._search = TimingSearch(self._robot.period, self.model.timing)
-        self._smoothed: tuple[Array, Array] | None = None
+        self._forget_rows()
 
     def on_step(self, step: Step) -> Estimate | None:
         """Take one Step, and answer every ``ESTIMATE_EVERY``-th with the estimate."""
@@ -53,14 +61,16 @@ class Identifier:
         label = self._hindsight.label(step.measurement)
         self._hindsight.sent(step.command)
         if step.mode is Mode.CAUTION and self._mode is Mode.RUNNING:
-            self._rls.doubt(0.3 * self._prior_variance, self._prior_variance)
+            self._expect_change(0.3 * self._prior_variance + self._payload_variance)
         self._mode = step.mode
         if label is None or not step.mode.in_control:
-            self._smoothed = None
+            self._forget_rows()
         else:
-            features, asked = self._smooth(label)
-            if self._is_moving(label) and tick % self._update_every == self._update_every - 1:
-                self._update(features, asked)
+            row, moving = self._smooth(label), self._is_moving(label)
+            if tick % self._stride == 0:
+                self._rows.appendleft(row)
+                if moving and len(self._rows) == self._rows.maxlen:
+                    self._update()
         return self.estimate(tick) if tick % ESTIMATE_EVERY == ESTIMATE_EVERY - 1 else None
 
     def estimate(self, tick: int) -> Estimate:
@@ -93,16 +103,33 @@ class Identifier:
         self._recent_position = recent + self._robot.period / _TRAVEL_TIME * (position - recent)
         return bool(np.abs(position - recent).max() > _LEAST_TRAVEL)
 
-    def _update(self, features: Array, asked: Array) -> None:
+    def _update(self) -> None:
+        """Fit the newest row, whitened with the two before it."""
         rls, prior = self._rls, self._prior_variance
+        features, asked = (np.array(part) for part in zip(*self._rows, strict=True))
         effort = acting_weights(self._search.timing, self._robot.period) @ asked
         needed = self.physics.effort(features, rls.values)
-        self._search.update(asked, needed)
-        jacobian, error = self.physics.jacobian(features, rls.values), effort - needed
-        rls.doubt(_DRIFT * _UPDATE_TIME * prior, prior)
-        if rls.surprise(jacobian, error, self._noise_variance) > _JUMP:
-            rls.doubt(self._payload_variance, prior)
-        rls.update(jacobian, error, _CORRELATION * self._noise_variance)
-        left = effort - self.physics.effort(features, rls.values)
-        floor = (0.01 * self._untrained.noise) ** 2
-        self._noise_variance += (left**2 + floor - self._noise_variance) / _NOISE_MEMORY
+        self._search.update(asked[0], needed[0])
+        taps = whitening_taps(self._products)
+        variance = np.einsum("ja,jab,jb->j", taps, self._products, taps) + self._least_variance
+        jacobian = np.einsum("ja,ajp->jp", taps, self.physics.jacobian(features, rls.values))
+        error = (taps.T * (effort - needed)).sum(0)
+        rls.doubt(_DRIFT * self._stride * self._robot.period * prior, prior)
+        if rls.surprise(jacobian, error, variance) > _JUMP:
+            self._expect_change(self._payload_variance)
+            return
+        rls.update(jacobian, error, _CAUTION * variance)
+        rls.values = self.physics.plausible(rls.values)
+        left = (effort - self.physics.effort(features, rls.values)).T
+        self._products += (left[:, :, None] * left[:, None] - self._products) / _NOISE_MEMORY
+
+    def _expect_change(self, variance: Array) -> None:
+        """Let parameters move again, and drop the rows that mix the old robot with the new."""
+        self._rls.doubt(variance, self._prior_variance)
+        noise = np.sqrt(self._products[:, 0, 0])
+        self._products = smoothed_noise_products(_NOISE_AFTER_CHANGE * noise)
+        self._forget_rows()
+
+    def _forget_rows(self) -> None:
+        self._smoothed: tuple[Array, Array] | None = None
+        self._rows: deque[tuple[Array, Array]] = deque(maxlen=3)  # newest first

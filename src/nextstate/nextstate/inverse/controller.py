@@ -15,7 +15,7 @@ from nextstate.robot.robot import Robot
 from nextstate.ticks import Desired, Estimate, Layers, Proposal, Step, Timing
 
 _TOLERATED_INERTIA_DOUBT = 0.3  # of a joint's inertia; at this, the observer runs at half speed
-_LEAST_BANDWIDTH_SHARE = 0.15
+_LEAST_BANDWIDTH_SHARE = 0.25
 
 
 class InverseController:
@@ -118,10 +118,13 @@ class InverseController:
         return layers.observer_bandwidth or self._safe_bandwidth
 
     def _use(self, values: Array, deviations: Array, timing: Timing) -> None:
-        """A fast observer shakes a joint that is lighter than believed, so it starts slowly."""
-        self._values, self._timing = values, timing
+        """Inertia sets the loop's gain, so act on its estimate only as far as that is certain."""
         rotors, robot = self._physics.rotor_inertia, self._robot
-        inertia = np.maximum(robot.inertia + values[rotors], 0.2 * robot.inertia)
+        self._values, self._timing = values.copy(), timing
+        lighter = np.minimum(values[rotors], 0.0)
+        self._values[rotors] += np.minimum(-lighter, deviations[rotors])
+        # A fast observer shakes a joint that is lighter than believed, so it starts slowly.
+        inertia = robot.inertia + np.maximum(values[rotors], 0.0)
         doubt = float((deviations[rotors] / inertia).max()) / _TOLERATED_INERTIA_DOUBT
         share = max(1 / (1 + doubt**4), _LEAST_BANDWIDTH_SHARE)
         self._safe_bandwidth = share * robot.spec.adaptation.observer_bandwidth

@@ -1,6 +1,6 @@
 """What has been learned about one robot."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -21,7 +21,7 @@ class Model:
     values: Array  # shape (P,)
     covariance: Array  # shape (P, P)
     noise: Array  # N m, shape (J,): the smoothed error that the fit left
-    timing: Timing = Timing()
+    timing: Timing = field(default_factory=Timing)
     coverage: Coverage | None = None
     network: Network | None = None
     calibration: Calibration | None = None

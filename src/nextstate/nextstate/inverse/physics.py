@@ -12,11 +12,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from nextstate.arrays import Array
-from nextstate.robot.dynamics import BODY_PARAMETERS
+from nextstate.robot.dynamics import BODY_PARAMETERS, SLIP_SPEED
 from nextstate.robot.robot import Robot
 from nextstate.ticks import State
 
-SLIP_SPEED = 0.01  # rad/s over which dry friction changes sign
+_MOST_INERTIA_LOST = 0.8
 _JOINT_TERMS = ("rotor_inertia", "dry_friction", "viscous_friction", "offset", "weakness")
 
 
@@ -99,6 +99,17 @@ class PhysicsLayer:
         jacobian[..., : self._inertial_count] *= (1 + values[self.weakness])[:, None]
         jacobian[..., self._rows, self.weakness.start + self._rows] = self._rigid(features, values)
         return jacobian
+
+    def plausible(self, values: Array) -> Array:
+        """The nearest values under which no joint is nearly weightless or pushes backwards."""
+        robot, bounded = self._robot, values.copy()
+        lightest = -_MOST_INERTIA_LOST * robot.inertia
+        bounded[self.rotor_inertia] = np.maximum(values[self.rotor_inertia], lightest)
+        bounded[self.dry_friction] = np.maximum(
+            values[self.dry_friction], -robot.dynamics.dry_friction
+        )
+        bounded[self.weakness] = np.maximum(values[self.weakness], -1.0)
+        return bounded
 
     def _rigid(self, features: Array, values: Array) -> Array:
         split = self._inertial_count

@@ -38,6 +38,7 @@ class InProcessRig:
         self.controller = InverseController(robot)
         self.identifier = Identifier(robot)
         self.monitor = Monitor(robot, auto_arm=True)
+        self._ticks = 0
 
     def load_model(self, folder: Path | None) -> None:
         """Swap in a model from disk."""
@@ -52,12 +53,11 @@ class InProcessRig:
         """Reset the target and run one episode, yielding what the monitor did on each tick."""
         self.target.reset(plan.seed)
         self.planner.begin(plan)
-        tick = 0
+        self._ticks = 0
         while self.planner.outcome is None:
-            if tick == _TICKS_TO_ARM and not self.planner.has_started:
+            if self._ticks == _TICKS_TO_ARM and not self.planner.has_started:
                 return
-            yield self._tick(Measurement(tick, tick * self._robot.period, self.target.measure()))
-            tick += 1
+            yield self.tick()
 
     def run_episode(self, plan: EpisodePlan, bag: Path | None = None) -> Episode:
         """Run one episode, and record it if a bag is named."""
@@ -75,7 +75,11 @@ class InProcessRig:
         self.target.close()
         self._source.close()
 
-    def _tick(self, measurement: Measurement) -> Step:
+    def tick(self) -> Step:
+        """Run the loop once. After an episode's end, the robot holds still."""
+        stamp = self._ticks * self._robot.period
+        measurement = Measurement(self._ticks, stamp, self.target.measure())
+        self._ticks += 1
         proposal = self.controller.propose(self.planner.desire(measurement))
         step = self.monitor.on_proposal(proposal, measurement.stamp)
         self.planner.on_step(step)

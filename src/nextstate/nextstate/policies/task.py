@@ -1,4 +1,4 @@
-"""Reference trajectories: smooth, seeded, within limits, and starting from wherever the robot is."""
+"""Reference trajectories: smooth, seeded, within limits, and starting where the robot is."""
 
 import math
 from dataclasses import dataclass

@@ -123,7 +123,7 @@ def _parameters(parameters: dict[str, dict[str, Any]]) -> Figure:
 def _layers(layers: dict[str, float]) -> Figure:
     figure = page.new_figure(height=2.6)
     axes = figure.subplots()
-    labels = [METHODS[name][0] if name in METHODS else f"+ {name}" for name in layers]
+    labels = [METHODS[name][0] if name == "direct" else f"+ {name}" for name in layers]
     errors = 1e3 * np.array(list(layers.values()))
     bars = axes.barh(labels, errors, color=[page.RED, *[page.BLUE] * (len(labels) - 1)])
     axes.bar_label(bars, fmt="%.2f", padding=4)

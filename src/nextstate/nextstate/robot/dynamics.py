@@ -7,6 +7,7 @@ import pinocchio
 
 from nextstate.arrays import Array
 
+SLIP_SPEED = 0.01  # rad/s over which models let dry friction change sign
 BODY_PARAMETERS = ("m", "mx", "my", "mz", "Ixx", "Ixy", "Iyy", "Ixz", "Iyz", "Izz")
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from nextstate.arrays import Array
-from nextstate.identification.smoothing import SMOOTHING_TIME, smoothing_share
+from nextstate.identification.smoothing import row_stride, smoothing_share
 from nextstate.inverse.hindsight import sliding_weight
 from nextstate.inverse.model import Model
 from nextstate.inverse.motor import acting_weights
@@ -26,7 +26,7 @@ class Transitions:
         self._robot = robot
         self._command = segment.command[:-1]
         self.share = smoothing_share(robot.period)
-        self.stride = max(round(SMOOTHING_TIME / 2 / robot.period), 1)
+        self.stride = row_stride(robot.period)
         before = State(segment.position[:-1], segment.velocity[:-1])
         after = State(segment.position[1:], segment.velocity[1:])
         self.motion = Motion.between(before, after, robot.period)
@@ -89,6 +89,13 @@ class Dataset:
     def network_effort(self, model: Model) -> Array:
         """Smoothed, shape (M, J)."""
         return np.concatenate([p.smooth(model.network_effort(p.windows)) for p in self.parts])
+
+    def earlier(self, rows: Array, back: int) -> Array:
+        """For each row, the one ``back`` places before it, or zeros at a segment's start."""
+        place = np.concatenate([np.arange(len(part.features)) for part in self.parts])
+        earlier = np.roll(rows, back, axis=0)
+        earlier[place < back] = 0.0
+        return earlier
 
     def error(self, physics: PhysicsLayer, model: Model) -> Array:
         """The smoothed effort that a model leaves unexplained, shape (M, J)."""

@@ -3,6 +3,7 @@
 import logging
 import math
 import warnings
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -12,11 +13,13 @@ from nextstate.inverse.model import Model
 from nextstate.inverse.physics import PhysicsLayer
 from nextstate.robot.robot import Robot
 from nextstate.training.dataset import Dataset
-from nextstate.training.fit_physics import LinearProblem, choose_prior
+from nextstate.training.fit_physics import choose_prior
 
 _MEMBERS, _WIDTH = 4, 32
-_STEPS, _LEARNING_RATE = 800, 0.01
-_SPARSITY, _DECAY = 0.01, 0.05
+_STEPS, _LEARNING_RATE = 600, 0.05
+_SPARSITY = 0.25  # for 30 s of data; more data needs less
+_DECAY = 0.01
+_ROWS_PER_SAMPLE = 6.0  # smoothed rows share their errors
 _CHUNKS, _CHUNK_ROWS, _WARM_UP_ROWS = 16, 16, 6
 
 
@@ -34,7 +37,7 @@ class Ensemble(torch.nn.Module):
         self.register_buffer("spread", _tensor(present.std(0) + 0.05))
         self.register_buffer("scale", _tensor(scale))
         sizes = [windows[0].size, _WIDTH, _WIDTH, len(scale)]
-        shapes = list(zip(sizes[:-1], sizes[1:], strict=True))
+        shapes = list(pairwise(sizes))
         weights = [torch.randn(_MEMBERS, *shape) / math.sqrt(shape[0]) for shape in shapes]
         weights[-1] *= 0.0  # the correction starts at zero
         self.weights = torch.nn.ParameterList(weights)
@@ -58,7 +61,7 @@ class Ensemble(torch.nn.Module):
         """A group lasso on the inputs: seconds of data can teach only what few of them cause."""
         inputs = (self.weights[0].square().sum(2) + 1e-8).sqrt().sum()
         outputs = (self.weights[-1].square().sum(1) + 1e-8).sqrt().sum()
-        return _SPARSITY * (inputs + outputs) / _MEMBERS
+        return (inputs + outputs) / _MEMBERS
 
 
 class _Chunks:
@@ -103,15 +106,17 @@ def train_network(robot: Robot, data: Dataset, model: Model, seed: int) -> Ensem
     fitted alone, they have bent to absorb a part of what only the network can express."""
     torch.manual_seed(seed)
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    problem = LinearProblem(robot, data, model, choose_prior(robot, data, model))
-    labels = data.error(PhysicsLayer(robot), model)
-    # In this basis a unit shift changes the mean squared error by about one, as Adam needs.
-    basis = np.linalg.inv(np.linalg.cholesky(problem.information)).T
-    slack = (problem.design @ basis).reshape(*labels.shape, -1) / problem.weight[..., None]
-    reach = math.sqrt(len(labels) / 6.0)
-    chunks = _Chunks(data, labels, slack * reach, device)
-    to_prior = _tensor(basis * reach).to(device)
-    start = _tensor(model.values / problem.prior)[:, None].to(device)
+    physics, prior = PhysicsLayer(robot), choose_prior(robot, data, model)
+    labels = data.error(physics, model)
+    slack = physics.jacobian(data.features, model.values) * prior
+    independent = len(labels) / _ROWS_PER_SAMPLE
+    design = (slack / model.noise[:, None]).reshape(-1, len(prior))
+    # In this basis a unit shift changes the loss by about one, as Adam needs.
+    curvature = design.T @ design / len(labels) + np.eye(len(prior)) / independent
+    basis = np.linalg.inv(np.linalg.cholesky(curvature)).T
+    chunks = _Chunks(data, labels, slack @ basis, device)
+    to_prior = _tensor(basis).to(device)
+    start = _tensor(model.values / prior)[:, None].to(device)
 
     windows = np.concatenate([part.windows for part in data.parts])
     network = Ensemble(windows, 3 * model.noise).to(device)
@@ -120,13 +125,14 @@ def train_network(robot: Robot, data: Dataset, model: Model, seed: int) -> Ensem
     groups = [{"params": network.parameters()}, {"params": [shift], "weight_decay": 0.0}]
     optimizer = torch.optim.AdamW(groups, _LEARNING_RATE, weight_decay=_DECAY)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, _STEPS)
+    sparsity = _SPARSITY * math.sqrt(30.0 / max(len(windows) * robot.period, 10.0))
     for _ in range(_STEPS):
         variance = (chunks.errors(network, shift) / noise).square().mean(1)
         # The logarithm weighs each joint by the error that is left on it.
         misfit = (variance + 1e-3).log().sum(1).mean()
-        doubt = (start + to_prior @ shift).square().sum(0).mean() / reach**2
+        doubt = (start + to_prior @ shift).square().sum(0).mean() / independent
         optimizer.zero_grad()
-        (misfit + doubt + network.penalty()).backward()
+        (misfit + doubt + sparsity * network.penalty()).backward()
         optimizer.step()
         schedule.step()
     return network.cpu().eval()

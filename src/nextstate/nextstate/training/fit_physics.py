@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from nextstate.arrays import Array
+from nextstate.identification.smoothing import whitening_taps
 from nextstate.identification.timing import candidate_timings
 from nextstate.inverse.model import Model
 from nextstate.inverse.physics import PhysicsLayer
@@ -14,10 +15,11 @@ from nextstate.robot.robot import Robot
 from nextstate.ticks import Timing
 from nextstate.training.dataset import Dataset
 
-_CORRELATION = 6.0  # neighbouring rows share their errors, so each counts for less
+_CAUTION = 2.0  # whitened errors are not quite white, so each row counts for less
+_LEAST_NOISE = 1e-3  # of a typical effort; a noiseless simulation must not give infinite weights
 _OUTLIER = 3.0  # standard deviations beyond which a row's pull stops growing
 _DISTRUST = (1.0, 5.0, 25.0)  # multiples of the bodies' prior deviations to choose from
-_DISTRUST_MARGIN = 0.3  # the share of the squared error that each step of distrust must explain
+_DISTRUST_MARGIN = 0.1  # the share of the squared error that each step of distrust must explain
 
 
 class LinearProblem:
@@ -25,34 +27,42 @@ class LinearProblem:
 
     def __init__(self, robot: Robot, data: Dataset, model: Model, prior: Array) -> None:
         physics = PhysicsLayer(robot)
-        self.prior = prior
-        jacobian = physics.jacobian(data.features, model.values)
-        error = data.error(physics, model)
-        robust = np.minimum(_OUTLIER * model.noise / np.maximum(np.abs(error), 1e-12), 1.0)
-        self.weight = np.sqrt(robust / _CORRELATION) / model.noise  # shape (M, J)
-        # What is left of the asked effort once the part that is linear in the parameters stays.
+        self._data, self._prior = data, prior
+        jacobian, error = physics.jacobian(data.features, model.values), data.error(physics, model)
+        recent = np.stack([data.earlier(error, back) for back in range(3)], axis=-1)
+        self._taps = whitening_taps(np.einsum("mja,mjb->jab", recent, recent) / len(error))
+        white = self._whiten(error)
+        noise = np.hypot(np.sqrt((white**2).mean(0)), _LEAST_NOISE * effort_scale(robot))
+        robust = np.minimum(_OUTLIER * noise / np.maximum(np.abs(white), 1e-12), 1.0)
+        self._weight = np.sqrt(robust / _CAUTION) / noise  # shape (M, J)
+        # The part of the model's effort that does not change with the parameters.
         self._baseline = data.asked_effort(model.timing) - error - jacobian @ model.values
-        jacobian *= self.weight[..., None] * prior
-        self.design = jacobian.reshape(-1, len(prior))
-        self.information = self.design.T @ self.design + np.eye(len(prior))
-        self._factor = cho_factor(self.information)
+        design = self._whiten(jacobian) * self._weight[..., None] * prior
+        self._design = design.reshape(-1, len(prior))
+        self._factor = cho_factor(self._design.T @ self._design + np.eye(len(prior)))
 
     def solve(self, asked: Array) -> tuple[Array, Array]:
         """The best parameters for these asked efforts, and the weighted errors, shape (M, J)."""
-        target = (self.weight * (asked - self._baseline)).ravel()
-        scaled = cho_solve(self._factor, self.design.T @ target)
-        return scaled * self.prior, (target - self.design @ scaled).reshape(asked.shape)
+        target = (self._weight * self._whiten(asked - self._baseline)).ravel()
+        scaled = cho_solve(self._factor, self._design.T @ target)
+        return scaled * self._prior, (target - self._design @ scaled).reshape(asked.shape)
 
     def evidence(self, asked: Array) -> float:
         """Twice the log probability of the data under this prior, up to a constant."""
         values, errors = self.solve(asked)
         complexity = 2 * np.log(np.diag(self._factor[0])).sum()
-        return -float((errors**2).sum() + ((values / self.prior) ** 2).sum() + complexity)
+        return -float((errors**2).sum() + ((values / self._prior) ** 2).sum() + complexity)
 
     def covariance(self) -> Array:
         """Of the parameters, shape (P, P)."""
-        scaled = cho_solve(self._factor, np.eye(len(self.prior)))
-        return np.asarray(scaled * np.outer(self.prior, self.prior))
+        scaled = cho_solve(self._factor, np.eye(len(self._prior)))
+        return np.asarray(scaled * np.outer(self._prior, self._prior))
+
+    def _whiten(self, rows: Array) -> Array:
+        taps = self._taps.T if rows.ndim == 2 else self._taps.T[..., None]
+        return np.asarray(
+            sum(tap * self._data.earlier(rows, back) for back, tap in enumerate(taps))
+        )
 
 
 def fit_physics(robot: Robot, data: Dataset, model: Model) -> Model:
@@ -72,16 +82,17 @@ def choose_prior(robot: Robot, data: Dataset, model: Model) -> Array:
     priors[:, physics.bodies] *= np.array(_DISTRUST)[:, None]
     evidence = [LinearProblem(robot, data, model, prior).evidence(asked) for prior in priors]
     # Unmodelled effects also reward looser masses, and only the masses fix the motors' gain.
-    margin = _DISTRUST_MARGIN * asked.size / _CORRELATION * np.arange(len(priors))
+    margin = _DISTRUST_MARGIN * asked.size / _CAUTION * np.arange(len(priors))
     return np.asarray(priors[np.argmax(evidence - margin)])
 
 
 def _gauss_newton(robot: Robot, data: Dataset, model: Model, prior: Array, steps: int) -> Model:
     physics, asked = PhysicsLayer(robot), data.asked_effort(model.timing)
-    floor = 1e-3 * effort_scale(robot)  # a noiseless simulation must not give infinite weights
+    floor = _LEAST_NOISE * effort_scale(robot)
     for _ in range(steps):
         problem = LinearProblem(robot, data, model, prior)
-        model = replace(model, values=problem.solve(asked)[0], covariance=problem.covariance())
+        values = physics.plausible(problem.solve(asked)[0])
+        model = replace(model, values=values, covariance=problem.covariance())
         noise = np.sqrt((data.error(physics, model) ** 2).mean(0))
         model = replace(model, noise=np.hypot(noise, floor))
     return model
@@ -91,9 +102,8 @@ def _best_timing(robot: Robot, data: Dataset, model: Model, prior: Array) -> Tim
     problem = LinearProblem(robot, data, model, prior)
 
     def misfit(timing: Timing) -> float:
-        # Differencing removes slow errors of the model, which say nothing about timing.
-        changes = np.diff(problem.solve(data.asked_effort(timing))[1], axis=0)
-        return float(np.log((changes**2).sum(0) + 1e-12).sum())
+        errors = problem.solve(data.asked_effort(timing))[1]
+        return float(np.log((errors**2).sum(0) + 1e-12).sum())
 
     coarse = min(candidate_timings(robot.period), key=misfit)
     lags = np.unique(np.maximum(coarse.lag + np.arange(-4, 5) * 0.001, 0.0).round(4))

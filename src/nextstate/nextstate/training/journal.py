@@ -45,7 +45,7 @@ class _Entries(schema.Schema):
 
 
 class Journal:
-    """``collection.json``, ``bags/``, every candidate in ``models/``, and the best in ``model/``."""
+    """``collection.json``, ``bags/``, all candidates in ``models/`` and the best in ``model/``."""
 
     def __init__(self, folder: Path, robot_name: str) -> None:
         self.folder = folder.resolve()

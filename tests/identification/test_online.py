@@ -1,0 +1,69 @@
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from nextstate.engines import effects as fx
+from nextstate.engines.gap import Gap
+from nextstate.identification.identifier import Identifier
+from nextstate.identification.rls import RecursiveLeastSquares
+from nextstate.loop.in_process import InProcessRig
+from nextstate.ticks import EpisodePlan, Mode
+
+NOISE = fx.SensorNoise(position=1e-4, velocity=5e-3)
+
+
+def test_recursive_least_squares_equals_the_batch_solution():
+    rng = np.random.default_rng(0)
+    design, measured, variance = rng.normal(size=(60, 5)), rng.normal(size=60), np.full(3, 0.2)
+    rls = RecursiveLeastSquares(np.zeros(5), 4 * np.eye(5))
+    for rows in np.split(np.arange(60), 20):
+        rls.update(design[rows], measured[rows] - design[rows] @ rls.values, variance)
+    covariance = np.linalg.inv(design.T @ design / 0.2 + np.eye(5) / 4)
+    np.testing.assert_allclose(rls.covariance, covariance, atol=1e-12)
+    np.testing.assert_allclose(rls.values, covariance @ design.T @ measured / 0.2, atol=1e-10)
+
+
+@pytest.fixture(scope="module")
+def run(iiwa):
+    """Steps and estimates while 2 kg are picked up at 5 s."""
+    gap = Gap(effects=[NOISE, fx.Delay(seconds=0.02), fx.Payload(mass=2.0, start=5.0)])
+    with closing(InProcessRig(iiwa, gap)) as rig:
+        pairs = [(s, rig.identifier.estimate(0)) for s in rig.steps(EpisodePlan(1, 6.5))]
+        return *zip(*pairs, strict=True), rig.identifier.physics.names.index("payload.m")
+
+
+def test_a_payload_is_weighed_within_a_second(run):
+    _, estimates, mass = run
+    assert estimates[499].values[mass] == pytest.approx(0.0, abs=0.2)
+    assert estimates[599].values[mass] == pytest.approx(2.0, rel=0.1)
+    assert estimates[499].deviations[mass] < estimates[0].deviations[mass] / 5
+
+
+def test_delay_is_found_online(run):
+    timing = run[1][499].timing
+    assert 0.01 * timing.delay + timing.lag == pytest.approx(0.02, abs=0.006)
+
+
+def test_nothing_is_learned_out_of_control(iiwa, run):
+    identifier = Identifier(iiwa)
+    for step in run[0][500:]:
+        identifier.on_step(replace(step, mode=Mode.FALLBACK))
+    assert not identifier.estimate(0).values.any()
+
+
+def test_the_estimate_does_not_drift_at_rest(iiwa):
+    gap = Gap(effects=[NOISE, fx.Payload(mass=2.0), fx.Friction(dry=0.5)])
+    with closing(InProcessRig(iiwa, gap)) as rig:
+        for _ in rig.steps(EpisodePlan(1, 3.0)):
+            pass
+        for _ in range(200):  # the episode is over, and the arm comes to rest
+            rig.tick()
+        before = rig.identifier.estimate(0)
+        speeds = [rig.tick().measurement.state.velocity for _ in range(1000)]
+        after = rig.identifier.estimate(0)
+    assert before.values.any()
+    np.testing.assert_array_equal(after.values, before.values)
+    np.testing.assert_array_equal(after.deviations, before.deviations)
+    assert np.std(speeds, axis=0).max() < 0.02  # nor does friction compensation make it hunt

@@ -1,0 +1,71 @@
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from nextstate.engines import effects as fx
+from nextstate.engines.engine import make_engine
+from nextstate.engines.gap import Gap
+from nextstate.loop.in_process import InProcessRig
+from nextstate.policies.planner import Planner
+from nextstate.policies.task import Approach, random_sines
+from nextstate.ticks import DIRECT, EpisodePlan, Measurement, Mode, Outcome, State, Step
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_task_starts_in_place_and_is_smooth_and_within_limits(iiwa, seed):
+    rng = np.random.default_rng(seed)
+    start = State(rng.uniform(0.9 * iiwa.lower, 0.9 * iiwa.upper), rng.uniform(-0.5, 0.5, 7))
+    path, times = Approach(start, random_sines(iiwa, seed), iiwa), np.arange(0, 12, 0.004)
+    points = [path.at(time) for time in times]
+    position, velocity, acceleration = (
+        np.array([getattr(point, name) for point in points])
+        for name in ("position", "velocity", "acceleration")
+    )
+    np.testing.assert_allclose([position[0], velocity[0]], [start.position, start.velocity])
+    np.testing.assert_allclose(
+        np.gradient(position, times, axis=0)[1:-1], velocity[1:-1], atol=1e-3
+    )
+    np.testing.assert_allclose(
+        np.gradient(velocity, times, axis=0)[1:-1], acceleration[1:-1], atol=0.02
+    )
+    assert (position > iiwa.lower).all() and (position < iiwa.upper).all()
+    assert (np.abs(velocity) < 0.75 * iiwa.max_velocity).all()
+
+
+def desires(robot, plan, mode=Mode.RUNNING, ticks=500):
+    """What the planner wants of a robot that never leaves home."""
+    with closing(make_engine("pybullet", robot)) as source:
+        planner, wanted = Planner(source, plan), []
+        for tick in range(ticks):
+            measurement = Measurement(tick, 0.01 * tick, State(robot.home, np.zeros(7)))
+            wanted.append(planner.desire(measurement))
+            planner.on_step(Step(measurement, mode, None))
+    return wanted
+
+
+def test_the_source_is_stepped_from_the_measured_state_and_never_runs_free(iiwa):
+    wanted = desires(iiwa, EpisodePlan(0))
+    assert max(np.abs(each.reference.position - iiwa.home).max() for each in wanted) > 0.3
+    assert max(np.abs(each.next.position - iiwa.home).max() for each in wanted) < 0.01
+
+
+def test_the_task_waits_for_arming(iiwa):
+    for each in desires(iiwa, EpisodePlan(0), Mode.DISARMED, 50):
+        np.testing.assert_array_equal(each.reference.position, iiwa.home)
+
+
+def test_exploration_is_bounded_and_on_some_ticks_only(iiwa):
+    plain, noisy = (desires(iiwa, EpisodePlan(0, exploration=share)) for share in (0, 1))
+    noise = np.array([a.action - b.action for a, b in zip(noisy, plain, strict=True)])
+    bound = iiwa.spec.adaptation.exploration * iiwa.inertia
+    assert 0.9 < np.abs(noise / bound).max() <= 1
+    assert noise.any(1).mean() == pytest.approx(iiwa.spec.adaptation.exploration_share, abs=0.06)
+
+
+@pytest.mark.parametrize(("mass", "outcome"), [(0.1, Outcome.COMPLETED), (3.0, Outcome.STRAYED)])
+def test_an_episode_ends_early_when_the_robot_strays(iiwa, mass, outcome):
+    with closing(InProcessRig(iiwa, Gap(effects=[fx.Payload(mass=mass, start=1.0)]))) as rig:
+        episode = rig.run_episode(EpisodePlan(0, 3.0, stop_on_stray=True, layers=DIRECT))
+    assert episode.outcome is outcome
+    assert (episode.log.time[-1] < 2.5) == (outcome is Outcome.STRAYED)
