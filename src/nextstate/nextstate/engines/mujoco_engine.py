@@ -3,6 +3,7 @@
 import importlib
 import logging
 import os
+import threading
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -22,6 +23,7 @@ try:
 except ImportError as error:
     raise InputError("engine: MuJoCo is not installed. Run: pip install mujoco") from error
 
+_CLOSING_TIME = 10.0  # s
 _MESH_FORMATS = (".stl", ".obj")
 _HARDEST = mujoco.mjMAXIMP  # constraints are soft by default, and a joint would creep on friction
 
@@ -36,6 +38,7 @@ class MuJoCoEngine(Engine):
         # Left alone, MuJoCo writes its warnings to a file in the user's working directory.
         mujoco.set_mju_user_warning(logging.getLogger("mujoco").warning)
         self._viewer: Any = None
+        self._viewer_threads: set[threading.Thread] = set()
         self._load(Parameters())
         self.set_state(State(robot.home, np.zeros_like(robot.home)))
 
@@ -64,6 +67,8 @@ class MuJoCoEngine(Engine):
         if self._viewer is not None:
             self._viewer.close()
             self._viewer = None
+            for thread in self._viewer_threads:  # exiting while one still draws is a crash
+                thread.join(_CLOSING_TIME)
 
     def _advance(self, effort: Array, steps: int) -> None:
         self._data.qfrc_applied[self._dofs] = effort
@@ -90,9 +95,16 @@ class MuJoCoEngine(Engine):
         for feature in (off.mjDSBL_CONTACT, off.mjDSBL_WARMSTART, off.mjDSBL_AUTORESET):
             model.opt.disableflags |= int(feature)
         if self.window:
-            self.close()  # a viewer is tied to one model
-            viewer = importlib.import_module("mujoco.viewer")
-            self._viewer = viewer.launch_passive(model, self._data)
+            self._open_window()
+
+    def _open_window(self) -> None:
+        self.close()  # a viewer is tied to one model
+        others = set(threading.enumerate())
+        self._viewer = importlib.import_module("mujoco.viewer").launch_passive(
+            self._model, self._data, show_left_ui=False, show_right_ui=False
+        )
+        self._viewer_threads = set(threading.enumerate()) - others
+        self._viewer.cam.distance = 3 * self._model.stat.extent
 
 
 def _prepare(urdf: Element, visuals: bool) -> None:
