@@ -1,0 +1,89 @@
+"""``nextstate identify``: a better simulator from a robot's logs."""
+
+import json as json_text
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from nextstate.cli import output
+from nextstate.errors import InputError
+
+if TYPE_CHECKING:
+    from nextstate.arrays import Array
+    from nextstate.robot.robot import Robot
+
+
+def register(app: typer.Typer) -> None:
+    """Add the command."""
+    app.command()(identify)
+
+
+def identify(
+    logs: Annotated[list[Path], typer.Argument(help="Bags or tables.")],
+    robot: output.RobotOption,
+    out: Annotated[Path, typer.Option(help="The folder to create.")],
+    mapping: output.MappingOption = None,
+    baseline: Annotated[
+        Path | None, typer.Option(help="To weigh a load: a log of the robot without it.")
+    ] = None,
+    payload: Annotated[
+        str | None, typer.Option(metavar="LINK", help="To weigh a load: the link that carries it.")
+    ] = None,
+    json: output.JsonOption = False,
+) -> None:
+    """Fit inertias, friction and motors to logs, and write the models and a report."""
+    from nextstate.files import new_folder, refuse_existing
+    from nextstate.logs.reading import read_log
+    from nextstate.robot.robot import load_robot
+    from nextstate.twin import identification
+    from nextstate.twin.findings import summarise
+    from nextstate.twin.outputs import write_models
+    from nextstate.twin.weighing import weigh
+
+    if (baseline is None) != (payload is None):
+        raise InputError("--baseline and --payload go together: a log without the load, and a link")
+    refuse_existing(out)
+    target = load_robot(robot)
+    if payload is not None:
+        target.locate_link(payload, "--payload")
+    read = [read_log(log, target, mapping) for log in logs]
+    gears, load = _gears(mapping, target), None
+    with new_folder(out) as folder:  # an unwritable place shows before the fit, not after it
+        if baseline is not None and payload is not None:
+            output.progress("weighing the load")
+            load = weigh(target, read, read_log(baseline, target, mapping), payload, gears)
+        result = identification.identify(target, read, gears, output.progress)
+        summary = summarise(result, load)
+        write_models(result, folder)
+        (folder / "summary.json").write_text(json_text.dumps(summary, indent=2) + "\n")
+    _print(summary, out, json)
+
+
+def _gears(mapping: Path | None, robot: "Robot") -> "Array | None":
+    from nextstate.logs.mapping import load_mapping
+    from nextstate.twin.identification import gears_of
+
+    return gears_of(load_mapping(mapping), robot) if mapping else None
+
+
+def _print(summary: dict[str, Any], out: Path, json: bool) -> None:
+    from nextstate.robot.robot_file import printable
+
+    for warning in summary["warnings"]:
+        output.progress(f"warning: {printable(warning)}")
+    if json:
+        output.print_json(summary)
+        return
+    held_out = summary["held_out"]
+    columns = zip(summary["joints"], *held_out["position_rms"].values(), strict=True)
+    print(f"Held-out position error {held_out['horizon_s']:.2g} s ahead, in mrad or mm:")
+    output.print_table(
+        ("joint", "description", "identified.urdf", "full model"),
+        ((printable(name), *(f"{1e3 * e:.1f}" for e in errors)) for name, *errors in columns),
+    )
+    print("Left out, for want of evidence:", ", ".join(summary["left_out"]) or "nothing")
+    if "payload" in summary:
+        low, high = summary["payload"]["interval_kg"]
+        print(f"Payload: {summary['payload_kg']:.3f} kg (95 % interval {low:.3f} to {high:.3f})")
+    print(f"Wrote {out}. Start with report.html.")

@@ -1,0 +1,132 @@
+"""Logs as identification needs them: evenly sampled, with velocities that do not lag."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import interpolate, signal
+
+from nextstate.arrays import Array
+from nextstate.errors import InputError
+from nextstate.logs import signals
+from nextstate.logs.log import Log, Segment
+from nextstate.logs.segments import to_segments
+from nextstate.robot.robot import Robot
+from nextstate.robot.spec import CommandKind
+
+MIN_STEPS = 24  # of a run; a shorter one cannot be filtered
+_SHORTEST_STEP, _LONGEST_STEP = 0.005, 0.01  # s
+_ABOVE_NOISE = 4.0  # times the noise's power, at which a frequency still counts as motion
+_LOWEST_CUTOFF = 4.0  # Hz
+
+
+@dataclass(frozen=True)
+class Run:
+    """An unbroken stretch of one log. Signals have shape (N, J)."""
+
+    log: int  # which of the logs it is from
+    step: float  # s between samples
+    time: Array  # (N,) s since its log began
+    position: Array  # smoothed without lag
+    velocity: Array  # the slope of that; logged velocities often lag
+    command: Array  # the mean from each sample to the next, or measured effort in its place
+    powered: Array  # (N,) 1 while the motors are on, else 0
+    rest_speed: Array  # (J,) below this, noise hides which way a joint moves
+
+
+def choose_drive(logs: Sequence[Log], robot: Robot) -> CommandKind:
+    """The robot's own kind of command where every log has it, and otherwise effort."""
+    commanded = all(has_commands(log) for log in logs)
+    return robot.spec.command.kind if commanded else "effort"
+
+
+def to_runs(logs: Sequence[Log], robot: Robot, drive: CommandKind) -> list[Run]:
+    """Every usable stretch of some logs, all with the same step."""
+    sampling = min((signals.typical_step(log.time) or robot.period) for log in logs)
+    step = sampling * np.ceil(0.9 * _SHORTEST_STEP / sampling)
+    step = float(step / np.ceil(step / (1.1 * _LONGEST_STEP)))
+    command = robot.spec.command.model_copy(update={"kind": drive})
+    spec = robot.spec.model_copy(update={"rate": 1 / step, "command": command})
+    resampling = Robot(spec, robot.description, robot.path)
+    runs = []
+    for index, log in enumerate(logs):
+        segments = to_segments(_with_input(log, robot, drive), resampling)
+        long_enough = [segment for segment in segments if len(segment.time) > MIN_STEPS]
+        if not long_enough:
+            raise InputError(
+                f"{log.source}: too short, or too broken: it has no {MIN_STEPS * step:.2g} s in "
+                "a row with positions and commands or efforts. See what nextstate inspect says."
+            )
+        longest = max(long_enough, key=lambda segment: len(segment.time))
+        sampled = 1 / max(signals.typical_step(log.time), step)
+        cutoffs = [_cutoff(column, step, sampled) for column in longest.position.T]
+        runs += [_run(index, log, segment, step, cutoffs) for segment in long_enough]
+    return runs
+
+
+def has_commands(log: Log) -> bool:
+    """Whether every joint was commanded at some time. Commands of zero are commands."""
+    return log.command is not None and bool(np.isfinite(log.command).any(axis=0).all())
+
+
+def _has_efforts(log: Log) -> bool:
+    """Drivers that measure none often publish zeros."""
+    if log.effort is None or not np.isfinite(log.effort).any(axis=0).all():
+        return False
+    return bool(np.nan_to_num(log.effort).any())
+
+
+def _with_input(log: Log, robot: Robot, drive: CommandKind) -> Log:
+    """The log with only the input that is to be used."""
+    log = replace(log, velocity=None, reference=None)
+    if drive == robot.spec.command.kind and has_commands(log):
+        return log
+    if drive != "effort" or not _has_efforts(log):
+        wanted = "commands" if drive != "effort" else "efforts"
+        raise InputError(
+            f"{log.source}: it lacks {wanted} for some or all joints. Accepted: logs that all have "
+            "<joint>.command, or all <joint>.effort, or a mapping file that says where those are"
+        )
+    return replace(log, command=None, in_control=None)
+
+
+def _cutoff(position: Array, step: float, sampled: float) -> float:
+    """The frequency (Hz) above which a joint's positions are mostly noise."""
+    size = min(len(position) - 2, round(1.0 / step))
+    frequency, power = signal.welch(np.diff(position, 2), 1 / step, nperseg=size)
+    frequency, power = frequency[1:], power[1:] / np.sin(np.pi * frequency[1:] * step) ** 4
+    noise = np.median(power[(frequency > 0.3 * sampled) & (frequency <= 0.5 * sampled)])
+    moving = frequency[(power > _ABOVE_NOISE * noise) & (frequency < 0.3 * sampled)]
+    return float(min(max(1.3 * moving.max(initial=0.0), _LOWEST_CUTOFF), 0.35 * sampled))
+
+
+def _run(index: int, log: Log, segment: Segment, step: float, cutoffs: list[float]) -> Run:
+    position = np.column_stack(
+        [_smooth(column, step, hz) for column, hz in zip(segment.position.T, cutoffs, strict=True)]
+    )
+    clock = step * np.arange(len(position))
+    velocity = interpolate.CubicSpline(clock, position)(clock, 1)
+    # White noise splits between what the filter takes and leaves by their shares of the band.
+    kept = 2 * step * np.array(cutoffs)
+    noise = np.std(segment.position - position, axis=0) * np.sqrt(kept / (1 - kept))
+    speed_noise = noise * 2 * np.pi * np.array(cutoffs) / np.sqrt(3)
+    rest_speed = 2 * speed_noise + 0.01 * np.sqrt(np.mean(velocity**2, axis=0)) + 1e-5
+    powered = np.ones(len(position))
+    if log.powered is not None:
+        before = np.searchsorted(log.time, segment.time + step / 2, side="right") - 1
+        powered = log.powered[before].astype(float)
+    time = segment.time - np.nanmin(log.time)
+    return Run(index, step, time, position, velocity, segment.command, powered, rest_speed)
+
+
+def _smooth(values: Array, step: float, cutoff: float) -> Array:
+    """A low-pass filter run both ways, on a signal that is continued along its ends' curves."""
+    reach = min(max(round(0.5 / (cutoff * step)), 4), len(values))
+    pad, at = 4 * reach, np.arange(reach)
+    ends = [
+        np.polyval(np.polyfit(at, side[:reach], 2), -np.arange(pad, 0, -1))
+        for side in (values, values[::-1])
+    ]
+    sections = signal.butter(4, cutoff, fs=1 / step, output="sos")
+    padded = np.concatenate([ends[0], values, ends[1][::-1]])
+    return np.asarray(signal.sosfiltfilt(sections, padded)[pad:-pad])
