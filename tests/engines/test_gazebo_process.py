@@ -3,6 +3,7 @@
 import importlib.util
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -43,3 +44,10 @@ def test_signals_still_reach_python_and_nothing_else_is_printed():
     # In /, where containers start, Gazebo needs help to find its plugins.
     result = subprocess.run(command, cwd="/", capture_output=True, text=True)
     assert (result.returncode, result.stdout, result.stderr) == (0, "SIGINT\nSIGTERM\n", "")
+
+
+def test_the_world_for_gz_ros2_control_is_valid_and_keeps_real_time():
+    sdformat = pytest.importorskip("sdformat14", reason="Gazebo is not installed")
+    root = sdformat.Root()
+    root.load(str(Path(__file__).parents[2] / "config" / "gazebo" / "world.sdf"))
+    assert root.world_by_index(0).physics_by_index(0).real_time_factor() == 1
