@@ -1,13 +1,14 @@
-"""Time and peak memory of ``nextstate inspect`` on long logs of 12 joints at 1 kHz.
+"""Time and peak memory of reading long logs of 12 joints at 1 kHz.
 
-    ./run exec python benchmarks/read_logs.py [--minutes 15 60]
+    ./run exec python benchmarks/read_logs.py [--minutes 15 60] [--kinds bag table]
 
 Both logs hold position, velocity, effort and command at full precision, and the bag is
-nextstate's own, with its reference too. An hour takes 3.5 GB in the temporary folder.
+nextstate's own, with its reference too. ``inspect`` skips the reference; ``read_log``, which the
+other commands call, keeps it. An hour takes 3.5 GB in the temporary folder.
 """
 
 import argparse
-import json
+import itertools
 import os
 import subprocess
 import sys
@@ -28,6 +29,12 @@ RATE = 1000  # Hz
 JOINTS = tuple(f"leg_{leg}_{part}" for leg in "abcd" for part in ("hip", "thigh", "calf"))
 SIGNALS = ("position", "velocity", "effort", "command")
 CYCLE = 10 * RATE  # samples after which the motion repeats
+READ_LOG = """
+import pathlib, sys
+from nextstate.logs.reading import read_log
+print(len(read_log(pathlib.Path(sys.argv[1])).time), "samples")
+"""
+READERS = {"inspect": ["-m", "nextstate", "inspect"], "read_log": ["-c", READ_LOG]}
 
 
 def motion() -> Array:
@@ -58,14 +65,14 @@ def write_table(path: Path, samples: int) -> None:
         table.writelines(f"{row / RATE},{cycle[row % CYCLE]}\n" for row in range(samples))
 
 
-def measure(path: Path, samples: int) -> str:
-    """Inspect a log in a process of its own."""
+def measure(reader: str, path: Path, samples: int) -> str:
+    """Read a log in a process of its own."""
     start = time.perf_counter()
-    command = [sys.executable, "-m", "nextstate", "inspect", str(path), "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        output = process.stdout.read() if process.stdout else b""
+    command = [sys.executable, *READERS[reader], str(path)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        output = process.stdout.read() if process.stdout else ""
         _, status, usage = os.wait4(process.pid, 0)
-    if status or json.loads(output)["timing"]["samples"] != samples:
+    if status or f"{samples} samples" not in output:
         raise SystemExit(f"{path.name} was not read whole")
     wall, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
     return f"{wall:6.1f} s wall {cpu:6.1f} s CPU {usage.ru_maxrss * 1024 / 1e9:5.2f} GB"
@@ -75,13 +82,17 @@ def main() -> None:
     """Print a line for each kind and length of log."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, nargs="+", default=[15, 60])
-    for minutes in parser.parse_args().minutes:
+    writers = {"bag": write_bag, "table": write_table}
+    parser.add_argument("--kinds", choices=writers, nargs="+", default=list(writers))
+    arguments = parser.parse_args()
+    for kind, minutes in itertools.product(arguments.kinds, arguments.minutes):
         samples = round(minutes * 60 * RATE)
-        for name, write in (("bag", write_bag), ("table", write_table)):
-            with tempfile.TemporaryDirectory() as folder:
-                path = Path(folder) / name
-                write(path, samples)
-                print(f"{name:5} {minutes:4g} min {measure(path, samples)}", flush=True)
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / kind
+            writers[kind](path, samples)
+            for reader in READERS:
+                result = measure(reader, path, samples)
+                print(f"{kind:5} {minutes:4g} min {reader:8} {result}", flush=True)
 
 
 if __name__ == "__main__":

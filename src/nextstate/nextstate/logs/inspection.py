@@ -16,7 +16,7 @@ from nextstate.logs.stretches import find_stretches
 from nextstate.robot.robot import Robot
 
 MIN_SECONDS = 1.0  # of usable data
-_LEAST_MOTION = 0.01  # rad or m between a joint's extremes
+_LEAST_MOTION = 0.05  # rad or m between a joint's extremes, or this share of a range below 1
 _NOTABLE_DRIFT = (0.01, 1e-3)  # s, and share of the duration
 _NOTABLE_SATURATION = 0.01
 _LIMIT_MARGIN = 0.1  # rad or m
@@ -51,7 +51,7 @@ class Inspection:
 
 def inspect_log(path: Path, robot: Robot | None = None, mapping: Path | None = None) -> Inspection:
     """Read a log and judge it. Without a robot, it is judged at its own rate."""
-    reading = read_all(path, robot, mapping)
+    reading = read_all(path, robot, mapping, reference=False)
     log, bag = reading.log, reading.bag
     found = Inspection(
         log=str(path),
@@ -62,15 +62,13 @@ def inspect_log(path: Path, robot: Robot | None = None, mapping: Path | None = N
     )
     if log is None:
         return replace(found, verdict=_cannot_train(reading.why_no_log, str(path)))
-    log = replace(log, reference=None)  # not judged, and an hour of it takes much memory
-    reading = replace(reading, log=log)
     with np.errstate(all="ignore"):  # logs may hold any bit pattern
         timing = measure_timing(log.time, None if bag and bag.is_own else reading.received)
         joints = measure_joints(log, robot, reading.kind)
         problems = [*_timing_problems(timing), *_joint_problems(log, joints, robot)]
         found = replace(found, timing=timing, joints=joints, problems=problems)
         period = robot.period if robot else 1 / (timing.rate or 100.0)
-        return _judged(found, log, period, reading.kind or "effort")
+        return _judged(found, log, period, reading.kind or "effort", robot)
 
 
 def _topics(bag: Bag) -> list[TopicSummary]:
@@ -117,7 +115,7 @@ def _joint_problems(log: Log, joints: list[JointHealth], robot: Robot | None) ->
             joint.velocity_scale is not None and not 0.5 < joint.velocity_scale < 2
             for joint in joints
         ],
-        "no motion": [not _moves(joint) for joint in joints],
+        "little or no motion": [not moves for moves in _moving(joints, robot)],
     }
     if robot:
         findings["positions outside the robot's limits; check unit, gears and offset"] = [
@@ -130,11 +128,17 @@ def _joint_problems(log: Log, joints: list[JointHealth], robot: Robot | None) ->
             yield f"{problem} ({listed(names)})"
 
 
-def _moves(joint: JointHealth) -> bool:
-    return (joint.highest or 0.0) - (joint.lowest or 0.0) > _LEAST_MOTION
+def _moving(joints: list[JointHealth], robot: Robot | None) -> list[bool]:
+    ranges = np.minimum(robot.upper - robot.lower, 1.0) if robot else np.ones(len(joints))
+    return [
+        (joint.highest or 0.0) - (joint.lowest or 0.0) > _LEAST_MOTION * span
+        for joint, span in zip(joints, ranges, strict=True)
+    ]
 
 
-def _judged(found: Inspection, log: Log, period: float, kind: str) -> Inspection:
+def _judged(
+    found: Inspection, log: Log, period: float, kind: str, robot: Robot | None
+) -> Inspection:
     try:
         stretches = find_stretches(log, period, kind)
     except InputError as error:
@@ -143,8 +147,8 @@ def _judged(found: Inspection, log: Log, period: float, kind: str) -> Inspection
     found = replace(found, usable_seconds=float(sum(spans)))
     usable = f"{found.usable_seconds:.4g} s in {len(spans)} unbroken stretch"
     usable += "es" if len(spans) > 1 else ""
-    if not any(map(_moves, found.joints)):
-        why_not = "no joint moves"
+    if not any(_moving(found.joints, robot)):
+        why_not = "no joint moves enough"
     elif not stretches.command.any():
         why_not = "its efforts or commands are all zero"
     elif found.usable_seconds < MIN_SECONDS:

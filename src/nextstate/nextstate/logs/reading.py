@@ -38,8 +38,10 @@ def read_log(path: Path, robot: Robot | None = None, mapping: Path | None = None
     return reading.log
 
 
-def read_all(path: Path, robot: Robot | None = None, mapping: Path | None = None) -> Reading:
-    """Like ``read_log``, but a bag without the joint states that are wanted is no error."""
+def read_all(
+    path: Path, robot: Robot | None = None, mapping: Path | None = None, reference: bool = True
+) -> Reading:
+    """Like ``read_log``, but a bag without joint states is no error. Its reference is optional."""
     if not path.is_file() and not path.is_dir():
         raise InputError(f"{path}: no such file or folder. Accepted: a bag or a table")
     form = load_mapping(mapping) if mapping else LogMapping()
@@ -51,7 +53,8 @@ def read_all(path: Path, robot: Robot | None = None, mapping: Path | None = None
     try:
         with np.errstate(invalid="ignore", over="ignore"):  # logs may hold any bit pattern
             if is_bag(path):
-                reading = _read_bag(path, _request(form, robot, logged_as, kind))
+                request = _request(form, robot, logged_as, kind)
+                reading = _read_bag(path, replace(request, reference=reference))
             else:
                 reading = Reading(*read_table(path, form, logged_as, robot))
             if reading.log is None:

@@ -28,11 +28,12 @@ class Request:
     kind: str | None = None  # the field that holds a command
     receive_time: bool = False  # whether to distrust the header stamps
     strict: bool = False  # whether no other topic may stand in for ``state_topic``
+    reference: bool = True  # whether to keep what the task wanted
 
     def fields(self, topic: Topic) -> Collection[str]:
         """What to keep of a topic while scanning."""
         if topic.name == own.REFERENCE_TOPIC:
-            return ("position",)
+            return ("position",) if self.reference else ()
         if topic.name == own.COMMAND_TOPIC or is_command(topic.name, self.command_topic):
             return (*FIELDS, "data")
         return (*FIELDS, "stamp") if topic.type == JOINT_STATE else ()
