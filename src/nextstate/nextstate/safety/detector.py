@@ -10,11 +10,13 @@ from nextstate.inverse.physics import PhysicsLayer
 from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm
 from nextstate.safety.cusum import LEAST_THRESHOLD, Cusum
-from nextstate.safety.signals import SIGNALS, ErrorSignals, Transition, rough_scales
+from nextstate.safety.signals import LASTING, SIGNALS, ErrorSignals, Transition, rough_scales
 from nextstate.ticks import Estimate, Mode
 
 _RECOVERY_TIME = 0.75  # s for which the error must be back in range
-_STALE_WIDENING = 2.0  # a model adapted in seconds is rougher than a trained one
+# A model adapted in seconds is rougher than a trained one, above all in poses yet to come.
+_ADAPTED_WIDENING = 2.0
+_STALE_LASTING_WIDENING = 4.0
 
 
 class Detector:
@@ -80,12 +82,16 @@ class Detector:
         message = f"{SIGNALS[signal]} on {joint}"
         self.change = Alarm("change", transition.stamp, message, joint, began)
         self._adapted_signals = ErrorSignals(self._robot, self._physics)
-        self._adapted_cusum = Cusum(_STALE_WIDENING * self._scales)
+        self._adapted_cusum = Cusum(_ADAPTED_WIDENING * self._scales)
         self._reference_wrong_at = self._adapted_wrong_at = transition.stamp
         return self.change
 
     def _resume(self) -> None:
-        self._cusum = Cusum(self._scales * (_STALE_WIDENING if self.stale else 1.0))
+        scales = self._scales.copy()
+        if self.stale:
+            scales *= _ADAPTED_WIDENING
+            scales[LASTING] *= _STALE_LASTING_WIDENING
+        self._cusum = Cusum(scales)
         self.change: Alarm | None = None
         self._given_up = False
 

@@ -68,11 +68,17 @@ class Transitions:
 
     def replay(self, segment: Segment, model: Model) -> Iterator[Transition]:
         """A recorded segment's transitions."""
-        for tick, stamp in enumerate(segment.time):
-            state = State(segment.position[tick], segment.velocity[tick])
-            if transition := self.observe(Measurement(tick, float(stamp), state), model):
+        for tick, (stamp, state, command) in enumerate(samples(segment)):
+            if transition := self.observe(Measurement(tick, stamp, state), model):
                 yield transition
-            self.sent(segment.command[tick])
+            self.sent(command)
+
+
+def samples(segment: Segment) -> Iterator[tuple[float, State, Array]]:
+    """Each tick's stamp, state and command."""
+    signals = (segment.time, segment.position, segment.velocity, segment.command)
+    for stamp, position, velocity, command in zip(*signals, strict=True):
+        yield float(stamp), State(position, velocity), command
 
 
 class ErrorSignals:
@@ -86,14 +92,14 @@ class ErrorSignals:
             -math.expm1(-robot.period / time) for time in (_FAST, _SLOW, _TREND, _RECENT)
         )
         joints = len(robot.joints)
+        self.error = np.zeros(joints)  # the latest, unfiltered
         self._quick = np.zeros((4, joints))  # error, stiction, and both sides of the delay test
         self._lasting = np.zeros((2, joints))  # error, stiction
         self._baseline = np.zeros(joints)
         self._delay_baseline = np.zeros((2, joints))
         self._delay_sums = np.zeros(2)
 
-    def error(self, transition: Transition, model: Model) -> Array:
-        """The unfiltered error, shape (J,)."""
+    def _error(self, transition: Transition, model: Model) -> Array:
         label = transition.label
         command = acting_weights(model.timing, self._robot.period) @ label.commands
         asked = self._robot.servo.effort(command, label.motion.state)
@@ -102,7 +108,8 @@ class ErrorSignals:
 
     def update(self, transition: Transition, model: Model) -> Array:
         """The signals after one more transition, shape (C, J)."""
-        label, error = transition.label, self.error(transition, model)
+        label = transition.label
+        error = self.error = self._error(transition, model)
         speeds = np.abs(label.window[-2:, len(error) :]).min(0)
         sliding = sliding_weight(speeds)
         # A joint that may be stuck can hide up to its dry friction.

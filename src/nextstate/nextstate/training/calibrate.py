@@ -34,10 +34,17 @@ def calibrate(
     The segments are cut into episodes. The first ones set the signals' scales, and the others the
     threshold. With too few for the rate asked for, the result states the rate that they support.
     """
+    runs = [_signals(robot, model, segment) for segment in held_out]
+    return calibrate_signals(robot, model, runs, false_alarm_rate, episode_seconds)
+
+
+def calibrate_signals(
+    robot: Robot, model: Model, runs: list[Array], false_alarm_rate: float, episode_seconds: float
+) -> Calibration | None:
+    """Like ``calibrate``, from each segment's signals: shape (N, C, J), NaN where not judged."""
     if not 0 < false_alarm_rate < 1:
         raise InputError(f"false-alarm rate: got {false_alarm_rate}. Accepted: between 0 and 1")
-    runs = [_signals(robot, model, segment) for segment in held_out]
-    runs = [run for run in runs if len(run)]
+    runs = [run for run in runs if np.isfinite(run).any()]
     if sum(len(run) for run in runs) * robot.period < _LEAST_SECONDS:
         return None
     length = max(round(episode_seconds / robot.period), 1)
@@ -50,7 +57,7 @@ def calibrate(
     for_scales = [runs[index][rows] for index, rows in episodes[:aside]] or runs
     scales = np.nanquantile(np.abs(np.concatenate(for_scales)), SCALE_QUANTILE, axis=0)
     scales = np.fmax(scales, rough_scales(robot, model, _LEAST_SCALE))
-    statistics = [_statistics(run, scales) for run in runs]
+    statistics = [cusum_statistics(run, scales) for run in runs]
     maxima = [statistics[index][rows].max() for index, rows in episodes[aside:]]
     threshold, supported = conformal_threshold(maxima, false_alarm_rate)
     # Wider scales and a higher threshold only make alarms rarer, so the bound still holds.
@@ -81,16 +88,15 @@ def conformal_threshold(maxima: Sequence[float], false_alarm_rate: float) -> tup
 
 
 def _signals(robot: Robot, model: Model, segment: Segment) -> Array:
-    """Shape (N, C, J), with NaN on the ticks that the detector does not judge."""
     physics = PhysicsLayer(robot)
     filters = ErrorSignals(robot, physics)
     signals = np.full((len(segment.time), len(SIGNALS), len(robot.joints)), np.nan)
     for transition in Transitions(robot, physics).replay(segment, model):
         signals[transition.tick] = filters.update(transition, model)
-    return signals if np.isfinite(signals).any() else signals[:0]
+    return signals
 
 
-def _statistics(signals: Array, scales: Array) -> Array:
-    """The CUSUM runs on through a segment, as it does on the robot."""
+def cusum_statistics(signals: Array, scales: Array) -> Array:
+    """The statistic on each tick. It runs on through a segment, as it does on the robot."""
     cusum = Cusum(scales)
     return np.array([cusum.update(row, 0.0) for row in np.nan_to_num(signals)])

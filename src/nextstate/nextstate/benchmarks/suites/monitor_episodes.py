@@ -17,7 +17,8 @@ from nextstate.robot.robot import Robot
 from nextstate.ticks import EpisodePlan, Step
 
 EPISODE_SECONDS = 2.5
-DRIFT_SECONDS = 10.0
+DRIFT = "thermal_drift"
+_DRIFT_SECONDS = 15.0
 _ONSET = (1.2, 1.5)  # s; by then the arm is under way
 _LOAD = 1.0  # kg
 
@@ -29,7 +30,7 @@ class Trial:
     segment: Segment
     reference_velocity: Array
     onset: float = math.inf
-    joint: str | None = None  # where a change to a single joint struck
+    duration: float = EPISODE_SECONDS  # s, as planned; a tripped limit ends it sooner
 
 
 @dataclass(frozen=True)
@@ -69,11 +70,10 @@ CHANGES: dict[str, Callable[[_Draw], Gap]] = {
     "collision": _collision,
     "encoder_jump": lambda d: d.gap.plus(fx.EncoderOffset(offset={d.joint: 0.02}, start=d.onset)),
     "added_delay": lambda d: d.gap.plus(fx.Delay(seconds=0.02, start=d.onset)),
-    "thermal_drift": lambda d: d.gap.plus(
+    DRIFT: lambda d: d.gap.plus(
         fx.ThermalDrift(gain=0.8, time_constant=60.0, start=d.onset)
     ),
 }
-_ON_ONE_JOINT = ("weak_motor", "encoder_jump")
 
 
 def run_plans(
@@ -96,10 +96,9 @@ def changed_trial(robot: Robot, gap: Gap, model: Model, change: str, seed: int) 
     rng = np.random.default_rng([seed, 0xC4A])
     onset = round(rng.uniform(*_ONSET) / robot.period) * robot.period
     joint = robot.joints[seed % len(robot.joints)]
-    plan = EpisodePlan(seed, DRIFT_SECONDS if change == "thermal_drift" else EPISODE_SECONDS)
+    plan = EpisodePlan(seed, _DRIFT_SECONDS if change == DRIFT else EPISODE_SECONDS)
     (trial,) = run_plans(robot, CHANGES[change](_Draw(gap, onset, joint, rng)), model, [plan])
-    struck = joint if change in _ON_ONE_JOINT else None
-    return Trial(trial.segment, trial.reference_velocity, onset, struck)
+    return Trial(trial.segment, trial.reference_velocity, onset, plan.duration)
 
 
 def _trial(steps: list[Step]) -> Trial:
