@@ -54,7 +54,7 @@ def test_prediction_makes_a_long_delay_harmless(iiwa):
 
 @pytest.mark.parametrize(
     ("kind", "gains"),
-    [("position", {"stiffness": 150, "damping": 8}), ("velocity", {"damping": 20})],
+    [("position", {"stiffness": 150, "damping": 8}), ("velocity", {"damping": 100})],
 )
 def test_servo_driven_robots_are_corrected_too(iiwa, kind, gains):
     spec = iiwa.spec.model_dump()

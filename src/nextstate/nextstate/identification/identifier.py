@@ -22,6 +22,7 @@ from nextstate.ticks import ESTIMATE_EVERY, Estimate, Mode, Step
 
 _CAUTION = 2.0  # whitened errors are not quite white, so each row counts for less
 _NOISE_MEMORY = 40  # rows
+_ROWS_UNDONE = 4
 _NOISE_AFTER_CHANGE = 1.5  # so that a change which is no payload stops being a surprise
 _DRIFT = 1e-5  # of the prior variance, per second of motion
 _JUMP = 25.0  # mean squared standard deviations that mean the load has changed
@@ -50,6 +51,9 @@ class Identifier:
         self._rls = RecursiveLeastSquares(self.model.values, self.model.covariance)
         self._products = smoothed_noise_products(self.model.noise)
         self._search = TimingSearch(self._robot.period, self.model.timing)
+        self._before: deque[tuple[Array, Array, Array]] = deque(maxlen=_ROWS_UNDONE)
+        # A trained model knows its noise. The description's is a guess that data soon outweighs.
+        self._rows_seen: float = _NOISE_MEMORY if self.model.id else _NOISE_MEMORY // 8
         self._forget_rows()
 
     def on_step(self, step: Step) -> Estimate | None:
@@ -75,8 +79,9 @@ class Identifier:
 
     def estimate(self, tick: int) -> Estimate:
         """The present estimate."""
-        rls = self._rls
-        return Estimate(tick, self.model.id, rls.values, rls.deviations, self._search.timing)
+        # Bounding the filter's own state would set it at odds with its covariance.
+        values = self.physics.plausible(self._rls.values)
+        return Estimate(tick, self.model.id, values, self._rls.deviations, self._search.timing)
 
     def _forget_history(self) -> None:
         self._hindsight = Hindsight(self._robot, self.physics)
@@ -118,13 +123,17 @@ class Identifier:
         if rls.surprise(jacobian, error, variance) > _JUMP:
             self._expect_change(self._payload_variance)
             return
+        self._before.append((rls.values, rls.covariance.copy(), self._products.copy()))
         rls.update(jacobian, error, _CAUTION * variance)
-        rls.values = self.physics.plausible(rls.values)
         left = (effort - self.physics.effort(features, rls.values)).T
-        self._products += (left[:, :, None] * left[:, None] - self._products) / _NOISE_MEMORY
+        self._rows_seen = min(self._rows_seen + 0.5, _NOISE_MEMORY)
+        self._products += (left[:, :, None] * left[:, None] - self._products) / self._rows_seen
 
     def _expect_change(self, variance: Array) -> None:
         """Let parameters move again, and drop the rows that mix the old robot with the new."""
+        if self._before:  # a change is noticed late, after its first rows have misled the filter
+            self._rls.values, self._rls.covariance, self._products = self._before[0]
+            self._before.clear()
         self._rls.doubt(variance, self._prior_variance)
         noise = np.sqrt(self._products[:, 0, 0])
         self._products = smoothed_noise_products(_NOISE_AFTER_CHANGE * noise)

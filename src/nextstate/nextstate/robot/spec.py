@@ -63,7 +63,7 @@ class AdaptationSpec(Schema):
     observer_bandwidth: PositiveFloat = 35.0  # rad/s, once the inertias are known
     exploration: NonNegativeFloat = 2.0  # rad/s^2, the most that noise accelerates a joint
     exploration_share: float = Field(0.2, ge=0.0, le=1.0)  # of ticks that get noise
-    stray_limit: PositiveFloat = 8.0  # rad/s of velocity missed within about half a second
+    stray_limit: PositiveFloat = 6.0  # rad/s of velocity missed within about half a second
     payload_link: str | None = None  # where loads are carried; None is the last joint's link
 
 

@@ -57,7 +57,7 @@ def train(
         "delay_s": model.timing.delay * target.period,
         "lag_s": model.timing.lag,
         "network": model.network is not None,
-        "calibration": model.calibration and model.calibration.summary(),
+        "calibration": model.calibration and model.calibration.describe(),
     }
     (output.print_json if json else _print)(result)
 
