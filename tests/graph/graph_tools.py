@@ -8,13 +8,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import psutil
-import pytest
 import yaml
 from std_srvs.srv import Trigger
 
@@ -34,16 +33,16 @@ _LINK = """
     <inertia ixx="0.02" iyy="0.02" izz="0.002" ixy="0" ixz="0" iyz="0"/></inertial></link>
   <joint name="{joint}" type="revolute"><parent link="{parent}"/><child link="{child}"/>
     <origin xyz="0 0 -0.4"/><axis xyz="0 1 0"/>
-    <limit lower="-3" upper="3" effort="50" velocity="8"/></joint>"""
+    <limit lower="-30" upper="30" effort="20" velocity="30"/><dynamics damping="2"/></joint>"""
 
 
 def write_robot(folder, kind="effort", interface="forward", **changes):
-    """A hanging arm with two joints. Its low rate and long timeouts survive a busy machine."""
+    """A sluggish two-joint arm, whose low rate, wide limits and timeouts survive a busy machine."""
     folder.mkdir(parents=True, exist_ok=True)
     upper = _LINK.format(parent="base", child="upper", joint="shoulder")
     lower = _LINK.format(parent="upper", child="lower", joint="elbow")
     (folder / "arm.urdf").write_text(f'<robot name="arm"><link name="base"/>{upper}{lower}</robot>')
-    joint = {"lower": -3, "upper": 3, "max_velocity": 8, "max_effort": 50, "rotor_inertia": 0.1}
+    joint = {"lower": -30, "upper": 30, "max_velocity": 30, "max_effort": 20, "rotor_inertia": 1.0}
     servo = {} if kind == "effort" else {"stiffness": 100.0, "damping": 10.0}
     spec = {
         "name": "arm",
@@ -84,9 +83,10 @@ def is_gone(process):
 class Command:
     """A graph as a person starts it: with ``ros2 launch`` where that is installed."""
 
-    def __init__(self, target, launch=HAS_ROS2_LAUNCH, **arguments):
+    def __init__(self, target, **arguments):
         up = [sys.executable, "-P", "-m", "nextstate", "up", target]
-        start = ["ros2", "launch", str(LAUNCH_FILES / f"{target}.launch.py")] if launch else up
+        launch = ["ros2", "launch", str(LAUNCH_FILES / f"{target}.launch.py")]
+        start = launch if HAS_ROS2_LAUNCH else up
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
         self._seen = set()
         self.process = psutil.Popen(
@@ -168,43 +168,3 @@ class Probe(GraphClient):
 
     def trigger(self, name):
         return self.call(Trigger, name, Trigger.Request())
-
-
-def shared_simulations(arguments_of):
-    """Graphs for a whole module: a fixture to assign to ``graphs``, and the module's mark.
-
-    ``arguments_of(folder)`` gives each graph's launch arguments.
-    """
-    if HAS_LAUNCH_PYTEST:
-        return _under_launch_pytest(arguments_of)
-
-    @pytest.fixture(scope="module")
-    def graphs(domain, folder):
-        with ExitStack() as stack:
-            started = [
-                stack.enter_context(Command("sim", False, **a)) for a in arguments_of(folder)
-            ]
-            yield [command.wait_until_up() for command in started]
-            for command in started:
-                command.press_ctrl_c()
-            assert [command.wait() for command in started] == [0] * len(started)
-
-    return graphs, pytest.mark.usefixtures("graphs")
-
-
-def _under_launch_pytest(arguments_of):
-    import launch_pytest
-    from launch import LaunchDescription
-    from launch.actions import GroupAction, IncludeLaunchDescription
-
-    @launch_pytest.fixture(scope="module")
-    def graphs(domain, folder):
-        def include(arguments):
-            file, texts = LAUNCH_FILES / "sim.launch.py", {k: str(v) for k, v in arguments.items()}
-            return GroupAction(
-                [IncludeLaunchDescription(str(file), launch_arguments=texts.items())]
-            )
-
-        return LaunchDescription([*map(include, arguments_of(folder))])
-
-    return graphs, pytest.mark.launch(fixture=graphs)

@@ -62,9 +62,10 @@ def test_a_simulation_does_not_start_beside_a_robot(robot):
     with Probe() as driver:
         states = wire.state_topic(robot)
         driver.node.create_publisher(states.type, states.name, states.qos)
+        commands = driver.collect(wire.command_topic(robot))
         with Command("sim", robot=robot.path) as command:
-            assert_refused(command, "/joint_states is also published by /nextstate_client")
-            assert "monitor" not in command.output
+            assert_refused(command, "/joint_states is also published by")
+        assert not driver.wait_until(lambda: commands, 0.1)
 
 
 def test_a_simulation_falls_silent_when_a_robot_appears(robot):

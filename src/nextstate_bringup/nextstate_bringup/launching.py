@@ -16,6 +16,7 @@ from launch.actions import (
     Shutdown,
 )
 from launch.event_handlers import OnProcessIO
+from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 
 from nextstate.errors import InputError
@@ -24,6 +25,8 @@ from nextstate_bringup.graph import NodeSpec
 from nextstate_ros.settings import Settings
 from nextstate_ros.supervision import READY_LINE
 
+# Until a node has its handlers, Ctrl-C would end its imports with a traceback.
+_DEFER_CTRL_C = "env --block-signal=INT "
 _COLLECT = {"target": "sim", "out": "", "rounds": ""}
 _HELP = arguments.HELP | {
     "target": "sim or hardware.",
@@ -52,7 +55,9 @@ class _Start:
         node = Node(
             package=spec.package,
             executable=spec.executable,
+            exec_name=spec.executable,
             ros_arguments=spec.ros_arguments(self._settings, self._namespace),
+            prefix=[_DEFER_CTRL_C, LaunchConfiguration("launch-prefix", default="")],
             additional_env=graph.node_variables(),
             output={"stdout": "log", "stderr": "screen"},
             on_exit=partial(self._on_exit, spec),

@@ -18,8 +18,9 @@ from nextstate_ros.diagnostics import ERROR, Health
 from nextstate_ros.node import StackNode
 from nextstate_ros.process import run_node
 
-_QUIET = 0.2  # s without a Step, after which the monitor is taken to have ended
+_QUIET = 0.2  # s without a Step, after which none is on its way
 _EPISODE_SILENCE = 3.0  # s without a Step that interrupt an episode in real time
+_EPISODE_START = 20.0  # s that its first Step may take
 
 
 class RecorderNode(StackNode):
@@ -46,7 +47,8 @@ class RecorderNode(StackNode):
         self.every(0.5, self._on_timer)
 
     def may_end(self, waited: float) -> bool:
-        return min(waited, self.meter.input_age) > _QUIET
+        monitor_has_left = not self.count_publishers(topics.STEP.name)
+        return monitor_has_left and min(waited, self.meter.input_age) > _QUIET
 
     def disconnect(self) -> None:
         for bag in (self._run, self._episode, self._clips):
@@ -120,7 +122,8 @@ class RecorderNode(StackNode):
                 bag.flush()
         if self._clips is not None and silence > AFTER_ALARM:
             self._clips.close()
-        if not self.settings.lockstep and time.monotonic() - self._episode_heard > _EPISODE_SILENCE:
+        patience = _EPISODE_SILENCE if self._episode and self._episode.ticks else _EPISODE_START
+        if not self.settings.lockstep and time.monotonic() - self._episode_heard > patience:
             self._end_episode(Outcome.INTERRUPTED.value)
 
 

@@ -121,6 +121,8 @@ class GraphRig:
             if time.monotonic() > deadline:
                 raise InputError(answer.message)
             self._client.pause(_POLL)
+        if self.resettable:  # discovered now, it cannot use up an episode's lease later
+            self._ask("sim_bridge", request)
 
     def _wait_until_armed(self) -> None:
         self._client.pause(_POLL)  # the mode may have changed since this last listened

@@ -13,6 +13,7 @@ from std_srvs.srv import Trigger
 from nextstate.arrays import Array
 from nextstate.errors import InputError
 from nextstate.safety.alarm import Verdict
+from nextstate.safety.limits import Limits
 from nextstate.safety.monitor import Monitor
 from nextstate.ticks import Mode, Step
 from nextstate_monitor.sender import CommandSender
@@ -46,6 +47,7 @@ class MonitorNode(StackNode):
             check_for_hardware(self.robot)
         self._slot = ModelSlot(self)
         self._stop = StopCaller(self)
+        self._limits = Limits(self.robot)
 
     def connect(self) -> None:
         settings = self.settings
@@ -121,8 +123,13 @@ class MonitorNode(StackNode):
         """After a stall the watchdog may have the robot, and its word may still be unread."""
         if self.settings.lockstep:
             return False
-        now, safety = time.monotonic(), self.robot.spec.safety
-        if now - self._beaten > max(safety.max_input_age, 3 * self.robot.period):
+        now, measurement = time.monotonic(), self._monitor.measurement
+        commanding, silence = self._sent is not None, now - self._beaten
+        if (
+            commanding
+            and measurement
+            and self._limits.is_overdue(silence, measurement.state.velocity)
+        ):
             self._beaten = self._listening_until = now + _LISTENING
         return now < self._listening_until
 

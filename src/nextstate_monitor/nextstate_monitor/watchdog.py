@@ -17,6 +17,7 @@ from nextstate_ros.node import StackNode
 from nextstate_ros.process import run_node
 from nextstate_ros.states import StateReader
 
+_OVERSLEPT = 4  # periods between two calls of the timer
 _LINGER_AGES = 3  # input ages: long enough to notice a monitor that died just before a shutdown
 
 
@@ -41,7 +42,7 @@ class WatchdogNode(StackNode):
         self._takeovers = self.publisher(topics.TAKEOVER)
         self.subscribe(topics.HEARTBEAT, self.meter.around(self._on_heartbeat))
         self.subscribe(wire.state_topic(self.robot), self._on_state)
-        self._ticked = time.monotonic()
+        self._ticked, self._excused = time.monotonic(), False
         self.every(self.robot.period, self._on_timer)
 
     def wind_down(self) -> None:
@@ -74,9 +75,9 @@ class WatchdogNode(StackNode):
 
     def _on_timer(self) -> None:
         now, watchdog = time.monotonic(), self._watchdog
-        overslept = now - self._ticked > self.robot.spec.safety.max_input_age + self.robot.period
-        self._ticked = now
-        if overslept:  # timers run first, and the heartbeats that it missed are still unread
+        overslept = now - self._ticked > _OVERSLEPT * self.robot.period
+        self._ticked, self._excused = now, overslept and not (self._excused or watchdog.active)
+        if self._excused:  # the heartbeats that it slept through may still be on their way in
             return
         was_active = watchdog.active
         command = watchdog.on_timer(now)

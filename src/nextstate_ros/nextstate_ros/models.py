@@ -1,12 +1,12 @@
 """Loading models without holding up the control loop."""
 
-import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import onnxruntime  # noqa: F401  Importing it during a swap would block the loop for many ticks.
 from nextstate_msgs.srv import LoadModel
-from rclpy.callback_groups import MutuallyExclusiveCallbackGroup
+from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.task import Future
 
 from nextstate.inverse.model import Model
@@ -19,6 +19,7 @@ class ModelSlot:
 
     def __init__(self, node: StackNode) -> None:
         self._node = node
+        self._reader = ThreadPoolExecutor(max_workers=1)  # so that swaps keep their order
         self.model = self._read(node.settings.model)
 
     @property
@@ -42,7 +43,7 @@ class ModelSlot:
             return response
 
         # In the default group, the waiting request would lock every other callback out.
-        self._node.serve(LoadModel, "load_model", load, MutuallyExclusiveCallbackGroup())
+        self._node.serve(LoadModel, "load_model", load, ReentrantCallbackGroup())
 
     def _read(self, folder: str) -> Model | None:
         return load_model(Path(folder).expanduser(), self._node.robot) if folder else None
@@ -58,5 +59,5 @@ class ModelSlot:
                 future.set_result(error)
             executor.wake()
 
-        threading.Thread(target=read, daemon=True).start()
+        self._reader.submit(read)
         return future

@@ -10,14 +10,15 @@ import time
 
 import psutil
 import rclpy
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.lifecycle import TransitionCallbackReturn
 from rclpy.signals import SignalHandlerOptions
 
 from nextstate.errors import InputError
+from nextstate_ros.executor import LoopExecutor
 from nextstate_ros.node import StackNode, explain
 from nextstate_ros.supervision import BAD_INPUT, READY_LINE, SUPERVISOR_VARIABLE
 
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _POLL = 0.25  # s between looks at the supervisor
 _LONGEST_LINGER = 3.0  # s; ros2 launch escalates after 5
 _LONGEST_SHUTDOWN = 10.0  # s, after which a stuck node ends itself
@@ -29,7 +30,7 @@ def run_node(node_class: type[StackNode]) -> None:
     sys.setswitchinterval(_SWITCH_INTERVAL)
     # rclpy's own handlers would shut the context down before the stop action could be called.
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-    executor = SingleThreadedExecutor()
+    executor = LoopExecutor()
     stopping = _watch_for_stop(executor)
     try:
         node = node_class()
@@ -40,7 +41,7 @@ def run_node(node_class: type[StackNode]) -> None:
     try:
         if _start(node):
             while not stopping.is_set():
-                executor.spin_once()
+                executor.turn()
     except Exception as error:
         node.failure = error
         node.get_logger().fatal(explain(error))
@@ -61,7 +62,7 @@ def _start(node: StackNode) -> bool:
     return True
 
 
-def _linger(node: StackNode, executor: SingleThreadedExecutor) -> None:
+def _linger(node: StackNode, executor: LoopExecutor) -> None:
     """Keep spinning while a stop action is answered, or the last Steps are recorded."""
     if not node.connected:
         return
@@ -69,27 +70,30 @@ def _linger(node: StackNode, executor: SingleThreadedExecutor) -> None:
     started = time.monotonic()
     while (waited := time.monotonic() - started) < _LONGEST_LINGER and not node.may_end(waited):
         try:
-            executor.spin_once(timeout_sec=0.02)
+            executor.turn(0.02)
         except Exception as error:  # whatever ended the node may happen again
             node.warn(explain(error))
 
 
 def _end(node: StackNode) -> None:
+    for number in _STOP_SIGNALS:  # Python drops its handlers as it exits
+        signal.signal(number, signal.SIG_IGN)
     if not node.finalized:
         node.trigger_shutdown()
     node.destroy_node()
     rclpy.shutdown()
 
 
-def _watch_for_stop(executor: SingleThreadedExecutor) -> threading.Event:
+def _watch_for_stop(executor: LoopExecutor) -> threading.Event:
     """An event that a signal or the supervisor's death sets, even while the executor waits."""
     stopping = threading.Event()
     signalled, wakeup = os.pipe()
     os.set_blocking(wakeup, False)
     signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in _STOP_SIGNALS:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
             signal.signal(number, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)  # the launch files block Ctrl-C
 
     def watch() -> None:
         while not _is_orphan() and not select.select([signalled], [], [], _POLL)[0]:

@@ -73,9 +73,10 @@ class SimBridgeNode(StackNode):
 
     def _refuse_rivals(self, rivals: list[str]) -> None:
         if rivals:
+            names = ("another node" if "_UNKNOWN_" in name else name for name in rivals)
             raise InputError(
                 f"{self.resolve_topic_name(self.robot.spec.state_topic)} is also published by "
-                f"{', '.join(rivals)}, which may be a real robot. A simulation does not run beside "
+                f"{', '.join(names)}, which may be a real robot. A simulation does not run beside "
                 "it: set another ROS_DOMAIN_ID or namespace:=NAME."
             )
 
@@ -85,7 +86,7 @@ class SimBridgeNode(StackNode):
         except InputError as error:
             response.message = str(error)
             return response
-        if request.id != self._episode:
+        if request.id not in (0, self._episode):
             self._episode, self._next_seed = request.id, seed
             if self._paused:
                 self._reset(seed)
