@@ -3,9 +3,9 @@
 import numpy as np
 
 from nextstate.arrays import Array
-from nextstate.safety.signals import DELAY, SUDDEN
+from nextstate.safety.signals import DELAY, SUDDEN, WEIGHTS
 
-LEAST_THRESHOLD = 0.5
+LEAST_THRESHOLD = 0.25
 _ALLOWANCE = 2.5  # squared scales that each tick is forgiven
 
 
@@ -32,7 +32,7 @@ class Cusum:
         """Add one tick's signals, shape (C, J), and return the statistic."""
         self.sizes = (signals / self._scales) ** 2
         self._quiet_at[self._sums == 0] = stamp
-        self._sums = np.maximum(self._sums + self.sizes - _ALLOWANCE, 0.0)
+        self._sums = np.maximum(self._sums + WEIGHTS * (self.sizes - _ALLOWANCE), 0.0)
         return self.statistic
 
     def culprit(self) -> tuple[int, int, float]:

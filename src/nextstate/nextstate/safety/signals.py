@@ -19,15 +19,20 @@ from nextstate.ticks import Measurement, State
 # The rows of a signal array, of shape (C, J), by what each shows.
 SIGNALS = (
     "a sudden error in torque",
+    "a growing error in torque",
     "a lasting error in torque",
     "a jump in position",
     "a change in the motors' delay",
 )
-SUDDEN, LASTING, JUMP, DELAY = range(len(SIGNALS))
+SUDDEN, GROWING, LASTING, JUMP, DELAY = range(len(SIGNALS))
+# A slow filter repeats itself for many ticks, so each of its ticks is less evidence.
+WEIGHTS = np.array([[1.0], [0.3], [0.05], [1.0], [0.5]])
 
 _WARM_UP = 0.1  # s in which the commands from before control began still act
-_FAST, _SLOW, _TREND, _RECENT = 0.03, 0.2, 0.3, 0.1  # s, the filters' time constants
+_FAST, _SLOW, _RECENT = 0.04, 0.2, 0.08  # s, the time constants of the low-pass filters
+_BASELINES = np.array([[0.05], [0.3]])  # s, of the high-pass filters of the first two signals
 _PROBE_TICKS = 2
+_STAMP_JITTER = 0.25  # of a tick
 
 
 @dataclass(frozen=True)
@@ -57,7 +62,8 @@ class Transitions:
         if label is None or previous is None or self._driven < self._warm_up:
             return None
         moved = measurement.state.position - previous.state.position
-        slip = moved - label.motion.state.velocity * (measurement.stamp - previous.stamp)
+        expected = label.motion.state.velocity * (measurement.stamp - previous.stamp)
+        slip = _beyond(moved - expected, _STAMP_JITTER * np.abs(expected))
         network_effort = model.network_effort(label.window[None])[0]
         return Transition(measurement.tick, measurement.stamp, label, network_effort, slip)
 
@@ -88,14 +94,15 @@ class ErrorSignals:
         self._robot = robot
         self._physics = physics
         self._inertia = np.diag(robot.dynamics.mass_matrix(robot.home))
-        self._fast, self._slow, self._trend, self._recent = (
-            -math.expm1(-robot.period / time) for time in (_FAST, _SLOW, _TREND, _RECENT)
+        self._fast, self._slow, self._recent = (
+            -math.expm1(-robot.period / time) for time in (_FAST, _SLOW, _RECENT)
         )
+        self._following = -np.expm1(-robot.period / _BASELINES)
         joints = len(robot.joints)
         self.error = np.zeros(joints)  # the latest, unfiltered
         self._quick = np.zeros((4, joints))  # error, stiction, and both sides of the delay test
         self._lasting = np.zeros((2, joints))  # error, stiction
-        self._baseline = np.zeros(joints)
+        self._baselines = np.zeros((2, joints))
         self._delay_baseline = np.zeros((2, joints))
         self._delay_sums = np.zeros(2)
 
@@ -120,10 +127,9 @@ class ErrorSignals:
         self._quick += self._fast * (inputs - self._quick)
         self._lasting += self._slow * (inputs[:2] - self._lasting)
         # A model's own faults vary smoothly with the state, so a high-pass hides most of them.
-        quick = _beyond(self._quick[0], self._quick[1])
-        self._baseline += self._trend * (quick - self._baseline)
+        self._baselines += self._following * (self._quick[0] - self._baselines)
         signals = np.empty((len(SIGNALS), len(error)))
-        signals[SUDDEN] = quick - self._baseline
+        signals[[SUDDEN, GROWING]] = _beyond(self._quick[0] - self._baselines, self._quick[1])
         signals[LASTING] = _beyond(self._lasting[0], self._lasting[1])
         signals[JUMP] = transition.slip
         signals[DELAY] = self._delay_score()
@@ -147,8 +153,8 @@ def rough_scales(robot: Robot, model: Model, size: float) -> Array:
     """A guess at the signals' largest usual values, shape (C, J). A ``size`` of 1 is generous."""
     torque = size * (8 * model.noise + 0.1 * effort_scale(robot))
     scales = np.empty((len(SIGNALS), len(torque)))
-    scales[SUDDEN] = scales[LASTING] = torque
-    scales[JUMP] = size * 0.2 * robot.max_velocity * robot.period
+    scales[[SUDDEN, GROWING, LASTING]] = torque
+    scales[JUMP] = size * 0.01
     scales[DELAY] = np.median(torque / np.diag(robot.dynamics.mass_matrix(robot.home))) / 2
     return scales
 

@@ -70,9 +70,7 @@ CHANGES: dict[str, Callable[[_Draw], Gap]] = {
     "collision": _collision,
     "encoder_jump": lambda d: d.gap.plus(fx.EncoderOffset(offset={d.joint: 0.02}, start=d.onset)),
     "added_delay": lambda d: d.gap.plus(fx.Delay(seconds=0.02, start=d.onset)),
-    DRIFT: lambda d: d.gap.plus(
-        fx.ThermalDrift(gain=0.8, time_constant=60.0, start=d.onset)
-    ),
+    DRIFT: lambda d: d.gap.plus(fx.ThermalDrift(gain=0.8, time_constant=60.0, start=d.onset)),
 }
 
 

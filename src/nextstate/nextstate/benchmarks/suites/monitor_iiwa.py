@@ -73,7 +73,9 @@ def run(request: Request) -> dict[str, Any]:
     rows = _false_alarm_rows(methods, nominal(size.fresh, "scoring"))
     for change in CHANGES:
         request.progress(f"Episodes with a change: {change}")
-        rows += _delay_rows(methods, change, changed(change, size.drifts if change == DRIFT else size.trials))
+        rows += _delay_rows(
+            methods, change, changed(change, size.drifts if change == DRIFT else size.trials)
+        )
     notes = [
         f"{TASK}: {size.fresh} fresh nominal episodes of {EPISODE_SECONDS:g} s, {size.trials} for "
         f"each change and {size.drifts} of drift. A miss counts as the rest of its episode.",
@@ -87,7 +89,9 @@ def _false_alarm_rows(methods: dict[str, Method], fresh: list[Trace]) -> list[Ro
     for name, method in methods.items():
         rate = float(np.mean([len(method.alarm_times(trace)) > 0 for trace in fresh]))
         rows.append(row(TASK, "nominal", name, "false_alarm_rate", rate))
-        rows.append(row(TASK, "nominal", name, "false_alarms_per_hour", rate * 3600 / EPISODE_SECONDS))
+        rows.append(
+            row(TASK, "nominal", name, "false_alarms_per_hour", rate * 3600 / EPISODE_SECONDS)
+        )
     return rows
 
 
@@ -95,7 +99,9 @@ def _delay_rows(methods: dict[str, Method], change: str, traces: list[Trace]) ->
     rows, metric = [], "drift_delay_s" if change == DRIFT else "median_delay_s"
     for name, method in methods.items():
         misses = sum(np.isinf(method.delay(trace)) for trace in traces)
-        rows.append(row(TASK, change, name, metric, round(float(np.median(_delays(method, traces))), 4)))
+        rows.append(
+            row(TASK, change, name, metric, round(float(np.median(_delays(method, traces))), 4))
+        )
         rows.append(row(TASK, change, name, "misses", misses))
     return rows
 

@@ -86,7 +86,9 @@ def baselines(robot: Robot, nominal: list[Trace], rate: float) -> dict[str, list
     }
     return {
         method: [
-            _threshold_method(f"{name}, {time:g} s filter", signal, time / robot.period, nominal, rate)
+            _threshold_method(
+                f"{name}, {time:g} s filter", signal, time / robot.period, nominal, rate
+            )
             for name, signal in variants.items()
             for time in _FILTER_TIMES
         ]

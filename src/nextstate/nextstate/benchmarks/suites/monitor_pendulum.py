@@ -20,7 +20,9 @@ from nextstate.training.train import hold_out, train_model
 TASK = "double_pendulum"
 _FOLDER = "joint_logs/dfki_double_pendulum"
 _URDF = "parameters/design_C.1/model_1.0/acrobot.urdf"
-_NOMINAL = [f"sys_id/design_C.1/sys_id/20230629/20230629-{t}/trajectory.csv" for t in (143339, 143524)]
+_NOMINAL = [
+    f"sys_id/design_C.1/sys_id/20230629/20230629-{t}/trajectory.csv" for t in (143339, 143524)
+]
 _PERTURBED = "perturbed_acrobot/experiment01/trajectory.csv"
 # The controller's command, which lacks the pulses. The motors' own torque would give them away.
 _MAPPING = {
@@ -70,7 +72,9 @@ def score(alarms: list[float], pulses: Array) -> dict[str, Any]:
     }
     rows = [row(TASK, "torque_pulses", "nextstate", *item) for item in values.items()]
     starts, times = (", ".join(f"{t:.2f}" for t in ts) or "none" for ts in (pulses[:, 0], alarms))
-    note = f"{TASK}: pulses at {starts} s; alarms at {times} s. A miss counts as its pulse's length."
+    note = (
+        f"{TASK}: pulses at {starts} s; alarms at {times} s. A miss counts as its pulse's length."
+    )
     return {"rows": rows, "notes": [note]}
 
 
