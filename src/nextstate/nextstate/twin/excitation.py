@@ -11,11 +11,16 @@ _LEARNED = 0.5  # of the deviation before any data; what stays above this is not
 _BODY_PARTS = {"mass": slice(0, 1), "centre of mass": slice(1, 4), "shape": slice(4, 10)}
 _LEAST_MOTION = 0.03  # of the time, in each direction
 _LIKE_FRICTION = 0.75  # correlation of the command with the direction of motion
-_VAGUE_INERTIA = 0.5  # of a joint's inertia, the widest interval that passes
+_SWITCHING = 0.15  # of the motion, spent at one level of torque that follows its direction
+_VAGUE = 0.5  # of a joint's inertia, the widest interval that passes
+_VAGUE_FRICTION = 0.4  # likewise, of the motor's usual torque
 
 
-def joint_inertias(result: Identification) -> tuple[Array, Array]:
-    """Each joint's inertia in the mean pose, rotor and outer links included, and its deviation."""
+def joint_inertias(result: Identification, to_servo: bool = False) -> tuple[Array, Array]:
+    """Each joint's inertia in the mean pose, rotor and outer links included, and its deviation.
+
+    ``to_servo`` leaves out of the deviation the scale that it shares with a servo's gain.
+    """
     fit, count = result.full, len(result.robot.joints)
     pose = np.tile(result.windows.position.mean(axis=(0, 1)), (count, 1))
     rigid, rest = RigidBody(result.robot), np.zeros((count, count))
@@ -23,7 +28,11 @@ def joint_inertias(result: Identification) -> tuple[Array, Array]:
     rows = np.zeros((count, len(fit.free)))
     rows[:, fit.space.places["bodies"]] = np.einsum("jjp->jp", regressor)
     rows[:, fit.space.places["rotor_inertia"]] = fit.parameters.axes.T**2
-    return rows @ fit.values, np.sqrt(np.einsum("jp,pq,jq->j", rows, fit.covariance(), rows))
+    inertia = rows @ fit.values
+    if to_servo and (drive := fit.parameters.drive) != "effort":
+        gain = fit.space.places["stiffness" if drive == "position" else "damping"]
+        rows[:, gain] = -np.diag(inertia / fit.values[gain])
+    return inertia, np.sqrt(np.abs(np.einsum("jp,pq,jq->j", rows, fit.covariance(), rows)))
 
 
 def unidentified(result: Identification) -> list[str]:
@@ -57,7 +66,7 @@ def excitation_warnings(result: Identification) -> list[str]:
     direction = np.sign(windows.velocity) * (np.abs(windows.velocity) > windows.rest_speed[:, None])
     shares = np.array([np.mean(direction == sign, axis=(0, 1)) for sign in (1, -1)])
     still = shares.max(axis=0) < _LEAST_MOTION
-    inertia, deviation = joint_inertias(result)
+    inertia, deviation = joint_inertias(result, to_servo=True)
     faults: dict[str, Mask] = {
         "{} hardly moved, so its friction is unknown. Move every joint.": still,
         "{} moved one way only, so friction cannot be told from a steady load. Move it both ways.": (
@@ -68,8 +77,10 @@ def excitation_warnings(result: Identification) -> list[str]:
             ~still & _looks_like_friction(result)
         ),
         "the inertia of {} is uncertain by more than half. Accelerate it harder.": (
-            ~still & (Z95 * deviation > _VAGUE_INERTIA * inertia)
+            ~still & (Z95 * deviation > _VAGUE * inertia)
         ),
+        "the friction of {} is uncertain by much of the motor's torque. Drive it at more "
+        "speeds and amplitudes.": ~still & _has_vague_friction(result),
     }
     return [
         "Poor excitation: " + text.format(", ".join(names[which]))
@@ -79,10 +90,22 @@ def excitation_warnings(result: Identification) -> list[str]:
 
 
 def _looks_like_friction(result: Identification) -> Mask:
-    """Whether little is left of the motors' torque once the direction of motion is taken out."""
-    torque, batch = result.evidence.torque, result.full.parameters.batch()
-    given = torque.averaged(lambda part: part.given(batch))[..., 0]
-    direction = torque.averaged(lambda part: np.sign(part.velocity))[..., 0]
-    product = np.sum(given * direction, axis=0)
-    norms = np.linalg.norm(given, axis=0) * np.linalg.norm(direction, axis=0)
-    return np.asarray(product > _LIKE_FRICTION * norms)
+    """Whether the motor's torque follows the direction of motion, though the links take much."""
+    fit, parts = result.full, result.evidence.torque.parts
+    given = np.concatenate([part.asked(fit.parameters.batch())[..., 0] for part in parts])
+    load = np.concatenate([part.load(fit.space.start.batch())[..., 0] for part in parts])
+    sliding = np.concatenate([part.sliding(fit.parameters.axes) for part in parts])
+    velocity = np.concatenate([part.velocity[..., 0] for part in parts])
+    along, count = given * np.sign(velocity) * sliding, sliding.sum(axis=0) + 1
+    follows = along.sum(axis=0) > _LIKE_FRICTION * np.sqrt(count * np.sum(along**2, axis=0))
+    level = np.quantile(along, 0.9, axis=0)
+    switches = np.sum(np.abs(along - level) < 0.005 * level, axis=0) > _SWITCHING * count
+    return np.asarray((follows | switches) & (load.std(axis=0) > given.std(axis=0)))
+
+
+def _has_vague_friction(result: Identification) -> Mask:
+    fit, parts = result.full, result.evidence.torque.parts
+    given = np.concatenate([part.given(fit.parameters.batch())[..., 0] for part in parts])
+    deviation = np.sqrt(np.diag(fit.covariance())[fit.space.places["coulomb"]])
+    usual = np.sqrt(np.mean(given**2, axis=0))
+    return np.asarray((Z95 * deviation[: len(usual)] > _VAGUE_FRICTION * usual) & (usual > 0))

@@ -7,7 +7,7 @@ import numpy as np
 from nextstate.arrays import Array
 from nextstate.twin import inertias
 from nextstate.twin.excitation import Z95, excitation_warnings, joint_inertias, unidentified
-from nextstate.twin.fitting import OPTIONAL
+from nextstate.twin.fitting import possible_terms
 from nextstate.twin.identification import Identification
 from nextstate.twin.parameters import TERMS
 from nextstate.twin.weighing import Payload
@@ -25,19 +25,18 @@ def summarise(result: Identification, payload: Payload | None = None) -> dict[st
         for name, position in result.predictions.items()
     }
     poor = excitation_warnings(result)
+    possible = possible_terms(fit.parameters, result.measured)
     summary = {
         "format_version": FORMAT_VERSION,
         "robot": robot.spec.name,
         "joints": list(robot.joints),
         "logs": list(result.sources),
         "seconds": result.seconds,
-        "input": fit.parameters.drive,
+        "input": "measured effort" if result.measured else f"{fit.parameters.drive} commands",
         "held_out": {"horizon_s": held_out.steps * held_out.step, "position_rms": errors},
         "parameters": _terms(result),
         "bodies": _bodies(result),
-        "left_out": [
-            term for term in _possible(result) if not fit.free[fit.space.mask(term)].any()
-        ],
+        "left_out": [term for term in possible if not fit.free[fit.space.mask(term)].any()],
         "unidentified": unidentified(result),
         "poorly_excited": bool(poor),
         "warnings": poor + _fit_warnings(result, errors),
@@ -59,11 +58,6 @@ def summarise(result: Identification, payload: Payload | None = None) -> dict[st
             "centre_m": payload.centre.tolist(),
         },
     }
-
-
-def _possible(result: Identification) -> list[str]:
-    drive = result.full.parameters.drive
-    return [term for term in OPTIONAL[:-1] if term != "gain" or drive == "effort"]
 
 
 def _terms(result: Identification) -> list[dict[str, Any]]:

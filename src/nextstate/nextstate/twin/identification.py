@@ -11,16 +11,17 @@ from nextstate.logs.log import Log
 from nextstate.logs.mapping import LogMapping
 from nextstate.logs.names import match_joints
 from nextstate.robot.robot import Robot
-from nextstate.twin.fitting import Evidence, fit_full, fit_restricted
+from nextstate.twin.fitting import Evidence, fit_full, fit_source, fit_torques, fit_urdf
 from nextstate.twin.parameters import Parameters
 from nextstate.twin.replay import replay
 from nextstate.twin.rigid_body import RigidBody
-from nextstate.twin.runs import Run, choose_drive, has_commands, to_runs
+from nextstate.twin.runs import Run, choose_drive, is_measured, to_runs
 from nextstate.twin.solver import Fit
 from nextstate.twin.windows import Windows, cut_windows
 
 # A servo corrects a simulation's errors, so a longer one still says something.
 _HORIZON = {"effort": 0.25, "velocity": 0.5, "position": 1.0}  # s
+_CALM_CUTOFF, _CALMER = 8.0, 0.9  # Hz; the share of the error at which that filter is preferred
 _MOST_WINDOWS, _LEAST_WINDOWS = 1500, 10
 _STILL_SHARE = 0.25  # of the moving windows' number, the most that stand still
 
@@ -32,6 +33,7 @@ class Identification:
     robot: Robot
     sources: tuple[str, ...]  # the logs
     seconds: float  # of usable data
+    measured: bool  # whether measured effort stood in for the commands
     full: Fit
     source: Parameters  # the best that a URDF and a robot file hold together
     urdf: Parameters  # the best that a URDF holds alone
@@ -39,6 +41,26 @@ class Identification:
     evidence: Evidence
     held_out: Windows
     predictions: dict[str, Array]  # the held-out positions, by "description", "urdf" and "full"
+
+
+@dataclass(frozen=True)
+class _Data:
+    """The logs, smoothed in one way."""
+
+    seconds: float
+    windows: Windows
+    held_out: Windows
+    evidence: Evidence  # from the rest
+
+    @classmethod
+    def of(
+        cls, rigid: RigidBody, robot: Robot, logs: Sequence[Log], start: Parameters, cutoff: float
+    ) -> "_Data":
+        runs = to_runs(logs, robot, start.drive, cutoff)
+        windows = usable_windows(runs, _HORIZON[start.drive], logs)
+        fitted, held_out = _split(windows)
+        seconds = sum(len(run.time) * run.step for run in runs)
+        return cls(seconds, windows, held_out, Evidence.of(rigid, fitted, start))
 
 
 def identify(
@@ -49,27 +71,31 @@ def identify(
 ) -> Identification:
     """Fit logs. ``gears`` (J, J) gives motor angles from joint angles, where they are known."""
     start = starting_point(robot, logs, gears)
-    runs = to_runs(logs, robot, start.drive)
-    windows = usable_windows(runs, _HORIZON[start.drive], logs)
-    fitted, held_out = _split(windows)
-    rigid, measured = RigidBody(robot), not any(has_commands(log) for log in logs)
+    rigid, measured = RigidBody(robot), is_measured(logs, robot)
 
     progress("fitting, with a fifth of the data held out")
-    evidence = Evidence.of(rigid, fitted, start)
-    full = fit_full(robot, start, evidence)
-    urdf = fit_restricted(full, evidence, rotors=False, keep_timing=measured)
+    data = _Data.of(rigid, robot, logs, start, np.inf)
+    first = fit_torques(robot, start, data.evidence.torque)
+    # A motor that rattles in its gears shows speeds that the links never have.
+    calm = _Data.of(rigid, robot, logs, start, _CALM_CUTOFF)
+    if calm.evidence.miss(first.parameters) < _CALMER * data.evidence.miss(first.parameters):
+        data, first = calm, fit_torques(robot, start, calm.evidence.torque)
+    evidence, windows, held_out = data.evidence.judged_by(first), data.windows, data.held_out
+    full = fit_full(first, evidence, measured)
+    urdf = fit_urdf(robot, full, evidence, measured)
     trial = {"description": start, "urdf": urdf.parameters, "full": full.parameters}
     predictions = {name: replay(rigid, each, held_out).position for name, each in trial.items()}
 
     progress("refining on all of the data")
-    evidence = Evidence.of(rigid, windows, start)
+    evidence = Evidence.of(rigid, windows, start, evidence.torque_counts)
     full = evidence.refine(full, 4)
     return Identification(
         robot=robot,
         sources=tuple(log.source for log in logs),
-        seconds=sum(len(run.time) * run.step for run in runs),
+        seconds=data.seconds,
+        measured=measured,
         full=full,
-        source=fit_restricted(full, evidence, rotors=True, keep_timing=measured).parameters,
+        source=fit_source(full, evidence, measured).parameters,
         urdf=evidence.refine(urdf, 4).parameters,
         windows=windows,
         evidence=evidence,

@@ -40,8 +40,17 @@ def choose_drive(logs: Sequence[Log], robot: Robot) -> CommandKind:
     return robot.spec.command.kind if commanded else "effort"
 
 
-def to_runs(logs: Sequence[Log], robot: Robot, drive: CommandKind) -> list[Run]:
-    """Every usable stretch of some logs, all with the same step."""
+def is_measured(logs: Sequence[Log], robot: Robot) -> bool:
+    """Whether measured effort stands in for the commands of every log."""
+    if robot.spec.command.kind == "effort":
+        return not any(has_commands(log) for log in logs)
+    return choose_drive(logs, robot) == "effort"
+
+
+def to_runs(
+    logs: Sequence[Log], robot: Robot, drive: CommandKind, highest: float = np.inf
+) -> list[Run]:
+    """Every usable stretch, all with one step. Motion above ``highest`` Hz is filtered out."""
     sampling = min((signals.typical_step(log.time) or robot.period) for log in logs)
     step = sampling * np.ceil(0.9 * _SHORTEST_STEP / sampling)
     step = float(step / np.ceil(step / (1.1 * _LONGEST_STEP)))
@@ -59,7 +68,7 @@ def to_runs(logs: Sequence[Log], robot: Robot, drive: CommandKind) -> list[Run]:
             )
         longest = max(long_enough, key=lambda segment: len(segment.time))
         sampled = 1 / max(signals.typical_step(log.time), step)
-        cutoffs = [_cutoff(column, step, sampled) for column in longest.position.T]
+        cutoffs = [min(_cutoff(q, step, sampled), highest) for q in longest.position.T]
         runs += [_run(index, log, segment, step, cutoffs) for segment in long_enough]
     return runs
 

@@ -38,7 +38,7 @@ class Space:
         speed = _rms([part.velocity for part in data]) + 0.02
         acceleration = _rms([part.acceleration for part in data]) + 0.2
         torque = np.maximum(_rms([part.given(start.batch()) for part in data]), effort_scale(robot))
-        sizes = body_sizes(robot)
+        sizes = body_sizes(robot.dynamics.body_parameters)
         shapes = zip(start.bodies, _THINNEST * sizes, strict=True)
         self._centre = replace(
             start,
@@ -116,9 +116,8 @@ class Space:
         return (lower - self._centre) / self._deviation, (upper - self._centre) / self._deviation
 
 
-def body_sizes(robot: Robot) -> Array:
+def body_sizes(bodies: Array) -> Array:
     """A length (m) for each body: its own mass's reach, or the robot's usual one if more."""
-    bodies = robot.dynamics.body_parameters
     reach = np.sqrt(bodies[:, [4, 6, 9]].sum(axis=1) / (2 * bodies[:, 0]))
     return np.asarray(np.maximum(reach, max(0.7 * reach.mean(), 0.01)))
 
@@ -128,9 +127,10 @@ def _deviations(
 ) -> Array:
     """Joint terms may each account for about all the torque; bodies stay near the description."""
     one, spread = np.ones_like(torque), np.abs(start.axes) / np.abs(start.axes).sum(1)[:, None]
+    shapes = body_sizes(start.bodies)  # more than ``sizes`` where links stand in for rotors
     deviations = replace(
         start,
-        bodies=np.column_stack([_MASS * one, np.outer(sizes, [_CENTRE] * 3 + [_SHAPE] * 6)]),
+        bodies=np.column_stack([_MASS * one, *[_CENTRE * sizes] * 3, *[_SHAPE * shapes] * 6]),
         rotor_inertia=start.rotor_inertia + spread @ (0.5 * torque / acceleration),
         coulomb=start.coulomb + spread @ torque,
         viscous=start.viscous + spread @ (torque / speed),

@@ -14,7 +14,7 @@ from nextstate.twin.identification import starting_point, usable_windows
 from nextstate.twin.objective import Noise, TorqueErrors
 from nextstate.twin.parameters import Parameters
 from nextstate.twin.rigid_body import RigidBody
-from nextstate.twin.runs import to_runs
+from nextstate.twin.runs import is_measured, to_runs
 from nextstate.twin.solver import Fit, refine
 from nextstate.twin.space import body_sizes
 
@@ -43,7 +43,9 @@ def weigh(
     body, frame = robot.locate_link(link, "--payload")
     start = replace(starting_point(robot, [baseline, *logs], gears), log_stiffness=np.ones(1))
     empty, loaded = (_torque_errors(robot, each, start) for each in ([baseline], logs))
-    fit = refine(with_optional_terms(fit_torques(robot, start, empty), empty), [empty], 8)
+    measured = is_measured([baseline, *logs], robot)
+    fit = with_optional_terms(fit_torques(robot, start, empty), empty, measured)
+    fit = refine(fit, [empty], 8)
     fit = refine(without_unsupported_terms(fit, empty), [empty], 4)
 
     effect = np.zeros((len(fit.free), 10))  # of the payload's parameters on the robot's
@@ -51,7 +53,7 @@ def weigh(
     drifting = fit.space.mask("coulomb", "viscous")
     known = fit.covariance() + np.diag((_FRICTION_DRIFT * fit.values * drifting) ** 2)
     # The mass is left free. The load's size is taken to be like a link's, once its mass is known.
-    heaviest, size = float(start.bodies[:, 0].sum()), body_sizes(robot)[body]
+    heaviest, size = float(start.bodies[:, 0].sum()), body_sizes(start.bodies)[body]
     moments = np.array([*[size] * 3, *[size**2] * 6])
     mass = heaviest
     for _ in range(2):

@@ -1,0 +1,49 @@
+"""``bench identify``: offline and online identification, always scored on data not fitted."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from nextstate.benchmarks.suites import Request, Row, identify_payload, identify_sysid
+from nextstate.benchmarks.suites.identify_pendulums import double_pendulum, single_pendulum
+from nextstate.benchmarks.suites.identify_servo import xl330
+from nextstate.benchmarks.suites.identify_tx40 import tx40
+from nextstate.errors import InputError
+from nextstate.loop.ros_support import ros_unavailable_reason
+
+# Each task on real logs, with its folder under the data folder's joint_logs.
+_REAL: dict[str, tuple[str, Callable[[Path, Request], list[Row]]]] = {
+    "double_pendulum": ("dfki_double_pendulum", double_pendulum),
+    "tx40": ("figaroh_staubli_tx40", tx40),
+    "xl330": ("bam_xl330", xl330),
+    "single_pendulum": ("dfki_simple_pendulum", single_pendulum),
+}
+_SIMULATED = {"payload": identify_payload.offline, "online_payload": identify_payload.online}
+TASKS = (*_REAL, *_SIMULATED)
+
+
+def run(request: Request) -> dict[str, Any]:
+    """Run every task whose data is there."""
+    rows: list[Row] = []
+    notes = []
+    for task, (name, measure) in _REAL.items():
+        if not request.wants(task):
+            continue
+        folder = request.data / "joint_logs" / name if request.data else None
+        if folder is not None and folder.is_dir():
+            request.progress(task)
+            rows += measure(folder, request)
+            continue
+        problem = f"{task} needs --data (or NEXTSTATE_DATA), a folder that holds joint_logs/{name}"
+        if request.task == task:
+            raise InputError(problem)
+        notes.append(f"Not run: {problem}.")
+    if rows and not identify_sysid.is_installed():
+        notes.append("Not run: mujoco.sysid. Install it with: pip install 'mujoco[sysid]'")
+    for task, simulate in _SIMULATED.items():
+        if request.wants(task):
+            request.progress(task)
+            rows += simulate(request)
+    if request.wants("online_payload") and (reason := ros_unavailable_reason()):
+        notes.append(f"Not run: online_payload over ROS. {reason}.")
+    return {"rows": rows, "notes": notes}
