@@ -15,7 +15,7 @@ import numpy as np
 from nextstate.arrays import Array
 
 SMOOTHING_TIME = 0.08  # s
-_RIDGE = 1e-3  # keeps the whitening from cancelling slow signals altogether
+_RIDGE = 0.03  # keeps the whitening from cancelling slow signals altogether
 
 
 def smoothing_share(period: float) -> float:

@@ -8,6 +8,7 @@ therefore be filtered before the parameters are known.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -101,15 +102,17 @@ class PhysicsLayer:
         return jacobian
 
     def plausible(self, values: Array) -> Array:
-        """The nearest values under which no joint is nearly weightless or pushes backwards."""
-        robot, bounded = self._robot, values.copy()
-        lightest = -_MOST_INERTIA_LOST * robot.inertia
-        bounded[self.rotor_inertia] = np.maximum(values[self.rotor_inertia], lightest)
-        bounded[self.dry_friction] = np.maximum(
-            values[self.dry_friction], -robot.dynamics.dry_friction
-        )
-        bounded[self.weakness] = np.maximum(values[self.weakness], -1.0)
-        return bounded
+        """The values, raised to their bounds."""
+        return np.maximum(values, self.lowest)
+
+    @cached_property
+    def lowest(self) -> Array:
+        """Bounds that keep a joint from being nearly weightless or from pushing backwards."""
+        robot, lowest = self._robot, np.full(len(self.names), -np.inf)
+        lowest[self.rotor_inertia] = -_MOST_INERTIA_LOST * robot.inertia
+        lowest[self.dry_friction] = -robot.dynamics.dry_friction
+        lowest[self.weakness] = -1.0
+        return lowest
 
     def _rigid(self, features: Array, values: Array) -> Array:
         split = self._inertial_count

@@ -7,6 +7,7 @@ from nextstate.inverse.physics import PhysicsLayer
 from nextstate.robot.robot import Robot
 
 _BODY_SHARE = 0.03  # of a body's own mass
+_MOMENT_SHARE = 0.2  # links get weighed, but their moments of inertia are seldom measured
 _PAYLOAD_SHARE = 0.15  # of the moving mass
 _BRISK = 10.0  # rad/s^2
 
@@ -25,7 +26,10 @@ def prior_deviations(robot: Robot, physics: PhysicsLayer) -> Array:
     length, scale = _link_length(robot), effort_scale(robot)
     servo_driven = robot.spec.command.kind != "effort"
     deviations = np.empty(len(physics.names))
-    deviations[physics.bodies] = np.outer(_BODY_SHARE * masses, _body_scale(length)).ravel()
+    bodies = np.outer(_BODY_SHARE * masses, _body_scale(length))
+    moments = robot.dynamics.body_parameters[:, [4, 6, 9]]
+    bodies[:, [4, 6, 9]] += _MOMENT_SHARE * moments
+    deviations[physics.bodies] = bodies.ravel()
     deviations[physics.payload] = _PAYLOAD_SHARE * masses.sum() * _body_scale(length / 2)
     deviations[physics.rotor_inertia] = robot.rotor_inertia + 0.2 * robot.inertia
     deviations[physics.dry_friction] = 0.3 * scale

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
+from scipy.optimize import lsq_linear
 
 from nextstate.arrays import Array
 from nextstate.identification.smoothing import whitening_taps
@@ -15,7 +16,9 @@ from nextstate.robot.robot import Robot
 from nextstate.ticks import Timing
 from nextstate.training.dataset import Dataset
 
-_CAUTION = 2.0  # whitened errors are not quite white, so each row counts for less
+_LONGEST_ECHO = 150  # rows
+_ECHO_WEIGHT = 16.0  # the fit absorbs most of a systematic error, so only a trace of it echoes
+_LEAST_WEAKNESS = -0.2
 _LEAST_NOISE = 1e-3  # of a typical effort; a noiseless simulation must not give infinite weights
 _OUTLIER = 3.0  # standard deviations beyond which a row's pull stops growing
 _DISTRUST = (1.0, 5.0, 25.0)  # multiples of the bodies' prior deviations to choose from
@@ -31,21 +34,35 @@ class LinearProblem:
         jacobian, error = physics.jacobian(data.features, model.values), data.error(physics, model)
         recent = np.stack([data.earlier(error, back) for back in range(3)], axis=-1)
         self._taps = whitening_taps(np.einsum("mja,mjb->jab", recent, recent) / len(error))
-        white = self._whiten(error)
-        noise = np.hypot(np.sqrt((white**2).mean(0)), _LEAST_NOISE * effort_scale(robot))
-        robust = np.minimum(_OUTLIER * noise / np.maximum(np.abs(white), 1e-12), 1.0)
-        self._weight = np.sqrt(robust / _CAUTION) / noise  # shape (M, J)
+        white, floor = self._whiten(error), _LEAST_NOISE * effort_scale(robot)
+        # One noisy encoder shows in the torque of every joint, so decorrelate the joints too.
+        covariance = white.T @ white / len(white) + np.diag(floor**2)
+        self._unmix = np.linalg.inv(np.linalg.cholesky(covariance))
+        white = white @ self._unmix.T
+        robust = np.minimum(_OUTLIER / np.maximum(np.abs(white), 1e-12), 1.0)
+        self._weight = np.sqrt(robust / _repetition(white))  # shape (M, J)
         # The part of the model's effort that does not change with the parameters.
         self._baseline = data.asked_effort(model.timing) - error - jacobian @ model.values
-        design = self._whiten(jacobian) * self._weight[..., None] * prior
+        design = self._unmix @ self._whiten(jacobian) * self._weight[..., None] * prior
         self._design = design.reshape(-1, len(prior))
+        self.independent_rows = float((self._weight**2).sum())
         self._factor = cho_factor(self._design.T @ self._design + np.eye(len(prior)))
 
     def solve(self, asked: Array) -> tuple[Array, Array]:
         """The best parameters for these asked efforts, and the weighted errors, shape (M, J)."""
-        target = (self._weight * self._whiten(asked - self._baseline)).ravel()
+        weighted = self._weight * (self._whiten(asked - self._baseline) @ self._unmix.T)
+        target = weighted.ravel()
         scaled = cho_solve(self._factor, self._design.T @ target)
         return scaled * self._prior, (target - self._design @ scaled).reshape(asked.shape)
+
+    def solve_above(self, asked: Array, lowest: Array) -> Array:
+        """The best parameters within lower bounds."""
+        free = self.solve(asked)[0] / self._prior
+        if (free >= lowest / self._prior).all():
+            return np.asarray(free * self._prior)
+        root = np.triu(self._factor[0])
+        bounded = lsq_linear(root, root @ free, (lowest / self._prior, np.inf), method="bvls")
+        return np.asarray(bounded.x * self._prior)
 
     def evidence(self, asked: Array) -> float:
         """Twice the log probability of the data under this prior, up to a constant."""
@@ -65,6 +82,19 @@ class LinearProblem:
         )
 
 
+def _repetition(errors: Array) -> float:
+    """How many rows are worth one independent row.
+
+    A real robot's errors are mostly systematic, and come again whenever the motion does. Ten
+    periods of one sine then teach no more than one, and the description must fill in the rest.
+    """
+    power, chance = (errors**2).sum(0) + 1e-18, 1.5 / np.sqrt(len(errors))
+    lags = range(1, min(_LONGEST_ECHO, len(errors) // 2))
+    echoes = [np.abs((errors[lag:] * errors[:-lag]).sum(0)) / power for lag in lags]
+    echo = float(np.maximum(np.array(echoes) - chance, 0.0).sum()) / errors.shape[1]
+    return 1.5 + _ECHO_WEIGHT * echo
+
+
 def fit_physics(robot: Robot, data: Dataset, model: Model) -> Model:
     """Refit the parameters, timing and noise of a model; its network stays as it is."""
     prior = prior_deviations(robot, PhysicsLayer(robot))
@@ -80,18 +110,26 @@ def choose_prior(robot: Robot, data: Dataset, model: Model) -> Array:
     physics, asked = PhysicsLayer(robot), data.asked_effort(model.timing)
     priors = np.tile(prior_deviations(robot, physics), (len(_DISTRUST), 1))
     priors[:, physics.bodies] *= np.array(_DISTRUST)[:, None]
-    evidence = [LinearProblem(robot, data, model, prior).evidence(asked) for prior in priors]
+    evidence, rows = [], 0.0
+    for prior in priors:
+        problem = LinearProblem(robot, data, model, prior)
+        evidence.append(problem.evidence(asked))
+        rows = problem.independent_rows
     # Unmodelled effects also reward looser masses, and only the masses fix the motors' gain.
-    margin = _DISTRUST_MARGIN * asked.size / _CAUTION * np.arange(len(priors))
+    margin = _DISTRUST_MARGIN * rows * np.arange(len(priors))
     return np.asarray(priors[np.argmax(evidence - margin)])
 
 
 def _gauss_newton(robot: Robot, data: Dataset, model: Model, prior: Array, steps: int) -> Model:
     physics, asked = PhysicsLayer(robot), data.asked_effort(model.timing)
     floor = _LEAST_NOISE * effort_scale(robot)
+    lowest = physics.lowest.copy()
+    if robot.spec.command.kind == "effort":
+        # Least squares on torque shrinks its errors by making the motors absurdly strong.
+        lowest[physics.weakness] = _LEAST_WEAKNESS
     for _ in range(steps):
         problem = LinearProblem(robot, data, model, prior)
-        values = physics.plausible(problem.solve(asked)[0])
+        values = problem.solve_above(asked, lowest)
         model = replace(model, values=values, covariance=problem.covariance())
         noise = np.sqrt((data.error(physics, model) ** 2).mean(0))
         model = replace(model, noise=np.hypot(noise, floor))
