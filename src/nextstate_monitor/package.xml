@@ -6,9 +6,13 @@
   <maintainer email="maintainers@nextstate.invalid">nextstate maintainers</maintainer>
   <license>Apache-2.0</license>
 
+  <exec_depend>controller_manager_msgs</exec_depend>
   <exec_depend>nextstate</exec_depend>
   <exec_depend>nextstate_msgs</exec_depend>
   <exec_depend>nextstate_ros</exec_depend>
+  <exec_depend>python3-numpy</exec_depend>
+  <exec_depend>rclpy</exec_depend>
+  <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
   <exec_depend>std_srvs</exec_depend>
 
