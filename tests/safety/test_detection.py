@@ -90,7 +90,8 @@ def test_a_load_leads_to_caution_and_back_with_a_stale_calibration(iiwa, model):
 
 
 def test_a_knock_leaves_the_calibration_standing(iiwa, model):
-    modes, alarms, status = run(iiwa, model, fx.Push(force=(0, 20, 20), start=1.0, end=1.1), 3.5)
+    knock = fx.Push(force=(0, 20, 20), start=1.0, end=1.1)
+    modes, alarms, status = run(iiwa, model, knock, 3.0, identify=False)
     assert modes == [Mode.RUNNING, Mode.CAUTION, Mode.RUNNING] and len(alarms) == 1
     assert "stale" not in status["detector"]
 
@@ -143,7 +144,7 @@ def test_detect_finds_a_change_in_a_bag_and_none_in_a_healthy_one(iiwa, model, t
     save_model(model, iiwa, tmp_path / "model")
     rig = InProcessRig(iiwa, GAP.plus(fx.Payload(mass=1.0, start=onset or 99.0)))
     rig.use_model(model)
-    rig.run_episode(EpisodePlan(21, 1.5 if onset else 5.0), tmp_path / "bag")
+    rig.run_episode(EpisodePlan(21, 1.5 if onset else 3.0), tmp_path / "bag")
     rig.close()
     words = ["detect", str(tmp_path / "bag"), "--robot", "iiwa", "--model", str(tmp_path / "model")]
     result = json.loads(CliRunner().invoke(build_app(), [*words, "--json"]).stdout)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.arrays import Array, Mask
 from nextstate.safety.signals import DELAY, SUDDEN, WEIGHTS
 
 LEAST_THRESHOLD = 0.25
@@ -16,7 +16,7 @@ class Cusum:
         self._scales = scales
         self._sums = np.zeros_like(scales)
         self._quiet_at = np.full_like(scales, np.nan)  # s, when each sum was last zero
-        self.sizes = np.zeros_like(scales)  # the latest squared, scaled signals
+        self._sizes = self._earlier_sizes = np.zeros_like(scales)  # squared, scaled signals
 
     @property
     def statistic(self) -> float:
@@ -24,21 +24,25 @@ class Cusum:
         return float(self._sums.max())
 
     @property
-    def is_in_range(self) -> bool:
-        """Whether the latest signals add to no sum."""
-        return bool(self.sizes.max() <= _ALLOWANCE)
+    def out_of_range(self) -> Mask:
+        """The joints whose signals added to a sum on the last two ticks. One is only a spike."""
+        return np.asarray(np.minimum(self._sizes, self._earlier_sizes).max(0) > _ALLOWANCE)
 
     def update(self, signals: Array, stamp: float) -> float:
         """Add one tick's signals, shape (C, J), and return the statistic."""
-        self.sizes = (signals / self._scales) ** 2
+        self._earlier_sizes, self._sizes = self._sizes, (signals / self._scales) ** 2
         self._quiet_at[self._sums == 0] = stamp
-        self._sums = np.maximum(self._sums + WEIGHTS * (self.sizes - _ALLOWANCE), 0.0)
+        self._sums = np.maximum(self._sums + WEIGHTS * (self._sizes - _ALLOWANCE), 0.0)
         return self.statistic
+
+    def clear(self, joints: Mask) -> None:
+        """Drop some joints' sums."""
+        self._sums[:, joints] = 0.0
 
     def culprit(self) -> tuple[int, int, float]:
         """The signal and the joint with the largest sum, and the first stamp that added to it."""
         signal, joint = divmod(int(self._sums.argmax()), self._sums.shape[1])
         began = float(self._quiet_at[signal, joint])
         if signal == DELAY:  # it is shared by all joints
-            joint = int(self.sizes[SUDDEN].argmax())
+            joint = int(self._sizes[SUDDEN].argmax())
         return signal, joint, began

@@ -1,5 +1,6 @@
 """Change detection against a frozen model, and recovery on the adapted one."""
 
+from collections import deque
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,9 @@ from nextstate.safety.cusum import LEAST_THRESHOLD, Cusum
 from nextstate.safety.signals import LASTING, SIGNALS, ErrorSignals, Transition, rough_scales
 from nextstate.ticks import Estimate, Mode
 
+_SEPARATION = 0.25  # s; errors that are closer together belong to one change
 _RECOVERY_TIME = 0.75  # s for which the error must be back in range
+_MOSTLY = 0.8
 # A model adapted in seconds is rougher than a trained one, above all in poses yet to come.
 _ADAPTED_WIDENING = 2.0
 _STALE_LASTING_WIDENING = 4.0
@@ -37,6 +40,7 @@ class Detector:
             )
         self._scales = np.array(calibration.scales) if calibration else rough
         self.threshold = calibration.threshold if calibration else LEAST_THRESHOLD
+        self.change: Alarm | None = None  # the one that is being recovered from
         self.forget()
 
     @property
@@ -69,22 +73,14 @@ class Detector:
 
     def update(self, transition: Transition) -> Alarm | None:
         """Judge one transition. A change raises one alarm, however long it lasts."""
-        signals = self._signals.update(transition, self._reference)
-        statistic = self._cusum.update(signals, transition.stamp)
-        if self.change is not None:
-            self._follow_recovery(transition, self.change)
-            return None
-        if statistic <= self.threshold:
-            return None
-        signal, index, began = self._cusum.culprit()
-        joint = self._robot.joints[index]
-        began -= self._robot.period  # a stamp is its transition's end
-        message = f"{SIGNALS[signal]} on {joint}"
-        self.change = Alarm("change", transition.stamp, message, joint, began)
-        self._adapted_signals = ErrorSignals(self._robot, self._physics)
-        self._adapted_cusum = Cusum(_ADAPTED_WIDENING * self._scales)
-        self._reference_wrong_at = self._adapted_wrong_at = transition.stamp
-        return self.change
+        stamp = transition.stamp
+        self._cusum.update(self._signals.update(transition, self._reference), stamp)
+        if self.change is None:
+            return self._begin_recovery(stamp) if self.level > 1 else None
+        self._adapted_cusum.update(self._adapted_signals.update(transition, self._adapted), stamp)
+        alarm = self._further_alarm(stamp)
+        self._follow_recovery(stamp, self.change)
+        return alarm
 
     def _resume(self) -> None:
         scales = self._scales.copy()
@@ -92,26 +88,47 @@ class Detector:
             scales *= _ADAPTED_WIDENING
             scales[LASTING] *= _STALE_LASTING_WIDENING
         self._cusum = Cusum(scales)
-        self.change: Alarm | None = None
-        self._given_up = False
+        self.change, self._given_up = None, False
 
-    def _follow_recovery(self, transition: Transition, change: Alarm) -> None:
-        stamp, calibration = transition.stamp, self.model.calibration
-        self._adapted_cusum.update(self._adapted_signals.update(transition, self._adapted), stamp)
-        if not self._cusum.is_in_range:
-            self._reference_wrong_at = stamp
-        if not self._adapted_cusum.is_in_range:
-            self._adapted_wrong_at = stamp
-        # A knock or a false alarm passes by itself, and then the calibration still holds.
-        passed = stamp - self._reference_wrong_at
-        if passed >= _RECOVERY_TIME:
-            self._resume()
-        elif stamp - self._adapted_wrong_at >= _RECOVERY_TIME and passed < _RECOVERY_TIME / 3:
-            self._freeze_adapted()
-        elif self._adapted_wrong_at - change.stamp > self._robot.spec.safety.caution_time:
-            if calibration is not None and calibration.may_stop:
+    def _alarm(self, stamp: float) -> Alarm:
+        signal, index, began = self._cusum.culprit()
+        joint, self._alarmed_at = self._robot.joints[index], stamp
+        # A stamp is the end of its transition.
+        return Alarm(
+            "change", stamp, f"{SIGNALS[signal]} on {joint}", joint, began - self._robot.period
+        )
+
+    def _begin_recovery(self, stamp: float) -> Alarm:
+        self.change = self._alarm(stamp)
+        self._adapted_signals = ErrorSignals(self._robot, self._physics)
+        self._adapted_cusum = Cusum(_ADAPTED_WIDENING * self._scales)
+        ticks = max(round(_RECOVERY_TIME / self._robot.period), 1)
+        self._reference_wrong, self._adapted_wrong = deque([True], ticks), deque([True], ticks)
+        self._accounted_at = np.full(len(self._robot.joints), -np.inf)
+        return self.change
+
+    def _further_alarm(self, stamp: float) -> Alarm | None:
+        """During recovery, for a joint that had been quiet and now goes wrong."""
+        quiet_for = stamp - self._accounted_at
+        accounted = (quiet_for < _SEPARATION) | (stamp - self._alarmed_at < _SEPARATION)
+        self._accounted_at[accounted & self._cusum.out_of_range] = stamp
+        self._cusum.clear(accounted)
+        return self._alarm(stamp) if self.level > 1 else None
+
+    def _follow_recovery(self, stamp: float, change: Alarm) -> None:
+        calibration = self.model.calibration
+        self._reference_wrong.append(bool(self._cusum.out_of_range.any()))
+        self._adapted_wrong.append(bool(self._adapted_cusum.out_of_range.any()))
+        overdue = stamp - change.stamp > self._robot.spec.safety.caution_time
+        if not any(self._reference_wrong):
+            self._resume()  # a knock or a false alarm has passed, and the calibration still holds
+        elif not any(self._adapted_wrong):
+            if overdue or sum(self._reference_wrong) > _MOSTLY * len(self._reference_wrong):
+                self._freeze_adapted()
+        elif overdue and self._adapted_wrong[-1] and calibration is not None:
+            if calibration.may_stop:
                 self._given_up = True
-            elif calibration is not None:
+            else:
                 self._freeze_adapted()
 
     def _freeze_adapted(self) -> None:

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nextstate.arrays import Array
 from nextstate.robot.robot import Robot
@@ -105,7 +106,7 @@ class JointStateAssembler:
         """The latest complete state, or None before the first."""
         return None if self._complete is None else Measurement(tick, *self._complete)
 
-    def _unwrapped(self, joints: Array, position: Array) -> Array:
+    def _unwrapped(self, joints: NDArray[np.intp], position: Array) -> Array:
         if not self._turns_freely.any():
             return position
         turns = np.nan_to_num(np.round((self._values[0][joints] - position) / math.tau))

@@ -147,8 +147,8 @@ class Monitor:
     def _forget(self) -> None:
         self.mode, self.reason = Mode.DISARMED, "not armed yet"
         self.needs_stop_action = False
-        self._outlet = Outlet(self._robot, self._limits)
-        self._yielded = False
+        self._outlet: Outlet = Outlet(self._robot, self._limits)
+        self._yielded: bool = False  # to the watchdog
         self._blended = 1.0
         self._tick = self._limited_ticks = 0
         self._proposed, self._proposal_stamp = -math.inf, math.nan

@@ -29,7 +29,7 @@ SUDDEN, GROWING, LASTING, JUMP, DELAY = range(len(SIGNALS))
 WEIGHTS = np.array([[1.0], [0.3], [0.05], [1.0], [0.5]])
 
 _WARM_UP = 0.1  # s in which the commands from before control began still act
-_FAST, _SLOW, _RECENT = 0.04, 0.2, 0.08  # s, the time constants of the low-pass filters
+_FAST, _SLOW, _RECENT = 0.04, 0.15, 0.08  # s, the time constants of the low-pass filters
 _BASELINES = np.array([[0.05], [0.3]])  # s, of the high-pass filters of the first two signals
 _PROBE_TICKS = 2
 _STAMP_JITTER = 0.25  # of a tick
@@ -125,7 +125,7 @@ class ErrorSignals:
         probe = self._delay_probe(label, model)
         inputs = np.array([error, stiction, sliding * error, sliding * probe])
         self._quick += self._fast * (inputs - self._quick)
-        self._lasting += self._slow * (inputs[:2] - self._lasting)
+        self._lasting += self._slow * (self._quick[:2] - self._lasting)
         # A model's own faults vary smoothly with the state, so a high-pass hides most of them.
         self._baselines += self._following * (self._quick[0] - self._baselines)
         signals = np.empty((len(SIGNALS), len(error)))
@@ -154,7 +154,7 @@ def rough_scales(robot: Robot, model: Model, size: float) -> Array:
     torque = size * (8 * model.noise + 0.1 * effort_scale(robot))
     scales = np.empty((len(SIGNALS), len(torque)))
     scales[[SUDDEN, GROWING, LASTING]] = torque
-    scales[JUMP] = size * 0.01
+    scales[JUMP] = size * 0.03  # rad or m
     scales[DELAY] = np.median(torque / np.diag(robot.dynamics.mass_matrix(robot.home))) / 2
     return scales
 

@@ -113,7 +113,8 @@ class Supervisor:
             "familiarity": f"{self._familiarity:.2f}",
         }
         if self._detector:
-            status["detector_margin"] = f"{max(1 - self._detector.level, 0.0):.2f}"
+            margin = 0.0 if self._detector.change else max(1 - self._detector.level, 0.0)
+            status["detector_margin"] = f"{margin:.2f}"
         return status
 
     def _describe_detector(self) -> str:

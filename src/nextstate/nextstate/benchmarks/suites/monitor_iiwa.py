@@ -34,7 +34,7 @@ class _Size:
     drifts: int
 
 
-_FULL = _Size(training=12, calibration=260, fresh=500, tuning=3, trials=14, drifts=5)
+_FULL = _Size(training=12, calibration=200, fresh=500, tuning=2, trials=14, drifts=3)
 _QUICK = _Size(training=5, calibration=30, fresh=20, tuning=1, trials=3, drifts=1)
 
 

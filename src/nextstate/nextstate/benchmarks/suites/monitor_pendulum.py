@@ -58,7 +58,7 @@ def run(request: Request) -> dict[str, Any]:
 
 
 def score(alarms: list[float], pulses: Array) -> dict[str, Any]:
-    """Rows for alarm times against pulses' starts and ends, shape (P, 2). Each alarm counts once."""
+    """Rows for alarm times against the pulses' starts and ends, shape (P, 2)."""
     delays, unexplained = [], list(alarms)
     for start, end in pulses:
         during = [time for time in unexplained if start <= time <= end + _GRACE]
@@ -82,4 +82,4 @@ def _pulses(log: Path) -> Array:
     table = np.genfromtxt(log, delimiter=",", names=True)
     active = np.maximum(np.abs(table["tau_pert1"]), np.abs(table["tau_pert2"])) > _PULSE
     edges = np.flatnonzero(np.diff(active, prepend=False, append=False)).reshape(-1, 2)
-    return np.asarray(table["time"][edges - [0, 1]])
+    return np.asarray(table["time"][edges - np.array([0, 1])])
