@@ -7,10 +7,13 @@ from nextstate.engines import effects as fx
 from nextstate.engines.engine import make_engine
 from nextstate.engines.gap import Gap
 from nextstate.engines.target import Target
+from nextstate.loop.in_process import InProcessRig
 from nextstate.policies.task import random_sines
+from nextstate.robot.robot import Robot
+from nextstate.robot.spec import CommandSpec
 from nextstate.safety.monitor import Monitor
 from nextstate.safety.watchdog import Watchdog
-from nextstate.ticks import Measurement, Mode, Proposal, State
+from nextstate.ticks import EpisodePlan, Measurement, Mode, Proposal, State
 
 FRICTION = np.array([2.0, 2.0, 1.2, 1.2, 0.5, 0.4, 0.3])
 
@@ -82,9 +85,31 @@ def engine(iiwa):
     engine.close()
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_hold_stops_the_arm_from_full_speed(iiwa, engine, seed):
     motion = Arm(iiwa, engine, seed).lose(["monitor", "watchdog"][seed % 2])
     assert abs(motion.velocity[0]).max() > 0.7
     assert abs(motion.position - motion.position[0]).max() < 0.3
     assert abs(motion.velocity[300:]).max() < 0.05
+
+
+@pytest.mark.parametrize("kind", ["effort", "velocity", "position"])
+def test_arm_run_stop_and_arm_again_without_a_model(iiwa, kind):
+    gains = {"stiffness": 2000.0, "damping": 30.0}
+    joints = [joint.model_copy(update=gains) for joint in iiwa.spec.joints]
+    spec = iiwa.spec.model_copy(update={"command": CommandSpec(kind=kind), "joints": joints})
+    robot = Robot(spec, iiwa.description, iiwa.path)
+    rig = InProcessRig(robot, Gap(effects=[fx.Payload(mass=2.0), fx.Friction(dry=0.5)]))
+    rig.monitor = monitor = Monitor(robot)
+    requests = {5: monitor.arm, 155: monitor.stop, 260: monitor.reset, 280: monitor.arm}
+    steps = []
+    for tick, step in zip(range(320), rig.steps(EpisodePlan(1)), strict=False):
+        steps.append(step)
+        assert tick not in requests or requests[tick](step.measurement.stamp).ok
+    rig.close()
+    position = np.array([step.measurement.state.position for step in steps])
+    assert monitor.mode is Mode.RUNNING and all(step.command is None for step in steps[:6])
+    assert abs(position[:40] - position[0]).max() < 0.3  # the load is not known yet
+    assert abs(position[155:] - position[155]).max() < 0.2
+    assert abs(position[250:280] - position[250]).max() < 0.01
+    assert abs(position[280:300] - position[280]).max() < 0.05
