@@ -57,6 +57,7 @@ def test_another_robot_is_refused_with_the_difference(iiwa, folder, tmp_path, ol
         ({"format_version": 2}, "format_version: got 2"),
         ({"lag": float("nan")}, "lag: .*finite"),
         ({"noise": [1.0]}, "noise: wrong size"),
+        ({"covariance": "!"}, "covariance: damaged"),
         ({"parameters": {}}, "parameters: .* is missing"),
         ({"delay_ticks": 500}, "delay_ticks: got 500"),
         ({"network_sha256": "0"}, "network.onnx: missing"),

@@ -39,7 +39,8 @@ class Score:
 
 def unseen_seeds(seed: int, purpose: int, count: int) -> list[int]:
     """Trajectory seeds. They are even, and those that ``collect`` trains on are odd."""
-    return (2 * np.random.default_rng([seed, 0x5C0, purpose]).integers(2**30, size=count)).tolist()
+    rng = np.random.default_rng([seed, 0x5C0, purpose])
+    return [2 * int(half) for half in rng.integers(2**30, size=count)]
 
 
 def score(rig: InProcessRig, layers: Layers, seeds: Sequence[int], duration: float) -> Score:

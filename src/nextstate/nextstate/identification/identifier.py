@@ -32,6 +32,9 @@ _TRAVEL_TIME, _LEAST_TRAVEL = 0.3, 0.01  # s, rad: with less, the robot stands s
 class Identifier:
     """Learns only while the stack is in control and the robot moves."""
 
+    _mode: Mode
+    _smoothed: tuple[Array, Array] | None
+
     def __init__(self, robot: Robot, model: Model | None = None) -> None:
         self._robot = robot
         self.physics = PhysicsLayer(robot)
@@ -50,7 +53,7 @@ class Identifier:
         self.model = model or self._untrained
         self._rls = RecursiveLeastSquares(self.model.values, self.model.covariance)
         self._products = smoothed_noise_products(self.model.noise)
-        self._search = TimingSearch(self._robot.period, self.model.timing)
+        self._search = TimingSearch(self._robot.period, self.model.timing, bool(self.model.id))
         self._before: deque[tuple[Array, Array, Array]] = deque(maxlen=_ROWS_UNDONE)
         # A trained model knows its noise. The description's is a guess that data soon outweighs.
         self._rows_seen: float = _NOISE_MEMORY if self.model.id else _NOISE_MEMORY // 8
@@ -140,5 +143,5 @@ class Identifier:
         self._forget_rows()
 
     def _forget_rows(self) -> None:
-        self._smoothed: tuple[Array, Array] | None = None
+        self._smoothed = None
         self._rows: deque[tuple[Array, Array]] = deque(maxlen=3)  # newest first

@@ -10,7 +10,9 @@ _LONGEST_DELAY = 0.06  # s
 _LAGS = (0.0, 0.003, 0.006, 0.01, 0.015, 0.02, 0.03, 0.045)  # s
 _MEMORY = 200  # updates over which the evidence fades
 _LEAST_UPDATES = 20
-_CLEARLY_BETTER = 0.85  # of the present timing's squared error
+# Shares of the present timing's squared error. Feedback on noisy sensors can flatter a wrong
+# timing by a fifth, so one that was fitted to exploring episodes is given up less readily.
+_BETTER_THAN_A_GUESS, _BETTER_THAN_A_FIT = 0.85, 0.55
 
 
 def candidate_timings(period: float) -> list[Timing]:
@@ -23,7 +25,8 @@ def candidate_timings(period: float) -> list[Timing]:
 class TimingSearch:
     """Scores every candidate online, and moves to one only when it is clearly better."""
 
-    def __init__(self, period: float, timing: Timing) -> None:
+    def __init__(self, period: float, timing: Timing, fitted: bool) -> None:
+        self._needed = _BETTER_THAN_A_FIT if fitted else _BETTER_THAN_A_GUESS
         self._timings = [timing, *candidate_timings(period)]
         self._weights = np.array([acting_weights(each, period) for each in self._timings])
         self._index = 0
@@ -46,5 +49,5 @@ class TimingSearch:
         scores = self._scores = self._scores * (1 - 1 / _MEMORY) + (errors - last) ** 2
         self._updates += 1
         relative = ((scores + 1e-12) / (scores[self._index] + 1e-12)).mean(1)
-        if self._updates >= _LEAST_UPDATES and relative.min() < _CLEARLY_BETTER:
+        if self._updates >= _LEAST_UPDATES and relative.min() < self._needed:
             self._index = int(relative.argmin())

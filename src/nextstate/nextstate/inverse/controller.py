@@ -70,7 +70,7 @@ class InverseController:
         self._window = Window()
         self._stiction = Stiction(self._robot.period)
         self._in_control = False
-        self._handover = np.zeros(len(self._robot.joints))  # command units
+        self._handover: Array = np.zeros(len(self._robot.joints))  # command units
 
     def _adopt(self, model: Model) -> None:
         self.model, self._incoming = model, None

@@ -1,5 +1,6 @@
 """A model on disk: a folder with ``model.json`` and, if it has a network, ``network.onnx``."""
 
+import base64
 import hashlib
 from pathlib import Path
 
@@ -52,7 +53,8 @@ class _ModelFile(schema.Schema):
     calibration: Calibration | None
     parameters: dict[str, float]
     coverage: _Coverage | None
-    covariance: list[list[float]]
+    # Base64 of little-endian doubles. Parsing it as numbers would stall a node for a whole tick.
+    covariance: str
 
 
 def save_model(model: Model, robot: Robot, folder: Path) -> None:
@@ -72,7 +74,7 @@ def save_model(model: Model, robot: Robot, folder: Path) -> None:
         calibration=model.calibration,
         parameters=dict(zip(PhysicsLayer(robot).names, model.values.tolist(), strict=True)),
         coverage=coverage,
-        covariance=model.covariance.tolist(),
+        covariance=base64.b64encode(model.covariance.astype("<f8").tobytes()).decode(),
     )
     with new_folder(folder) as scratch:
         (scratch / "model.json").write_text(stored.model_dump_json(indent=1), encoding="utf-8")
@@ -90,14 +92,16 @@ def load_model(folder: Path, robot: Robot) -> Model:
         raise InputError(f"{path}: parameters: '{missing[0]}' is missing. Train the model again")
     if stored.delay_ticks > (longest := history_length(robot.period) // 2):
         raise InputError(f"{path}: delay_ticks: got {stored.delay_ticks}. Accepted: 0 to {longest}")
-    coverage = stored.coverage and Coverage(
-        _array(stored.coverage.center, (2 * joints,), f"{path}: coverage.center"),
-        _array(stored.coverage.whitening, (2 * joints,) * 2, f"{path}: coverage.whitening"),
-    )
+    coverage = None
+    if stored.coverage is not None:
+        coverage = Coverage(
+            _array(stored.coverage.center, (2 * joints,), f"{path}: coverage.center"),
+            _array(stored.coverage.whitening, (2 * joints,) * 2, f"{path}: coverage.whitening"),
+        )
     return Model(
         id=stored.id,
         values=np.array([stored.parameters[name] for name in names]),
-        covariance=_array(stored.covariance, (len(names),) * 2, f"{path}: covariance"),
+        covariance=_read_covariance(stored.covariance, len(names), f"{path}: covariance"),
         noise=_array(stored.noise, (joints,), f"{path}: noise"),
         timing=Timing(stored.delay_ticks, stored.lag),
         coverage=coverage,
@@ -129,6 +133,19 @@ def _read_network(path: Path, digest: str | None, joints: int) -> Network | None
     network = Network(onnx)
     network(np.zeros((1, len(HISTORY_LAGS) + 1, 2 * joints)))  # the first call is the slow one
     return network
+
+
+def _read_covariance(text: str, size: int, field: str) -> Array:
+    try:
+        values = np.frombuffer(base64.b64decode(text, validate=True), "<f8")
+    except ValueError as error:
+        raise InputError(
+            f"{field}: damaged. Accepted: base64 of {size} x {size} doubles"
+        ) from error
+    covariance = _array(values, (size, size), field)
+    if not np.isfinite(covariance).all() or np.diag(covariance).min() < 0:
+        raise InputError(f"{field}: damaged. Accepted: finite values, and no negative variance")
+    return covariance
 
 
 def _array(values: object, shape: tuple[int, ...], field: str) -> Array:

@@ -73,7 +73,7 @@ class Planner:
 
     def _forget(self) -> None:
         self._timing = Timing()
-        self._in_control = False
+        self._in_control: bool = False
         self.has_started = False
         self._in_flight: dict[int, Array] = {}
         self._expected_velocity: dict[int, Array] = {}

@@ -52,7 +52,7 @@ class Ensemble(torch.nn.Module):
         hidden = hidden.flatten(1)
         for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             hidden = (torch.nn.functional.silu(hidden) if layer else hidden) @ weight + bias
-        return hidden * self.scale
+        return torch.mul(hidden, self.scale)
 
     def forward(self, windows: torch.Tensor) -> torch.Tensor:
         return self.members(windows).mean(0)
@@ -98,7 +98,8 @@ class _Chunks:
         smoothed = self._filter @ efforts.unflatten(1, (_CHUNKS, -1))
         rows = self._rows[places[:, _WARM_UP_ROWS:]]
         physics = (self._slack[rows] @ shift).movedim(-1, 0)
-        return ((self._labels[rows] - smoothed - physics) * (rows >= 0)[..., None]).flatten(1, 2)
+        errors: torch.Tensor = (self._labels[rows] - smoothed - physics) * (rows >= 0)[..., None]
+        return errors.flatten(1, 2)
 
 
 def train_network(robot: Robot, data: Dataset, model: Model, seed: int) -> Ensemble:
@@ -122,8 +123,8 @@ def train_network(robot: Robot, data: Dataset, model: Model, seed: int) -> Ensem
     network = Ensemble(windows, 3 * model.noise).to(device)
     shift = torch.zeros(len(basis), _MEMBERS, device=device, requires_grad=True)
     noise = _tensor(model.noise).to(device)
-    groups = [{"params": network.parameters()}, {"params": [shift], "weight_decay": 0.0}]
-    optimizer = torch.optim.AdamW(groups, _LEARNING_RATE, weight_decay=_DECAY)
+    optimizer = torch.optim.AdamW(network.parameters(), _LEARNING_RATE, weight_decay=_DECAY)
+    optimizer.add_param_group({"params": [shift], "weight_decay": 0.0})
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, _STEPS)
     sparsity = _SPARSITY * math.sqrt(30.0 / max(len(windows) * robot.period, 10.0))
     for _ in range(_STEPS):

@@ -92,7 +92,7 @@ def _repetition(errors: Array) -> float:
     lags = range(1, min(_LONGEST_ECHO, len(errors) // 2))
     echoes = [np.abs((errors[lag:] * errors[:-lag]).sum(0)) / power for lag in lags]
     echo = float(np.maximum(np.array(echoes) - chance, 0.0).sum()) / errors.shape[1]
-    return 1.5 + _ECHO_WEIGHT * echo
+    return float(1.5 + _ECHO_WEIGHT * echo)
 
 
 def fit_physics(robot: Robot, data: Dataset, model: Model) -> Model:

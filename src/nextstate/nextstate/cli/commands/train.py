@@ -34,7 +34,12 @@ def train(
 
     refuse_existing(out)
     target = load_robot(robot)
-    segments = [s for log in logs for s in to_segments(read_log(log, target, mapping), target)]
+    segments = []
+    for path in logs:
+        log = read_log(path, target, mapping)
+        for note in log.notes:
+            output.progress(f"{path}: {note}")
+        segments += to_segments(log, target)
     fitted, held_out = training.hold_out(segments)
     output.progress(f"training on {len(logs)} log(s), with a fifth held out")
     model = training.train_model(target, fitted, held_out, seed)
