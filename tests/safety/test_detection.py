@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from nextstate.benchmarks.suites import load_suite, monitor_pendulum
-from nextstate.benchmarks.suites.monitor_episodes import changed_trial, run_plans
+from nextstate.benchmarks.suites import Request, load_suite, monitor_pendulum
+from nextstate.benchmarks.suites.monitor_episodes import Trial, changed_trial, run_plans
+from nextstate.benchmarks.suites.monitor_methods import Trace, baselines, ours
 from nextstate.cli.app import build_app
 from nextstate.engines import effects as fx
 from nextstate.engines.gap import Gap
@@ -150,6 +151,21 @@ def test_detect_finds_a_change_in_a_bag_and_none_in_a_healthy_one(iiwa, model, t
     result = json.loads(CliRunner().invoke(build_app(), [*words, "--json"]).stdout)
     assert result["alarms"] == ([pytest.approx(1.05, abs=0.05)] if onset else [])
     assert f"{len(result['alarms'])} alarm(s)" in CliRunner().invoke(build_app(), words).stdout
+
+
+def test_benchmarked_methods_are_quiet_before_a_load_and_see_it(iiwa, model, segments):
+    nominal = [Trace.of(iiwa, model, Trial(s, 0 * s.velocity)) for s in segments[3:]]
+    loaded = Trace.of(iiwa, model, changed_trial(iiwa, GAP, model, "payload_picked_up", 5))
+    residual = baselines(iiwa, nominal, 0.01)["residual_threshold"]
+    for method in (ours(iiwa, model, nominal, 0.01, 2.0), residual[2]):
+        assert len(method.alarm_times(nominal[1])) == 0
+        assert 0 < method.delay(loaded) < 0.25
+
+
+def test_the_real_pendulums_pulses_are_found(shared_data):
+    rows = monitor_pendulum.run(Request(data=shared_data))["rows"]
+    found = {row["metric"]: row["value"] for row in rows}
+    assert found["misses"] == 0 and found["real_false_alarms"] <= 3
 
 
 def test_each_alarm_finds_at_most_one_pulse():

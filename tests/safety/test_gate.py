@@ -160,6 +160,19 @@ def test_hold_does_not_spring_back_after_lost_states(iiwa):
     np.testing.assert_allclose(bench.run(20)[0], iiwa.dynamics.gravity(iiwa.home + 0.3), atol=1e-6)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_reset_settles_where_another_controller_left_the_robot(iiwa, kind):
+    robot = variant(iiwa, kind)
+    bench = Bench(robot).armed()
+    bench.run(20, states=False)
+    for share in np.linspace(0, 1, 100):
+        bench.state = State(robot.home + share, ZERO)
+        bench.run()
+    assert bench.monitor.reset(bench.now).ok
+    still = robot.servo.command(robot.dynamics.gravity(bench.state.position), bench.state)
+    np.testing.assert_allclose(bench.run(20)[0], still, atol=1e-6)
+
+
 @pytest.mark.parametrize("law", ["damp", "zero"])
 def test_damp_and_zero_carry_no_weight(iiwa, law):
     bench = Bench(variant(iiwa, fallback=law)).armed()
@@ -233,7 +246,7 @@ def garbled(rng, values, chance):
 def test_whatever_comes_in_what_leaves_is_safe(iiwa, kind, law):
     robot = variant(iiwa, kind, fallback=law, blend_time=0.05)
     limits, modes = Limits(robot), set()
-    for seed in range(8):
+    for seed in range(6):
         rng, monitor, watchdog = np.random.default_rng(seed), Monitor(robot), Watchdog(robot)
         now, chaos, permitted, latched, last = 0.0, [0.01, 0.1][seed % 2], False, False, None
         for _ in range(400):

@@ -15,7 +15,7 @@ from nextstate.inverse.physics import Motion
 from nextstate.robot.robot import Robot
 from nextstate.ticks import Measurement
 
-_STIFFNESS, _DAMPING, _INTEGRAL = 120.0, 24.0, 100.0  # per unit of inertia, in powers of 1/s
+_STIFFNESS, _DAMPING = 120.0, 24.0  # 1/s^2 and 1/s, per unit of inertia
 _DEAD_BAND = 0.15  # rad; integrating a smaller error would only hunt against dry friction
 _DELAY = 0.035  # s from a state to the torque that answers it, as assumed
 _SETTLING = 0.25  # s; a torque that lasts longer carries a load, and accelerates nothing
@@ -72,6 +72,7 @@ class Brake:
         self._torques = deque([gravity + load] * ticks, maxlen=ticks)
         self._in_flight = np.zeros_like(load)  # rad/s
         self._steady = np.zeros_like(load)  # rad/s^2
+        self._wound = np.zeros_like(load)  # rad: the bounded integral, at 1/s, of a large error
         self._previous: Measurement | None = None
 
     def weight(self, position: Array) -> Array:
@@ -80,13 +81,12 @@ class Brake:
 
     def hold(self, measurement: Measurement, pose: Array) -> Array:
         """The torque that brings the robot to rest at a pose."""
-        state, pace, limit = measurement.state, self._pace, self._robot.max_effort
+        state, pace = measurement.state, self._pace
         seconds = self._observe(measurement)
         inertia, error = self._inertia(state.position), pose - state.position
         stray = error - np.clip(error, -_DEAD_BAND, _DEAD_BAND)
-        bias = self._bias + seconds * _INTEGRAL * pace**3 * inertia @ stray
-        self._bias = np.clip(bias, -limit, limit)
-        wanted = self._decelerate(_STIFFNESS * pace**2 * error, state.velocity)
+        self._wound = np.clip(self._wound + seconds * pace * stray, -_DEAD_BAND, _DEAD_BAND)
+        wanted = self._decelerate(_STIFFNESS * pace**2 * (error + self._wound), state.velocity)
         return self._send(self.weight(state.position) + inertia @ wanted)
 
     def damp(self, measurement: Measurement) -> Array:

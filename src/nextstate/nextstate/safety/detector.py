@@ -16,7 +16,7 @@ from nextstate.ticks import Estimate, Mode
 
 _SEPARATION = 0.25  # s; errors that are closer together belong to one change
 _RECOVERY_TIME = 0.75  # s for which the error must be back in range
-_MOSTLY = 0.8
+_MOSTLY = 0.8  # of that time: a reference that is wrong more often has been outlived
 # A model adapted in seconds is rougher than a trained one, above all in poses yet to come.
 _ADAPTED_WIDENING = 2.0
 _STALE_LASTING_WIDENING = 4.0

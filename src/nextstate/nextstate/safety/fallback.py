@@ -13,6 +13,7 @@ from nextstate.ticks import Measurement, State
 
 _LOAD_WINDOW = 0.15  # s of commands from which the load is judged
 _STOP_TIME = 0.05  # s; the pose to hold lies this far ahead, so that the robot need not turn back
+_LEASH = 0.3  # rad or m; a robot that something else moves further drags the pose along
 _VELOCITY_SERVO_GAIN = 3.0  # 1/s
 
 
@@ -54,6 +55,7 @@ class Fallback:
         self._law = law or robot.spec.safety.fallback
         self._brake = Brake(robot, state.position, load)
         self._blind = False
+        self._pose = state.position
         self._settle_at(state)
 
     def command(self, measurement: Measurement) -> Array:
@@ -62,6 +64,7 @@ class Fallback:
         if self._blind:  # it may have moved since, and must not spring back
             self._settle_at(state)
             self._blind = False
+        self._pose = np.clip(self._pose, state.position - _LEASH, state.position + _LEASH)
         if self._law != "hold":
             self._settle_at(state)
             if kind == "effort" and self._law == "damp":
@@ -90,4 +93,4 @@ class Fallback:
     def _settle_at(self, state: State) -> None:
         robot, ahead = self._robot, _STOP_TIME if self._law == "hold" else 0.0
         velocity = np.clip(state.velocity, -robot.max_velocity, robot.max_velocity)
-        self._pose: Array = np.clip(state.position + ahead * velocity, robot.lower, robot.upper)
+        self._pose = np.clip(state.position + ahead * velocity, robot.lower, robot.upper)

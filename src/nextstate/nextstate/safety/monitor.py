@@ -28,6 +28,12 @@ class Monitor:
     simulation: tick 0 then clears everything and arms, without a blend.
     """
 
+    mode: Mode
+    reason: str
+    needs_stop_action: bool  # the joint states were lost while the robot was ours; until reset
+    _outlet: Outlet
+    _yielded: bool  # to the watchdog
+
     def __init__(self, robot: Robot, model: Model | None = None, auto_arm: bool = False) -> None:
         self._robot = robot
         self._auto_arm = auto_arm
@@ -115,7 +121,9 @@ class Monitor:
             return Verdict(True, "already disarmed")
         if (problem := self._outlet.feed.problem(now)) or self.measurement is None:
             return Verdict(False, f"cannot reset: {problem}")
-        if self._yielded:
+        if self.needs_stop_action:  # something else has held the robot, and may have moved it
+            self._outlet.distrust_commands()
+        if self._yielded or self._outlet.last is not None:
             self._outlet.take_over(self.measurement)
         self._yielded = self.needs_stop_action = False
         self.mode, self.reason = Mode.DISARMED, "reset"
@@ -147,8 +155,8 @@ class Monitor:
     def _forget(self) -> None:
         self.mode, self.reason = Mode.DISARMED, "not armed yet"
         self.needs_stop_action = False
-        self._outlet: Outlet = Outlet(self._robot, self._limits)
-        self._yielded: bool = False  # to the watchdog
+        self._outlet = Outlet(self._robot, self._limits)
+        self._yielded = False
         self._blended = 1.0
         self._tick = self._limited_ticks = 0
         self._proposed, self._proposal_stamp = -math.inf, math.nan
@@ -159,9 +167,9 @@ class Monitor:
         if self._auto_arm and self._has_own_states and self._is_from_another_run(measurement):
             return
         problem = self._outlet.feed.add(measurement, now)
-        if self.mode.in_control and (
-            problem := problem or self._limits.violation(measurement.state)
-        ):
+        if not self.mode.in_control:
+            return
+        if problem := problem or self._limits.violation(measurement.state):
             self._latch(problem)
 
     def _is_from_another_run(self, measurement: Measurement) -> bool:

@@ -46,9 +46,13 @@ class Outlet:
 
     def take_over(self, measurement: Measurement, law: str | None = None) -> None:
         """Start the fallback, or another of its laws, carrying on with the present load."""
-        load = self._gauge.load()
-        load = self.expected_load if load is None else load
-        self._fallback = Fallback(self._robot, measurement.state, load, law)
+        if (load := self._gauge.load()) is not None:
+            self.expected_load = load
+        self._fallback = Fallback(self._robot, measurement.state, self.expected_load, law)
+
+    def distrust_commands(self) -> None:
+        """The latest commands may not have reached the motors, so they say nothing of the load."""
+        self._gauge = LoadGauge(self._robot)
 
     def release(self) -> None:
         """End the fallback."""

@@ -49,6 +49,7 @@ class Supervisor:
     def load_model(self, model: Model | None) -> None:
         """Swap the model. A description alone is too far off to detect changes against."""
         self._detector = Detector(self._robot, model) if model and model.id else None
+        self._transitions = Transitions(self._robot, self._physics)
 
     def on_estimate(self, estimate: Estimate) -> None:
         """Take the online estimate."""
