@@ -118,6 +118,16 @@ class Estimate:
 
 
 @dataclass(frozen=True)
+class Cycle:
+    """A periodic trajectory as a Fourier series. Row ``h`` of (H, J) is harmonic ``h + 1``."""
+
+    period: float  # s
+    center: tuple[float, ...]
+    sine: tuple[tuple[float, ...], ...]
+    cosine: tuple[tuple[float, ...], ...]
+
+
+@dataclass(frozen=True)
 class EpisodePlan:
     """One run of the task. The planner eases into it from wherever the robot is."""
 
@@ -127,6 +137,7 @@ class EpisodePlan:
     exploration: float = 0.0  # share of the robot file's exploration noise
     stop_on_stray: bool = False
     layers: Layers = Layers()
+    cycle: Cycle | None = None  # followed in place of the task's trajectory
 
 
 class Outcome(Enum):

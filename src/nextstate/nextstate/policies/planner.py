@@ -6,7 +6,7 @@ import numpy as np
 
 from nextstate.arrays import Array
 from nextstate.engines.engine import Engine
-from nextstate.policies.task import Approach, Coast, Trajectory, random_sines
+from nextstate.policies.task import Approach, Coast, Trajectory, cycle_sines, random_sines
 from nextstate.policies.tracker import Tracker
 from nextstate.ticks import (
     Desired,
@@ -96,7 +96,10 @@ class Planner:
 
     def _start_task(self, stamp: float) -> None:
         plan, here = self.plan, self._path.at(stamp - self._path_stamp).state
-        task = random_sines(self._robot, plan.seed, plan.speed)
+        if plan.cycle is None:
+            task = random_sines(self._robot, plan.seed, plan.speed)
+        else:
+            task = cycle_sines(plan.cycle, plan.speed)
         self._follow(Approach(here, task, self._robot, plan.speed), stamp)
         self._rng = np.random.default_rng([plan.seed, 0xE8])
         self._missed_velocity = np.zeros_like(here.velocity)

@@ -8,7 +8,7 @@ import numpy as np
 
 from nextstate.arrays import Array
 from nextstate.robot.robot import Robot
-from nextstate.ticks import State
+from nextstate.ticks import Cycle, State
 
 _SINES = 3
 _RANGE_SHARE = 0.8  # of the room between home and a joint limit
@@ -70,6 +70,14 @@ def random_sines(robot: Robot, seed: int, speed: float = 1.0) -> Sines:
     excess = (amplitude * frequency).sum(0) / (_SPEED_SHARE * robot.max_velocity)
     frequency = speed * frequency / np.maximum(excess, 1.0)
     return Sines(robot.home, amplitude, frequency, rng.uniform(0, 2 * math.pi, shape))
+
+
+def cycle_sines(cycle: Cycle, speed: float = 1.0) -> Sines:
+    """A Fourier series as a trajectory."""
+    sine, cosine = np.array(cycle.sine), np.array(cycle.cosine)
+    frequency = 2 * math.pi * speed / cycle.period * np.ones_like(sine).cumsum(axis=0)
+    amplitude, phase = np.hypot(sine, cosine), np.arctan2(cosine, sine)
+    return Sines(np.array(cycle.center), amplitude, frequency, phase)
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,9 @@ from nextstate.logs.log import Segment
 from nextstate.logs.reading import read_log
 from nextstate.logs.segments import to_segments
 from nextstate.loop.rig import Rig
+from nextstate.policies.task import Approach, cycle_sines
 from nextstate.robot.robot import Robot
-from nextstate.ticks import EpisodePlan, Outcome
+from nextstate.ticks import Cycle, EpisodePlan, Outcome, State
 from nextstate.training.journal import EpisodeRecord, Journal, RoundRecord
 from nextstate.training.scoring import rms, tracking_errors
 from nextstate.training.train import effort_error, train_model
@@ -34,6 +35,7 @@ class CollectSettings:
     duration: float = 4.9  # s per episode
     seed: int = 0
     start_model: Path | None = None  # in use until a round does better
+    cycle: Cycle | None = None  # what the exploring episodes follow, in place of the task
 
 
 class Collector:
@@ -68,9 +70,7 @@ class Collector:
     def _round(self, number: int) -> RoundRecord:
         name, journal = f"round{number:02d}", self._journal
         for index in range(1, self._settings.episodes + 1):
-            self._gather(
-                f"{name}_explore{index}", replace(self._plan(number, index), exploration=1)
-            )
+            self._gather(f"{name}_explore{index}", self._exploring_plan(number, index))
         plan = self._plan(number, 0)
         check = self._gather(f"{name}_check", plan)
         # Attempts that a kill left behind follow the check's trajectory too, so they stay out.
@@ -121,6 +121,16 @@ class Collector:
         # Odd, so that no episode here shares its trajectory with an even scoring seed.
         seed = int(np.random.default_rng([self._settings.seed, number, index]).integers(2**30))
         return EpisodePlan(2 * seed + 1, self._settings.duration, stop_on_stray=True)
+
+    def _exploring_plan(self, number: int, index: int) -> EpisodePlan:
+        """A cycle runs once in full or more, and ends where its way back in has been checked."""
+        plan, cycle = replace(self._plan(number, index), exploration=1), self._settings.cycle
+        if cycle is None:
+            return plan
+        home = State(self._robot.home, np.zeros_like(self._robot.home))
+        least = Approach(home, cycle_sines(cycle), self._robot).duration + cycle.period
+        turns = math.ceil(max(plan.duration, least) / cycle.period)
+        return replace(plan, cycle=cycle, duration=turns * cycle.period)
 
     def _gather(self, name: str, plan: EpisodePlan) -> EpisodeRecord:
         """Run an episode, unless an earlier collection did."""
