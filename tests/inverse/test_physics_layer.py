@@ -4,7 +4,7 @@ from scipy.signal import lsim
 
 from nextstate.engines.engine import Load
 from nextstate.engines.loads import add_loads
-from nextstate.inverse.motor import CommandHistory, acting_weights
+from nextstate.inverse.motor import acting_weights
 from nextstate.inverse.network import Coverage
 from nextstate.inverse.physics import Motion, PhysicsLayer
 from nextstate.robot.dynamics import Dynamics
@@ -49,16 +49,6 @@ def test_motor_weights_match_a_continuous_simulation(timing):
     _, motor, _ = lsim(([1], [timing.lag, 1]), fine, np.arange(len(fine)) * 5e-5, interp=False)
     ours = np.convolve(commands, acting_weights(timing, 0.01))[: len(commands)]
     np.testing.assert_allclose(ours, motor.reshape(-1, 200).mean(1), atol=0.01)
-
-
-def test_lead_brings_a_lagging_motor_to_the_wanted_value_in_one_tick():
-    timing, history, motor = Timing(1, 0.015), CommandHistory(0.01), np.zeros(1)
-    history.push(motor)
-    for wanted in RNG.normal(size=(10, 1)):
-        command = history.lead(wanted, timing)
-        history.push(command)
-        motor = command + (motor - command) * np.exp(-0.01 / 0.015)
-        np.testing.assert_allclose(motor, wanted, atol=1e-6)
 
 
 def test_familiarity_fades_away_from_the_data():

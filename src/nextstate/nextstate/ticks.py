@@ -101,9 +101,12 @@ class Timing:
     delay: int = 0  # ticks
     lag: float = 0.0  # s
 
-    def response(self, period: float) -> float:
-        """The share of a step in the command that the motors follow within one tick."""
-        return -math.expm1(-period / self.lag) if self.lag > 0 else 1.0
+    def lateness(self, period: float) -> int:
+        """Both together in ticks, which is how far ahead control predicts.
+
+        Inverting the lag instead amplifies noise, and tracks half as well.
+        """
+        return self.delay + round(self.lag / period)
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ from nextstate.ticks import ESTIMATE_EVERY, Estimate, Mode, Step
 
 _CAUTION = 2.0  # whitened errors are not quite white, so each row counts for less
 _NOISE_MEMORY = 40  # rows
+_FRICTION_CHANGE = 0.3
 _ROWS_UNDONE = 4
 _NOISE_AFTER_CHANGE = 1.5  # so that a change which is no payload stops being a surprise
 _DRIFT = 1e-5  # of the prior variance, per second of motion
@@ -68,7 +69,7 @@ class Identifier:
         label = self._hindsight.label(step.measurement)
         self._hindsight.sent(step.command)
         if step.mode is Mode.CAUTION and self._mode is Mode.RUNNING:
-            self._expect_change(0.3 * self._prior_variance + self._payload_variance)
+            self._expect_change(self._change_variance())
         self._mode = step.mode
         if label is None or not step.mode.in_control:
             self._forget_rows()
@@ -131,6 +132,18 @@ class Identifier:
         left = (effort - self.physics.effort(features, rls.values)).T
         self._rows_seen = min(self._rows_seen + 0.5, _NOISE_MEMORY)
         self._products += (left[:, :, None] * left[:, None] - self._products) / self._rows_seen
+
+    def _change_variance(self) -> Array:
+        """What changes on a working robot: its load, its motors' strength and its friction.
+
+        Friction may move only in proportion to itself. Until a joint reverses, friction looks
+        like any other constant torque, and a wild estimate would kick the joint when it does.
+        """
+        physics, variance = self.physics, self._payload_variance.copy()
+        friction = self._robot.dynamics.dry_friction + self._rls.values[physics.dry_friction]
+        variance[physics.dry_friction] = (_FRICTION_CHANGE * friction) ** 2
+        variance[physics.weakness] = self._prior_variance[physics.weakness]
+        return variance
 
     def _expect_change(self, variance: Array) -> None:
         """Let parameters move again, and drop the rows that mix the old robot with the new."""

@@ -58,7 +58,7 @@ class InverseController:
         command = self._command(desired, features, window)
         if self._incoming is not None:
             self._adopt(self._incoming)
-            self._handover = self._handover + self._handover_for(command, desired, features, window)
+            self._handover = self._handover + command - self._command(desired, features, window)
         self._fade_handover(desired.layers)
         familiarity = float(self.model.familiarity(window))
         return Proposal(desired.measurement, desired.reference, command, familiarity)
@@ -76,14 +76,6 @@ class InverseController:
         self.model, self._incoming = model, None
         self._use(model.values, np.sqrt(np.abs(np.diag(model.covariance))), model.timing)
 
-    def _handover_for(
-        self, old_command: Array, desired: Desired, features: Array, window: Array
-    ) -> Array:
-        """The offset under which the new model gives the old model's command."""
-        jump = old_command - self._command(desired, features, window)
-        history, timing, zero = self._hindsight.history, self._lag(desired.layers), 0 * jump
-        return jump / (history.lead(zero + 1, timing) - history.lead(zero, timing))
-
     def _fade_handover(self, layers: Layers) -> None:
         """Fade at the pace at which the observer lets go of the old model's errors."""
         self._handover = self._handover * math.exp(-self._bandwidth(layers) * self._robot.period)
@@ -93,7 +85,7 @@ class InverseController:
         if not (self._in_control and layers.observer):
             self._observer.reset()
         elif label is not None:
-            timing = self._timing if layers.delay else Timing(layers.observer_shift)
+            timing = Timing(self._lateness if layers.delay else layers.observer_shift)
             effort = self._hindsight.asked_effort(label, timing)
             if layers.network:
                 effort = effort - self.model.network_effort(label.window[None])[0]
@@ -108,11 +100,7 @@ class InverseController:
         if layers.network:
             correction += self.model.network_effort(window[None])[0]
         correction += self._observer.missing_effort(values)
-        wanted = desired.action + correction / self._robot.servo.gain + self._handover
-        return self._hindsight.history.lead(wanted, self._lag(layers))
-
-    def _lag(self, layers: Layers) -> Timing:
-        return self._timing if layers.delay and self._in_control else Timing()
+        return desired.action + correction / self._robot.servo.gain + self._handover
 
     def _bandwidth(self, layers: Layers) -> float:
         return layers.observer_bandwidth or self._safe_bandwidth
@@ -120,7 +108,7 @@ class InverseController:
     def _use(self, values: Array, deviations: Array, timing: Timing) -> None:
         """Inertia sets the loop's gain, so act on its estimate only as far as that is certain."""
         rotors, robot = self._physics.rotor_inertia, self._robot
-        self._values, self._timing = values.copy(), timing
+        self._values, self._lateness = values.copy(), timing.lateness(robot.period)
         lighter = np.minimum(values[rotors], 0.0)
         self._values[rotors] += np.minimum(-lighter, deviations[rotors])
         # A fast observer shakes a joint that is lighter than believed, so it starts slowly.

@@ -5,7 +5,7 @@ import hashlib
 from pathlib import Path
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
+from pydantic import Field, NonNegativeInt, PositiveFloat
 
 from nextstate import schema
 from nextstate.arrays import Array
@@ -47,7 +47,7 @@ class _ModelFile(schema.Schema):
     robot: _MadeFor
     data: list[_LogUsed]
     delay_ticks: NonNegativeInt
-    lag: NonNegativeFloat
+    lag: float = Field(ge=0.0, le=0.1)
     noise: list[PositiveFloat]
     network_sha256: str | None
     calibration: Calibration | None

@@ -16,7 +16,6 @@ from nextstate.ticks import (
     Outcome,
     State,
     Step,
-    Timing,
 )
 
 _TICKS_KEPT = 256
@@ -50,12 +49,11 @@ class Planner:
         self._in_control = step.mode.in_control
         tick = step.measurement.tick
         if tick in self._in_flight and step.command is not None and step.proposed is not None:
-            limited = (step.command - step.proposed) * self._timing.response(self._robot.period)
-            self._in_flight[tick] = self._in_flight[tick] + limited
+            self._in_flight[tick] = self._in_flight[tick] + (step.command - step.proposed)
 
     def on_estimate(self, estimate: Estimate) -> None:
         """Learn how far ahead to predict."""
-        self._timing = estimate.timing
+        self._lateness = estimate.timing.lateness(self._robot.period)
 
     def desire(self, measurement: Measurement) -> Desired:
         """Where the source simulator goes from here under the policy."""
@@ -72,7 +70,7 @@ class Planner:
         return Desired(measurement, reference.state, start, action, desired, self.plan.layers)
 
     def _forget(self) -> None:
-        self._timing = Timing()
+        self._lateness = 0  # ticks
         self._in_control: bool = False
         self.has_started = False
         self._in_flight: dict[int, Array] = {}
@@ -112,7 +110,7 @@ class Planner:
         period, state = self._robot.period, measurement.state
         expected = self._expected_velocity.get(measurement.tick, state.velocity)
         self._missed_velocity *= math.exp(-period / _STRAY_MEMORY)
-        self._missed_velocity += (state.velocity - expected) / (self._timing.delay + 1)
+        self._missed_velocity += (state.velocity - expected) / (self._lateness + 1)
         limit = self._robot.spec.adaptation.stray_limit
         if self.plan.stop_on_stray and np.abs(self._missed_velocity).max() > limit:
             return Outcome.STRAYED
@@ -128,7 +126,7 @@ class Planner:
         monitor changed, rolls the identified model forward, every layer included.
         """
         state, tick = measurement.state, measurement.tick
-        delay = self._timing.delay if self.plan.layers.delay and self._in_control else 0
+        delay = self._lateness if self.plan.layers.delay and self._in_control else 0
         actions = [self._in_flight[k] for k in range(tick - delay, tick) if k in self._in_flight]
         for action in actions:
             state = self._simulate(state, action)

@@ -21,6 +21,9 @@ def collect(
     episodes: Annotated[int, typer.Option(min=1, help="Exploring episodes per round.")] = 2,
     duration: Annotated[float, typer.Option(min=2, max=3600, help="Seconds per episode.")] = 4.9,
     model: Annotated[Path | None, typer.Option(help="The model to start from and beat.")] = None,
+    trajectory: Annotated[
+        Path | None, typer.Option(help="A file from excite, which the exploring episodes follow.")
+    ] = None,
     namespace: Annotated[str, typer.Option(help="The running graph's namespace.")] = "",
     seed: Annotated[int, typer.Option(min=0, max=2**31, help="Draws the trajectories.")] = 0,
     json: output.JsonOption = False,
@@ -31,11 +34,13 @@ def collect(
     from nextstate.robot.robot import load_robot
     from nextstate.training.collect import Collector, CollectSettings
     from nextstate.training.journal import Journal
+    from nextstate.twin.excite.cycle_file import load_cycle
 
     target = load_robot(robot)
     if model is not None:
         load_model(model, target)  # refuse it before anything moves
-    settings = CollectSettings(rounds, episodes, duration, seed, model and model.resolve())
+    cycle = None if trajectory is None else load_cycle(trajectory, target)
+    settings = CollectSettings(rounds, episodes, duration, seed, model and model.resolve(), cycle)
     with (
         closing(Journal(out, target.spec.name)) as journal,
         closing(attach_rig(target, namespace)) as rig,
