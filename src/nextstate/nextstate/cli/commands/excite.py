@@ -1,0 +1,88 @@
+"""``nextstate excite``: a trajectory that makes a robot's parameters easy to identify."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from nextstate.cli import output
+from nextstate.errors import InputError
+
+if TYPE_CHECKING:
+    from nextstate.twin.excite.collision import SelfCollision
+
+
+def register(app: typer.Typer) -> None:
+    """Add the command."""
+    app.command()(excite)
+
+
+def excite(
+    robot: output.RobotOption,
+    out: Annotated[Path, typer.Option(help="The trajectory file to create.")],
+    amplitude: Annotated[
+        float | None,
+        typer.Option(help="The most rad or m from home. By default the robot's policy.amplitude."),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**31, help="Draws the first guess.")] = 0,
+    json: output.JsonOption = False,
+) -> None:
+    """Design a trajectory for identification, which collect --trajectory runs."""
+    from nextstate.robot.robot import load_robot
+    from nextstate.robot.robot_file import printable
+    from nextstate.twin.excite.collision import SelfCollision
+    from nextstate.twin.excite.cycle_file import save_cycle
+    from nextstate.twin.excite.design import design_cycle
+
+    if out.exists():
+        raise InputError(f"{out} already exists. Choose another --out, or move it away.")
+    target = load_robot(robot)
+    amplitude = target.spec.policy.amplitude if amplitude is None else amplitude
+    if not 1e-3 <= amplitude <= 100:
+        raise InputError(f"--amplitude: got {amplitude}. Accepted: 0.001 to 100 (rad or m)")
+    output.progress("optimising, then checking")
+    with closing(SelfCollision(target)) as collision:
+        design = design_cycle(target, collision, amplitude, seed)
+    save_cycle(design.cycle, target, out)
+    verdict, warnings = design.verdict, _warnings(collision, target.spec.floating_base)
+    for warning in warnings:
+        output.progress(f"warning: {printable(warning)}")
+    if json:
+        output.print_json(
+            {
+                "trajectory": str(out),
+                "joints": target.joints,
+                "period_s": design.cycle.period,
+                "base_parameters": design.parameters,
+                "condition_number": {"designed": design.condition, "task": design.task_condition},
+                "velocity_share": verdict.velocity_share.tolist(),
+                "effort_share": verdict.effort_share.tolist(),
+                "warnings": warnings,
+            }
+        )
+        return
+    shares = zip(target.joints, verdict.velocity_share, verdict.effort_share, strict=True)
+    output.print_table(
+        ("joint", "of velocity limit", "of effort limit"),
+        ((printable(name), f"{speed:.0%}", f"{effort:.0%}") for name, speed, effort in shares),
+    )
+    print(
+        f"Condition number over {design.parameters} base parameters: {design.condition:.1f}. "
+        f"The shipped task's is {design.task_condition:.1f}.\nWrote {out}."
+    )
+
+
+def _warnings(collision: "SelfCollision", floating: bool) -> list[str]:
+    warnings = ["Only the robot's own links were checked: not a floor, a table, cables or a load."]
+    if collision.stand_ins:
+        warnings.append(
+            "Capsules stand in for links whose collision shapes are missing, and may be thinner "
+            f"than the real ones: {', '.join(collision.stand_ins)}."
+        )
+    if collision.unchecked:
+        pairs = ", ".join(" and ".join(pair) for pair in collision.unchecked)
+        warnings.append(f"These overlap at home already, so they were not checked: {pairs}.")
+    if floating:
+        warnings.append("The trajectory is for the robot with its base held fixed, in the air.")
+    return warnings

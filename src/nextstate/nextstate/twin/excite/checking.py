@@ -1,0 +1,90 @@
+"""Whether a robot can run a cycle: the way in, the cycle itself, and coming to rest."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextstate.arrays import Array
+from nextstate.policies.task import Approach, Coast, cycle_sines
+from nextstate.robot.robot import Robot
+from nextstate.ticks import Cycle, State
+from nextstate.twin.excite.collision import SelfCollision
+from nextstate.twin.excite.conditioning import sample
+
+MOST_SHARE = 0.9  # of the velocity and effort limits; the rest is for feedback and noise
+_PER_WAVE = 100  # points in each wave of the fastest harmonic
+_MOST_POINTS = 4000  # of the way in, which is long where a joint is slow
+_STOPS, _STOP_TIMES = 40, np.array([0.0, 0.05, 0.1, 0.2, 0.4, 2.0])  # places to stop at; s
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """``problem`` is empty if the cycle may run. The shares, shape (J,), are of the limits."""
+
+    problem: str
+    velocity_share: Array
+    effort_share: Array
+
+
+def check_cycle(robot: Robot, cycle: Cycle, collision: SelfCollision) -> Verdict:
+    """Follow the reference that the planner would give, on the described robot."""
+    velocity, effort = np.zeros((2, len(robot.joints)))
+    for stage, motion in _stages(robot, cycle):
+        velocity = np.maximum(velocity, np.abs(motion[1]).max(axis=0) / robot.max_velocity)
+        torque = np.abs([robot.dynamics.inverse(*point) for point in motion.swapaxes(0, 1)])
+        torque += robot.dynamics.dry_friction
+        effort = np.maximum(effort, torque.max(axis=0) / robot.max_effort)
+        problem = (
+            _out_of_range(robot, motion)
+            or _too_much(robot, velocity, "velocity")
+            or _too_much(robot, effort, "effort")
+            or _too_near(collision, motion[0])
+        )
+        if problem:
+            return Verdict(f"{stage}, {problem}", velocity, effort)
+    return Verdict("", velocity, effort)
+
+
+def _stages(robot: Robot, cycle: Cycle) -> Iterator[tuple[str, Array]]:
+    path, count = cycle_sines(cycle), _PER_WAVE * len(cycle.sine)
+    yield "on the trajectory", sample(path, np.linspace(0, cycle.period, count + 1))
+    stops = [Coast(path.at(time).state) for time in np.arange(_STOPS) * cycle.period / _STOPS]
+    yield "coming to rest", np.concatenate([sample(stop, _STOP_TIMES) for stop in stops], axis=1)
+    # Episodes last whole periods, so on hardware the next one starts from the first stop.
+    starts = {"home": robot.home, "the last episode's end": stops[0].at(np.inf).position}
+    for name, pose in starts.items():
+        way = Approach(State(pose, np.zeros_like(pose)), path, robot)
+        points = min(round(count * way.duration / cycle.period) + _PER_WAVE, _MOST_POINTS)
+        yield f"on the way in from {name}", sample(way, np.linspace(0, way.duration, points))
+
+
+def _out_of_range(robot: Robot, motion: Array) -> str:
+    """The monitor also trips where a joint is too fast to stop short of its limit."""
+    rest = motion[0] + robot.spec.safety.braking_time * motion[1]
+    for where, verb in ((motion[0], "reaches"), (rest, "could only stop at")):
+        beyond = np.maximum(robot.lower - where, where - robot.upper)
+        row, j = np.unravel_index(beyond.argmax(), beyond.shape)
+        if not beyond[row, j] <= 1e-9:
+            return (
+                f"{robot.joints[j]} {verb} {where[row, j]:.3g}, beyond its position limits "
+                f"[{robot.lower[j]:.3g}, {robot.upper[j]:.3g}]"
+            )
+    return ""
+
+
+def _too_much(robot: Robot, share: Array, what: str) -> str:
+    if share.max() <= MOST_SHARE:
+        return ""
+    return (
+        f"{robot.joints[share.argmax()]} needs {share.max():.0%} of its {what} limit, "
+        f"where {MOST_SHARE:.0%} is accepted"
+    )
+
+
+def _too_near(collision: SelfCollision, positions: Array) -> str:
+    for position in positions:
+        depth, (first, second) = collision.intrusion(position)
+        if depth > 0:
+            return f"the links {first} and {second} collide, or nearly"
+    return ""
