@@ -1,0 +1,106 @@
+"""``nextstate gap``: how wrong the simulator is, and why."""
+
+import json as json_text
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from nextstate.cli import output
+from nextstate.errors import InputError
+
+
+def register(app: typer.Typer) -> None:
+    """Add the command."""
+    app.command()(gap)
+
+
+def gap(
+    log: Annotated[Path, typer.Argument(help="A bag or a table.")],
+    robot: output.RobotOption,
+    mapping: output.MappingOption = None,
+    out: Annotated[Path | None, typer.Option(help="A folder to create, for the report.")] = None,
+    engine: Annotated[str, typer.Option(help="pybullet or mujoco.")] = "pybullet",
+    identified: Annotated[
+        Path | None, typer.Option(help="What identify made of other logs. Else gap identifies.")
+    ] = None,
+    hybrid: Annotated[Path | None, typer.Option(help="A hybrid twin to score as well.")] = None,
+    policy: Annotated[
+        str | None, typer.Option(help="'tracker': add the gap in that policy's return.")
+    ] = None,
+    json: output.JsonOption = False,
+) -> None:
+    """Replay a log in the simulator, before and after identification, and name the cause."""
+    from nextstate.files import new_folder
+    from nextstate.logs.mapping import load_mapping
+    from nextstate.logs.reading import read_log
+    from nextstate.report.gap import write_report
+    from nextstate.robot.robot import load_robot
+    from nextstate.twin.hybrid.hybrid_files import load_hybrid
+    from nextstate.twin.identification import gears_of
+    from nextstate.twin.measure.measurement import Request, measure_gap
+    from nextstate.twin.parameter_file import load_parameters
+
+    target = load_robot(robot)
+    if policy not in (None, target.spec.policy.kind):
+        raise InputError(f"--policy: got '{policy}'. Accepted: {target.spec.policy.kind}")
+    with new_folder(out) if out else nullcontext() as folder:
+        read = read_log(log, target, mapping)
+        request = Request(
+            engine=engine,
+            identified=load_parameters(identified, target) if identified else None,
+            hybrid=load_hybrid(hybrid, target) if hybrid else None,
+            policy=policy is not None,
+            gears=gears_of(load_mapping(mapping), target) if mapping else None,
+            identified_from_log=identified is not None and _was_fitted_to(identified, log),
+        )
+        result = measure_gap(target, read, request, output.progress)
+        if folder is not None:
+            (folder / "summary.json").write_text(json_text.dumps(result.summary, indent=2) + "\n")
+            write_report(folder / "report.html", result)
+    _print(result.summary, out, json)
+
+
+def _was_fitted_to(identified: Path, log: Path) -> bool:
+    """``identify`` keeps the logs' paths as they were typed, from whichever folder that was."""
+    from nextstate.schema import read_json
+
+    path = (identified if identified.is_dir() else identified.parent) / "summary.json"
+    summary = read_json(path) if path.is_file() else None
+    sources = summary.get("logs") if isinstance(summary, dict) else None
+    for source in map(str, sources) if isinstance(sources, list) else ():
+        tail = tuple(part for part in Path(source).parts if part != "..")
+        if log.resolve().parts[-len(tail) :] == tail or Path(source).resolve() == log.resolve():
+            return True
+    return False
+
+
+def _print(summary: dict[str, Any], out: Path | None, json: bool) -> None:
+    from nextstate.report.gap import MODELS, figure_text, overall_rows, verdict
+    from nextstate.robot.robot_file import printable
+
+    for kind in ("note", "warning"):
+        for text in summary[f"{kind}s"]:
+            output.progress(f"{kind}: {printable(text)}")
+    if json:
+        output.print_json(summary)
+        return
+    models = [MODELS[name] for name in summary["overall"]]
+    print(f"On held-out data, where multi-step is {summary['horizon_s']:.2g} s ahead:")
+    output.print_table(("RMS over joints", *models), overall_rows(summary))
+    errors = (scores["multi_step"] for scores in summary["by_joint"].values())
+    rows = zip(summary["joints"], *errors, strict=True)
+    output.print_table(
+        ("multi-step (mrad)", *models),
+        ((printable(name), *(figure_text(1e3 * e) for e in row)) for name, *row in rows),
+    )
+    print(printable(verdict(summary)))
+    if found := summary.get("return"):
+        print(
+            f"Return: {found['simulator']:.3f} in the simulator, {found['identified']:.3f} on the "
+            f"identified model. Gap {found['gap']:.3f}; the simulation lemma's bound is "
+            f"{found['bound']:.3f}."
+        )
+        print(*(f"  {line}" for line in found["assumptions"]), sep="\n")
+    print(f"Wrote {out / 'report.html'}." if out else "For plots, add --out DIR.")

@@ -1,0 +1,106 @@
+"""From logs to a hybrid twin that holds only the networks that help."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextstate.arrays import Array
+from nextstate.engines.engine import Engine, make_engine
+from nextstate.errors import InputError
+from nextstate.logs.log import Log
+from nextstate.robot.robot import Robot
+from nextstate.twin.engine_replay import affordable, asked_of, replay_in
+from nextstate.twin.hybrid.engines import wrap
+from nextstate.twin.hybrid.networks import KINDS, Correction, Kind, tick_inertia, ticks_back
+from nextstate.twin.identification import starting_point
+from nextstate.twin.trials import Trials, split_logs
+
+_HELPS = 0.9  # of the held-out error without the network, the most that may be left with it
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """RMS position errors on held-out windows, with the networks that were kept before it."""
+
+    network: Kind
+    error_without: float
+    error_with: float
+    kept: bool
+
+
+@dataclass(frozen=True)
+class HybridFit:
+    """``corrections`` is empty if neither network helped."""
+
+    corrections: list[Correction]
+    attempts: list[Attempt]
+    horizon: float  # s ahead, at which the errors were taken
+    notes: list[str]
+
+
+def fit_hybrid(
+    robot: Robot,
+    logs: Sequence[Log],
+    engine_name: str = "pybullet",
+    seed: int = 0,
+    progress: Callable[[str], None] = lambda message: None,
+) -> HybridFit:
+    """Try the actuator network, then the residual network on whatever is left."""
+    check_has_commands(robot, logs)
+    split = split_logs(logs, robot, robot.spec.command.kind)
+    kept: list[Correction] = []
+    attempts = []
+    with closing(make_engine(engine_name, robot)) as engine:
+        from nextstate.twin.hybrid.training import train_correction  # torch is slow to import
+
+        count = affordable(engine, split.held_out)
+        some = np.unique(np.arange(count) * len(split.held_out) // count)
+        held_out, stretch = split.held_out[some], split.stretch[some]
+        rows, labels = _examples(engine, split.fitted.at_most(2 * count))
+        errors = _errors(engine, held_out)
+        for kind in KINDS:
+            progress(f"training the {kind} network")
+            candidate = train_correction(kind, rows, labels, robot.period, seed)
+            new = _errors(wrap(engine, [*kept, candidate]), held_out)
+            helps = is_better(new, errors, stretch)
+            attempts.append(Attempt(kind, _rms(errors), _rms(new), helps))
+            if helps:
+                explained = candidate.torque(rows.reshape(-1, *rows.shape[2:]))
+                kept, errors = [*kept, candidate], new
+                labels = labels - explained.reshape(labels.shape)
+    return HybridFit(kept, attempts, held_out.windows.steps * robot.period, split.notes)
+
+
+def check_has_commands(robot: Robot, logs: Sequence[Log]) -> None:
+    """Measured effort can stand in for effort commands, but not for a servo's."""
+    if starting_point(robot, logs, None).drive != robot.spec.command.kind:
+        raise InputError(
+            f"{', '.join(log.source for log in logs)}: a hybrid twin of this robot needs its "
+            f"{robot.spec.command.kind} commands. Accepted: logs that all have <joint>.command"
+        )
+
+
+def is_better(new: Array, old: Array, stretch: Array) -> bool:
+    """Clearly so on the whole, and in more than half of the held-out stretches."""
+    wins = [_rms(new[stretch == s]) < _rms(old[stretch == s]) for s in np.unique(stretch)]
+    return bool(_rms(new) < _HELPS * _rms(old) and np.mean(wins) > 0.5)
+
+
+def _examples(engine: Engine, trials: Trials) -> tuple[Array, Array]:
+    """Each tick's rows (W, H, 5, 3, J), and the torque (W, H, J) that would have met the log."""
+    robot, windows = engine.robot, trials.windows
+    missed = (windows.velocity - replay_in(engine, trials, one_step=True).velocity)[:, 1:]
+    inertia = np.array([[tick_inertia(robot, q) for q in each[1:]] for each in windows.position])
+    labels = (inertia @ missed[..., None])[..., 0] / robot.period
+    ticks = trials.past_position.shape[1] + np.arange(windows.steps)
+    return asked_of(robot, trials)[:, ticks[:, None] - ticks_back(robot.period)], labels
+
+
+def _errors(engine: Engine, trials: Trials) -> Array:
+    return np.asarray((replay_in(engine, trials).position - trials.windows.position)[:, -1])
+
+
+def _rms(errors: Array) -> float:
+    return float(np.sqrt(np.mean(errors**2)))

@@ -1,0 +1,108 @@
+"""A hybrid twin on disk: ``hybrid.json``, and an ONNX file for each network."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import field_validator
+
+from nextstate import schema
+from nextstate.engines.engine import Engine, make_engine
+from nextstate.errors import InputError
+from nextstate.inverse.model_files import _array, _check_robot, _Coverage, _made_for, _MadeFor
+from nextstate.inverse.network import Coverage, Network
+from nextstate.logs.log import Log
+from nextstate.robot.robot import Robot
+from nextstate.twin.hybrid.engines import wrap
+from nextstate.twin.hybrid.networks import Correction, Kind
+from nextstate.twin.trials import fingerprint
+
+FILE_NAME = "hybrid.json"
+FORMAT_VERSION = 1
+
+
+class _Network(schema.Schema):
+    kind: Kind
+    sha256: str
+    coverage: _Coverage
+
+
+class _File(schema.Schema):
+    format_version: int
+    robot: _MadeFor
+    engine: str
+    logs: dict[str, str]  # each log's name by its fingerprint
+    networks: list[_Network]
+
+    @field_validator("format_version")
+    @classmethod
+    def _check_version(cls, found: int) -> int:
+        return schema.check_format_version(found, FORMAT_VERSION)
+
+
+@dataclass(frozen=True)
+class Hybrid:
+    """The networks that were kept for a robot, with the engine and the logs that they learned."""
+
+    robot: Robot
+    corrections: Sequence[Correction]
+    engine_name: str
+    logs: dict[str, str]
+
+    @classmethod
+    def of(
+        cls, robot: Robot, corrections: Sequence[Correction], engine: str, logs: Sequence[Log]
+    ) -> "Hybrid":
+        """From a fit."""
+        names = {fingerprint(log): Path(log.source).name for log in logs}
+        return cls(robot, corrections, engine, names)
+
+    def make_engine(self, name: str | None = None) -> Engine:
+        """Start an engine inside the networks, by default the one that they were trained on."""
+        return wrap(make_engine(name or self.engine_name, self.robot), self.corrections)
+
+
+def save_hybrid(hybrid: Hybrid, folder: Path) -> None:
+    """Write it into an existing folder."""
+    networks = []
+    for each in hybrid.corrections:
+        (folder / f"{each.kind}.onnx").write_bytes(each.network.onnx)
+        center, whitening = each.coverage.center.tolist(), each.coverage.whitening.tolist()
+        digest = hashlib.sha256(each.network.onnx).hexdigest()
+        coverage = _Coverage(center=center, whitening=whitening)
+        networks.append(_Network(kind=each.kind, sha256=digest, coverage=coverage))
+    content = _File(
+        format_version=FORMAT_VERSION,
+        robot=_made_for(hybrid.robot),
+        engine=hybrid.engine_name,
+        logs=hybrid.logs,
+        networks=networks,
+    )
+    (folder / FILE_NAME).write_text(content.model_dump_json(indent=1), encoding="utf-8")
+
+
+def load_hybrid(folder: Path, robot: Robot) -> Hybrid:
+    """Read it, and refuse it if it is damaged or was made for another robot."""
+    path = folder / FILE_NAME
+    if not path.is_file():
+        raise InputError(
+            f"{folder} holds no {FILE_NAME}. Accepted: a folder that `nextstate hybrid` wrote"
+        )
+    content = schema.validate(_File, schema.read_json(path), path)
+    _check_robot(content.robot, robot, path)
+    corrections = [_read(each, len(robot.joints), path) for each in content.networks]
+    return Hybrid(robot, corrections, content.engine, content.logs)
+
+
+def _read(stored: _Network, joints: int, path: Path) -> Correction:
+    file = path.with_name(f"{stored.kind}.onnx")
+    onnx = file.read_bytes() if file.is_file() else b""
+    if hashlib.sha256(onnx).hexdigest() != stored.sha256:
+        raise InputError(f"{file}: missing, or not the file that {FILE_NAME} names. Copy it again")
+    size = joints * (2 if stored.kind == "actuator" else 3)
+    coverage = Coverage(
+        _array(stored.coverage.center, (size,), f"{path}: coverage.center"),
+        _array(stored.coverage.whitening, (size, size), f"{path}: coverage.whitening"),
+    )
+    return Correction(stored.kind, Network(onnx), coverage)

@@ -1,0 +1,4 @@
+"""Measuring the reality gap.
+
+Private: only the names in ``nextstate.__all__`` are kept stable between releases.
+"""
