@@ -3,11 +3,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.stats import multivariate_normal
 
 from nextstate.engines import effects as fx
 from nextstate.engines.gap import Gap
 from nextstate.identification.identifier import Identifier
-from nextstate.identification.rls import RecursiveLeastSquares
+from nextstate.identification.rls import Belief
 from nextstate.loop.in_process import InProcessRig
 from nextstate.ticks import EpisodePlan, Mode
 
@@ -17,12 +18,15 @@ NOISE = fx.SensorNoise(position=1e-4, velocity=5e-3)
 def test_recursive_least_squares_equals_the_batch_solution():
     rng = np.random.default_rng(0)
     design, measured, variance = rng.normal(size=(60, 5)), rng.normal(size=60), np.full(3, 0.2)
-    rls = RecursiveLeastSquares(np.zeros(5), 4 * np.eye(5))
+    rls = Belief(np.zeros(5), 4 * np.eye(5))
     for rows in np.split(np.arange(60), 20):
-        rls.update(design[rows], measured[rows] - design[rows] @ rls.values, variance)
+        rls = rls.updated(design[rows], measured[rows] - design[rows] @ rls.values, variance)
     covariance = np.linalg.inv(design.T @ design / 0.2 + np.eye(5) / 4)
     np.testing.assert_allclose(rls.covariance, covariance, atol=1e-12)
     np.testing.assert_allclose(rls.values, covariance @ design.T @ measured / 0.2, atol=1e-10)
+    spread = 4 * design @ design.T + 0.2 * np.eye(60)
+    log_probability = multivariate_normal(cov=spread).logpdf(measured)
+    assert rls.cost == pytest.approx(-2 * log_probability - 60 * np.log(2 * np.pi))
 
 
 @pytest.fixture(scope="module")
@@ -36,9 +40,19 @@ def run(iiwa):
 
 def test_a_payload_is_weighed_within_a_second(run):
     _, estimates, mass = run
-    assert estimates[499].values[mass] == pytest.approx(0.0, abs=0.2)
-    assert estimates[599].values[mass] == pytest.approx(2.0, rel=0.1)
+    before, after = estimates[499], estimates[599]
+    assert abs(before.values[mass]) < 2 * before.deviations[mass] < 0.6
+    assert after.values[mass] - before.values[mass] == pytest.approx(2.0, rel=0.1)
     assert estimates[499].deviations[mass] < estimates[0].deviations[mass] / 5
+
+
+def test_a_weak_motor_is_not_taken_for_a_payload(iiwa):
+    gap = Gap(effects=[NOISE, fx.MotorGain(gain={"lbr_iiwa_joint_2": 0.7}, start=5.0)])
+    with closing(InProcessRig(iiwa, gap)) as rig:
+        values = [rig.identifier.estimate(0).values for _ in rig.steps(EpisodePlan(1, 6.5))]
+        physics, change = rig.identifier.physics, values[-1] - values[499]
+    assert change[physics.weakness][1] == pytest.approx(1 / 0.7 - 1, abs=0.06)
+    assert abs(change[physics.payload][0]) < 0.3
 
 
 def test_delay_is_found_online(run):

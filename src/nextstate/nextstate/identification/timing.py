@@ -10,6 +10,7 @@ _LONGEST_DELAY = 0.06  # s
 _LAGS = (0.0, 0.003, 0.006, 0.01, 0.015, 0.02, 0.03, 0.045)  # s
 _MEMORY = 200  # updates over which the evidence fades
 _LEAST_UPDATES = 20
+_SLOW_SHARE = 0.7
 # Shares of the present timing's squared error. Feedback on noisy sensors can flatter a wrong
 # timing by a fifth, so one that was fitted to exploring episodes is given up less readily.
 _BETTER_THAN_A_GUESS, _BETTER_THAN_A_FIT = 0.85, 0.55
@@ -45,8 +46,11 @@ class TimingSearch:
         last, self._last_errors = self._last_errors, errors
         if last is None:
             return
-        # Differencing removes slow errors of the model, which say nothing about timing.
-        scores = self._scores = self._scores * (1 - 1 / _MEMORY) + (errors - last) ** 2
+        # Slow errors of the model say nothing about timing, so take most of them out. Taking
+        # out all would leave sensor noise, which favours any timing that smooths the command.
+        scores = self._scores = (
+            self._scores * (1 - 1 / _MEMORY) + (errors - _SLOW_SHARE * last) ** 2
+        )
         self._updates += 1
         relative = ((scores + 1e-12) / (scores[self._index] + 1e-12)).mean(1)
         if self._updates >= _LEAST_UPDATES and relative.min() < self._needed:

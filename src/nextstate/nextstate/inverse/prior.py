@@ -35,7 +35,7 @@ def prior_deviations(robot: Robot, physics: PhysicsLayer) -> Array:
     deviations[physics.dry_friction] = 0.3 * scale
     # A wrong servo damping looks like viscous friction.
     deviations[physics.viscous_friction] = 0.2 * scale + robot.servo.damping
-    deviations[physics.offset] = 0.05 * scale
+    deviations[physics.offset] = 0.01 * scale
     deviations[physics.weakness] = 0.7 if servo_driven else 0.2
     return deviations
 

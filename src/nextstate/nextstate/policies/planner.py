@@ -74,7 +74,7 @@ class Planner:
         self._in_control: bool = False
         self.has_started = False
         self._in_flight: dict[int, Array] = {}
-        self._expected_velocity: dict[int, Array] = {}
+        self._expected_velocity: dict[int, tuple[Array, int]] = {}  # and over how many ticks
 
     def _lose_control(self) -> None:
         if self.has_started and self.outcome is None and math.isfinite(self.plan.duration):
@@ -108,9 +108,9 @@ class Planner:
 
     def _judge(self, measurement: Measurement) -> Outcome | None:
         period, state = self._robot.period, measurement.state
-        expected = self._expected_velocity.get(measurement.tick, state.velocity)
+        expected, ticks = self._expected_velocity.get(measurement.tick, (state.velocity, 1))
         self._missed_velocity *= math.exp(-period / _STRAY_MEMORY)
-        self._missed_velocity += (state.velocity - expected) / (self._lateness + 1)
+        self._missed_velocity += (state.velocity - expected) / ticks
         limit = self._robot.spec.adaptation.stray_limit
         if self.plan.stop_on_stray and np.abs(self._missed_velocity).max() > limit:
             return Outcome.STRAYED
@@ -152,7 +152,7 @@ class Planner:
 
     def _remember(self, tick: int, ticks_ahead: int, action: Array, desired: State) -> None:
         self._in_flight[tick] = action
-        self._expected_velocity[tick + ticks_ahead + 1] = desired.velocity
+        self._expected_velocity[tick + ticks_ahead + 1] = (desired.velocity, ticks_ahead + 1)
         for memory in (self._in_flight, self._expected_velocity):
             if len(memory) > _TICKS_KEPT:
                 del memory[next(iter(memory))]
