@@ -69,7 +69,7 @@ def excitation_warnings(result: Identification) -> list[str]:
     inertia, deviation = joint_inertias(result, to_servo=True)
     faults: dict[str, Mask] = {
         "{} hardly moved, so its friction is unknown. Move every joint.": still,
-        "{} moved one way only, so friction cannot be told from a steady load. Move it both ways.": (
+        "{} moved one way only, so its friction looks like a steady load. Move it both ways.": (
             ~still & (shares.min(axis=0) < _LEAST_MOTION)
         ),
         "the command of {} mostly follows its direction of motion, as dry friction does, so the "

@@ -8,23 +8,21 @@ from xml.etree.ElementTree import Element, SubElement
 import numpy as np
 from transforms3d.quaternions import mat2quat
 
-from nextstate.arrays import Array
 from nextstate.robot import urdf
 from nextstate.robot.robot import Robot
 from nextstate.robot.urdf import UNLIMITED, Tree, spell
 from nextstate.robot.urdf_inertia import Inertial
 from nextstate.twin.export_urdf import set_dynamics
+from nextstate.twin.fitting import NOT_IN_MJCF
 from nextstate.twin.parameters import Parameters
 
 _STEP = 0.001  # s
 # Constraints are soft by default, and a joint would creep on its friction.
 _FIRM = {"solimpfriction": "0.9999 0.9999 0.001", "solreffriction": "0.002 1"}
-# MuJoCo has no such terms, so they are kept as numbers for a callback to read.
-_CUSTOM = ("coulomb", "load_friction", "stribeck", "stribeck_speed", "backlash")
 
 
-def identified_mjcf(robot: Robot, parameters: Parameters, dry_friction: Array) -> str:
-    """The file's text. ``dry_friction`` (J,) is the mean of what varies with load and speed."""
+def identified_mjcf(robot: Robot, parameters: Parameters, full: Parameters) -> str:
+    """The file's text. What MuJoCo lacks of ``full`` is kept as numbers for a callback to read."""
     source = ElementTree.fromstring(robot.description.simulation_urdf(robot.joints, visuals=True))
     set_dynamics(source, robot, parameters)
     model = Element("mujoco", model=robot.spec.name)
@@ -39,15 +37,15 @@ def identified_mjcf(robot: Robot, parameters: Parameters, dry_friction: Array) -
             bodies[name] = SubElement(parent, "body", {"name": name, **_pose(joint)})
             if joint.get("name") in robot.joints:
                 index = robot.joints.index(joint.attrib["name"])
-                _add_joint(bodies[name], joint, parameters, index, dry_friction[index])
+                _add_joint(bodies[name], joint, parameters, index)
         _add_inertial(bodies[name], Inertial.of(tree.links[name]))
         for visual in tree.links[name].findall("visual"):
             _add_shape(bodies[name], visual, assets)
     _add_shared_motors(model, robot, parameters)
     _add_actuators(SubElement(model, "actuator"), robot, parameters)
     custom = SubElement(model, "custom")
-    for term in _CUSTOM:
-        values = getattr(parameters, term)[: len(robot.joints)]
+    for term in ("coulomb", "viscous", *NOT_IN_MJCF):
+        values = getattr(full, term)[: len(robot.joints)]
         SubElement(custom, "numeric", name=term, data=spell(values))
     ElementTree.indent(model)
     return ElementTree.tostring(model, encoding="unicode") + "\n"
@@ -72,9 +70,7 @@ def _add_inertial(body: Element, inertial: Inertial) -> None:
     )
 
 
-def _add_joint(
-    body: Element, source: Element, parameters: Parameters, index: int, dry_friction: float
-) -> None:
+def _add_joint(body: Element, source: Element, parameters: Parameters, index: int) -> None:
     # A saturated servo still brakes, which an actuator's force range would not allow.
     braking = parameters.damping[index] * (parameters.saturation[index] < UNLIMITED)
     joint = SubElement(
@@ -86,7 +82,7 @@ def _add_joint(
         axis=spell(urdf.numbers(source.find("axis"), "xyz", (1, 0, 0))),
         armature=spell([parameters.rotor_inertia[index]]),
         damping=spell([parameters.viscous[index] + braking]),
-        frictionloss=spell([dry_friction]),
+        frictionloss=spell([parameters.coulomb[index]]),
     )
     limits = [urdf.number(source.find("limit"), side) for side in ("lower", "upper")]
     if limits[1] - limits[0] < UNLIMITED:

@@ -7,9 +7,9 @@ import numpy as np
 from nextstate.arrays import Array
 from nextstate.twin import inertias
 from nextstate.twin.excitation import Z95, excitation_warnings, joint_inertias, unidentified
-from nextstate.twin.fitting import possible_terms
 from nextstate.twin.identification import Identification
 from nextstate.twin.parameters import TERMS
+from nextstate.twin.selection import possible_terms
 from nextstate.twin.weighing import Payload
 
 FORMAT_VERSION = 1
@@ -113,7 +113,7 @@ def _fit_warnings(result: Identification, errors: dict[str, list[float]]) -> lis
     moves = travel > 0.02 * travel.max()
     if (missed := moves & (np.array(errors["full"]) > _LARGE_ERROR * travel)).any():
         warnings.append(
-            f"Even the full model misses much of the held-out motion of {', '.join(names[missed])}. "
+            f"Even the full model misses much held-out motion of {', '.join(names[missed])}. "
             "Look for pushes, contacts, a wrong unit or sign, or wrong kinematics."
         )
     if np.linalg.norm(errors["urdf"]) > 1.1 * np.linalg.norm(errors["description"]) + 1e-4:

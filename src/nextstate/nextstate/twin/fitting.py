@@ -1,4 +1,4 @@
-"""The stages of a fit, and the choice of the terms that the data supports."""
+"""The first fit, and the refits for what each kind of file can hold."""
 
 from dataclasses import dataclass, replace
 from xml.etree import ElementTree
@@ -12,17 +12,18 @@ from nextstate.robot.urdf_inertia import Inertial
 from nextstate.twin import inertias
 from nextstate.twin.objective import Errors, Noise, PredictionErrors, TorqueErrors
 from nextstate.twin.parameters import Parameters
+from nextstate.twin.replay import replay
 from nextstate.twin.rigid_body import RigidBody
 from nextstate.twin.solver import Fit, refine
 from nextstate.twin.space import Space
 from nextstate.twin.windows import Windows
 
-# Terms that stay out unless the data shows them.
-OPTIONAL = ("load_friction", "stribeck", "offset", "gain", "saturation", "lag", "delay", "backlash")
+NOT_IN_MJCF = ("load_friction", "stribeck", "stribeck_speed", "backlash")
 _SERVO_TERMS = {"effort": (), "velocity": ("damping",), "position": ("stiffness", "damping")}
-_EVIDENCE = 3.5  # standard deviations from absent
 _TORQUE_STEPS, _PREDICTION_STEPS = 6000, 4000  # the most that are used, which bounds the time
 _LEAST_PREDICTIONS = 40  # windows, however long they are
+_REPETITIVE = 0.6  # share of the windows that are new
+_BOLD = 10.0
 _CLEAN_TORQUE = 0.08  # error over signal; errors in the accelerations bias a fit by its square
 
 
@@ -33,6 +34,7 @@ class Evidence:
     torque: TorqueErrors
     prediction: PredictionErrors
     torque_counts: bool = False  # whether torque errors do more than give a start
+    imagined: PredictionErrors | None = None  # on motion that a fuller model predicts
 
     @classmethod
     def of(
@@ -47,20 +49,43 @@ class Evidence:
         )
 
     def judged_by(self, fit: Fit) -> "Evidence":
-        """With torque errors counting if a first fit leaves only small ones."""
+        """With torque errors counting if a first fit leaves small ones on varied motion."""
         deviation = Noise.of(self.torque, self.torque.values(fit.parameters)).deviation
-        share = np.sum(deviation) / np.sum(self.torque.size)
-        return replace(self, torque_counts=bool(share < _CLEAN_TORQUE))
+        size = self.torque.size + 0.01 * self.torque.size.max() + 1e-12
+        clean = bool(np.mean(deviation / size) < _CLEAN_TORQUE)
+        return replace(self, torque_counts=clean and not self._is_repetitive())
 
     def refine(self, fit: Fit, rounds: int) -> Fit:
         """Lower the errors that count."""
         kinds: list[Errors] = [self.prediction, *[self.torque] * self.torque_counts]
-        return refine(fit, kinds, rounds)
+        return refine(fit, [*kinds, self.imagined] if self.imagined else kinds, rounds)
+
+    def broadened(self, rigid: RigidBody, full: Fit) -> "Evidence":
+        """For a log that repeats one cycle: also what the full model does from other speeds.
+
+        On a single cycle, a simple model's friction can mimic a delay, and is then wrong elsewhere.
+        """
+        windows = self.prediction.windows
+        if not self._is_repetitive():
+            return self
+        factors = np.random.default_rng(0).uniform(-1, 1, windows.velocity[:, :1].shape)
+        windows = replace(windows, velocity=factors * windows.velocity)
+        delayed = self.refine(replace(full, free=full.free | full.space.mask("delay")), 3)
+        motion = replay(rigid, delayed.parameters, windows)
+        windows = replace(windows, position=motion.position, velocity=motion.velocity)
+        return replace(self, imagined=PredictionErrors(rigid, windows))
+
+    def misses(self, parameters: Parameters) -> Array:
+        """Each joint's mean error of prediction over how far it moves, shape (J,)."""
+        size = self.prediction.size + 0.01 * self.prediction.size.max()
+        return np.asarray(np.mean(np.abs(self.prediction.values(parameters)), axis=0) / size)
 
     def miss(self, parameters: Parameters) -> float:
-        """One number for the errors of prediction, in which every moving joint counts alike."""
-        size = self.prediction.size + 0.01 * self.prediction.size.max()
-        return float(np.mean(np.abs(self.prediction.values(parameters)) / size))
+        """The mean of ``misses``."""
+        return float(self.misses(parameters).mean())
+
+    def _is_repetitive(self) -> bool:
+        return bool(np.mean(self.prediction.counted**2) < _REPETITIVE)
 
 
 def fit_torques(robot: Robot, start: Parameters, torque: TorqueErrors) -> Fit:
@@ -69,54 +94,7 @@ def fit_torques(robot: Robot, start: Parameters, torque: TorqueErrors) -> Fit:
     free = space.mask("bodies", "rotor_inertia", "coulomb", "viscous", *_SERVO_TERMS[start.drive])
     # People often record a servo at several gains.
     free[space.places["log_stiffness"]][1:] = start.drive == "position"
-    return refine(Fit(space, np.zeros(len(free)), free, start.vector()), [torque], rounds=10)
-
-
-def fit_full(first: Fit, evidence: Evidence, measured: bool) -> Fit:
-    """Every term that the data supports. ``measured`` says that the input is measured effort."""
-    everything = evidence.refine(with_optional_terms(first, evidence.torque, measured), 10)
-    return evidence.refine(without_unsupported_terms(everything, evidence.torque), 6)
-
-
-def possible_terms(start: Parameters, measured: bool) -> list[str]:
-    """A servo's own gains hold the motor's, and measured effort has already saturated."""
-    impossible = {"gain": start.drive != "effort", "saturation": measured}
-    return [term for term in OPTIONAL if not impossible.get(term)]
-
-
-def with_optional_terms(fit: Fit, torque: TorqueErrors, measured: bool) -> Fit:
-    """Free every term that this kind of log can show."""
-    space = fit.space
-    free = fit.free | space.mask(*possible_terms(space.start, measured), "stribeck_speed")
-    coordinates = fit.coordinates.copy()
-    # A limit that is never reached has no slope to follow.
-    for index, high in enumerate(_asked(fit, torque, 0.97), space.places["saturation"].start):
-        coordinates[index] = space.coordinate(index, 0.98 * high)
-    return replace(fit, free=free, coordinates=coordinates)
-
-
-def without_unsupported_terms(fit: Fit, torque: TorqueErrors) -> Fit:
-    """Drop optional entries, the least certain first, until the rest all stand out."""
-    space, free = fit.space, fit.free.copy()
-    limits, per_log = space.mask("saturation"), space.mask("log_stiffness")
-    absent = fit.held.copy()
-    absent[limits] = _asked(fit, torque, 1.0)
-    free[limits] &= (fit.values < absent)[limits]
-    distance, covariance = fit.values - absent, fit.covariance()
-    while True:
-        scores = np.abs(distance) / np.sqrt(np.maximum(np.diag(covariance), 1e-300))
-        scores[per_log] = scores[per_log & free].max(initial=0.0)  # they stay or go together
-        scores[~(free & (space.mask(*OPTIONAL) | per_log))] = np.inf
-        index = int(scores.argmin())
-        if scores[index] >= _EVIDENCE:
-            break
-        free[index] = False
-        # The others take up its part: condition their Gaussian on its absence.
-        pull = covariance[:, index] / max(covariance[index, index], 1e-300)
-        distance = distance - pull * distance[index]
-        covariance = covariance - np.outer(pull, covariance[index])
-    free[space.places["stribeck_speed"]] = free[space.places["stribeck"]]
-    return replace(fit, free=free)
+    return refine(Fit(space, np.zeros(len(free)), free, start.vector()), [torque], 12, _BOLD)
 
 
 def fit_source(full: Fit, evidence: Evidence, measured: bool) -> Fit:
@@ -140,6 +118,17 @@ def fit_urdf(robot: Robot, full: Fit, evidence: Evidence, measured: bool) -> Fit
     )
 
 
+def fit_mjcf(full: Fit, evidence: Evidence) -> Parameters:
+    """The full model, with plain friction refitted to stand in for the terms that MuJoCo lacks."""
+    lacking = full.space.mask(*NOT_IN_MJCF)
+    if not full.free[lacking].any():
+        return full.parameters
+    held = np.where(lacking, full.held, full.values)
+    return _refit(
+        replace(full, free=full.space.mask("coulomb", "viscous"), held=held), evidence
+    ).parameters
+
+
 def _plain_terms(full: Fit, measured: bool) -> Mask:
     """The timing of measured effort is the log's, not the robot's, so it may stay."""
     space = full.space
@@ -151,7 +140,7 @@ def _plain_terms(full: Fit, measured: bool) -> Mask:
 
 def _refit(cut_down: Fit, evidence: Evidence) -> Fit:
     """A simpler model's terms have to stand in for those that it lacks."""
-    starts = cut_down, refine(cut_down, [evidence.torque], 5)
+    starts = cut_down, refine(cut_down, [evidence.torque], 5, _BOLD)
     return evidence.refine(min(starts, key=lambda fit: evidence.miss(fit.parameters)), 8)
 
 
@@ -165,9 +154,3 @@ def _rings(robot: Robot, rotors: Array) -> Array:
         inertia = turns * rotor / 2 * (np.eye(3) + np.outer(axis, axis) / (axis @ axis))
         rings.append(inertias.from_inertial(Inertial(0.0, np.zeros(3), inertia)))
     return np.array(rings)
-
-
-def _asked(fit: Fit, torque: TorqueErrors, quantile: float) -> Array:
-    batch = fit.parameters.batch()
-    asked = np.abs(np.concatenate([part.asked(batch)[..., 0] for part in torque.parts]))
-    return np.asarray(np.maximum(np.quantile(asked, quantile, axis=0), 1e-9))

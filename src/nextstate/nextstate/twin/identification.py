@@ -11,16 +11,17 @@ from nextstate.logs.log import Log
 from nextstate.logs.mapping import LogMapping
 from nextstate.logs.names import match_joints
 from nextstate.robot.robot import Robot
-from nextstate.twin.fitting import Evidence, fit_full, fit_source, fit_torques, fit_urdf
+from nextstate.twin.fitting import Evidence, fit_mjcf, fit_source, fit_torques, fit_urdf
 from nextstate.twin.parameters import Parameters
 from nextstate.twin.replay import replay
 from nextstate.twin.rigid_body import RigidBody
 from nextstate.twin.runs import Run, choose_drive, is_measured, to_runs
+from nextstate.twin.selection import fit_full
 from nextstate.twin.solver import Fit
 from nextstate.twin.windows import Windows, cut_windows
 
 # A servo corrects a simulation's errors, so a longer one still says something.
-_HORIZON = {"effort": 0.25, "velocity": 0.5, "position": 1.0}  # s
+_HORIZON = {"effort": 0.2, "velocity": 0.5, "position": 1.0}  # s
 _CALM_CUTOFF, _CALMER = 8.0, 0.9  # Hz; the share of the error at which that filter is preferred
 _MOST_WINDOWS, _LEAST_WINDOWS = 1500, 10
 _STILL_SHARE = 0.25  # of the moving windows' number, the most that stand still
@@ -28,7 +29,7 @@ _STILL_SHARE = 0.25  # of the moving windows' number, the most that stand still
 
 @dataclass(frozen=True)
 class Identification:
-    """Three fits to all of the data, and a trial of the same method on a part of it."""
+    """Four fits to all of the data, and a trial of the same method on a part of it."""
 
     robot: Robot
     sources: tuple[str, ...]  # the logs
@@ -36,6 +37,7 @@ class Identification:
     measured: bool  # whether measured effort stood in for the commands
     full: Fit
     source: Parameters  # the best that a URDF and a robot file hold together
+    mjcf: Parameters
     urdf: Parameters  # the best that a URDF holds alone
     windows: Windows
     evidence: Evidence
@@ -82,21 +84,23 @@ def identify(
         data, first = calm, fit_torques(robot, start, calm.evidence.torque)
     evidence, windows, held_out = data.evidence.judged_by(first), data.windows, data.held_out
     full = fit_full(first, evidence, measured)
-    urdf = fit_urdf(robot, full, evidence, measured)
+    urdf = fit_urdf(robot, full, evidence.broadened(rigid, full), measured)
     trial = {"description": start, "urdf": urdf.parameters, "full": full.parameters}
     predictions = {name: replay(rigid, each, held_out).position for name, each in trial.items()}
 
     progress("refining on all of the data")
     evidence = Evidence.of(rigid, windows, start, evidence.torque_counts)
     full = evidence.refine(full, 4)
+    broad = evidence.broadened(rigid, full)
     return Identification(
         robot=robot,
         sources=tuple(log.source for log in logs),
         seconds=data.seconds,
         measured=measured,
         full=full,
-        source=fit_source(full, evidence, measured).parameters,
-        urdf=evidence.refine(urdf, 4).parameters,
+        source=fit_source(full, broad, measured).parameters,
+        mjcf=fit_mjcf(full, evidence),
+        urdf=broad.refine(urdf, 4).parameters,
         windows=windows,
         evidence=evidence,
         held_out=held_out,
@@ -133,7 +137,7 @@ def usable_windows(
     lengths = np.sort([(len(run.time) - 1) * run.step for run in runs])
     typical = lengths[np.searchsorted(np.cumsum(lengths), lengths.sum() / 2)]
     horizon = min(horizon, typical, lengths.sum() / (8 if overlap else 16))
-    stride = max(horizon / 2 if overlap else horizon, lengths.sum() / _MOST_WINDOWS)
+    stride = max(horizon / 3 if overlap else horizon, lengths.sum() / _MOST_WINDOWS)
     windows = cut_windows(runs, horizon, stride)
     travel = np.ptp(windows.position, axis=1)
     moving = (travel > horizon * windows.rest_speed + 1e-5).any(axis=1)

@@ -5,17 +5,19 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from nextstate.arrays import Array
 from nextstate.twin.parameters import Parameters
 from nextstate.twin.replay import replay, replay_changes
 from nextstate.twin.rigid_body import RigidBody
 from nextstate.twin.torque_balance import TorqueBalance
-from nextstate.twin.windows import Windows
+from nextstate.twin.windows import Windows, margins
 
 _AVERAGE = 0.16  # s over which torque errors are averaged; vibration would make links seem light
 _CHECK_EVERY = 0.05  # s between the predicted positions that count
 _CHUNK = 2000  # steps times joints handled at once, which bounds memory
+_ALIKE = 0.15  # standard deviations within which two windows are the same motion
 _OUTLIER = 2.5  # standard deviations; beyond, an error counts linearly
 _LEAST_ERROR = 0.003  # of the signal; no model is trusted further, even on a noiseless log
 _MOST_CORRELATION = 12.0  # rows that count as one
@@ -26,6 +28,7 @@ class Errors(Protocol):
 
     counted: Array  # (N, J) between 0 and 1: how much of each row is valid
     size: Array  # (J,) of the signal, in the errors' unit
+    repeats: float  # how many windows cover each moment
 
     def values(self, parameters: Parameters) -> Array:
         """Shape (N, J)."""
@@ -39,6 +42,7 @@ class TorqueErrors:
 
     def __init__(self, rigid: RigidBody, windows: Windows, start: Parameters) -> None:
         self.parts = [TorqueBalance(rigid, part) for part in _chunks(windows, windows.steps)]
+        self.repeats = _repeats(windows)
         self._mean = _bells(windows.steps, _AVERAGE / windows.step)
         self._sliding = [part.sliding(start.axes)[..., None] for part in self.parts]
         self.counted = self.averaged(lambda part: np.ones(1))[..., 0]
@@ -71,25 +75,26 @@ class PredictionErrors:
     """What a simulator is judged by. They need no accelerations, and hold at rest too."""
 
     def __init__(self, rigid: RigidBody, windows: Windows) -> None:
-        self._rigid, self._windows = rigid, windows
+        self._rigid, self.windows = rigid, windows
+        self.repeats = _repeats(windows)
         checks = max(round(windows.steps * windows.step / _CHECK_EVERY), 1)
         self._steps = [(i + 1) * windows.steps // checks for i in range(checks)]
         self._logged = self._rows(windows.position[:, self._steps])
         travel = np.abs(windows.position - windows.position[:, :1])
         self.size = np.sqrt(np.mean(travel**2, axis=(0, 1)))
-        self.counted = np.ones_like(self._logged)
+        self.counted = np.repeat(np.sqrt(_novelty(windows)), checks)[:, None] + 0 * self._logged
 
     def values(self, parameters: Parameters) -> Array:
-        predicted = replay(self._rigid, parameters, self._windows).position[:, self._steps]
-        return np.asarray(self._rows(predicted) - self._logged)
+        predicted = replay(self._rigid, parameters, self.windows).position[:, self._steps]
+        return np.asarray((self._rows(predicted) - self._logged) * self.counted)
 
     def changes(self, parameters: Parameters, changes: Array) -> tuple[Array, Array]:
         found = [
             replay_changes(self._rigid, parameters, changes, part, self._steps)
-            for part in _chunks(self._windows, 1)
+            for part in _chunks(self.windows, changes.shape[1] // 25 + 1)
         ]
         predicted, moves = (self._rows(np.concatenate(each)) for each in zip(*found, strict=True))
-        return predicted - self._logged, moves
+        return (predicted - self._logged) * self.counted, moves * self.counted[..., None]
 
     @staticmethod
     def _rows(values: Array) -> Array:
@@ -112,7 +117,8 @@ class Noise:
         for _ in range(5):
             deviation = np.hypot(np.sqrt(np.sum(cut**2, axis=0) / count), least)
             cut = np.clip(values, -_OUTLIER * deviation, _OUTLIER * deviation)
-        return cls(deviation, np.array([_correlation(column) for column in cut.T]))
+        correlation = np.array([_correlation(column) for column in cut.T])
+        return cls(deviation, errors.repeats * correlation)
 
     def weights(self, values: Array) -> Array:
         """Factors, shape (N, J), that make Huber's loss a sum of squares around these values."""
@@ -124,6 +130,21 @@ class Noise:
         size = np.abs(values) / self.deviation
         inner = np.minimum(size, _OUTLIER)
         return float(np.sum(inner * (2 * size - inner) / self.correlation))
+
+
+def _repeats(windows: Windows) -> float:
+    length, apart = windows.steps * windows.step, np.abs(np.diff(windows.time))
+    return float(length * len(windows) / (length + np.minimum(apart, length).sum()))
+
+
+def _novelty(windows: Windows) -> Array:
+    """Weights (W,) by which a cycle that repeats counts about once, as its errors repeat too."""
+    first_command = windows.command[:, margins(windows.step)[0]]
+    ends = windows.position[:, 0], windows.velocity[:, 0], windows.position[:, -1]
+    traits = np.hstack([*ends, first_command])
+    traits = traits / (traits.std(axis=0) + 1e-12) / np.sqrt(traits.shape[1])
+    weights = 1 / np.exp(-cdist(traits, traits, "sqeuclidean") / (2 * _ALIKE**2)).sum(axis=1)
+    return np.asarray(np.minimum(weights / np.quantile(weights, 0.9), 1.0))
 
 
 def _bells(steps: int, width: float) -> Array:
@@ -145,6 +166,6 @@ def _correlation(series: Array) -> float:
     return min(total, _MOST_CORRELATION)
 
 
-def _chunks(windows: Windows, steps_at_once: int) -> Iterator[Windows]:
-    size = max(_CHUNK // (steps_at_once * windows.position.shape[2]), 1)
+def _chunks(windows: Windows, weight: int) -> Iterator[Windows]:
+    size = max(_CHUNK // (weight * windows.position.shape[2]), 1)
     return (windows[start : start + size] for start in range(0, len(windows), size))

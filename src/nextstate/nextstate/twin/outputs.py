@@ -3,7 +3,6 @@
 from pathlib import Path
 from xml.etree import ElementTree
 
-import numpy as np
 import yaml
 
 from nextstate.robot.packages import package_of
@@ -26,11 +25,9 @@ _HEADER = f"""\
 def write_models(result: Identification, folder: Path) -> None:
     """Write every model into a folder, which can be moved afterwards."""
     robot, full = result.robot, result.full.parameters
-    parts = result.evidence.torque.parts
-    friction = np.concatenate([part.dry_friction(full.batch()) for part in parts]).mean(axis=0)
     texts = {
         URDF: identified_urdf(robot, result.urdf),
-        MJCF: identified_mjcf(robot, full, friction[: len(robot.joints), 0]),
+        MJCF: identified_mjcf(robot, result.mjcf, full),
         SOURCE_URDF: identified_urdf(robot, result.source),
         ROBOT_FILE: _robot_file(robot, result.source),
     }

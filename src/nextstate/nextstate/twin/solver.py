@@ -67,15 +67,20 @@ class Fit:
         return float(np.sum(self.coordinates[self.free] ** 2))
 
 
-def refine(fit: Fit, kinds: Sequence[Errors], rounds: int) -> Fit:
-    """Lower the errors. Their noise is estimated anew in each round."""
-    share = 1 / len(kinds)  # every kind looks at the same data
+def refine(fit: Fit, kinds: Sequence[Errors], rounds: int, boldness: float = 1.0) -> Fit:
+    """Lower the errors. Their noise is estimated anew in each round.
+
+    Far from the answer, errors look like heavy noise and the prior would hold everything still.
+    ``boldness`` makes the data count that many times.
+    """
+    share = boldness / len(kinds)  # every kind looks at the same data
     level = 0
     for _ in range(rounds):
         root, rest, noises, values = _linearise(fit, kinds)
         root, rest = np.sqrt(share) * root, np.sqrt(share) * rest
         fit = replace(fit, root=root)
         cost = share * _cost(noises, values) + fit.prior_cost()
+        settled = min(_SETTLED, 0.01 * cost)
         while True:
             trial = _solve_linearised(fit, root, rest, _DAMPINGS[level])
             values = [kind.values(trial.parameters) for kind in kinds]
@@ -83,10 +88,10 @@ def refine(fit: Fit, kinds: Sequence[Errors], rounds: int) -> Fit:
             if fall > 0:
                 break
             level += 1
-            if level == len(_DAMPINGS) or fall > -_SETTLED / 4:
+            if level == len(_DAMPINGS) or fall > -settled / 4:
                 return fit
         fit = trial
-        if fall < _SETTLED:
+        if fall < settled:
             break
         level = max(level - 1, 0)
     return fit

@@ -16,7 +16,7 @@ from nextstate.twin.windows import FUTURE, PAST
 # Positive terms, searched by their logarithm, with its standard deviation before any data.
 _FACTORS = {
     "stribeck_speed": 0.7,
-    "gain": 0.15,
+    "gain": 0.12,
     "stiffness": 2.0,
     "damping": 2.0,
     "saturation": 10.0,
@@ -137,7 +137,7 @@ def _deviations(
         load_friction=0.2 * one,
         stribeck=0.5 * one,
         offset=0.2 * torque,
-        lag=0.03 * one,
+        lag=0.02 * one,
         delay=np.array([0.03]),
         backlash=0.01 * one,
     ).vector()

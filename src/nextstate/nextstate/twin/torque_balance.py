@@ -34,6 +34,11 @@ class TorqueBalance:
         """The size of dry friction on each axis, shape (N, K, C)."""
         return dry_friction(batch, self.velocity, self.load(batch))
 
+    def friction(self, batch: Parameters) -> Array:
+        """Dry and viscous friction together, on each joint."""
+        speed = on_axes(batch, self.velocity)
+        return on_joints(batch, self.dry_friction(batch) * np.sign(speed) + batch.viscous * speed)
+
     def needed(self, batch: Parameters) -> Array:
         """The torque that the motion takes. It holds only where ``sliding`` does."""
         load, speed = self.load(batch), on_axes(batch, self.velocity)

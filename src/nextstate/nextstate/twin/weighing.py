@@ -9,12 +9,13 @@ from nextstate.arrays import Array
 from nextstate.logs.log import Log
 from nextstate.robot.robot import Robot
 from nextstate.twin import inertias
-from nextstate.twin.fitting import fit_torques, with_optional_terms, without_unsupported_terms
+from nextstate.twin.fitting import fit_torques
 from nextstate.twin.identification import starting_point, usable_windows
 from nextstate.twin.objective import Noise, TorqueErrors
 from nextstate.twin.parameters import Parameters
 from nextstate.twin.rigid_body import RigidBody
 from nextstate.twin.runs import is_measured, to_runs
+from nextstate.twin.selection import with_optional_terms, without_unsupported_terms
 from nextstate.twin.solver import Fit, refine
 from nextstate.twin.space import body_sizes
 
@@ -44,9 +45,9 @@ def weigh(
     start = replace(starting_point(robot, [baseline, *logs], gears), log_stiffness=np.ones(1))
     empty, loaded = (_torque_errors(robot, each, start) for each in ([baseline], logs))
     measured = is_measured([baseline, *logs], robot)
-    fit = with_optional_terms(fit_torques(robot, start, empty), empty, measured)
+    fit = with_optional_terms(fit_torques(robot, start, empty), measured)
     fit = refine(fit, [empty], 8)
-    fit = refine(without_unsupported_terms(fit, empty), [empty], 4)
+    fit = refine(without_unsupported_terms(fit), [empty], 4)
 
     effect = np.zeros((len(fit.free), 10))  # of the payload's parameters on the robot's
     effect[10 * body : 10 * body + 10] = np.array([inertias.moved(e, frame) for e in np.eye(10)]).T

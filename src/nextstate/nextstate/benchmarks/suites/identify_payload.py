@@ -130,7 +130,7 @@ def pick_up_gap(robot: Robot, seed: int, mass: float, delayed: bool) -> Gap:
 
 
 def settling(time: Array, estimate: Array, mass: float) -> tuple[float, float]:
-    """How long after the pick-up the added mass is right for good, and its worst error after 1 s."""
+    """How long after the pick-up the added mass stays right, and its worst error after 1 s."""
     since = time - _PICK_UP
     error = np.abs((estimate - estimate[since < 0][-1]) / mass - 1)
     last_wrong = np.flatnonzero(error > _TOLERANCE)[-1]

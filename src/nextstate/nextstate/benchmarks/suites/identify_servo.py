@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -60,13 +61,12 @@ def xl330(folder: Path, request: Request) -> list[Row]:
         result, seconds = common.timed(partial(identify, robot, fitted))
         figures = {(f"published_{k}", _METRIC): _bam_error(m, test.raw) for k, m in models.items()}
         figures[("nextstate", _METRIC)] = score(result.full.parameters)
-        figures[("identified_urdf", _METRIC)] = score(result.source)
+        figures[("robot_file", _METRIC)] = score(result.source)
         figures[("nextstate", "cpu_seconds")] = seconds
         if identify_sysid.is_installed():
             start = Parameters.described(robot)
             error, took = identify_sysid.best_fit(robot, fitted, start, score, request.quick)
             figures |= {("mujoco_sysid", _METRIC): error, ("mujoco_sysid", "cpu_seconds"): took}
-        request.progress(str({k: round(v, 4) for k, v in figures.items()}))
         folds.append(figures)
     return [row("xl330", "real", *key, common.rms([f[key] for f in folds])) for key in folds[0]]
 
@@ -88,7 +88,7 @@ def _simulate_bam(model: Mapping[str, Any], raw: Mapping[str, Any], shift: float
     entries, weight = raw["entries"], raw["mass"] * _GRAVITY * raw["length"]
     inertia = raw["mass"] * raw["length"] ** 2 + model["armature"]
     angle, speed, errors = entries[0]["position"], 0.0, []
-    for entry, following in zip(entries[:-1], entries[1:], strict=True):
+    for entry, following in pairwise(entries):
         step = (following["timestamp"] - entry["timestamp"]) / 5
         for _ in range(5):
             duty = raw["kp"] * _DUTY_PER_RADIAN * (entry["goal_position"] - angle)

@@ -5,9 +5,11 @@ and each of several settings. The best of those on the *test* data counts, with 
 """
 
 import importlib
+import io
 import itertools
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
 from dataclasses import replace
 from typing import Any
 from xml.etree import ElementTree
@@ -27,7 +29,11 @@ from nextstate.twin.runs import to_runs
 from nextstate.twin.windows import Windows, cut_windows, margins
 
 _SUBSTEPS = 2  # MuJoCo's integrator is of first order
-_ITERATIONS = 30
+_ITERATIONS = 40
+_OPTIMIZERS: dict[str, dict[str, float]] = {
+    "scipy_parallel_fd": {"diff_step": 1e-5, "ftol": 1e-4},
+    "mujoco": {"eps": 1e-5, "xtol": 1e-5},
+}
 
 
 def is_installed() -> bool:
@@ -48,10 +54,10 @@ def best_fit(
     """The lowest score over the settings, and the processor time of that fit."""
     runs = to_runs(logs, robot, start.drive)
     horizons = (0.25, 1.0) if start.drive == "effort" else (1.0, 2.5)
-    settings = list(itertools.product(horizons, ("Pseudo", "MassIpos")))
+    settings = list(itertools.product(horizons, _OPTIMIZERS))
     results = []
-    for horizon, inertia in settings[: 1 if quick else None]:
-        problem = _Problem(robot, start, cut_windows(runs, horizon), inertia)
+    for horizon, optimizer in settings[: 1 if quick else None]:
+        problem = _Problem(robot, start, cut_windows(runs, horizon), optimizer)
         found, seconds = timed(problem.solve)
         results.append((score(found), seconds))
     return min(results)
@@ -60,13 +66,15 @@ def best_fit(
 class _Problem:
     """Inertias, armature, damping and friction loss, and a servo's gains."""
 
-    def __init__(self, robot: Robot, start: Parameters, windows: Windows, inertia: str) -> None:
+    def __init__(self, robot: Robot, start: Parameters, windows: Windows, optimizer: str) -> None:
         import mujoco
         from mujoco import sysid
 
         self._sysid, self._start, self._windows = sysid, start, windows
-        tree = ElementTree.fromstring(identified_mjcf(robot, start, start.coulomb))
+        self._optimizer = optimizer
+        tree = ElementTree.fromstring(identified_mjcf(robot, start, start))
         tree.findall("option")[0].set("timestep", str(windows.step / _SUBSTEPS))
+        tree.findall("compiler")[0].set("balanceinertia", "true")
         sensors = SubElement(tree, "sensor")
         for joint in tree.findall("worldbody//joint"):
             joint.attrib.pop("range", None)  # as in nextstate's own fit
@@ -83,7 +91,7 @@ class _Problem:
                     self._spec,
                     self._model,
                     link,
-                    sysid.InertiaType[inertia],
+                    sysid.InertiaType.Pseudo,
                     stretch_bound_mult=np.array([0.01, 100.0]),
                 )
             )
@@ -99,9 +107,17 @@ class _Problem:
             return [found[0]], None, None
 
         logging.getLogger("absl").setLevel(logging.ERROR)
-        found, _ = sysid.optimize(
-            self._parameters, residuals, verbose=False, max_iters=_ITERATIONS, x_scale="jac"
-        )
+        lower, upper = self._parameters.get_bounds()
+        with redirect_stdout(io.StringIO()):
+            found, _ = sysid.optimize(
+                self._parameters,
+                residuals,
+                self._optimizer,
+                verbose=False,
+                max_iters=_ITERATIONS,
+                x_scale=upper - lower,
+                **_OPTIMIZERS[self._optimizer],
+            )
         return self._read(self._build(found), found)
 
     def _add_joint_terms(self, robot: Robot) -> None:

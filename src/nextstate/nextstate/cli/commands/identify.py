@@ -35,6 +35,7 @@ def identify(
     """Fit inertias, friction and motors to logs, and write the models and a report."""
     from nextstate.files import new_folder, refuse_existing
     from nextstate.logs.reading import read_log
+    from nextstate.report.identification import write_report
     from nextstate.robot.robot import load_robot
     from nextstate.twin import identification
     from nextstate.twin.findings import summarise
@@ -56,6 +57,7 @@ def identify(
         result = identification.identify(target, read, gears, output.progress)
         summary = summarise(result, load)
         write_models(result, folder)
+        write_report(result, summary, folder / "report.html")
         (folder / "summary.json").write_text(json_text.dumps(summary, indent=2) + "\n")
     _print(summary, out, json)
 
