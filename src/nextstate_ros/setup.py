@@ -3,7 +3,7 @@ from setuptools import setup
 setup(
     name="nextstate_ros",
     packages=["nextstate_ros"],
-    package_data={"": ["py.typed"]},
+    package_data={"": ["py.typed", "*.xml"]},
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/nextstate_ros"]),
         ("share/nextstate_ros", ["package.xml"]),

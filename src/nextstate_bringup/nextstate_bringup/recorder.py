@@ -41,10 +41,10 @@ class RecorderNode(StackNode):
         self._episode: Bag | None = None
         self._outcome = ""
         self._episode_heard = 0.0
-        self.subscribe(topics.STEP, self.meter.around(self._on_step))
+        self.subscribe(topics.STEP, self.meter.around(self._on_step), wakes=False)
         self.subscribe(topics.ALARM, self._on_alarm)
         self.serve(RunEpisode, "episode", self._on_episode)
-        self.every(0.5, self._on_timer)
+        self.every(0.1, self._on_timer)
 
     def may_end(self, waited: float) -> bool:
         monitor_has_left = not self.count_publishers(topics.STEP.name)

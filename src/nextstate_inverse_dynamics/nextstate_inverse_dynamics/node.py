@@ -16,6 +16,7 @@ class InverseDynamicsNode(StackNode):
 
     name = "inverse_dynamics"
     parameters = ("model",)
+    urgent = True
 
     def load(self) -> None:
         self._slot = ModelSlot(self)
@@ -25,8 +26,8 @@ class InverseDynamicsNode(StackNode):
         self._familiarity = 1.0
         self._proposals = self.publisher(topics.PROPOSAL)
         turns = Turns(self.settings.lockstep)
-        self.subscribe(topics.STEP, turns.take(Turn.STEP, self._on_step))
-        self.subscribe(topics.ESTIMATE, turns.take(Turn.ESTIMATE, self._on_estimate))
+        self.subscribe(topics.STEP, turns.take(Turn.STEP, self._on_step), wakes=False)
+        self.subscribe(topics.ESTIMATE, turns.take(Turn.ESTIMATE, self._on_estimate), wakes=False)
         self.subscribe(topics.DESIRED, turns.take(Turn.INPUT, self.meter.around(self._on_desired)))
         self._slot.serve(self._controller.load_model)
 

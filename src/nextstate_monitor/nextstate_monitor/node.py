@@ -16,6 +16,7 @@ from nextstate.safety.alarm import Verdict
 from nextstate.safety.limits import Limits
 from nextstate.safety.monitor import Monitor
 from nextstate.ticks import Mode, Step
+from nextstate_monitor.pace import Pace
 from nextstate_monitor.sender import CommandSender
 from nextstate_monitor.steps import StepPublisher
 from nextstate_monitor.stop_action import StopCaller
@@ -41,6 +42,7 @@ class MonitorNode(StackNode):
 
     name = "monitor"
     parameters = ("model",)
+    urgent = True
 
     def load(self) -> None:
         if not self.settings.simulated:
@@ -56,10 +58,12 @@ class MonitorNode(StackNode):
         self._sender = CommandSender(self)
         self._out = StepPublisher(self, self._monitor)
         self._states = StateReader(self)
+        self._pace = Pace(self.robot.period)
         self._sent: Array | None = None
         self._takeover = self._released = 0
         self._stamp = 0.0
-        self._connected_at = self._beaten = self._listening_until = time.monotonic()
+        self._connected_at = self._beaten = time.monotonic()
+        self._heard = self._listening_until = 0.0
         self._begun, self._ending = not settings.simulated, False
         turns = Turns(settings.lockstep, self._may_begin)
         if settings.lockstep:
@@ -67,9 +71,9 @@ class MonitorNode(StackNode):
         else:
             self._heartbeats = self.publisher(topics.HEARTBEAT)
             self.subscribe(topics.TAKEOVER, self._on_takeover)
-            self.subscribe(wire.state_topic(self.robot), self._on_state)
+            self.subscribe(wire.state_topic(self.robot), self._on_state, wakes=False)
             self.every(self.robot.period, self._on_timer)
-        self.subscribe(topics.ESTIMATE, turns.take(Turn.ESTIMATE, self._on_estimate))
+        self.subscribe(topics.ESTIMATE, turns.take(Turn.ESTIMATE, self._on_estimate), wakes=False)
         on_proposal = self.meter.around(self._on_proposal)
         self.subscribe(topics.PROPOSAL, turns.take(Turn.INPUT, on_proposal))
         for name, act in (("arm", self._arm), ("stop", self._monitor.stop), ("reset", self._reset)):
@@ -96,7 +100,7 @@ class MonitorNode(StackNode):
 
     def health(self) -> Health:
         mode, reason = self._monitor.mode, self._monitor.reason
-        values = self._monitor.status() | {"model": self._slot.id}
+        values = self._monitor.status() | self._pace.take() | {"model": self._slot.id}
         if _LEVELS[mode] == OK and (problem := self._stop.problem):
             return Health(WARN, f"{mode.value}, but {problem}", values)
         return Health(_LEVELS[mode], f"{mode.value}: {reason}" if reason else mode.value, values)
@@ -120,7 +124,10 @@ class MonitorNode(StackNode):
         return self._begun and (not self.settings.lockstep or self._sender.may_send())
 
     def _has_stalled(self) -> bool:
-        """After a stall the watchdog may have the robot, and its word may still be unread."""
+        """After a stall the watchdog may have the robot, and its word may still be unread.
+
+        Only a new state shows that messages reach this node again.
+        """
         if self.settings.lockstep:
             return False
         now, measurement = time.monotonic(), self._monitor.measurement
@@ -131,11 +138,13 @@ class MonitorNode(StackNode):
             and self._limits.is_overdue(silence, measurement.state.velocity)
         ):
             self._beaten = self._listening_until = now + _LISTENING
-        return now < self._listening_until
+        return self._heard < self._listening_until
 
     def _on_state(self, message: JointState) -> None:
         if measurement := self._states.read(message):
-            self._monitor.on_measurement(measurement, time.monotonic())
+            self._heard = self.arrival()
+            self._monitor.on_measurement(measurement, self._heard)
+            self._pace.on_state(measurement.stamp, self._heard)
 
     def _on_estimate(self, message: msg.Estimate) -> None:
         self._monitor.on_estimate(convert.estimate_of(message))
@@ -148,10 +157,13 @@ class MonitorNode(StackNode):
         self._stamp = message.tick.stamp
         step = self._monitor.on_proposal(convert.proposal_of(message), self._now())
         self._act(step, message.tick)
+        self._pace.on_answer(message.tick.stamp, step.mode.in_control)
         self._out.publish_changes()
 
     def _on_timer(self) -> None:
         if self._has_stalled():
+            if time.monotonic() - self._listening_until > self._limits.max_age:
+                self._stop.call("the joint states are lost")
             return
         if step := self._monitor.on_timer(time.monotonic()):
             self._act(step)
@@ -197,7 +209,9 @@ class MonitorNode(StackNode):
             return "shutting down"
         if self.settings.lockstep:
             return None
-        return self._states.problem or (None if self.is_active("watchdog") else "no watchdog runs")
+        if not self.is_active("watchdog"):
+            return "no watchdog runs"
+        return self._states.problem or self._sender.problem
 
     def _reset(self, now: float) -> Verdict:
         verdict = self._monitor.reset(now)

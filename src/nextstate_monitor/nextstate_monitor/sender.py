@@ -23,6 +23,13 @@ class CommandSender:
         self._publishers = 0
         self.has_sent = False
 
+    @property
+    def problem(self) -> str | None:
+        """Why a command would not reach the robot."""
+        if self._publisher.get_subscription_count():
+            return None
+        return f"no controller listens on {self._publisher.topic_name}"
+
     def may_send(self) -> bool:
         """False if a simulation's command could reach a real robot."""
         if not self._node.settings.simulated:

@@ -25,6 +25,7 @@ class WatchdogNode(StackNode):
     """In lockstep it has nothing to do, since time stands still while the monitor is silent."""
 
     name = "watchdog"
+    urgent = True
 
     def load(self) -> None:
         if not self.settings.simulated:
@@ -40,8 +41,8 @@ class WatchdogNode(StackNode):
         self._states = StateReader(self)
         self._sender = CommandSender(self)
         self._takeovers = self.publisher(topics.TAKEOVER)
-        self.subscribe(topics.HEARTBEAT, self.meter.around(self._on_heartbeat))
-        self.subscribe(wire.state_topic(self.robot), self._on_state)
+        self.subscribe(topics.HEARTBEAT, self.meter.around(self._on_heartbeat), wakes=False)
+        self.subscribe(wire.state_topic(self.robot), self._on_state, wakes=False)
         self._ticked, self._excused = time.monotonic(), False
         self.every(self.robot.period, self._on_timer)
 
@@ -65,13 +66,13 @@ class WatchdogNode(StackNode):
 
     def _on_state(self, message: JointState) -> None:
         if measurement := self._states.read(message):
-            self._watchdog.on_measurement(measurement, time.monotonic())
+            self._watchdog.on_measurement(measurement, self.arrival())
 
     def _on_heartbeat(self, message: msg.Heartbeat) -> None:
         if self._watchdog.active and message.takeover == self._takeover:
             self._watchdog.reset()
         command = convert.unpack(message.command)
-        self._watchdog.on_heartbeat(Mode(message.mode), command, time.monotonic())
+        self._watchdog.on_heartbeat(Mode(message.mode), command, self.arrival())
 
     def _on_timer(self) -> None:
         now, watchdog = time.monotonic(), self._watchdog

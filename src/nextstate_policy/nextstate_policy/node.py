@@ -1,5 +1,6 @@
 """The policy node: joint states in, Desired out. It also numbers the ticks."""
 
+import math
 from dataclasses import replace
 
 from nextstate_msgs import msg
@@ -25,6 +26,7 @@ class PolicyNode(StackNode):
 
     name = "policy"
     parameters = ("seed",)
+    urgent = True
 
     def load(self) -> None:
         self._source = make_engine("pybullet", self.robot)
@@ -38,12 +40,12 @@ class PolicyNode(StackNode):
         self._episodes = Episodes(self._planner, resettable=settings.simulated)
         self._states = StateReader(self, self._start_over)
         self._start_over()
-        self._tracking_error = 0.0
+        self._squared_error, self._errors = 0.0, 0
         self._desired = self.publisher(topics.DESIRED)
         self._reference = self.publisher(topics.REFERENCE)
         turns = Turns(settings.lockstep)
-        self.subscribe(topics.STEP, turns.take(Turn.STEP, self._on_step))
-        self.subscribe(topics.ESTIMATE, turns.take(Turn.ESTIMATE, self._on_estimate))
+        self.subscribe(topics.STEP, turns.take(Turn.STEP, self._on_step), wakes=False)
+        self.subscribe(topics.ESTIMATE, turns.take(Turn.ESTIMATE, self._on_estimate), wakes=False)
         self.subscribe(wire.state_topic(self.robot), turns.take(Turn.INPUT, self._on_state))
         self._timed_tick = self.meter.around(self._run_tick)
         self.serve(RunEpisode, "episode", self._on_episode)
@@ -51,11 +53,20 @@ class PolicyNode(StackNode):
             self.every(0.25, self._check_client)
 
     def health(self) -> Health:
-        values = {"tracking_error_rad": f"{self._tracking_error:.5f}"}
+        rms = math.sqrt(self._squared_error / max(self._errors, 1))
+        self._squared_error, self._errors = 0.0, 0
+        values = {"tracking_error_rad": f"{rms:.5f}"}
         problem = self._states.problem
         return Health(WARN, problem, values) if problem else Health(values=values)
 
+    def caught_up(self) -> None:
+        """After a delay only the newest state starts a tick: stale commands would do harm."""
+        due, self._due = self._due, None
+        if due is not None:
+            self._timed_tick(replace(due[0], tick=self._tick), due[1])
+
     def _start_over(self) -> None:
+        self._due: tuple[Measurement, float] | None = None  # with the robot's own stamp
         self._pacer = TickPacer(self.robot)
         self._tick = 0
         self._episodes.on_reset()
@@ -63,9 +74,11 @@ class PolicyNode(StackNode):
     def _on_state(self, message: JointState) -> None:
         measurement = self._states.read(message)
         if measurement and (self.settings.lockstep or self._pacer.due(measurement.stamp)):
-            self._timed_tick(replace(measurement, tick=self._tick))
+            self._due = measurement, self._states.stamp
+            if self.settings.lockstep or self._tick == 0:
+                self.caught_up()
 
-    def _run_tick(self, measurement: Measurement) -> None:
+    def _run_tick(self, measurement: Measurement, stamp: float) -> None:
         desired = self._planner.desire(measurement)
         message = convert.desired_message(desired)
         message.tick.episode, message.tick.outcome = self._episodes.label
@@ -73,9 +86,10 @@ class PolicyNode(StackNode):
         # Tick 0 starts the run for every node, so it is repeated until the monitor has answered.
         self._tick += self._tick > 0
         if self._reference.get_subscription_count():
-            stamp = self._states.stamp
             self._reference.publish(wire.joint_state_message(self.robot, stamp, desired.reference))
-        self._tracking_error = abs(desired.reference.position - measurement.state.position).max()
+        error = desired.reference.position - measurement.state.position
+        self._squared_error += float(error @ error)
+        self._errors += len(error)
 
     def _on_step(self, message: msg.Step) -> None:
         if self._tick == 0 and message.tick.number == 0 and len(message.proposed):

@@ -30,9 +30,9 @@ class Meter:
     def around(self, callback: Callable[..., None]) -> Callable[..., None]:
         """The callback, timed."""
 
-        def timed(message: Any = None) -> None:
+        def timed(*arguments: Any) -> None:
             self._last = started = time.monotonic()
-            callback() if message is None else callback(message)
+            callback(*arguments)
             self._durations.append(time.monotonic() - started)
 
         return timed

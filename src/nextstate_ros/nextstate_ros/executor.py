@@ -7,13 +7,15 @@ from rclpy.executors import SingleThreadedExecutor, TimeoutException
 from rclpy.guard_condition import GuardCondition
 from rclpy.impl.implementation_singleton import rclpy_implementation
 
+from nextstate_ros.node import StackNode
+
 
 class LoopExecutor(SingleThreadedExecutor):
     """Calls subscriptions and then timers directly, and leaves everything else to rclpy.
 
     rclpy builds two wait sets and a coroutine for each message, which takes longer than a node's
-    own work. This keeps one wait set. So those two kinds of callback must be plain functions of
-    at most the message, and must not create or destroy entities. Services may do both.
+    own work. This keeps one wait set. So those two kinds of callback must be plain functions, and
+    must not create or destroy entities. Services may do both.
     """
 
     def __init__(self) -> None:
@@ -38,10 +40,9 @@ class LoopExecutor(SingleThreadedExecutor):
         ready = wait_set.get_ready_entities
         pointers = ready("subscription")
         for pointer, subscription in self._subscriptions:
-            if pointer in pointers and (
-                taken := subscription.handle.take_message(subscription.msg_type, False)
-            ):
-                subscription.callback(taken[0])
+            if pointer is None or pointer in pointers:
+                _empty(subscription)
+        self._catch_up()
         for timer in self._timers:
             if timer.handle.is_timer_ready():
                 timer.handle.call_timer()
@@ -49,6 +50,12 @@ class LoopExecutor(SingleThreadedExecutor):
         if ready("guard_condition") or ready("service") or ready("client"):
             self._wait_set = None
             self._do_the_rest()
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        for node in self._stack_nodes:
+            if node.connected:
+                node.caught_up()
 
     def _do_the_rest(self) -> None:
         with suppress(TimeoutException):
@@ -63,7 +70,10 @@ class LoopExecutor(SingleThreadedExecutor):
             [entity for node in self.get_nodes() for entity in getattr(node, kind)]
             for kind in ("subscriptions", "timers", "clients", "services")
         )
-        groups = (subscriptions, [self._guard, self._woken], timers, clients, services)
+        self._stack_nodes: list[StackNode] = self.get_nodes()
+        quiet = [each for node in self._stack_nodes for each in node.quiet_subscriptions]
+        waking = [each for each in subscriptions if each not in quiet]
+        groups = (waking, [self._guard, self._woken], timers, clients, services)
         wait_set = rclpy_implementation.WaitSet(*map(len, groups), 0, self.context.handle)
         kinds = ("subscription", "guard_condition", "timer", "client", "service")
         self._additions = [
@@ -71,6 +81,17 @@ class LoopExecutor(SingleThreadedExecutor):
             for kind, group in zip(kinds, groups, strict=True)
             for entity in group
         ]
-        self._subscriptions = [(each.handle.pointer, each) for each in subscriptions]
+        self._subscriptions = [
+            (None if each in quiet else each.handle.pointer, each) for each in subscriptions
+        ]
         self._timers = timers
         self._wait_set = wait_set
+
+
+def _empty(subscription: Any) -> None:
+    """At most one queue's length, so that a flood cannot keep the timers from running."""
+    take, kind = subscription.handle.take_message, subscription.msg_type
+    for _ in range(subscription.qos_profile.depth):
+        if (taken := take(kind, False)) is None:
+            return
+        subscription.callback(*taken)

@@ -12,11 +12,13 @@ from rclpy.clock import Clock, ClockType
 from rclpy.event_handler import PublisherEventCallbacks, SubscriptionEventCallbacks
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from rclpy.publisher import Publisher
+from rclpy.subscription import Subscription
 
 from nextstate.errors import InputError
 from nextstate.robot.robot import load_robot
 from nextstate_ros import topics
 from nextstate_ros.diagnostics import OK, WARN, Health, Meter, status_message
+from nextstate_ros.priority import Priority
 from nextstate_ros.settings import declare
 from nextstate_ros.topics import Topic
 
@@ -30,12 +32,16 @@ class StackNode(LifecycleNode):
 
     name: ClassVar[str]
     parameters: ClassVar[tuple[str, ...]] = ()
+    urgent: ClassVar[bool] = False  # whether the robot waits for this node
 
     def __init__(self) -> None:
         super().__init__(self.name)
         self.settings = declare(self, ("robot", "simulated", "lockstep", *self.parameters))
         self.failure: Exception | None = None
         self.finalized = False
+        self.priority = Priority()
+        self.quiet_subscriptions: list[Subscription] = []
+        self._received = 0  # ns on the wall clock, or 0 if the middleware does not say
         self._born = time.monotonic()
         self._steady = Clock(clock_type=ClockType.STEADY_TIME)
         self._undo: list[Callable[[], object]] = []
@@ -53,6 +59,9 @@ class StackNode(LifecycleNode):
     def connect(self) -> None:
         """Start from a fresh history, and create topics, services and timers."""
         raise NotImplementedError
+
+    def caught_up(self) -> None:
+        """Every message that was waiting has been taken."""
 
     def wind_down(self) -> None:
         """Start what must be done before going quiet. May be called more than once."""
@@ -84,14 +93,32 @@ class StackNode(LifecycleNode):
         self._undo.append(partial(self.destroy_publisher, publisher))
         return publisher
 
-    def subscribe(self, topic: Topic, callback: Callable[[Any], None]) -> None:
-        """Of messages that wait at the same time, those subscribed to first are taken first."""
+    def subscribe(self, topic: Topic, callback: Callable[[Any], None], wakes: bool = True) -> None:
+        """Of messages that wait at the same time, those subscribed to first are taken first.
+
+        Waking costs more than most callbacks. In real time a message that need not wake the node
+        waits until something else does.
+        """
+
+        def deliver(message: Any, info: dict[str, Any]) -> None:
+            self._received = info["received_timestamp"]
+            callback(message)
+
         events = SubscriptionEventCallbacks(use_default_callbacks=False)
         qos = topic.qos_in(self.settings.lockstep)
         subscription = self.create_subscription(
-            topic.type, topic.name, callback, qos, event_callbacks=events
+            topic.type, topic.name, deliver, qos, event_callbacks=events
         )
         self._undo.append(partial(self.destroy_subscription, subscription))
+        if not (wakes or self.settings.lockstep):
+            self.quiet_subscriptions.append(subscription)
+            self._undo.append(partial(self.quiet_subscriptions.remove, subscription))
+
+    def arrival(self) -> float:
+        """When the message that is being handled came in, on the steady clock."""
+        waited = time.time() - 1e-9 * self._received if self._received else 0.0
+        # Bounded, since the wall clock may have been set in between.
+        return time.monotonic() - min(max(waited, 0.0), 2 * self.robot.period)
 
     def serve(
         self, kind: Any, name: str, callback: Callable[..., Any], group: CallbackGroup | None = None
@@ -186,7 +213,13 @@ class StackNode(LifecycleNode):
             self._undo.pop()()
 
     def _report(self) -> None:
+        if self.priority.drop_if_greedy():
+            self.warn(
+                "gave up real-time priority: the robot file's rate is too high for this machine"
+            )
         health = self.health()
+        if self.urgent:
+            health.values["real_time"] = str(self.priority.is_real_time).lower()
         if health.level == OK and self.expects_input() and self.meter.input_age > _LONGEST_SILENCE:
             health = Health(WARN, "no input", health.values)
         name = self.get_fully_qualified_name()

@@ -17,6 +17,7 @@ from nextstate.errors import InputError
 from nextstate_ros.executor import LoopExecutor
 from nextstate_ros.node import StackNode, explain
 from nextstate_ros.supervision import BAD_INPUT, READY_LINE, SUPERVISOR_VARIABLE
+from nextstate_ros.transport import prefer_udp
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _POLL = 0.25  # s between looks at the supervisor
@@ -28,6 +29,7 @@ _SWITCH_INTERVAL = 0.0002  # s that a thread which loads a model may keep the co
 def run_node(node_class: type[StackNode]) -> None:
     """The body of every executable."""
     sys.setswitchinterval(_SWITCH_INTERVAL)
+    prefer_udp()
     # rclpy's own handlers would shut the context down before the stop action could be called.
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     executor = LoopExecutor()
@@ -57,6 +59,8 @@ def _start(node: StackNode) -> bool:
         if transition() != TransitionCallbackReturn.SUCCESS:
             return False
     gc.freeze()  # a full collection then scans only what the loop made, not every library
+    if node.urgent and not node.settings.lockstep:
+        node.priority.request()
     if SUPERVISOR_VARIABLE in os.environ:
         print(f"\n{READY_LINE}", flush=True)
     return True

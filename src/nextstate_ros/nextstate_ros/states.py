@@ -1,7 +1,6 @@
 """Listening to the robot's joint states."""
 
 import math
-import time
 from collections.abc import Callable
 
 import numpy as np
@@ -18,6 +17,7 @@ class StateReader:
 
     def __init__(self, node: StackNode, on_reset: Callable[[], None] = lambda: None) -> None:
         self._robot = node.robot
+        self._arrival = node.arrival
         self._settings = node.settings
         self._on_reset = on_reset
         self._assembler = JointStateAssembler(self._robot)
@@ -41,7 +41,7 @@ class StateReader:
         if self._settings.lockstep:
             return self._exactly(message)
         fields = message.name, message.position, message.velocity, message.effort
-        complete = self._assembler.add(self.stamp, *fields, time.monotonic())
+        complete = self._assembler.add(self.stamp, *fields, self._arrival())
         return self._assembler.take(0) if complete else None
 
     def _exactly(self, message: JointState) -> Measurement:

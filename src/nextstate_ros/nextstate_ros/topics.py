@@ -20,8 +20,10 @@ def _reliable(depth: int, latched: bool = False) -> QoSProfile:
 NEWEST = _reliable(1)  # an old command is worse than none
 QUEUED = _reliable(10)
 LATCHED = _reliable(1, latched=True)
-# A state may be split over several messages, so more than one has to fit.
-SENSOR = QoSProfile(depth=10, reliability=ReliabilityPolicy.BEST_EFFORT)
+# Sent anew on every tick, so acknowledging and resending would cost time and gain nothing.
+EVERY_TICK = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
+# All messages of one tick have to fit, from a fast driver that splits its states.
+SENSOR = QoSProfile(depth=50, reliability=ReliabilityPolicy.BEST_EFFORT)
 
 
 @dataclass(frozen=True)
@@ -38,14 +40,14 @@ class Topic:
         return _reliable(self.qos.depth, True) if lockstep and self.drives_ticks else self.qos
 
 
-DESIRED = Topic("policy/desired", Desired, NEWEST, drives_ticks=True)
-PROPOSAL = Topic("inverse_dynamics/proposal", Proposal, NEWEST, drives_ticks=True)
+DESIRED = Topic("policy/desired", Desired, EVERY_TICK, drives_ticks=True)
+PROPOSAL = Topic("inverse_dynamics/proposal", Proposal, EVERY_TICK, drives_ticks=True)
 STEP = Topic("monitor/step", Step, _reliable(_BACKLOG), drives_ticks=True)
 ESTIMATE = Topic("sysid/estimate", Estimate, NEWEST, drives_ticks=True)
 REFERENCE = Topic("reference", JointState, QUEUED)
 MODE = Topic("monitor/mode", String, LATCHED)
 ALARM = Topic("monitor/alarm", String, QUEUED)
 IDENTITY = Topic("monitor/robot", String, LATCHED)
-HEARTBEAT = Topic("monitor/heartbeat", Heartbeat, NEWEST)
-TAKEOVER = Topic("watchdog/takeover", Heartbeat, NEWEST)
+HEARTBEAT = Topic("monitor/heartbeat", Heartbeat, EVERY_TICK)
+TAKEOVER = Topic("watchdog/takeover", Heartbeat, EVERY_TICK)
 DIAGNOSTICS = Topic("/diagnostics", DiagnosticArray, QUEUED)

@@ -9,6 +9,8 @@ from nextstate_ros.models import ModelSlot
 from nextstate_ros.node import StackNode
 from nextstate_ros.process import run_node
 
+_BATCH = 4  # Steps that are taken on each waking
+
 
 class SysidNode(StackNode):
     """Follows the physics layer's parameters."""
@@ -22,7 +24,8 @@ class SysidNode(StackNode):
     def connect(self) -> None:
         self._identifier = Identifier(self.robot, self._slot.model)
         self._estimates = self.publisher(topics.ESTIMATE)
-        self.subscribe(topics.STEP, self.meter.around(self._on_step))
+        self.subscribe(topics.STEP, self.meter.around(self._on_step), wakes=False)
+        self.every(_BATCH * self.robot.period, lambda: None)
         self._slot.serve(self._identifier.load_model)
 
     def health(self) -> Health:
