@@ -33,6 +33,8 @@ setup(
             "up = nextstate_bringup.supervisor:up",
             "start_simulated_rig = nextstate_bringup.rig:start_simulated_rig",
             "attach_rig = nextstate_bringup.rig:attach_rig",
+            "survey_robot = nextstate_bringup.surveying:survey_robot",
+            "watch_graph = nextstate_bringup.watching:GraphWatcher",
         ],
     },
 )

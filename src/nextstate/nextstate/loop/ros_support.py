@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from nextstate.errors import InputError
 from nextstate.loop.rig import Rig
+from nextstate.loop.survey import Survey
 from nextstate.robot.robot import Robot
+
+if TYPE_CHECKING:
+    from nextstate.loop.dashboard import Dashboard
 
 _GROUP = "nextstate.ros"
 
@@ -18,6 +22,18 @@ class SimulatedRig(Rig, Protocol):
     @property
     def peak_memory_bytes(self) -> int:
         """The sum over the nodes' processes, without the caller's. Still valid after ``close``."""
+
+
+class Watcher(Protocol):
+    """Keeps a dashboard up to date with a running graph."""
+
+    dashboard: "Dashboard"
+
+    def listen(self, seconds: float) -> None:
+        """Update the dashboard for a while."""
+
+    def close(self) -> None:
+        """Leave the graph."""
 
 
 def ros_unavailable_reason() -> str | None:
@@ -42,6 +58,16 @@ def start_simulated_rig(robot_file: Path, gap_file: Path, engine: str) -> Simula
 def attach_rig(robot: Robot, namespace: str) -> Rig:
     """Attach to a running graph of the same robot, which holds still between episodes."""
     return cast(Rig, _load("attach_rig")(robot, namespace))
+
+
+def survey_robot(robot: Robot, namespace: str) -> Survey:
+    """Listen to a live robot for a few seconds. Nothing is sent to it."""
+    return cast(Survey, _load("survey_robot")(robot, namespace))
+
+
+def watch_graph(namespace: str) -> Watcher:
+    """Start listening to a graph, which need not be running yet."""
+    return cast(Watcher, _load("watch_graph")(namespace))
 
 
 def _load(name: str) -> Any:

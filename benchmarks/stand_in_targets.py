@@ -1,0 +1,190 @@
+"""Tracking and node failures at the full rate: ``up hardware robot:=iiwa`` on the stand-in.
+
+    ./run exec python benchmarks/stand_in_targets.py [tracking] [stop] [kill] [--seeds 0 1 2]
+
+``tracking`` arms the stack with no model, and compares the stand-in's true positions with
+``reference`` from 5 s after arming. ``stop`` and ``kill`` send SIGSTOP and SIGKILL to each node
+while the arm moves. Run it on a quiet machine. The exit status is 1 if a target is missed.
+"""
+
+import argparse
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+import psutil
+from rclpy.qos import QoSProfile
+from rclpy.serialization import deserialize_message
+from sensor_msgs.msg import JointState
+from std_srvs.srv import Trigger
+
+from nextstate_bringup.client import GraphClient
+from nextstate_bringup.domains import PrivateDomain
+from nextstate_ros import topics
+from nextstate_ros.convert import seconds_of
+
+NODES = ("sysid", "recorder", "watchdog", "policy", "inverse_dynamics", "monitor")
+SETTLE, MOST_RMS = 5.0, 0.05  # s, rad
+AT_REST, REST_TIME, MOST_TRAVEL = 0.05, 3.0, 0.3  # rad/s, s, rad
+MOVING = 0.5  # rad/s of the fastest joint, before a signal is sent
+
+
+class Trial:
+    """A running graph and its stand-in."""
+
+    def __init__(self, client: GraphClient, up: psutil.Popen) -> None:
+        self._client, self._up = client, up
+        self.mode, self.alarms, self.reports = "", [], {}
+        client.listen(topics.MODE, lambda message: setattr(self, "mode", message.data))
+        client.listen(topics.ALARM, lambda message: self.alarms.append(message.data))
+        client.listen(topics.DIAGNOSTICS, self._on_report)
+        # Read between measurements, so that watching takes little from the two cores.
+        self._raw: dict[str, list[bytes]] = {"truth": [], "reference": []}
+        self._queues = [
+            client.node.create_subscription(
+                JointState, name, kept.append, QoSProfile(depth=4000), raw=True
+            )
+            for name, kept in self._raw.items()
+        ]
+
+    def _on_report(self, message) -> None:
+        for status in message.status:
+            self.reports[status.name] = {pair.key: pair.value for pair in status.values}
+
+    def node(self, name: str) -> psutil.Process:
+        return next(p for p in self._up.children() if p.cmdline()[1].endswith(f"/{name}_node"))
+
+    def arm(self) -> None:
+        self._client.call(Trigger, "monitor/reset", Trigger.Request())
+        for _ in range(600):
+            if (answer := self._client.call(Trigger, "monitor/arm", Trigger.Request())).success:
+                self.alarms.clear()
+                return
+            self.watch(0.2)
+        sys.exit(answer.message)
+
+    def watch(self, seconds: float) -> None:
+        """Let time pass, and then take what has arrived."""
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0:
+            time.sleep(min(left, 1.0))
+            for queue in self._queues:
+                while taken := queue.handle.take_message(JointState, True):
+                    queue.callback(taken[0])
+        self._client.pause(0.02)
+
+    def samples(self, topic: str, since: float) -> tuple[np.ndarray, ...]:
+        """Stamps (N,), positions and velocities (N, J)."""
+        messages = []
+        for raw in reversed(self._raw[topic]):
+            if seconds_of((message := deserialize_message(raw, JointState)).header.stamp) < since:
+                break
+            messages.append((seconds_of(message.header.stamp), message.position, message.velocity))
+        return tuple(map(np.array, zip(*reversed(messages), strict=True)))
+
+    def track(self, seconds: float) -> bool:
+        self.arm()
+        self.watch(SETTLE)
+        start, nodes = time.time(), [self.node(name) for name in NODES]
+        before = [sum(node.cpu_times()[:2]) for node in nodes]
+        self.watch(seconds)
+        cpu = np.array([sum(node.cpu_times()[:2]) for node in nodes]) - before
+        cpu *= 100 / (time.time() - start)
+        self._client.pause(0.2)
+        times, positions, _ = self.samples("truth", start - 1)
+        stamps, wanted, _ = self.samples("reference", start)
+        error = wanted - np.transpose([np.interp(stamps, times, joint) for joint in positions.T])
+        rms, monitor = np.sqrt(np.mean(error[stamps < times[-1]] ** 2)), self.reports["/monitor"]
+        shares = ", ".join(f"{name} {share:.0f}" for name, share in zip(NODES, cpu, strict=True))
+        print(
+            f"  {1e3 * rms:.1f} mrad RMS, {self.mode}, {len(stamps) / np.ptp(stamps):.1f} Hz, "
+            f"{monitor.get('missed_ticks')} ticks missed, state to command "
+            f"{monitor.get('loop_ms')} ms, {cpu.sum():.0f} % of a core ({shares})",
+            *self.alarms,
+        )
+        return bool(self.mode == "running" and rms <= MOST_RMS)
+
+    def strike(self, name: str, number: signal.Signals) -> bool:
+        """Send a signal while the arm moves, and judge what it does next."""
+        self.arm()
+        self.watch(3.0)
+        while self.mode == "running" and self._speed() < MOVING:
+            self.watch(0.05)
+        if self.mode != "running":
+            print(f"  {number.name} {name}: fell back before the signal", *self.alarms)
+            return False
+        start = time.time()
+        (node := self.node(name)).send_signal(number)
+        self.watch(REST_TIME + 1.0)
+        times, positions, velocities = self.samples("truth", start)
+        speed, travel = np.abs(velocities).max(1), np.abs(positions - positions[0]).max()
+        rest = times[speed >= AT_REST].max(initial=start) - start
+        carries_on = name in ("sysid", "recorder", "watchdog") and self.mode == "running"
+        result = "carries on" if carries_on else f"at rest after {rest:.2f} s and {travel:.3f} rad"
+        print(f"  {number.name} {name} at {speed[0]:.2f} rad/s: {result}")
+        if number is signal.SIGSTOP:
+            node.resume()
+            self.watch(1.0)
+        return carries_on or bool(rest <= REST_TIME and travel <= MOST_TRAVEL)
+
+    def _speed(self) -> float:
+        return np.abs(deserialize_message(self._raw["truth"][-1], JointState).velocity).max()
+
+
+@contextmanager
+def trial(seed: int, options: argparse.Namespace) -> Iterator[Trial]:
+    """Start everything afresh, in a loopback domain of its own."""
+    with ExitStack() as stack:
+        stack.enter_context(stack.enter_context(closing(PrivateDomain())).entered())
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        log = stack.enter_context(Path(folder, "log").open("w"))
+        body = [Path(__file__).with_name("stand_in.py"), f"--seed={seed}", *options.stand_in]
+        graph = ["-m", "nextstate", "up", "hardware", f"robot:={options.robot}", f"seed:={seed}"]
+        for words, errors in ((body, None), ([*graph, f"record:={folder}/bag"], log)):
+            process = psutil.Popen([sys.executable, *words], stderr=errors)
+            stack.callback(process.wait)
+            stack.callback(process.terminate)
+        while "The graph is up" not in (said := Path(log.name).read_text()):
+            if process.poll() is not None:
+                sys.exit(said)
+            time.sleep(0.2)
+        yield Trial(stack.enter_context(closing(GraphClient())), process)
+
+
+def run_seed(seed: int, options: argparse.Namespace) -> Iterator[bool]:
+    """Whether each run met its target."""
+    if {"tracking", "stop"} & set(options.runs):
+        with trial(seed, options) as running:
+            if "tracking" in options.runs:
+                yield running.track(options.seconds)
+            if "stop" in options.runs:
+                yield from (running.strike(name, signal.SIGSTOP) for name in NODES)
+    for name in NODES if "kill" in options.runs else ():
+        with trial(seed, options) as running:
+            yield running.strike(name, signal.SIGKILL)
+
+
+def main() -> None:
+    """Options that are not known here go to the stand-in."""
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("runs", nargs="*", default=["tracking", "stop", "kill"])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--seconds", type=float, default=15.0, help="of scored tracking")
+    parser.add_argument("--robot", default="iiwa")
+    options, rest = parser.parse_known_args()
+    options.stand_in = rest
+    if unknown := set(options.runs) - {"tracking", "stop", "kill"}:
+        parser.error(f"got {', '.join(unknown)}. Accepted: tracking, stop, kill")
+    sys.stdout.reconfigure(line_buffering=True)
+    results = [met for seed in options.seeds for met in run_seed(seed, options)]
+    print(f"{sum(results)} of {len(results)} runs met their target")
+    sys.exit(not all(results))
+
+
+if __name__ == "__main__":
+    main()

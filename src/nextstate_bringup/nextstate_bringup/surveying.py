@@ -1,0 +1,141 @@
+"""Looking at a live robot for ``nextstate check``. It has no publisher, so it can move nothing."""
+
+import importlib.util
+import os
+import time
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+from rcl_interfaces.srv import GetParameters
+from rclpy.qos import DurabilityPolicy, LivelinessPolicy, QoSProfile, ReliabilityPolicy
+
+from nextstate.errors import InputError
+from nextstate.loop.survey import Endpoint, StateSample, Survey
+from nextstate.robot.robot import Robot
+from nextstate_bringup import arguments
+from nextstate_bringup.client import GraphClient
+from nextstate_ros import wire
+from nextstate_ros.convert import seconds_of
+
+_FINDING_TIME = 5.0  # s for the first state
+_SETTLING = 0.5  # s of discovery, which disturbs the timing
+_LISTENING = 2.0  # s
+_ANSWER_TIME = 3.0  # s
+_ENDLESS = 10**18  # ns
+_EVERY_STATE = QoSProfile(depth=5000, reliability=ReliabilityPolicy.BEST_EFFORT)
+_STOP_TYPES = {
+    "trigger": "std_srvs/srv/Trigger",
+    "switch_controller": "controller_manager_msgs/srv/SwitchController",
+}
+
+
+def survey_robot(robot: Robot, namespace: str) -> Survey:
+    """Listen in the environment's domain."""
+    with closing(GraphClient(arguments.check_namespace(namespace))) as client:
+        node, states, commands = client.node, wire.state_topic(robot), wire.command_topic(robot)
+        state_topic, command_topic = map(node.resolve_topic_name, (states.name, commands.name))
+        samples, ended = _listen(client, robot)
+        survey = Survey(
+            domain=os.environ.get("ROS_DOMAIN_ID") or "0",
+            namespace=node.get_namespace(),
+            state_topic=state_topic,
+            command_topic=command_topic,
+            command_type=f"{commands.type.__module__.split('.')[0]}/msg/{commands.type.__name__}",
+            ended=ended,
+            samples=samples,
+            state_publishers=[
+                _endpoint(each, each.qos_profile, states.qos)
+                for each in node.get_publishers_info_by_topic(state_topic)
+            ],
+            command_subscribers=[
+                _endpoint(each, commands.qos, each.qos_profile)
+                for each in node.get_subscriptions_info_by_topic(command_topic)
+            ],
+            command_publishers=[
+                _endpoint(each, each.qos_profile, each.qos_profile)
+                for each in node.get_publishers_info_by_topic(command_topic)
+            ],
+            topics=dict(node.get_topic_names_and_types()),
+            stop_problem=_stop_problem(client, robot),
+        )
+        return _with_controller(client, survey)
+
+
+def _listen(client: GraphClient, robot: Robot) -> tuple[list[StateSample], float]:
+    """The samples, and when listening ended. The middleware's own times of arrival count."""
+    samples: list[StateSample] = []
+
+    def keep(message: Any, info: dict[str, Any]) -> None:
+        received = 1e-9 * info["received_timestamp"] or time.time()
+        fields = message.name, message.position, message.velocity, message.effort
+        samples.append(StateSample(received, seconds_of(message.header.stamp), *fields))
+
+    topic = wire.state_topic(robot)
+    subscription = client.node.create_subscription(topic.type, topic.name, keep, _EVERY_STATE)
+    if client.wait_until(lambda: samples, _FINDING_TIME):
+        client.pause(_SETTLING)
+        early, started = samples[:], time.time()
+        client.pause(max(_LISTENING, 20 * robot.period))
+        ended = time.time()
+        client.wait_until(lambda: samples[-1].received >= ended, _ANSWER_TIME)
+        client.node.destroy_subscription(subscription)
+        return [each for each in samples if each.received >= started] or early, ended
+    return [], time.time()
+
+
+def _endpoint(info: Any, offered: QoSProfile, asked: QoSProfile) -> Endpoint:
+    compatible = _is_compatible(offered, asked)
+    reliable = info.qos_profile.reliability == ReliabilityPolicy.RELIABLE
+    name = f"{info.node_namespace.rstrip('/')}/{info.node_name}"
+    return Endpoint(
+        "an unnamed node" if "_UNKNOWN_" in name else name, info.topic_type, compatible, reliable
+    )
+
+
+def _is_compatible(offered: QoSProfile, asked: QoSProfile) -> bool:
+    """rclpy's own test takes a discovered endless deadline for one that the default misses."""
+
+    def demands(qos: QoSProfile) -> list[bool]:
+        return [
+            qos.reliability == ReliabilityPolicy.RELIABLE,
+            qos.durability == DurabilityPolicy.TRANSIENT_LOCAL,
+            qos.liveliness == LivelinessPolicy.MANUAL_BY_TOPIC,
+            0 < qos.deadline.nanoseconds < _ENDLESS,
+            0 < qos.liveliness_lease_duration.nanoseconds < _ENDLESS,
+        ]
+
+    return all(has >= needs for has, needs in zip(demands(offered), demands(asked), strict=True))
+
+
+def _stop_problem(client: GraphClient, robot: Robot) -> str | None:
+    if (action := robot.spec.safety.stop_action) is None:
+        return None
+    name, kind = client.node.resolve_service_name(action.service), _STOP_TYPES[action.kind]
+    offered = dict(client.node.get_service_names_and_types())
+    if kind not in offered.get(name, ()):
+        others = ", ".join([other for other, types in offered.items() if kind in types][:6])
+        return f"nothing offers {name} as {kind}" + (f"; there are {others}" if others else "")
+    if importlib.util.find_spec(package := kind.split("/")[0]) is None:
+        return f"{package} is not installed here (ros-jazzy-{package.replace('_', '-')})"
+    return None
+
+
+def _with_controller(client: GraphClient, survey: Survey) -> Survey:
+    """A ros2_control controller is a node, whose parameters say what it expects."""
+    for each in survey.command_subscribers:
+        if joints := _parameter(client, each.node, "joints", "string_array_value"):
+            interface = _parameter(client, each.node, "interface_name", "string_value")
+            return replace(survey, controller_joints=joints, controller_interface=interface)
+    return survey
+
+
+def _parameter(client: GraphClient, node: str, name: str, field: str) -> Any:
+    service, request = f"{node}/get_parameters", GetParameters.Request(names=[name])
+    if service not in dict(client.node.get_service_names_and_types()):
+        return None
+    try:
+        values = client.call(GetParameters, service, request, _ANSWER_TIME).values
+    except InputError:
+        return None
+    return (getattr(values[0], field) or None) if values else None

@@ -1,0 +1,112 @@
+"""``check`` on the live stand-in, and its verdict on each fault."""
+
+import json
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from graph_tools import write_robot
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from stand_in_tools import TOLERABLE, Operator, nextstate, stand_in
+from std_msgs.msg import Float64MultiArray
+
+from nextstate.loop.preflight import preflight
+from nextstate.loop.survey import Endpoint, StateSample, Survey
+from nextstate.robot.robot import Robot
+
+ARRAY, STATE = "std_msgs/msg/Float64MultiArray", "sensor_msgs/msg/JointState"
+
+
+def run_check(robot):
+    words = ("check", "--robot", robot.path, "--namespace", "lab", "--json")
+    with nextstate(*words, stdout=subprocess.PIPE) as process:
+        result = json.load(process.stdout)
+    assert result["ok"] == (process.returncode == 0)
+    assert all(each["fix"] or each["status"] == "pass" for each in result["checks"])
+    return {each["check"] for each in result["checks"] if each["status"] == "fail"}
+
+
+def test_a_live_robot_passes_and_then_fails_without_being_moved(tmp_path):
+    safety = {"max_input_age": 5.0, "stop_action": {"kind": "trigger", "service": "brake"}}
+    robot = write_robot(tmp_path / "right", rate=10, safety=safety)
+    safety["stop_action"]["service"] = "absent"
+    joints = [joint.model_dump() for joint in reversed(robot.spec.joints)]
+    wrong = write_robot(tmp_path / "wrong", rate=500, safety=safety, joints=joints)
+    options = ("--rate", 50, "--namespace", "lab", "--best-effort", "--habits", *TOLERABLE)
+    with stand_in(robot, *options), Operator("/lab") as operator:
+        operator.more(operator.truth, 1)
+        assert run_check(robot) == set()
+        operator.set_habits("rival", "wrong_clock")
+        latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+        operator.node.create_subscription(Float64MultiArray, "in", lambda _: None, latched)
+        expected = {"rival_publishers", "rate", "controller", "stop_action", "qos"}
+        assert run_check(wrong) - {"clock_offset"} == expected
+        assert not any(len(message.effort) for message in operator.more(operator.truth, 15))
+
+
+def states(robot, times=None, offset=0.0, names=None, position=None):
+    times = np.arange(0, 2, 0.005) if times is None else times
+    position, names = robot.home if position is None else position, names or robot.joints
+    return [StateSample(1e9 + t, 1e9 + t + offset, names, position, np.zeros(7), []) for t in times]
+
+
+@pytest.fixture
+def healthy(iiwa):
+    return Survey(
+        domain="0",
+        namespace="/",
+        state_topic="/joint_states",
+        command_topic="/commands",
+        command_type=ARRAY,
+        ended=1e9 + 2,
+        samples=states(iiwa),
+        state_publishers=[Endpoint("/broadcaster", STATE)],
+        command_subscribers=[Endpoint("/controller", ARRAY)],
+        command_publishers=[Endpoint("/monitor", ARRAY)],
+        topics={"/arm/joint_states": [STATE]},
+        controller_joints=iiwa.joints,
+    )
+
+
+def failures(robot, survey):
+    failed = [each for each in preflight(robot, survey) if each.status == "fail"]
+    return {each.check: f"{each.detail} {each.fix}" for each in failed}
+
+
+FAULTS = [
+    ("state_topic", "/arm/joint_states", lambda r: {"samples": [], "state_publishers": []}),
+    ("state_topic", "no message came", lambda r: {"samples": []}),
+    ("command_topic", "nothing subscribes", lambda r: {"command_subscribers": []}),
+    ("command_topic", "interface", lambda r: {"command_subscribers": [Endpoint("/c", STATE)]}),
+    ("rival_publishers", "/teleop", lambda r: {"command_publishers": [Endpoint("/teleop", ARRAY)]}),
+    ("controller", "takes position", lambda r: {"controller_interface": "position"}),
+    ("joint_names", "have a, b", lambda r: {"samples": states(r, names=list("abcdefg"))}),
+    ("joint_names", "no finite", lambda r: {"samples": states(r, position=np.full(7, np.nan))}),
+    ("rate", "50 states", lambda r: {"samples": states(r, np.arange(0, 2, 0.02))}),
+    ("jitter", "longest is 155", lambda r: {"samples": states(r)[:99] + states(r)[129:]}),
+    ("jitter", "latches", lambda r: {"samples": states(r)[:99]}),
+    ("clock_offset", "3.0000 s ahead", lambda r: {"samples": states(r, offset=3.0)}),
+    ("limits", "joint_2 is at 2.5", lambda r: {"samples": states(r, position=np.full(7, 2.5))}),
+]
+
+
+@pytest.mark.parametrize(("check", "words", "changes"), FAULTS)
+def test_each_fault_fails_its_own_check(iiwa, healthy, check, words, changes):
+    assert not failures(iiwa, healthy)
+    failed = failures(iiwa, replace(healthy, **changes(iiwa)))
+    assert list(failed) == [check]
+    assert words in failed[check]
+
+
+def test_a_gripper_with_its_own_publisher_is_no_rival(iiwa, healthy):
+    samples = [*healthy.samples, StateSample(1e9 + 2, 5.0, ["finger"], [0.0], [], [])]
+    publishers = [*healthy.state_publishers, Endpoint("/gripper", STATE)]
+    assert not failures(iiwa, replace(healthy, samples=samples, state_publishers=publishers))
+
+
+@pytest.mark.parametrize(("said", "status"), [(None, "fail"), (False, "warn"), (True, "pass")])
+def test_an_iiwa_that_is_said_to_add_no_gravity_is_doubted(iiwa, healthy, said, status):
+    command = iiwa.spec.command.model_copy(update={"adds_gravity": said})
+    robot = Robot(iiwa.spec.model_copy(update={"command": command}), iiwa.description, iiwa.path)
+    assert {f.check: f.status for f in preflight(robot, healthy)}["adds_gravity"] == status

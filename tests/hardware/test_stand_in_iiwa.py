@@ -1,0 +1,196 @@
+"""Hardware mode on an iiwa with every tolerable bad habit. The tests share one graph, in order.
+
+The rate is halved and the timeouts are longer, for busy machines. How soon and how near the arm
+stops with the shipped file is for benchmarks/stand_in_targets.py to measure.
+"""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+import yaml
+from graph_tools import Command
+from stand_in_tools import TOLERABLE, Operator, nextstate, stand_in
+
+from nextstate.logs.reading import read_log
+from nextstate.robot.robot import load_robot
+from nextstate_bringup import arguments
+from nextstate_bringup import graph as nodes
+from nextstate_bringup.supervisor import Supervisor
+from nextstate_ros import topics, wire
+from nextstate_ros.settings import Settings
+
+LAYOUT = Path(__file__).parents[2] / "config" / "plotjuggler.xml"
+SPECS = {spec.executable: spec for stage in nodes.stages(Settings()) for spec in stage}
+NEEDLESS, NEEDED = ("sysid", "recorder", "watchdog"), ("policy", "inverse_dynamics", "monitor")
+
+
+@pytest.fixture(scope="module")
+def robot(iiwa, tmp_path_factory):
+    spec = yaml.safe_load(iiwa.path.read_text()) | {"rate": 50}
+    spec["command"]["adds_gravity"] = True
+    spec["policy"] = {"bandwidth": 7.0, "amplitude": 0.4, "frequency": 0.3}
+    spec["adaptation"] = {"observer_bandwidth": 15.0}
+    spec["safety"] = {"max_input_age": 0.4, "stop_action": {"kind": "trigger", "service": "brake"}}
+    path = tmp_path_factory.mktemp("iiwa") / "iiwa.yaml"
+    path.write_text(yaml.safe_dump(spec))
+    return load_robot(path)
+
+
+@pytest.fixture(scope="module")
+def graph(domain, robot):
+    with (
+        stand_in(robot, "--seed", 3, "--best-effort", "--habits", "silent"),
+        Command("hardware", robot=robot.path, record=robot.path.with_name("run")) as command,
+    ):
+        yield command.wait_until_up()
+
+
+@pytest.fixture(scope="module")
+def operator(graph):
+    with Operator() as operator:
+        yield operator
+
+
+@pytest.fixture(scope="module")
+def commands(operator, robot):
+    return operator.collect(wire.command_topic(robot))
+
+
+@pytest.fixture(scope="module")
+def spares(domain, robot):
+    """For starting a killed node again, as a person would by hand."""
+    settings = arguments.resolve("hardware", {"robot": str(robot.path)})[0]
+    with Supervisor(settings, "", os.environ) as supervisor:
+        yield supervisor
+
+
+def assert_held(operator, commands):
+    """At rest under feedback: one constant torque would be the robot's own doing."""
+    operator.until_at_rest()
+    assert np.ptp([command.data for command in operator.more(commands, 10)], axis=0).max() > 0
+
+
+def test_arming_is_refused_with_the_reason_and_nothing_is_sent(operator, commands):
+    operator.refusal("nothing has arrived on joint_states")
+    steps = operator.collect(topics.STEP)
+    operator.set_habits("rival")
+    operator.until(lambda: len(steps) > 10)
+    operator.refusal("jump")
+    operator.set_habits("silent")
+    operator.pause(1.0)
+    operator.refusal("stale")
+    operator.set_habits(*TOLERABLE)
+    assert {step.mode for step in operator.more(steps, 25)} == {"disarmed"}
+    assert not commands
+    assert not any(len(message.effort) for message in operator.truth)
+
+
+def test_it_follows_the_reference_with_no_model(operator, commands):
+    operator.assert_tracks(settle=5.0, seconds=2.0)
+    # The shoulder's weight is the robot's own to carry. Only the payload is left to us.
+    assert np.abs(np.mean([command.data[1] for command in commands[-100:]])) < 20
+
+
+def test_watch_and_the_layout_show_the_running_graph(operator, robot):
+    reports = operator.collect(topics.DIAGNOSTICS)
+    with nextstate("watch", "--json", stdout=subprocess.PIPE) as watch:
+        operator.until(lambda: watch.poll() is not None)
+        seen = json.load(watch.stdout)
+    assert seen["mode"] == "running"
+    assert seen["rate_hz"] > 0 and seen["latency_ms"] > 0 and seen["tracking_rms"] > 0
+    assert seen["parameters"]["payload.m"]["value"] > 0.3
+    operator.more(reports, 12)
+    series = {
+        f"/diagnostics/{status.hardware_id}/{status.name}/{pair.key}"
+        for report in reports
+        for status in report.status
+        for pair in status.values
+    }
+    series |= {f"/{t}/{j}/position" for t in ("joint_states", "reference") for j in robot.joints}
+    curves = {curve.get("name") for curve in ElementTree.parse(LAYOUT).iter("curve")}
+    assert curves - series == {"/diagnostics/iiwa//monitor/detector_margin"}  # needs a model
+
+
+@pytest.mark.parametrize("name", NEEDLESS)
+def test_it_carries_on_while_a_needless_node_is_stopped(graph, operator, commands, name):
+    operator.arm()
+    (node := graph.node(f"{name}_node")).suspend()
+    try:
+        operator.more(commands, 40)
+    finally:
+        node.resume()
+    operator.more(commands, 10)
+    assert operator.mode == "running"
+
+
+@pytest.mark.parametrize("name", NEEDED[:2])
+def test_it_is_held_while_a_needed_node_is_stopped(graph, operator, commands, name):
+    operator.arm()
+    operator.until_moving()
+    (node := graph.node(f"{name}_node")).suspend()
+    try:
+        operator.until(lambda: operator.mode == "fallback")
+        assert_held(operator, commands)
+    finally:
+        node.resume()
+
+
+def test_an_alarm_is_saved_as_a_bag(operator, robot):
+    folder = robot.path.with_name("run_alarms")
+    operator.until(lambda: any(folder.glob("*/metadata.yaml")))
+    in_control = read_log(min(folder.glob("*/metadata.yaml")).parent).in_control
+    assert in_control.any() and not in_control.all()
+
+
+def test_a_monitor_that_resumes_leaves_the_robot_to_the_watchdog(graph, operator, commands):
+    operator.arm()
+    operator.until_moving()
+    takeovers, steps = operator.collect(topics.TAKEOVER), operator.collect(topics.STEP)
+    (monitor := graph.node("monitor_node")).suspend()
+    try:
+        operator.more(takeovers, 2)
+        assert_held(operator, commands)
+    finally:
+        monitor.resume()
+    assert {(s.mode, len(s.command)) for s in operator.more(steps, 20)} == {("fallback", 0)}
+    assert "reset first" in operator.trigger("monitor/arm").message
+    operator.arm()
+    operator.more(steps, 25)
+    takeovers.clear()
+    assert {step.mode for step in operator.more(steps, 10)} == {"running"}
+    assert not takeovers
+
+
+def test_lost_states_call_the_stop_action(graph, operator):
+    operator.arm()
+    operator.until_moving()
+    operator.set_habits("silent")
+    operator.until(lambda: not len(operator.truth[-1].effort) and operator.mode == "fallback")
+    assert "the joint states are lost: calling brake" in graph.output
+    operator.set_habits(*TOLERABLE)
+    operator.more(operator.truth, 30)
+    operator.trigger("release")
+
+
+def test_killing_each_node_in_turn(graph, operator, commands, spares):
+    """The watchdog is the last one standing, and calls the stop action on shutdown."""
+    for name in (*NEEDLESS, *NEEDED):
+        operator.arm()
+        operator.until_moving()
+        graph.node(f"{name}_node").send_signal(signal.SIGKILL)
+        if name in NEEDLESS:
+            operator.more(commands, 40)
+            assert operator.mode == "running"
+        else:
+            assert_held(operator, commands)
+        if name in ("watchdog", "policy", "inverse_dynamics"):
+            spares.start([SPECS[f"{name}_node"]])
+    assert len(operator.truth[-1].effort)
+    spares.close()
+    operator.until(lambda: not len(operator.truth[-1].effort))
