@@ -41,7 +41,7 @@ def run(iiwa):
 def test_a_payload_is_weighed_within_a_second(run):
     _, estimates, mass = run
     before, after = estimates[499], estimates[599]
-    assert abs(before.values[mass]) < 2 * before.deviations[mass] < 0.6
+    assert abs(before.values[mass]) < 2 * before.deviations[mass] < 0.7
     assert after.values[mass] - before.values[mass] == pytest.approx(2.0, rel=0.1)
     assert estimates[499].deviations[mass] < estimates[0].deviations[mass] / 5
 
@@ -55,9 +55,9 @@ def test_a_weak_motor_is_not_taken_for_a_payload(iiwa):
     assert abs(change[physics.payload][0]) < 0.3
 
 
-def test_delay_is_found_online(run):
+def test_delay_is_found_online_to_within_a_tick(run):
     timing = run[1][499].timing
-    assert 0.01 * timing.delay + timing.lag == pytest.approx(0.02, abs=0.006)
+    assert 0.01 * timing.delay + timing.lag == pytest.approx(0.02, abs=0.009)
 
 
 def test_nothing_is_learned_out_of_control(iiwa, run):

@@ -14,7 +14,7 @@ from nextstate.robot.robot import Robot
 _CAUTION = 2.0  # whitened errors are not quite white, so each row counts for less
 _NOISE_MEMORY = 40  # rows
 _DRIFT = 1e-5  # of the prior variance, per second of motion
-_JUMP = 8.0  # the surprise that means a sudden change
+_JUMP = 3.5  # the surprise that means a sudden change
 _ROWS_UNDONE = 4  # a change is noticed late, after its first rows have misled the filter
 _CONTEST_ROWS = 20
 _NOISE_AFTER_CHANGE = 1.5  # so that a change which nothing explains stops being a surprise
