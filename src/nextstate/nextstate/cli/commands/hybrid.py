@@ -1,6 +1,5 @@
 """``nextstate hybrid``: networks for what a robot file's simulator still misses."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -40,20 +39,12 @@ def hybrid(
     notes = [*(f"{log.source}: {note}" for log in read for note in log.notes), *fit.notes]
     for note in notes:
         output.progress(f"note: {printable(note)}")
+    kept = [each.kind for each in fit.corrections]
     if json:
-        networks = [asdict(attempt) for attempt in fit.attempts]
-        output.print_json({"horizon_s": fit.horizon, "networks": networks, "notes": notes})
+        held_out = {"horizon_s": fit.horizon, "position_rms": fit.errors}
+        output.print_json({"kept": kept, "held_out": held_out, "notes": notes})
         return
-    print(f"Held-out position error {fit.horizon:.2g} s ahead, in mrad or mm:")
-    output.print_table(
-        ("network", "without", "with", "kept"),
-        (
-            (a.network, f"{1e3 * a.error_without:.2f}", f"{1e3 * a.error_with:.2f}", _yes(a.kept))
-            for a in fit.attempts
-        ),
-    )
-    print(f"Wrote {out}" + ("." if fit.corrections else ", which adds nothing to the simulator."))
-
-
-def _yes(kept: bool) -> str:
-    return "yes" if kept else "no"
+    print(f"Held-out position error {fit.horizon:.2g} s ahead:")
+    rows = ((name, f"{1e3 * error:.2f}") for name, error in fit.errors.items())
+    output.print_table(("model", "mrad or mm"), rows)
+    print(f"Kept: {' and '.join(kept) or 'nothing, since neither network helps'}. Wrote {out}.")

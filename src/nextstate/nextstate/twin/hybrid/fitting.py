@@ -21,21 +21,11 @@ _HELPS = 0.9  # of the held-out error without the network, the most that may be 
 
 
 @dataclass(frozen=True)
-class Attempt:
-    """RMS position errors on held-out windows, with the networks that were kept before it."""
-
-    network: Kind
-    error_without: float
-    error_with: float
-    kept: bool
-
-
-@dataclass(frozen=True)
 class HybridFit:
     """``corrections`` is empty if neither network helped."""
 
     corrections: list[Correction]
-    attempts: list[Attempt]
+    errors: dict[str, float]  # held-out RMS position error of the "engine" and of each attempt
     horizon: float  # s ahead, at which the errors were taken
     notes: list[str]
 
@@ -47,11 +37,9 @@ def fit_hybrid(
     seed: int = 0,
     progress: Callable[[str], None] = lambda message: None,
 ) -> HybridFit:
-    """Try the actuator network, then the residual network on whatever is left."""
+    """Try each network alone. If one helps, try the other on what is left."""
     check_has_commands(robot, logs)
     split = split_logs(logs, robot, robot.spec.command.kind)
-    kept: list[Correction] = []
-    attempts = []
     with closing(make_engine(engine_name, robot)) as engine:
         from nextstate.twin.hybrid.training import train_correction  # torch is slow to import
 
@@ -59,18 +47,27 @@ def fit_hybrid(
         some = np.unique(np.arange(count) * len(split.held_out) // count)
         held_out, stretch = split.held_out[some], split.stretch[some]
         rows, labels = _examples(engine, split.fitted.at_most(2 * count))
-        errors = _errors(engine, held_out)
+        networks: dict[str, list[Correction]] = {"engine": []}
+        errors = {"engine": _errors(engine, held_out)}
+
+        def attempt(name: str, kind: Kind, first: list[Correction]) -> None:
+            progress(f"training the {kind} network" + " on what is left" * len(first))
+            left = labels - sum(
+                each.torque(rows.reshape(-1, *rows.shape[2:])).reshape(labels.shape)
+                for each in first
+            )
+            networks[name] = [*first, train_correction(kind, rows, left, robot.period, seed)]
+            errors[name] = _errors(wrap(engine, networks[name]), held_out)
+
         for kind in KINDS:
-            progress(f"training the {kind} network")
-            candidate = train_correction(kind, rows, labels, robot.period, seed)
-            new = _errors(wrap(engine, [*kept, candidate]), held_out)
-            helps = is_better(new, errors, stretch)
-            attempts.append(Attempt(kind, _rms(errors), _rms(new), helps))
-            if helps:
-                explained = candidate.torque(rows.reshape(-1, *rows.shape[2:]))
-                kept, errors = [*kept, candidate], new
-                labels = labels - explained.reshape(labels.shape)
-    return HybridFit(kept, attempts, held_out.windows.steps * robot.period, split.notes)
+            attempt(kind, kind, [])
+        better, other = sorted(KINDS, key=lambda kind: _rms(errors[kind]))
+        kept = "engine"
+        if is_better(errors[better], errors["engine"], stretch):
+            attempt("both", other, networks[better])
+            kept = "both" if is_better(errors["both"], errors[better], stretch) else better
+    scores = {name: _rms(each) for name, each in errors.items()}
+    return HybridFit(networks[kept], scores, held_out.windows.steps * robot.period, split.notes)
 
 
 def check_has_commands(robot: Robot, logs: Sequence[Log]) -> None:

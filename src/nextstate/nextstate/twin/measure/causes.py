@@ -19,7 +19,7 @@ from nextstate.twin.torque_balance import TorqueBalance
 from nextstate.twin.windows import Windows
 
 _WINDOWS, _EVALUATIONS, _NUDGE = 24, 8, 1e-5
-_AS_GOOD, _AS_GOOD_SHARE = 1.15, 0.02  # an earlier suspect wins within so much of the best
+_AS_GOOD, _ALIKE = 1.15, 0.002  # errors tie within this factor, plus this share of the travel
 _TINY, _SMALL = 0.01, 0.04  # of the travel: no gap; and none unless a suspect removes half
 _EXPLAINS = 0.2  # of the error, the least that a cause has to remove
 
@@ -51,13 +51,15 @@ def find_causes(
         causes.append({"cause": suspect.name, "removes": removes, "fit": suspect.describe(found)})
     best = max(cause["removes"] for cause in causes)
     travel = _rms(held_out.position[:, -1] - held_out.position[:, 0])
+    enough = 1 - _AS_GOOD * (1 - best) - min(_ALIKE * travel / before, 0.05)
+    for cause in causes:
+        cause["among_best"] = cause["removes"] >= min(enough, best)
     ranked = sorted(causes, key=lambda cause: -cause["removes"])
     if before < (_SMALL if best < 0.5 else _TINY) * travel:
         return "none", ranked
     if best < _EXPLAINS:
         return "unexplained", ranked
-    enough = 1 - _AS_GOOD * (1 - best) - _AS_GOOD_SHARE
-    return next(cause["cause"] for cause in causes if cause["removes"] >= enough), ranked
+    return next(cause["cause"] for cause in causes if cause["among_best"]), ranked
 
 
 def _fit(rigid: RigidBody, suspect: _Suspect, windows: Windows) -> Parameters:
@@ -93,15 +95,6 @@ def _suspects(robot: Robot, base: Parameters, data: TorqueBalance) -> list[_Susp
         for signal in (data.given(base.batch()), data.velocity, data.acceleration)
     )
 
-    def listed(values: Array, unit: str) -> str:
-        return ", ".join(f"{value:.3g}" for value in values) + f" {unit}"
-
-    def motors(x: Array) -> Parameters:
-        gain = np.exp(x)
-        return replace(
-            base, gain=gain, stiffness=gain * base.stiffness, damping=gain * base.damping
-        )
-
     def friction(x: Array) -> Parameters:
         return replace(
             base, coulomb=x[:count] * torque, viscous=x[count:] * torque / (speed + 0.02)
@@ -117,42 +110,69 @@ def _suspects(robot: Robot, base: Parameters, data: TorqueBalance) -> list[_Susp
             lambda p: f"commands act {1e3 * (p.delay[0] + p.lag[0]):.0f} ms late, any lag included",
         ),
         _payload(robot, base),
-        _Suspect(
-            "motor gain",
-            0 * one,
-            (-4.0, 4.0),
-            motors,
-            lambda p: listed(p.gain, "times the described torque"),
-        ),
+        _motors(base),
         _Suspect(
             "friction",
             np.r_[base.coulomb / torque, base.viscous * (speed + 0.02) / torque] + 0.05,
             (0.0, np.inf),
             friction,
-            lambda p: f"dry {listed(p.coulomb, 'N m')}; viscous {listed(p.viscous, 'N m s/rad')}",
+            lambda p: f"dry {_listed(p.coulomb, 'N m')}; viscous {_listed(p.viscous, 'N m s/rad')}",
         ),
         _Suspect(
             "rotor inertia",
             base.rotor_inertia / rotor + 0.05,
             (0.0, np.inf),
             lambda x: replace(base, rotor_inertia=x * rotor),
-            lambda p: listed(p.rotor_inertia, "kg m^2"),
+            lambda p: _listed(p.rotor_inertia, "kg m^2"),
         ),
         _Suspect(
             "link masses",
             0 * one,
             (-3.0, 3.0),
             lambda x: replace(base, bodies=base.bodies * np.exp(x)[:, None]),
-            lambda p: listed(p.bodies[:, 0] / base.bodies[:, 0], "times the described mass"),
+            lambda p: _listed(p.bodies[:, 0] / base.bodies[:, 0], "times the described mass"),
+        ),
+        _link_inertias(base),
+        _Suspect(
+            "saturation",
+            one,
+            (0.02, np.inf),
+            lambda x: replace(base, saturation=x * torque),
+            lambda p: _listed(p.saturation, "N m at most"),
         ),
         _Suspect(
             "torque offset",
             0 * one,
             (-np.inf, np.inf),
             lambda x: replace(base, offset=x * torque),
-            lambda p: listed(p.offset, "N m"),
+            lambda p: _listed(p.offset, "N m"),
         ),
     ]
+
+
+def _motors(base: Parameters) -> _Suspect:
+    count = len(base.gain)
+    if base.drive == "effort":
+        return _Suspect(
+            "motor gain",
+            np.zeros(count),
+            (-4.0, 4.0),
+            lambda x: replace(base, gain=np.exp(x)),
+            lambda p: _listed(p.gain, "times the commanded torque"),
+        )
+    return _Suspect(
+        "servo gains",
+        np.zeros(2 * count),
+        (-6.0, 6.0),
+        lambda x: replace(
+            base,
+            stiffness=base.stiffness * np.exp(x[:count]),
+            damping=base.damping * np.exp(x[count:]),
+        ),
+        lambda p: (
+            f"stiffness {_listed(p.stiffness, 'N m/rad')}; damping {_listed(p.damping, 'N m s/rad')}"
+        ),
+    )
 
 
 def _payload(robot: Robot, base: Parameters) -> _Suspect:
@@ -171,6 +191,32 @@ def _payload(robot: Robot, base: Parameters) -> _Suspect:
 
     bounds = [0, -3, -3, -3], [np.inf, 3, 3, 3]
     return _Suspect("payload", np.array([0.5, 0, 0, 0]), bounds, model, describe)
+
+
+def _link_inertias(base: Parameters) -> _Suspect:
+    """About the centres of mass. People often give them about the joints by mistake."""
+    links = [inertias.to_inertial(body) for body in base.bodies]
+    turning = np.array(
+        [inertias.from_inertial(Inertial(0.0, np.zeros(3), x.inertia)) for x in links]
+    )
+
+    def describe(found: Parameters) -> str:
+        added = np.sum((found.bodies - base.bodies) * turning, axis=1)
+        return _listed(1 + added / np.sum(turning**2, axis=1), "times the described inertia")
+
+    return _Suspect(
+        "link inertias",
+        np.ones(len(links)),
+        (0.01, np.inf),
+        lambda x: replace(base, bodies=base.bodies + (x - 1)[:, None] * turning),
+        describe,
+    )
+
+
+def _listed(values: Array, unit: str) -> str:
+    """What is negligible beside the largest value shows as zero."""
+    shown = np.where(np.abs(values) < 1e-3 * np.abs(values).max(), 0.0, values)
+    return ", ".join(f"{value:.3g}" for value in shown) + f" {unit}"
 
 
 def _rms(errors: Array) -> float:

@@ -10,6 +10,7 @@ from nextstate.twin.windows import Windows
 
 METRICS = ("one_step", "one_step_velocity", "multi_step", "dtw", "mmd", "wasserstein")
 _MOST_DTW, _MOST_MMD = 50, 400  # points; the cost of both grows with the square
+_LEAST_SPREAD = 1e-3  # rad or rad/s; a joint at rest shows only noise
 
 
 def distances(logged: Windows | Prediction, predicted: Prediction) -> dict[str, Array]:
@@ -55,7 +56,7 @@ def mmd(logged: Array, simulated: Array) -> float:
     if len(logged) > _MOST_MMD:
         some = np.random.default_rng(0).choice(len(logged), _MOST_MMD, replace=False)
         logged, simulated = logged[some], simulated[some]
-    spread = logged.std(axis=0) + 1e-9
+    spread = np.maximum(logged.std(axis=0), _LEAST_SPREAD)
     first, second = logged / spread, simulated / spread
     width = max(float(np.median(pdist(first))), 0.1) if len(first) > 1 else 1.0
 

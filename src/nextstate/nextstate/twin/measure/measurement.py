@@ -66,11 +66,15 @@ def measure_gap(
         count = affordable(engine, split.held_out) // 2
         parts = split.held_out.at_most(count), split.fitted.at_most(count)
         replays = {"before": [replay_in(engine, part) for part in parts]}
-    identified = request.identified
+    identified, warnings = request.identified, []
     if identified is None:
         progress("identifying, without the held-out stretches")
-        identified = identify(robot, split.fitted_logs, request.gears).full.parameters
-    replays["after"] = [replay(RigidBody(robot), identified, part.windows) for part in parts]
+        try:
+            identified = identify(robot, split.fitted_logs, request.gears).full.parameters
+        except InputError as error:
+            warnings.append(f"Nothing was identified, since without the held-out part: {error}")
+    if identified is not None:
+        replays["after"] = [replay(RigidBody(robot), identified, part.windows) for part in parts]
     if request.hybrid is not None:
         with closing(request.hybrid.make_engine(request.engine)) as engine:
             replays["hybrid"] = [replay_in(engine, part) for part in parts]
@@ -96,8 +100,8 @@ def measure_gap(
         "causes": causes,
         "notes": [*log.notes, *split.notes],
     }
-    summary["warnings"] = _warnings(robot, log, request, summary["overall"], held_out)
-    if request.policy:
+    summary["warnings"] = warnings + _warnings(robot, log, request, summary, held_out)
+    if request.policy and identified is not None:
         progress("running the policy")
         noise = scores["after"]["one_step_velocity"]
         summary["return"] = return_gap(robot, described, identified, noise)
@@ -150,12 +154,13 @@ def _some(states: Prediction, rows: Any) -> Prediction:
 
 
 def _warnings(
-    robot: Robot, log: Log, request: Request, overall: dict[str, Any], held_out: Windows
+    robot: Robot, log: Log, request: Request, summary: dict[str, Any], held_out: Windows
 ) -> list[str]:
     beyond = np.maximum(robot.lower - held_out.position, held_out.position - robot.upper)
     outside = ", ".join(np.array(robot.joints)[beyond.max(axis=(0, 1)) > 0.02])
     trained = request.hybrid is not None and fingerprint(log) in request.hybrid.logs
-    worse = overall["after"]["multi_step"] > 1.1 * overall["before"]["multi_step"] + 1e-3
+    errors = {name: each["multi_step"] for name, each in summary["overall"].items()}
+    missed = errors.get("after", 0.0) > max(0.8 * errors["before"], 0.05 * summary["travel"])
     found = {
         "The identification was fitted to this log, so its figures are too good. Leave out "
         "--identified, or give another log.": request.identified_from_log,
@@ -163,6 +168,7 @@ def _warnings(
         "another log.": trained,
         f"The log goes past the limits of {outside}. The engine stops a joint there and the "
         "identified model does not, so correct the limits first.": bool(outside),
-        "The identified model predicts worse than the robot file. Record more varied motion.": worse,
+        "Identification removes little of the error, or none. Look for pushes, contacts, or a "
+        "wrong unit or sign, or record richer motion.": missed,
     }
     return [text for text, applies in found.items() if applies]
