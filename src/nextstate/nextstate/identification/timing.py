@@ -8,9 +8,10 @@ from nextstate.ticks import Timing
 
 _LONGEST_DELAY = 0.06  # s
 _LAGS = (0.0, 0.003, 0.006, 0.01, 0.015, 0.02, 0.03, 0.045)  # s
-_MEMORY = 200  # updates over which the evidence fades
+_MEMORY = 75  # updates over which the evidence fades
 _LEAST_UPDATES = 20
 _SLOW_SHARE = 0.7
+_LOUDEST_ROW = 16.0  # times the usual squared error
 # Shares of the present timing's squared error. Feedback on noisy sensors can flatter a wrong
 # timing by a fifth, so one that was fitted to exploring episodes is given up less readily.
 _BETTER_THAN_A_GUESS, _BETTER_THAN_A_FIT = 0.85, 0.55
@@ -33,7 +34,8 @@ class TimingSearch:
         self._index = 0
         self._updates = 0
         self._last_errors: Array | None = None
-        self._scores: Array | float = 0.0  # shape (C, J) after the first update
+        self._scores: Array = np.zeros((len(self._timings), 1))  # shape (C, J) once updated
+        self._weight_seen = 0.0
 
     @property
     def timing(self) -> Timing:
@@ -48,10 +50,15 @@ class TimingSearch:
             return
         # Slow errors of the model say nothing about timing, so take most of them out. Taking
         # out all would leave sensor noise, which favours any timing that smooths the command.
-        scores = self._scores = (
-            self._scores * (1 - 1 / _MEMORY) + (errors - _SLOW_SHARE * last) ** 2
-        )
+        squared = (errors - _SLOW_SHARE * last) ** 2 + 1e-12
+        if self._updates:
+            # A knock fits some wrong timing by chance, so no row may outvote many ordinary ones.
+            usual = self._scores[self._index] / self._weight_seen
+            squared /= np.maximum(squared[self._index] / (_LOUDEST_ROW * usual), 1.0)
+        self._scores = self._scores * (1 - 1 / _MEMORY) + squared
+        self._weight_seen = self._weight_seen * (1 - 1 / _MEMORY) + 1
         self._updates += 1
-        relative = ((scores + 1e-12) / (scores[self._index] + 1e-12)).mean(1)
+        # A geometric mean, so that one shaking joint can outweigh six that have nothing to say.
+        relative = np.exp(np.log(self._scores / self._scores[self._index]).mean(1))
         if self._updates >= _LEAST_UPDATES and relative.min() < self._needed:
             self._index = int(relative.argmin())

@@ -16,6 +16,7 @@ from nextstate.ticks import Desired, Estimate, Layers, Proposal, Step, Timing
 
 _TOLERATED_INERTIA_DOUBT = 0.3  # of a joint's inertia; at this, the observer runs at half speed
 _LEAST_BANDWIDTH_SHARE = 0.25
+_UNTRAINED_BANDWIDTH_SHARE = 0.6
 
 
 class InverseController:
@@ -115,4 +116,6 @@ class InverseController:
         inertia = robot.inertia + np.maximum(values[rotors], 0.0)
         doubt = float((deviations[rotors] / inertia).max()) / _TOLERATED_INERTIA_DOUBT
         share = max(1 / (1 + doubt**4), _LEAST_BANDWIDTH_SHARE)
+        if not self.model.id:  # the delay is only roughly known
+            share = min(share, _UNTRAINED_BANDWIDTH_SHARE)
         self._safe_bandwidth = share * robot.spec.adaptation.observer_bandwidth
