@@ -84,8 +84,8 @@ def split_logs(logs: Sequence[Log], robot: Robot, drive: CommandKind) -> Split:
         spans.append(_spans(own, log))
         since = log.time - origin
         fitted_logs.append(_rows(log, _stretch(spans[-1], since, since, touching=True) < 0))
-    shortest = min(np.diff(span).min() for span in spans)
-    trials = _cut(runs, min(HORIZON[drive], shortest / 2))
+    room = max(np.diff(span).min() for span in spans)  # a brief log must not shorten the others'
+    trials = _cut(runs, min(HORIZON[drive], room / 2))
     windows = trials.windows
     own_spans = np.array(spans)[windows.log]
     end = windows.time + windows.steps * windows.step

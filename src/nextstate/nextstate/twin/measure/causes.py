@@ -170,7 +170,8 @@ def _motors(base: Parameters) -> _Suspect:
             damping=base.damping * np.exp(x[count:]),
         ),
         lambda p: (
-            f"stiffness {_listed(p.stiffness, 'N m/rad')}; damping {_listed(p.damping, 'N m s/rad')}"
+            f"stiffness {_listed(p.stiffness, 'N m/rad')}; "
+            f"damping {_listed(p.damping, 'N m s/rad')}"
         ),
     )
 
