@@ -76,6 +76,8 @@ def _error_growth(result: Identification) -> Figure:
     for name, (label, colour) in _MODELS.items():
         errors = (result.predictions[name] - held_out.position)[:, 1:]
         axes.semilogy(ahead, 1e3 * np.sqrt(np.mean(errors**2, (0, 2))) + 1e-6, colour, label=label)
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.tick_params(which="minor", labelleft=False)
     axes.set(xlabel="time ahead (s)", ylabel="RMS error (mrad)")
     return _with_legend(figure)
 

@@ -8,7 +8,7 @@ from nextstate.arrays import Array
 from nextstate.twin import inertias
 from nextstate.twin.excitation import Z95, excitation_warnings, joint_inertias, unidentified
 from nextstate.twin.identification import Identification
-from nextstate.twin.parameters import TERMS
+from nextstate.twin.parameters import TERMS, Parameters
 from nextstate.twin.selection import possible_terms
 from nextstate.twin.weighing import Payload
 
@@ -36,6 +36,7 @@ def summarise(result: Identification, payload: Payload | None = None) -> dict[st
         "held_out": {"horizon_s": held_out.steps * held_out.step, "position_rms": errors},
         "parameters": _terms(result),
         "bodies": _bodies(result),
+        "urdf_servo": _servo(result.urdf),
         "left_out": [term for term in possible if not fit.free[fit.space.mask(term)].any()],
         "unidentified": unidentified(result),
         "poorly_excited": bool(poor),
@@ -60,11 +61,21 @@ def summarise(result: Identification, payload: Payload | None = None) -> dict[st
     }
 
 
+def _servo(parameters: Parameters) -> dict[str, list[float]] | None:
+    """The gains that identified.urdf was fitted with, which a URDF has no place for."""
+    if parameters.drive == "effort":
+        return None
+    return {"stiffness": parameters.stiffness.tolist(), "damping": parameters.damping.tolist()}
+
+
 def _terms(result: Identification) -> list[dict[str, Any]]:
     """One entry for each fitted number, but for the bodies'."""
     fit, joints = result.full, np.array(result.robot.joints)
     values, deviations = fit.values, np.sqrt(np.diag(fit.covariance()))
-    owners = {"delay": ["all"], "log_stiffness": list(result.sources)}
+    owners = {
+        "delay": ["all"],
+        "log_stiffness": [f"log {n + 1}" for n in range(len(result.sources))],
+    }
     axes = [" + ".join(joints[axis != 0]) for axis in fit.parameters.axes]
     entries = []
     for term in TERMS[1:]:

@@ -75,6 +75,16 @@ class Evidence:
         windows = replace(windows, position=motion.position, velocity=motion.velocity)
         return replace(self, imagined=PredictionErrors(rigid, windows))
 
+    def clear_of_play(self, parameters: Parameters) -> "Evidence":
+        """Without what backlash spoils: within the play, the log hides how the motor moves."""
+        loose, windows = parameters.backlash > 0, self.prediction.windows
+        if not loose.any():
+            return self
+        speed = np.abs(windows.velocity[..., loose])
+        clearance = np.min(speed[:, 0] / (speed.mean(axis=(0, 1)) + 1e-12), axis=1)
+        clear = self.prediction.only(clearance >= np.median(clearance))
+        return replace(self, prediction=clear, torque_counts=False)
+
     def misses(self, parameters: Parameters) -> Array:
         """Each joint's mean error of prediction over how far it moves, shape (J,)."""
         size = self.prediction.size + 0.01 * self.prediction.size.max()

@@ -90,7 +90,7 @@ def identify(
 
     progress("refining on all of the data")
     evidence = Evidence.of(rigid, windows, start, evidence.torque_counts)
-    full = evidence.refine(full, 4)
+    full = evidence.clear_of_play(full.parameters).refine(full, 4)
     broad = evidence.broadened(rigid, full)
     return Identification(
         robot=robot,

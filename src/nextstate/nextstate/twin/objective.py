@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from nextstate.arrays import Array
+from nextstate.arrays import Array, Mask
 from nextstate.twin.parameters import Parameters
 from nextstate.twin.replay import replay, replay_changes
 from nextstate.twin.rigid_body import RigidBody
@@ -83,6 +83,10 @@ class PredictionErrors:
         travel = np.abs(windows.position - windows.position[:, :1])
         self.size = np.sqrt(np.mean(travel**2, axis=(0, 1)))
         self.counted = np.repeat(np.sqrt(_novelty(windows)), checks)[:, None] + 0 * self._logged
+
+    def only(self, chosen: Mask) -> "PredictionErrors":
+        """Those of some of the windows."""
+        return PredictionErrors(self._rigid, self.windows[chosen])
 
     def values(self, parameters: Parameters) -> Array:
         predicted = replay(self._rigid, parameters, self.windows).position[:, self._steps]

@@ -35,7 +35,11 @@ def possible_terms(start: Parameters, measured: bool) -> list[str]:
 def with_optional_terms(fit: Fit, measured: bool) -> Fit:
     """Free every term that this kind of log can show, but for torque limits."""
     terms = set(possible_terms(fit.space.start, measured)) - {"saturation"}
-    return replace(fit, free=fit.free | fit.space.mask(*terms, "stribeck_speed"))
+    coordinates = fit.coordinates.copy()
+    # Near zero, a lag acts just like a delay, and no slope would lead from one to the other.
+    coordinates[fit.space.mask("lag") & ~fit.free] = 0.5
+    free = fit.free | fit.space.mask(*terms, "stribeck_speed")
+    return replace(fit, free=free, coordinates=coordinates)
 
 
 def without_unsupported_terms(fit: Fit) -> Fit:
@@ -44,10 +48,11 @@ def without_unsupported_terms(fit: Fit) -> Fit:
     distance, covariance = fit.values - fit.held, fit.covariance()
     groups = _candidates(fit)
     while groups:
-        margins = [_score(distance[g], covariance[np.ix_(g, g)]) / need for g, need in groups]
-        if min(margins) >= 1:
+        scores = np.array([_score(distance[g], covariance[np.ix_(g, g)]) for g, _ in groups])
+        scores[scores >= [need for _, need in groups]] = np.inf
+        if np.isinf(scores).all():
             break
-        for index in groups.pop(int(np.argmin(margins)))[0]:
+        for index in groups.pop(int(scores.argmin()))[0]:
             free[index] = False
             # The others take up its part: condition their Gaussian on its absence.
             pull = covariance[:, index] / max(covariance[index, index], 1e-300)
@@ -59,7 +64,11 @@ def without_unsupported_terms(fit: Fit) -> Fit:
 
 def _fit_and_prune(fit: Fit, evidence: Evidence, measured: bool) -> Fit:
     everything = evidence.refine(with_optional_terms(fit, measured), 7)
-    return evidence.refine(without_unsupported_terms(everything), 4)
+    pruned = without_unsupported_terms(everything)
+    if pruned.parameters.backlash.any():
+        evidence = evidence.clear_of_play(pruned.parameters)
+        pruned = without_unsupported_terms(evidence.refine(everything, 5))
+    return evidence.refine(pruned, 4)
 
 
 def _candidates(fit: Fit) -> list[tuple[NDArray[np.intp], float]]:

@@ -17,6 +17,7 @@ from nextstate.twin.parameters import Parameters
 from nextstate.twin.space import Space
 
 _SETTLED = 2.0  # fall in chi-square below which another round is not worth its time
+_AT_BOUND = 1e-5  # SciPy stays just inside its bounds, and no friction should read as zero
 _DAMPINGS = (1e-7, 1e-4, 3e-3, 0.1, 3.0)
 
 
@@ -139,6 +140,5 @@ def _solve_linearised(fit: Fit, root: Array, rest: Array, damping: float) -> Fit
 
     bounds = lower - shift, upper - shift
     start = np.clip(1.0, *bounds)
-    return fit.moved_to(
-        least_squares(errors, start, slopes, bounds, ftol=1e-4, max_nfev=60).x + shift
-    )
+    found = least_squares(errors, start, slopes, bounds, ftol=1e-4, max_nfev=60).x + shift
+    return fit.moved_to(np.where(found - lower < _AT_BOUND, lower, found))

@@ -49,6 +49,7 @@ class Space:
         self._logarithmic = self.mask(*_FACTORS) & (self._centre > 0)
         self._centre[self._logarithmic] = np.log(self._centre[self._logarithmic])
         self._deviation = _deviations(start, sizes, torque, speed, acceleration)
+        self._from_zero = ~self.mask("bodies", "offset", "delay", *_FACTORS)
         self.lower, self.upper = self._bounds()
         # Parameters that no joint feels, such as a pendulum's inertia about other axes.
         felt = np.max([np.abs(part.regressor).max(axis=(0, 1)) for part in data], axis=0)
@@ -65,6 +66,7 @@ class Space:
     def values(self, coordinates: Array) -> Array:
         """The parameter vector at some coordinates."""
         values = self._centre + self._deviation * coordinates
+        values[(coordinates <= self.lower) & self._from_zero] = 0.0  # not a rounding error below
         values[self._logarithmic] = np.exp(values[self._logarithmic])
         values[self._bodies] = inertias.to_bodies(values[self._bodies].reshape(-1, 10)).ravel()
         return np.asarray(values)

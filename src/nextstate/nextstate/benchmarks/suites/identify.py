@@ -9,7 +9,6 @@ from nextstate.benchmarks.suites.identify_pendulums import double_pendulum, sing
 from nextstate.benchmarks.suites.identify_servo import xl330
 from nextstate.benchmarks.suites.identify_tx40 import tx40
 from nextstate.errors import InputError
-from nextstate.loop.ros_support import ros_unavailable_reason
 
 # Each task on real logs, with its folder under the data folder's joint_logs.
 _REAL: dict[str, tuple[str, Callable[[Path, Request], list[Row]]]] = {
@@ -44,6 +43,4 @@ def run(request: Request) -> dict[str, Any]:
         if request.wants(task):
             request.progress(task)
             rows += simulate(request)
-    if request.wants("online_payload") and (reason := ros_unavailable_reason()):
-        notes.append(f"Not run: online_payload over ROS. {reason}.")
     return {"rows": rows, "notes": notes}

@@ -114,11 +114,14 @@ def online(request: Request) -> list[Row]:
             mass = np.random.default_rng([seed, 0x1E]).uniform(1.0, 3.0)
             gap = pick_up_gap(robot, seed, mass, delayed=name.endswith("delay"))
             found.append(settling(*_estimates_in_process(robot, gap, seed), mass))
-        seconds, errors = np.max(found, axis=0)
-        rows.append(
-            row("online_payload", name, "nextstate", "worst_seconds_to_10_percent", seconds)
-        )
-        rows.append(row("online_payload", name, "nextstate", "worst_error_after_1s", errors))
+        seconds, at_once, later = np.array(found).T
+        figures = {
+            "median_seconds_to_10_percent": np.median(seconds),
+            "share_within_10_percent_from_1s": np.mean(seconds <= 1.0),
+            "worst_error_at_1s": at_once.max(),
+            "worst_error_after_1s": later.max(),
+        }
+        rows += [row("online_payload", name, "nextstate", *pair) for pair in figures.items()]
     return rows
 
 
@@ -129,12 +132,16 @@ def pick_up_gap(robot: Robot, seed: int, mass: float, delayed: bool) -> Gap:
     return Gap(effects=kept).plus(effects.Payload(mass=mass, start=_PICK_UP))
 
 
-def settling(time: Array, estimate: Array, mass: float) -> tuple[float, float]:
-    """How long after the pick-up the added mass stays right, and its worst error after 1 s."""
+def settling(time: Array, estimate: Array, mass: float) -> tuple[float, float, float]:
+    """When after the pick-up the added mass stays right, its error at 1 s, and its worst later.
+
+    An estimate that never stays right counts with the whole time that it was watched.
+    """
     since = time - _PICK_UP
     error = np.abs((estimate - estimate[since < 0][-1]) / mass - 1)
     last_wrong = np.flatnonzero(error > _TOLERANCE)[-1]
-    return float(since[min(last_wrong + 1, len(since) - 1)]), float(error[since >= 1.0].max())
+    later = error[since >= 1.0]
+    return float(since[min(last_wrong + 1, len(since) - 1)]), float(later[0]), float(later.max())
 
 
 def _estimates_in_process(robot: Robot, gap: Gap, seed: int) -> tuple[Array, Array]:
