@@ -1,14 +1,17 @@
 """Tracking and node failures at the full rate: ``up hardware robot:=iiwa`` on the stand-in.
 
-    ./run exec python benchmarks/stand_in_targets.py [tracking] [stop] [kill] [--seeds 0 1 2]
+    ./run exec python benchmarks/stand_in_targets.py [tracking] [stop] [kill] [collect] [OPTIONS]
 
 ``tracking`` arms the stack with no model, and compares the stand-in's true positions with
 ``reference`` from 5 s after arming. ``stop`` and ``kill`` send SIGSTOP and SIGKILL to each node
-while the arm moves. Run it on a quiet machine. The exit status is 1 if a target is missed.
+while the arm moves. ``collect`` runs one round, and then swaps its model in and out.
+Run it on a quiet machine. The exit status is 1 if a target is missed.
 """
 
 import argparse
+import json
 import signal
+import subprocess
 import sys
 import tempfile
 import time
@@ -23,15 +26,18 @@ from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import JointState
 from std_srvs.srv import Trigger
 
+from nextstate.robot.robot import load_robot
 from nextstate_bringup.client import GraphClient
 from nextstate_bringup.domains import PrivateDomain
+from nextstate_bringup.rig import attach_rig
 from nextstate_ros import topics
 from nextstate_ros.convert import seconds_of
 
+RUNS = ("tracking", "stop", "kill", "collect")
 NODES = ("sysid", "recorder", "watchdog", "policy", "inverse_dynamics", "monitor")
 SETTLE, MOST_RMS = 5.0, 0.05  # s, rad
 AT_REST, REST_TIME, MOST_TRAVEL = 0.05, 3.0, 0.3  # rad/s, s, rad
-MOVING = 0.5  # rad/s of the fastest joint, before a signal is sent
+MOVING = 0.75  # rad/s of the fastest joint, before a signal is sent
 
 
 class Trial:
@@ -113,7 +119,8 @@ class Trial:
         """Send a signal while the arm moves, and judge what it does next."""
         self.arm()
         self.watch(3.0)
-        while self.mode == "running" and self._speed() < MOVING:
+        impatient = time.monotonic() + 15.0  # a gentler task never gets that fast
+        while self.mode == "running" and self._speed() < MOVING and time.monotonic() < impatient:
             self.watch(0.05)
         if self.mode != "running":
             print(f"  {number.name} {name}: fell back before the signal", *self.alarms)
@@ -132,6 +139,32 @@ class Trial:
             self.watch(1.0)
         return carries_on or bool(rest <= REST_TIME and travel <= MOST_TRAVEL)
 
+    def collect(self, robot: str) -> bool:
+        self.arm()
+        with tempfile.TemporaryDirectory() as folder:
+            words = ["-m", "nextstate", "collect", "--robot", robot, "--rounds", "1", "--json"]
+            command = [sys.executable, *words, "--out", f"{folder}/out"]
+            with subprocess.Popen(command, stdout=subprocess.PIPE, start_new_session=True) as run:
+                while run.poll() is None and self.mode != "fallback":
+                    self.watch(1.0)
+                run.terminate()
+                if run.wait() or self.mode == "fallback":
+                    print("  collect did not finish", *self.alarms)
+                    return False
+                model = Path(folder, "out", json.load(run.stdout)["rounds"][0]["model"])
+            with closing(attach_rig(load_robot(robot), "")) as rig:
+                before = self._missed_ticks()
+                for swap in [model, None] * 3:
+                    rig.load_model(swap)
+                missed = self._missed_ticks() - before
+        print(f"  {before} ticks missed in the round, {missed} in six swaps", *self.alarms)
+        return self.mode != "fallback" and not missed
+
+    def _missed_ticks(self) -> int:
+        time.sleep(1.1)
+        self._client.pause(0.2)
+        return int(self.reports["/monitor"]["missed_ticks"])
+
     def _speed(self) -> float:
         return np.abs(deserialize_message(self._raw["truth"][-1], JointState).velocity).max()
 
@@ -146,7 +179,7 @@ def trial(seed: int, options: argparse.Namespace) -> Iterator[Trial]:
         body = [Path(__file__).with_name("stand_in.py"), f"--seed={seed}", *options.stand_in]
         graph = ["-m", "nextstate", "up", "hardware", f"robot:={options.robot}", f"seed:={seed}"]
         for words, errors in ((body, None), ([*graph, f"record:={folder}/bag"], log)):
-            process = psutil.Popen([sys.executable, *words], stderr=errors)
+            process = psutil.Popen([sys.executable, *words], stderr=errors, start_new_session=True)
             stack.callback(process.wait)
             stack.callback(process.terminate)
         while "The graph is up" not in (said := Path(log.name).read_text()):
@@ -164,6 +197,9 @@ def run_seed(seed: int, options: argparse.Namespace) -> Iterator[bool]:
                 yield running.track(options.seconds)
             if "stop" in options.runs:
                 yield from (running.strike(name, signal.SIGSTOP) for name in NODES)
+    if "collect" in options.runs:
+        with trial(seed, options) as running:
+            yield running.collect(options.robot)
     for name in NODES if "kill" in options.runs else ():
         with trial(seed, options) as running:
             yield running.strike(name, signal.SIGKILL)
@@ -172,14 +208,14 @@ def run_seed(seed: int, options: argparse.Namespace) -> Iterator[bool]:
 def main() -> None:
     """Options that are not known here go to the stand-in."""
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("runs", nargs="*", default=["tracking", "stop", "kill"])
+    parser.add_argument("runs", nargs="*", default=RUNS)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--seconds", type=float, default=15.0, help="of scored tracking")
     parser.add_argument("--robot", default="iiwa")
     options, rest = parser.parse_known_args()
     options.stand_in = rest
-    if unknown := set(options.runs) - {"tracking", "stop", "kill"}:
-        parser.error(f"got {', '.join(unknown)}. Accepted: tracking, stop, kill")
+    if unknown := set(options.runs) - set(RUNS):
+        parser.error(f"got {', '.join(unknown)}. Accepted: {', '.join(RUNS)}")
     sys.stdout.reconfigure(line_buffering=True)
     results = [met for seed in options.seeds for met in run_seed(seed, options)]
     print(f"{sum(results)} of {len(results)} runs met their target")

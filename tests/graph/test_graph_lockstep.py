@@ -83,6 +83,12 @@ def test_the_graph_keeps_out_of_the_environments_domain(rigs):
         assert not probe.wait_until(lambda: len(probe.node.get_node_names()) > 1, 1.0)
 
 
+def test_the_nodes_use_only_loopback_sockets_and_no_shared_memory(rigs):
+    for node in map(psutil.Process, rigs[0].pids):
+        assert {socket.laddr.ip for socket in node.net_connections("udp")} == {"127.0.0.1"}
+        assert "/dev/shm/fast" not in Path(f"/proc/{node.pid}/maps").read_text()
+
+
 def test_no_node_has_loaded_torch(rigs):
     assert len(rigs[0].pids) == 7
     for pid in rigs[0].pids:

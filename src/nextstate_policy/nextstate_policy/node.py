@@ -59,12 +59,6 @@ class PolicyNode(StackNode):
         problem = self._states.problem
         return Health(WARN, problem, values) if problem else Health(values=values)
 
-    def caught_up(self) -> None:
-        """After a delay only the newest state starts a tick: stale commands would do harm."""
-        due, self._due = self._due, None
-        if due is not None:
-            self._timed_tick(replace(due[0], tick=self._tick), due[1])
-
     def _start_over(self) -> None:
         self._due: tuple[Measurement, float] | None = None  # with the robot's own stamp
         self._pacer = TickPacer(self.robot)
@@ -77,6 +71,12 @@ class PolicyNode(StackNode):
             self._due = measurement, self._states.stamp
             if self.settings.lockstep or self._tick == 0:
                 self.caught_up()
+
+    def caught_up(self) -> None:
+        """After a delay only the newest state starts a tick: stale commands would do harm."""
+        due, self._due = self._due, None
+        if due is not None:
+            self._timed_tick(replace(due[0], tick=self._tick), due[1])
 
     def _run_tick(self, measurement: Measurement, stamp: float) -> None:
         desired = self._planner.desire(measurement)

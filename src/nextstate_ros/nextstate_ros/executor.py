@@ -1,5 +1,6 @@
 """An executor whose cost for each message is small beside a control tick."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -39,14 +40,14 @@ class LoopExecutor(SingleThreadedExecutor):
         wait_set.wait(-1 if timeout is None else round(timeout * 1e9))
         ready = wait_set.get_ready_entities
         pointers = ready("subscription")
-        for pointer, subscription in self._subscriptions:
+        for pointer, empty in self._subscriptions:
             if pointer is None or pointer in pointers:
-                _empty(subscription)
+                empty()
         self._catch_up()
-        for timer in self._timers:
-            if timer.handle.is_timer_ready():
-                timer.handle.call_timer()
-                timer.callback()
+        for timer, callback in self._timers:
+            if timer.is_timer_ready():
+                timer.call_timer()
+                callback()
         if ready("guard_condition") or ready("service") or ready("client"):
             self._wait_set = None
             self._do_the_rest()
@@ -82,16 +83,22 @@ class LoopExecutor(SingleThreadedExecutor):
             for entity in group
         ]
         self._subscriptions = [
-            (None if each in quiet else each.handle.pointer, each) for each in subscriptions
+            (None if each in quiet else each.handle.pointer, _emptier(each))
+            for each in subscriptions
         ]
-        self._timers = timers
+        self._timers = [(each.handle, each.callback) for each in timers]
         self._wait_set = wait_set
 
 
-def _empty(subscription: Any) -> None:
-    """At most one queue's length, so that a flood cannot keep the timers from running."""
+def _emptier(subscription: Any) -> Callable[[], None]:
+    """Takes at most one queue's length, so that a flood cannot keep the timers from running."""
     take, kind = subscription.handle.take_message, subscription.msg_type
-    for _ in range(subscription.qos_profile.depth):
-        if (taken := take(kind, False)) is None:
-            return
-        subscription.callback(*taken)
+    callback, depth = subscription.callback, subscription.qos_profile.depth
+
+    def empty() -> None:
+        for _ in range(depth):
+            if (taken := take(kind, False)) is None:
+                return
+            callback(*taken)
+
+    return empty

@@ -2,7 +2,8 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from nextstate.robot.robot import Robot
 from nextstate.ticks import Measurement, State
 
 Values = Sequence[float] | Array
+Indices = NDArray[np.intp]
 
 _REORDERING = 0.05  # s; a stamp that is older by less is a late message, by more a clock jump
 _FORWARD_JUMP = 0.1  # s
@@ -28,12 +30,12 @@ class _Clock:
         self._offset = 0.0
         self._lead = stamp - now  # on the quickest delivery lately
 
-    def advance(self, stamp: float, now: float, changed: bool) -> bool:
+    def advance(self, stamp: float, now: float, changed: Callable[[], bool]) -> bool:
         """Move on to a message's time, unless the message is late or a copy."""
         step, waited = stamp - self._stamp, max(now - self._now, 1e-6)
         if stamp == 0 and step == 0:  # this driver does not stamp
             self.time = max(now, self.time + 1e-6)
-        elif -_REORDERING < step < 0 or (step == 0 and not changed):
+        elif -_REORDERING < step < 0 or (step == 0 and not changed()):
             return False
         elif step == 0:  # its clock is coarse, or stands still
             self.time += waited
@@ -57,7 +59,9 @@ class JointStateAssembler:
     def __init__(self, robot: Robot) -> None:
         self._robot = robot
         self._index = {name: index for index, name in enumerate(robot.joints)}
+        self._layout = lru_cache(maxsize=16)(self._find_layout)
         self._turns_freely = np.isinf(robot.lower)
+        self._any_turns_freely = bool(self._turns_freely.any())
         self._values = np.full((3, len(robot.joints)), np.nan)  # position, velocity, effort
         self._times = np.zeros(len(robot.joints))
         self._fresh = np.zeros(len(robot.joints), dtype=bool)
@@ -81,19 +85,23 @@ class JointStateAssembler:
         now: float,
     ) -> bool:
         """Take one message, and say whether it completed a new state."""
-        theirs = [place for place, name in enumerate(names) if name in self._index]
-        if not theirs:
+        theirs, ours, source = self._layout(tuple(names))
+        if not len(ours):
             return False
-        ours = np.array([self._index[names[place]] for place in theirs])
-        values = np.full((3, len(ours)), np.nan)
-        for row, field in zip(values, (position, velocity, effort), strict=True):
-            if len(field) == len(names):
-                row[:] = np.asarray(field, dtype=float)[theirs]
-        source, known = int(ours.min()), np.isfinite(values[0])
-        ours, values = ours[known], values[:, known]
-        values[0] = self._unwrapped(ours, values[0])
-        changed = not np.array_equal(values, self._values[:, ours], equal_nan=True)
+        blank = [math.nan] * len(names)
+        fields = [
+            each if len(each) == len(names) else blank for each in (position, velocity, effort)
+        ]
+        values = np.array(fields, dtype=float).take(theirs, axis=1)
+        if not (known := np.isfinite(values[0])).all():
+            ours, values = ours[known], values[:, known]
+        if self._any_turns_freely:
+            values[0] = self._unwrapped(ours, values[0])
         stamp = stamp if math.isfinite(stamp) else 0.0
+
+        def changed() -> bool:
+            return not np.array_equal(values, self._values[:, ours], equal_nan=True)
+
         if source not in self._clocks:
             self._clocks[source] = _Clock(stamp, now)
         elif not self._clocks[source].advance(stamp, now, changed):
@@ -106,9 +114,13 @@ class JointStateAssembler:
         """The latest complete state, or None before the first."""
         return None if self._complete is None else Measurement(tick, *self._complete)
 
-    def _unwrapped(self, joints: NDArray[np.intp], position: Array) -> Array:
-        if not self._turns_freely.any():
-            return position
+    def _find_layout(self, names: tuple[str, ...]) -> tuple[Indices, Indices, int]:
+        """Our joints' places in a message and in the robot file, and the first of those."""
+        theirs = [place for place, name in enumerate(names) if name in self._index]
+        ours = [self._index[names[place]] for place in theirs]
+        return np.array(theirs, np.intp), np.array(ours, np.intp), min(ours, default=0)
+
+    def _unwrapped(self, joints: Indices, position: Array) -> Array:
         turns = np.nan_to_num(np.round((self._values[0][joints] - position) / math.tau))
         return np.asarray(position + math.tau * turns * self._turns_freely[joints])
 
