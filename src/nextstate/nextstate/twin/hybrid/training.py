@@ -1,6 +1,7 @@
 """Training one network on the torque that an engine lacks."""
 
 import math
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -37,6 +38,23 @@ class _OnePerJoint(Ensemble):
         self.masks = list(zip([*self.weights, self.biases[-1]], [*masks, masks[-1]], strict=True))
 
 
+class _Unexported(Network):
+    """Exporting takes longer than training, so it waits until a network has been kept."""
+
+    def __init__(self, module: Ensemble) -> None:
+        self._module = module
+
+    @cached_property
+    def onnx(self) -> bytes:  # type: ignore[override]
+        """The file's content."""
+        return export_onnx(self._module)
+
+    def __call__(self, windows: Array) -> Array:
+        with torch.inference_mode():
+            torques = self._module(torch.as_tensor(windows, dtype=torch.float32))
+        return np.asarray(torques.numpy(), dtype=float)
+
+
 def train_correction(
     kind: Kind, rows: Array, labels: Array, period: float, seed: int
 ) -> Correction:
@@ -69,7 +87,7 @@ def train_correction(
             weight.grad *= mask
         optimizer.step()
         schedule.step()
-    return Correction(kind, Network(export_onnx(network.eval())), Coverage.of(flat[:, -2]))
+    return Correction(kind, _Unexported(network.eval()), Coverage.of(flat[:, -2]))
 
 
 def _scramble(flat: Array, joints: int) -> torch.Tensor:

@@ -53,7 +53,7 @@ def find_causes(
     travel = _rms(held_out.position[:, -1] - held_out.position[:, 0])
     enough = 1 - _AS_GOOD * (1 - best) - min(_ALIKE * travel / before, 0.05)
     for cause in causes:
-        cause["among_best"] = cause["removes"] >= min(enough, best)
+        cause["among_best"] = cause["removes"] >= min(max(enough, best / _AS_GOOD), best)
     ranked = sorted(causes, key=lambda cause: -cause["removes"])
     if before < (_SMALL if best < 0.5 else _TINY) * travel:
         return "none", ranked
