@@ -10,7 +10,8 @@ from nextstate.engines.gap import Gap
 from nextstate.identification.identifier import Identifier
 from nextstate.identification.rls import Belief
 from nextstate.loop.in_process import InProcessRig
-from nextstate.ticks import EpisodePlan, Mode
+from nextstate.ticks import EpisodePlan, Mode, Outcome
+from nextstate.training.scoring import tracking_errors
 
 NOISE = fx.SensorNoise(position=1e-4, velocity=5e-3)
 
@@ -53,6 +54,17 @@ def test_a_weak_motor_is_not_taken_for_a_payload(iiwa):
         physics, change = rig.identifier.physics, values[-1] - values[499]
     assert change[physics.weakness][1] == pytest.approx(1 / 0.7 - 1, abs=0.06)
     assert abs(change[physics.payload][0]) < 0.3
+
+
+@pytest.mark.parametrize("force", [(0, 50, 50), (0, 0, -60)])
+def test_a_knock_does_not_derail_the_estimate(iiwa, force):
+    gap = Gap(effects=[NOISE, fx.Delay(seconds=0.02), fx.Push(force=force, start=4.0, end=4.2)])
+    with closing(InProcessRig(iiwa, gap)) as rig:
+        episode = rig.run_episode(EpisodePlan(2, 6.0))
+        values, physics = rig.identifier.estimate(0).values, rig.identifier.physics
+    assert episode.outcome is Outcome.COMPLETED
+    assert np.abs(tracking_errors(episode.log, 5.5)).max() < 0.01
+    assert abs(values[physics.payload][0]) < 0.7 and np.abs(values[physics.weakness]).max() < 0.3
 
 
 def test_delay_is_found_online_to_within_a_tick(run):

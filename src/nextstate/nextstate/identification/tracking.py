@@ -16,7 +16,8 @@ _NOISE_MEMORY = 40  # rows
 _DRIFT = 1e-5  # of the prior variance, per second of motion
 _JUMP = 3.5  # the surprise that means a sudden change
 _ROWS_UNDONE = 4  # a change is noticed late, after its first rows have misled the filter
-_CONTEST_ROWS = 20
+_CONTEST_ROWS, _PROVING_ROWS = 20, 5
+_LARGEST_CHANGE = 5.0  # prior standard deviations
 _NOISE_AFTER_CHANGE = 1.5  # so that a change which nothing explains stops being a surprise
 
 
@@ -24,7 +25,8 @@ class ParameterTracker:
     """After a change, several beliefs compete: nothing, the load, the motors or friction changed.
 
     For a second or so these causes look alike. Freeing all parameters at once would spread a
-    payload over them, and a false alarm would throw away what was known.
+    payload over them, and a false alarm would throw away what was known. A knock fits none
+    of them for long, so the earlier estimate stands until a cause has proved itself on new rows.
     """
 
     def __init__(self, robot: Robot, physics: PhysicsLayer, model: Model, prior: Model) -> None:
@@ -35,27 +37,31 @@ class ParameterTracker:
         self._beliefs = [Belief(model.values, model.covariance)]  # the likeliest first
         self._products = smoothed_noise_products(model.noise)
         self._earlier: deque[tuple[Belief, Array]] = deque(maxlen=_ROWS_UNDONE)
-        self._contest_rows = 0
+        self._contest_rows = 0  # still to go
+        self._before_change = self._beliefs[0]
         # A trained model knows its noise. The description's is a guess that data soon outweighs.
         self._noise_rows: float = _NOISE_MEMORY if model.id else _NOISE_MEMORY // 8
 
     @property
     def belief(self) -> Belief:
-        """The likeliest belief."""
-        return self._beliefs[0]
+        """The belief to act on."""
+        unproven = self._contest_rows > _CONTEST_ROWS - _PROVING_ROWS
+        return self._before_change if unproven else self._beliefs[0]
 
     def update(self, features: Array, effort: Array) -> bool:
         """Fit the first of three rows, (3, J, F) and (3, J). False if they straddle a change."""
         taps = whitening_taps(self._products)
         variance = np.einsum("ja,jab,jb->j", taps, self._products, taps) + self._least_variance
         beliefs = [self._fit(each, features, effort, taps, variance) for each in self._beliefs]
-        if beliefs[0].surprise > _JUMP and self.expect_change():
+        beliefs = sorted(filter(self._is_credible, beliefs), key=lambda belief: belief.cost)
+        if not beliefs or beliefs[0].surprise > _JUMP:
+            self._open_contest()
             return False
-        self._earlier.append((self.belief, self._products))
         self._contest_rows = max(self._contest_rows - 1, 0)
-        beliefs.sort(key=lambda belief: belief.cost)
         self._beliefs = beliefs if self._contest_rows else beliefs[:1]
-        left = (effort - self._physics.effort(features, self.belief.values)).T
+        if not self._contest_rows:
+            self._earlier.append((beliefs[0], self._products))
+        left = (effort - self._physics.effort(features, beliefs[0].values)).T
         self._noise_rows = min(self._noise_rows + 0.5, _NOISE_MEMORY)
         newest = left[:, :, None] * left[:, None]
         self._products = self._products + (newest - self._products) / self._noise_rows
@@ -65,13 +71,30 @@ class ParameterTracker:
         """Open a contest between the causes. False if one is open already."""
         if self._contest_rows:
             return False
-        belief, products = self._earlier[0] if self._earlier else (self.belief, self._products)
-        self._earlier.clear()
+        self._open_contest()
+        return True
+
+    def _open_contest(self) -> None:
+        """A contest that is open starts over from the same belief, with more room for noise."""
+        if self._earlier:
+            self._before_change, self._products = self._earlier[0]
+            self._earlier.clear()
+        elif not self._contest_rows:
+            self._before_change = self._beliefs[0]
+        belief, noise = self._before_change, np.sqrt(self._products[:, 0, 0])
         causes = self._causes(belief)
         self._beliefs = [belief, *(belief.doubted(each, self._prior_variance) for each in causes)]
-        self._products = smoothed_noise_products(_NOISE_AFTER_CHANGE * np.sqrt(products[:, 0, 0]))
+        self._products = smoothed_noise_products(_NOISE_AFTER_CHANGE * noise)
         self._contest_rows = _CONTEST_ROWS
-        return True
+
+    def _is_credible(self, belief: Belief) -> bool:
+        """With enough freedom any knock fits, by way of a robot that could not exist."""
+        if not self._contest_rows:
+            return True
+        before, weakness = self._before_change.values, self._physics.weakness
+        modest = (belief.values - before) ** 2 <= _LARGEST_CHANGE**2 * self._prior_variance
+        twice_as_strong = 1 + belief.values[weakness] < (1 + before[weakness]) / 2
+        return bool(modest.all() and not twice_as_strong.any())
 
     def _causes(self, belief: Belief) -> Array:
         """The variance that each cause adds, shape (3, P)."""
