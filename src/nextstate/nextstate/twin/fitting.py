@@ -23,7 +23,9 @@ _SERVO_TERMS = {"effort": (), "velocity": ("damping",), "position": ("stiffness"
 _TORQUE_STEPS, _PREDICTION_STEPS = 6000, 4000  # the most that are used, which bounds the time
 _LEAST_PREDICTIONS = 40  # windows, however long they are
 _REPETITIVE = 0.6  # share of the windows that are new
-_BOLD = 10.0
+_MEASURED_SHARE = 0.8  # measured effort's noise never moved the robot, so it misleads a replay
+# Far from the answer, errors look like heavy noise, and the prior would hold everything still.
+_BOLD = 10.0  # times that the data counts then
 _CLEAN_TORQUE = 0.08  # error over signal; errors in the accelerations bias a fit by its square
 
 
@@ -33,32 +35,37 @@ class Evidence:
 
     torque: TorqueErrors
     prediction: PredictionErrors
-    torque_counts: bool = False  # whether torque errors do more than give a start
+    torque_share: float = 0.0  # of the objective; with none, torque errors only give a start
     imagined: PredictionErrors | None = None  # on motion that a fuller model predicts
 
     @classmethod
-    def of(
-        cls, rigid: RigidBody, windows: Windows, start: Parameters, torque_counts: bool = False
-    ) -> "Evidence":
+    def of(cls, rigid: RigidBody, windows: Windows, start: Parameters) -> "Evidence":
         """From as many of the windows as are worth the time."""
         predicted = max(_PREDICTION_STEPS // windows.steps, _LEAST_PREDICTIONS)
         return cls(
             TorqueErrors(rigid, windows.at_most(_TORQUE_STEPS // windows.steps), start),
             PredictionErrors(rigid, windows.at_most(predicted)),
-            torque_counts,
         )
 
-    def judged_by(self, fit: Fit) -> "Evidence":
+    def judged_by(self, fit: Fit, measured: bool) -> "Evidence":
         """With torque errors counting if a first fit leaves small ones on varied motion."""
-        deviation = Noise.of(self.torque, self.torque.values(fit.parameters)).deviation
         size = self.torque.size + 0.01 * self.torque.size.max() + 1e-12
-        clean = bool(np.mean(deviation / size) < _CLEAN_TORQUE)
-        return replace(self, torque_counts=clean and not self._is_repetitive())
+        for torque in () if self._is_repetitive() else (self.torque.sharpened(), self.torque):
+            deviation = Noise.of(torque, torque.values(fit.parameters)).deviation
+            if np.mean(deviation / size) < _CLEAN_TORQUE:
+                return replace(
+                    self, torque=torque, torque_share=_MEASURED_SHARE if measured else 0.5
+                )
+        return self
 
     def refine(self, fit: Fit, rounds: int) -> Fit:
         """Lower the errors that count."""
-        kinds: list[Errors] = [self.prediction, *[self.torque] * self.torque_counts]
-        return refine(fit, [*kinds, self.imagined] if self.imagined else kinds, rounds)
+        kinds: dict[Errors, float] = {self.prediction: 1 - self.torque_share}
+        if self.torque_share:
+            kinds[self.torque] = self.torque_share
+        if self.imagined:
+            kinds = {kind: share / 2 for kind, share in {**kinds, self.imagined: 1.0}.items()}
+        return refine(fit, kinds, rounds)
 
     def broadened(self, rigid: RigidBody, full: Fit) -> "Evidence":
         """For a log that repeats one cycle: also what the full model does from other speeds.
@@ -83,7 +90,7 @@ class Evidence:
         speed = np.abs(windows.velocity[..., loose])
         clearance = np.min(speed[:, 0] / (speed.mean(axis=(0, 1)) + 1e-12), axis=1)
         clear = self.prediction.only(clearance >= np.median(clearance))
-        return replace(self, prediction=clear, torque_counts=False)
+        return replace(self, prediction=clear, torque_share=0.0)
 
     def misses(self, parameters: Parameters) -> Array:
         """Each joint's mean error of prediction over how far it moves, shape (J,)."""
@@ -104,7 +111,7 @@ def fit_torques(robot: Robot, start: Parameters, torque: TorqueErrors) -> Fit:
     free = space.mask("bodies", "rotor_inertia", "coulomb", "viscous", *_SERVO_TERMS[start.drive])
     # People often record a servo at several gains.
     free[space.places["log_stiffness"]][1:] = start.drive == "position"
-    return refine(Fit(space, np.zeros(len(free)), free, start.vector()), [torque], 12, _BOLD)
+    return refine(Fit(space, np.zeros(len(free)), free, start.vector()), {torque: _BOLD}, 12)
 
 
 def fit_source(full: Fit, evidence: Evidence, measured: bool) -> Fit:
@@ -150,7 +157,7 @@ def _plain_terms(full: Fit, measured: bool) -> Mask:
 
 def _refit(cut_down: Fit, evidence: Evidence) -> Fit:
     """A simpler model's terms have to stand in for those that it lacks."""
-    starts = cut_down, refine(cut_down, [evidence.torque], 5, _BOLD)
+    starts = cut_down, refine(cut_down, {evidence.torque: _BOLD}, 5)
     return evidence.refine(min(starts, key=lambda fit: evidence.miss(fit.parameters)), 8)
 
 

@@ -82,14 +82,18 @@ def identify(
     calm = _Data.of(rigid, robot, logs, start, _CALM_CUTOFF)
     if calm.evidence.miss(first.parameters) < _CALMER * data.evidence.miss(first.parameters):
         data, first = calm, fit_torques(robot, start, calm.evidence.torque)
-    evidence, windows, held_out = data.evidence.judged_by(first), data.windows, data.held_out
+    evidence, windows, held_out = (
+        data.evidence.judged_by(first, measured),
+        data.windows,
+        data.held_out,
+    )
     full = fit_full(first, evidence, measured)
     urdf = fit_urdf(robot, full, evidence.broadened(rigid, full), measured)
     trial = {"description": start, "urdf": urdf.parameters, "full": full.parameters}
     predictions = {name: replay(rigid, each, held_out).position for name, each in trial.items()}
 
     progress("refining on all of the data")
-    evidence = Evidence.of(rigid, windows, start, evidence.torque_counts)
+    evidence = Evidence.of(rigid, windows, start).judged_by(first, measured)
     full = evidence.clear_of_play(full.parameters).refine(full, 4)
     broad = evidence.broadened(rigid, full)
     return Identification(

@@ -1,5 +1,6 @@
 """How badly parameters explain a log: errors of torque, and errors of multi-step prediction."""
 
+import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Protocol
@@ -15,6 +16,7 @@ from nextstate.twin.torque_balance import TorqueBalance
 from nextstate.twin.windows import Windows, margins
 
 _AVERAGE = 0.16  # s over which torque errors are averaged; vibration would make links seem light
+_SHARP_AVERAGE = 0.05
 _CHECK_EVERY = 0.05  # s between the predicted positions that count
 _CHUNK = 2000  # steps times joints handled at once, which bounds memory
 _ALIKE = 0.15  # standard deviations within which two windows are the same motion
@@ -43,9 +45,8 @@ class TorqueErrors:
     def __init__(self, rigid: RigidBody, windows: Windows, start: Parameters) -> None:
         self.parts = [TorqueBalance(rigid, part) for part in _chunks(windows, windows.steps)]
         self.repeats = _repeats(windows)
-        self._mean = _bells(windows.steps, _AVERAGE / windows.step)
         self._sliding = [part.sliding(start.axes)[..., None] for part in self.parts]
-        self.counted = self.averaged(lambda part: np.ones(1))[..., 0]
+        self._average_over(_AVERAGE)
         batch = start.batch()
         asked = np.concatenate([part.asked(batch) for part in self.parts])[..., 0]
         strength = {"effort": start.gain, "velocity": start.damping, "position": start.stiffness}
@@ -58,6 +59,12 @@ class TorqueErrors:
         errors = self._of(parameters.batch(np.pad(changes, ((0, 0), (1, 0)))))
         return errors[..., 0], errors[..., 1:] - errors[..., :1]
 
+    def sharpened(self) -> "TorqueErrors":
+        """Averaged over less time, which shows more of a robot that does not vibrate."""
+        sharp = copy.copy(self)
+        sharp._average_over(_SHARP_AVERAGE)
+        return sharp
+
     def averaged(self, signal: Callable[[TorqueBalance], Array]) -> Array:
         """A signal of shape (N, J, C) in the errors' rows, counted where the joints slide."""
         rows = []
@@ -66,6 +73,11 @@ class TorqueErrors:
             by_window = values.reshape(len(part.windows), part.windows.steps, -1)
             rows.append((self._mean @ by_window).reshape(-1, *values.shape[1:]))
         return np.concatenate(rows)
+
+    def _average_over(self, seconds: float) -> None:
+        windows = self.parts[0].windows
+        self._mean = _bells(windows.steps, seconds / windows.step)
+        self.counted = self.averaged(lambda part: np.ones(1))[..., 0]
 
     def _of(self, batch: Parameters) -> Array:
         return self.averaged(lambda part: part.command_error(batch))

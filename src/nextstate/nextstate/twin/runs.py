@@ -17,7 +17,7 @@ from nextstate.robot.spec import CommandKind
 MIN_STEPS = 24  # of a run; a shorter one cannot be filtered
 _SHORTEST_STEP, _LONGEST_STEP = 0.005, 0.01  # s
 _ABOVE_NOISE = 4.0  # times the noise's power, at which a frequency still counts as motion
-_LOWEST_CUTOFF = 4.0  # Hz
+_LOWEST_RATE, _LOWEST_CUTOFF = 10.0, 4.0  # Hz
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def to_runs(
     logs: Sequence[Log], robot: Robot, drive: CommandKind, highest: float = np.inf
 ) -> list[Run]:
     """Every usable stretch, all with one step. Motion above ``highest`` Hz is filtered out."""
-    sampling = min((signals.typical_step(log.time) or robot.period) for log in logs)
+    sampling = min(_sampling(log) or robot.period for log in logs)
     step = sampling * np.ceil(0.9 * _SHORTEST_STEP / sampling)
     step = float(step / np.ceil(step / (1.1 * _LONGEST_STEP)))
     command = robot.spec.command.model_copy(update={"kind": drive})
@@ -71,6 +71,16 @@ def to_runs(
         cutoffs = [min(_cutoff(q, step, sampled), highest) for q in longest.position.T]
         runs += [_run(index, log, segment, step, cutoffs) for segment in long_enough]
     return runs
+
+
+def _sampling(log: Log) -> float:
+    step = signals.typical_step(log.time)
+    if step > 1.01 / _LOWEST_RATE:
+        raise InputError(
+            f"{log.source}: sampled at {1 / step:.3g} Hz. Accepted: "
+            f"{_LOWEST_RATE:g} Hz or more. Check the time's unit."
+        )
+    return step
 
 
 def has_commands(log: Log) -> bool:

@@ -5,7 +5,7 @@ inertias possible are strongly curved but cheap. So the errors are linearised in
 few times, and each linear problem is solved to the end in the coordinates.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -68,24 +68,21 @@ class Fit:
         return float(np.sum(self.coordinates[self.free] ** 2))
 
 
-def refine(fit: Fit, kinds: Sequence[Errors], rounds: int, boldness: float = 1.0) -> Fit:
-    """Lower the errors. Their noise is estimated anew in each round.
+def refine(fit: Fit, kinds: Mapping[Errors, float], rounds: int) -> Fit:
+    """Lower some kinds of error, whose noise is estimated anew in each round.
 
-    Far from the answer, errors look like heavy noise and the prior would hold everything still.
-    ``boldness`` makes the data count that many times.
+    Each counts with its share. Kinds that look at the same data have shares that add up to 1.
     """
-    share = boldness / len(kinds)  # every kind looks at the same data
     level = 0
     for _ in range(rounds):
         root, rest, noises, values = _linearise(fit, kinds)
-        root, rest = np.sqrt(share) * root, np.sqrt(share) * rest
         fit = replace(fit, root=root)
-        cost = share * _cost(noises, values) + fit.prior_cost()
+        cost = _cost(kinds, noises, values) + fit.prior_cost()
         settled = min(_SETTLED, 0.01 * cost)
         while True:
             trial = _solve_linearised(fit, root, rest, _DAMPINGS[level])
             values = [kind.values(trial.parameters) for kind in kinds]
-            fall = cost - share * _cost(noises, values) - trial.prior_cost()
+            fall = cost - _cost(kinds, noises, values) - trial.prior_cost()
             if fall > 0:
                 break
             level += 1
@@ -98,20 +95,23 @@ def refine(fit: Fit, kinds: Sequence[Errors], rounds: int, boldness: float = 1.0
     return fit
 
 
-def _cost(noises: Sequence[Noise], values: Sequence[Array]) -> float:
-    return sum(noise.cost(each) for noise, each in zip(noises, values, strict=True))
+def _cost(kinds: Mapping[Errors, float], noises: list[Noise], values: list[Array]) -> float:
+    parts = zip(kinds.values(), noises, values, strict=True)
+    return sum(share * noise.cost(each) for share, noise, each in parts)
 
 
-def _linearise(fit: Fit, kinds: Sequence[Errors]) -> tuple[Array, Array, list[Noise], list[Array]]:
+def _linearise(
+    fit: Fit, kinds: Mapping[Errors, float]
+) -> tuple[Array, Array, list[Noise], list[Array]]:
     """The weighted errors as |root @ change + rest|, with their noise and their values."""
     varied = np.flatnonzero(fit.free & fit.space.felt)
     nudges = fit.space.nudges(fit.values)
     noises, values, rows = [], [], []
-    for kind in kinds:
+    for kind, share in kinds.items():
         errors, moves = kind.changes(fit.parameters, np.diag(nudges)[:, varied])
         noise = Noise.of(kind, errors)
         table = np.dstack([moves / nudges[varied], errors]) * noise.weights(errors)[..., None]
-        rows.append(table.reshape(-1, len(varied) + 1))
+        rows.append(np.sqrt(share) * table.reshape(-1, len(varied) + 1))
         noises.append(noise)
         values.append(errors)
     triangle = np.linalg.qr(np.concatenate(rows), mode="r")[: len(varied)]

@@ -46,8 +46,8 @@ def weigh(
     empty, loaded = (_torque_errors(robot, each, start) for each in ([baseline], logs))
     measured = is_measured([baseline, *logs], robot)
     fit = with_optional_terms(fit_torques(robot, start, empty), measured)
-    fit = refine(fit, [empty], 8)
-    fit = refine(without_unsupported_terms(fit), [empty], 4)
+    fit = refine(fit, {empty: 1.0}, 8)
+    fit = refine(without_unsupported_terms(fit), {empty: 1.0}, 4)
 
     effect = np.zeros((len(fit.free), 10))  # of the payload's parameters on the robot's
     effect[10 * body : 10 * body + 10] = np.array([inertias.moved(e, frame) for e in np.eye(10)]).T
