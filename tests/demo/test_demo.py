@@ -20,6 +20,7 @@ def test_a_short_demo_closes_the_gap(tmp_path):
     assert summary["transport"] == ("in-process" if ros_unavailable_reason() else "ros")
     errors = summary["tracking_rms"]
     assert errors["nominal"] < errors["nextstate"] < errors["observer"] < errors["direct"] / 10
+    assert errors["nextstate"] < errors["direct"] / 20
     assert 15 < summary["robot_seconds"] < 20
     assert len(list(out.glob("bags/*/*.mcap"))) == 4 and (out / "model" / "model.json").is_file()
     page = (out / "report.html").read_text()

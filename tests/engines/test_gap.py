@@ -74,6 +74,8 @@ def test_the_demo_gap_stays_in_its_ranges_and_survives_a_file(iiwa, tmp_path):
     [
         ("{kind: paylod, mass: 1}", r"effects\[0\].*'payload'"),
         ("{kind: payload, mass: -1}", r"effects\[0\].*mass.*greater than 0"),
+        ("{kind: payload, mass: yes}", r"effects\[0\].*mass: got a yes or no"),
+        ("{kind: payload, mass: 1, start: 5, end: 2}", r"effects\[0\].*end .* after start"),
         ("{kind: payload, mass: 1, link: hand}", r"effects\[0\].link.*lbr_iiwa_link_7"),
         ("{kind: motor_gain, gain: [1, 1]}", r"effects\[0\].gain: got 2 values"),
         ("{kind: friction, dry: {elbow: 1}}", r"effects\[0\].dry: no joint 'elbow'"),

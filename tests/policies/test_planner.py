@@ -65,7 +65,9 @@ def test_exploration_is_bounded_and_on_some_ticks_only(iiwa):
 
 @pytest.mark.parametrize(("mass", "outcome"), [(0.1, Outcome.COMPLETED), (3.5, Outcome.STRAYED)])
 def test_an_episode_ends_early_when_the_robot_strays(iiwa, mass, outcome):
-    with closing(InProcessRig(iiwa, Gap(effects=[fx.Payload(mass=mass, start=1.0, offset=(0.1, 0, 0.1))]))) as rig:
+    with closing(
+        InProcessRig(iiwa, Gap(effects=[fx.Payload(mass=mass, start=1.0, offset=(0.1, 0, 0.1))]))
+    ) as rig:
         episode = rig.run_episode(EpisodePlan(0, 3.0, stop_on_stray=True, layers=DIRECT))
     assert episode.outcome is outcome
     assert (episode.log.time[-1] < 2.5) == (outcome is Outcome.STRAYED)

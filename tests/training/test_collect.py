@@ -8,6 +8,7 @@ from nextstate.engines.gap import Gap
 from nextstate.errors import InputError
 from nextstate.inverse.model_files import load_model
 from nextstate.loop.in_process import InProcessRig
+from nextstate.robot.robot import Robot
 from nextstate.training import collect
 from nextstate.training.collect import Collector, CollectSettings
 from nextstate.training.fit import fit_model
@@ -31,9 +32,9 @@ def rig(iiwa, monkeypatch):
         yield rig
 
 
-def run(rig, robot, folder, rounds):
+def run(rig, robot, folder, rounds, seed=0):
     with closing(Journal(folder, "iiwa")) as journal:
-        settings = CollectSettings(rounds=rounds, episodes=2, duration=2.0)
+        settings = CollectSettings(rounds=rounds, episodes=2, duration=2.0, seed=seed)
         Collector(rig, robot, journal, settings, print).run()
     return journal
 
@@ -88,3 +89,31 @@ def test_a_folder_in_other_use_is_refused(tmp_path):
             Journal(tmp_path / "new", "iiwa")
         with pytest.raises(InputError, match="is of 'iiwa', not 'ur5e'"):
             Journal(tmp_path / "new", "ur5e")
+
+
+def test_a_simulations_collection_does_not_resume_on_hardware(rig, iiwa, tmp_path):
+    run(rig, iiwa, tmp_path, 0)
+    rig.resettable = False
+    with pytest.raises(InputError, match="made on a simulation"):
+        run(rig, iiwa, tmp_path, 1)
+    assert not (tmp_path / "bags").exists()
+
+
+def test_hardware_does_not_set_off_again_after_a_stray(iiwa, tmp_path):
+    adaptation = iiwa.spec.adaptation.model_copy(update={"stray_limit": 0.1})
+    robot = Robot(
+        iiwa.spec.model_copy(update={"adaptation": adaptation}), iiwa.description, iiwa.path
+    )
+    with closing(InProcessRig(robot, GAP)) as rig, pytest.raises(InputError, match="strayed"):
+        rig.resettable = False
+        run(rig, robot, tmp_path, 1)
+    assert [bag.name for bag in tmp_path.glob("bags/*")] == ["round01_explore1"]
+
+
+def test_a_check_is_run_again_if_the_trial_would_differ_from_it(rig, iiwa, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(collect, "train_model", lambda *_: 1 / 0)
+        run(rig, iiwa, tmp_path, 1)
+    journal = run(rig, iiwa, tmp_path, 1, seed=7)
+    assert journal.episodes["round01_check"].bag.endswith("attempt2")
+    assert journal.episodes["round01_explore1"].bag.endswith("explore1")

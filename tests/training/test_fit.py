@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,18 +10,21 @@ import torch
 
 from nextstate.benchmarks.demo_truth import compare_with_truth
 from nextstate.engines.gap import demo_gap
+from nextstate.errors import InputError
 from nextstate.identification.smoothing import smoothing_share
 from nextstate.inverse.hindsight import Hindsight, sliding_weight
 from nextstate.inverse.model_files import load_model
 from nextstate.inverse.network import Network
 from nextstate.inverse.physics import PhysicsLayer
+from nextstate.logs.log import Segment
 from nextstate.logs.segments import to_segments
 from nextstate.loop.in_process import InProcessRig
 from nextstate.ticks import EpisodePlan, Measurement, State, Timing
 from nextstate.training import fit_network
 from nextstate.training.dataset import Transitions
 from nextstate.training.fit import fit_model
-from nextstate.training.train import effort_error
+from nextstate.training.train import effort_error, hold_out
+from nextstate.training.vetting import vet_logs
 
 
 @pytest.fixture(scope="module")
@@ -94,3 +98,27 @@ def test_onnxruntime_matches_torch_and_a_harmful_network_is_dropped(iiwa, segmen
     monkeypatch.setattr(fit_network, "train_network", lambda *_: network)
     monkeypatch.setattr(fit_network, "export_onnx", lambda _: onnx)
     assert fit_model(iiwa, segments[:2], segments[2:3]).network is None
+
+
+def test_logs_that_would_give_a_harmful_model_are_refused(iiwa, segments):
+    good = segments[0]
+    assert vet_logs(iiwa, [good]) == []
+    still = np.tile(iiwa.home, (len(good.time), 1))
+    for bad, message in [
+        (replace(good, position=still), "stands still"),
+        (replace(good, command=0 * still), "never change"),
+        (replace(good, command=good.command * [1, 1, 1, -1, 1, 1, 1]), "joint_4 fit .* opposite"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            vet_logs(iiwa, [bad])
+
+
+def test_held_out_data_shares_no_trajectory_and_scraps_do_no_harm(iiwa, segments):
+    again = replace(segments[4], source="again")
+    _, held_out = hold_out([*segments, again, segments[0]])
+    assert [id(segment) for segment in held_out] == [id(segments[4]), id(again)]
+    one = segments[0]
+    scrap = Segment("scrap", one.time[:3], one.position[:3], one.velocity[:3], one.command[:3])
+    fitted, held_out = hold_out([one, scrap])
+    assert fitted[0].time[-1] < held_out[0].time[0]
+    assert np.isfinite(effort_error(iiwa, fit_model(iiwa, fitted), held_out)).all()

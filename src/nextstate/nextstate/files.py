@@ -32,6 +32,9 @@ def read_text(path: Path) -> str:
 
 def refuse_existing(path: Path, overwrite: bool = False) -> None:
     """Raise unless an output can go to ``path`` without replacing anything."""
+    above = next((folder for folder in path.absolute().parents if folder.exists()), path)
+    if not path.exists() and not (above.is_dir() and os.access(above, os.W_OK)):
+        raise InputError(f"{path} cannot be created: {above} is not a folder that you may write to")
     empty_folder = path.is_dir() and not any(path.iterdir())
     if path.exists() and not empty_folder and not overwrite:
         raise InputError(f"{path} already exists. Choose another --out, or move it away.")

@@ -22,13 +22,17 @@ class Schema(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _name_unknown_fields(cls, data: Any) -> Any:
+    def _check_fields(cls, data: Any) -> Any:
         known = list(cls.model_fields)
         for key in data if isinstance(data, Mapping) else ():
             if key not in known:
                 close = difflib.get_close_matches(str(key).lower(), known, n=1)
                 hint = f" Did you mean '{close[0]}'?" if close else ""
                 raise ValueError(f"unknown field '{key}'.{hint} Accepted: {', '.join(known)}")
+            # YAML reads yes, no, on and off as booleans, which would pass for 1 and 0.
+            annotation = str(cls.model_fields[key].annotation)
+            if isinstance(data[key], bool) and "float" in annotation and "bool" not in annotation:
+                raise ValueError(f"{key}: got a yes or no. Accepted: a number")
         return data
 
 

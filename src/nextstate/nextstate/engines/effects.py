@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from nextstate.arrays import Array
 from nextstate.engines.engine import EffortLaw, Load
@@ -67,6 +67,12 @@ class Effect(Schema):
 
     start: NonNegativeFloat = 0.0
     end: PositiveFloat | None = None
+
+    @model_validator(mode="after")
+    def _check_times(self) -> "Effect":
+        if self.end is not None and self.end <= self.start:
+            raise ValueError(f"end ({self.end}) must come after start ({self.start})")
+        return self
 
     def is_active(self, time: float) -> bool:
         """Whether it acts at a time since the reset."""

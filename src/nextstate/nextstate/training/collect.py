@@ -52,16 +52,30 @@ class Collector:
         self._rig, self._robot, self._journal = rig, robot, journal
         self._settings, self._progress = settings, progress
         self._read: dict[Path, tuple[list[Segment], float]] = {}
+        self._strayed: Path | None = None
 
     def run(self) -> None:
         """Leaves the best model swapped in."""
+        self._journal.bind(simulated=self._rig.resettable)
         self._journal.publish_best()
+        if self._settings.start_model and self._journal.best_model:
+            self._progress("going on from this collection's best model, not from --model")
         self._rig.load_model(self._incumbent)
         for number in range(len(self._journal.rounds) + 1, self._settings.rounds + 1):
             record = self._round(number)
             self._journal.add_round(record)
             verdict = "new model swapped in" if record.accepted else "old model kept"
             self._progress(f"round {number}: {verdict}: {record.reason}")
+            self._stop_after_stray()
+
+    def _stop_after_stray(self) -> None:
+        """A real robot that strayed may have hit something, and must not set off again unasked."""
+        if self._strayed is not None and not self._rig.resettable:
+            raise InputError(
+                f"{self._strayed}: the robot strayed from what the simulator expects, and now "
+                "holds still. Look for a collision, a snag or a wrong robot file, then run the "
+                "same command to resume"
+            )
 
     @property
     def _incumbent(self) -> Path | None:
@@ -134,13 +148,19 @@ class Collector:
 
     def _gather(self, name: str, plan: EpisodePlan) -> EpisodeRecord:
         """Run an episode, unless an earlier collection did."""
-        if name not in self._journal.episodes:
+        done = self._journal.episodes.get(name)
+        if done is None or (not plan.exploration and done.conditions != self._conditions(plan)):
             record = self._run(name, plan)
             while record.outcome == Outcome.INTERRUPTED.value and not self._rig.resettable:
                 self._progress("paused: the monitor left control. Reset and arm it to go on")
                 record = self._run(name, plan)
+            self._stop_after_stray()
             self._journal.add_episode(name, record)
         return self._journal.episodes[name]
+
+    def _conditions(self, plan: EpisodePlan) -> str:
+        model = load_model(self._incumbent, self._robot).id if self._incumbent else "none"
+        return f"seed {plan.seed}, {plan.duration:g} s, against model {model}"
 
     def _run(self, name: str, plan: EpisodePlan) -> EpisodeRecord:
         bag = self._journal.unused("bags", name)
@@ -150,9 +170,12 @@ class Collector:
         completed = episode.outcome is Outcome.COMPLETED and math.isfinite(error)
         record = EpisodeRecord(
             bag=self._journal.relative(bag),
+            conditions=self._conditions(plan),
             outcome=episode.outcome.value,
             tracking_rms=error if completed else None,
         )
+        if episode.outcome is Outcome.STRAYED:
+            self._strayed = bag
         self._progress(f"{bag.name}: {_describe(record)}")
         return record
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from nextstate.arrays import Array
+from nextstate.errors import InputError
 from nextstate.identification.smoothing import row_stride, smoothing_share
 from nextstate.inverse.hindsight import sliding_weight
 from nextstate.inverse.model import Model
@@ -78,8 +79,14 @@ class Dataset:
 
     @classmethod
     def of(cls, robot: Robot, segments: list[Segment]) -> "Dataset":
-        """Label the segments."""
-        parts = [Transitions(robot, segment) for segment in segments]
+        """Label the segments. Those too short to give a row are left out."""
+        stride = row_stride(robot.period)
+        parts = [Transitions(robot, s) for s in segments if len(s.time) > stride]
+        if not parts:
+            raise InputError(
+                f"{segments[0].source}: it breaks off too often. Accepted: stretches of more "
+                f"than {stride} ticks"
+            )
         return cls(parts, np.concatenate([part.features for part in parts]))
 
     def asked_effort(self, timing: Timing) -> Array:

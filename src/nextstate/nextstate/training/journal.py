@@ -17,6 +17,7 @@ class EpisodeRecord(schema.Schema):
     """An episode that ran to an end."""
 
     bag: str
+    conditions: str  # its trajectory and model; a trial may be compared only with its like
     outcome: str
     tracking_rms: float | None  # rad; None unless it completed
 
@@ -35,6 +36,7 @@ class RoundRecord(schema.Schema):
 class _Entries(schema.Schema):
     format_version: int = FORMAT_VERSION
     robot: str
+    simulated: bool | None = None  # None until a graph has been reached
     episodes: dict[str, EpisodeRecord] = {}
     rounds: list[RoundRecord] = []
 
@@ -102,6 +104,16 @@ class Journal:
     def relative(self, path: Path) -> str:
         """As the journal stores it, so that the folder can be moved."""
         return path.relative_to(self.folder).as_posix()
+
+    def bind(self, simulated: bool) -> None:
+        """Refuse to carry a simulation's bags and models over to a robot, or the reverse."""
+        if self._entries.simulated not in (None, simulated):
+            made_on = "a simulation" if self._entries.simulated else "hardware"
+            raise InputError(
+                f"{self._path}: simulated: this collection was made on {made_on}, and the running "
+                "graph is not that. Choose another --out"
+            )
+        self._save(simulated=simulated)
 
     def add_episode(self, name: str, record: EpisodeRecord) -> None:
         """Note that an episode need not be run again."""

@@ -10,14 +10,14 @@ from nextstate.inverse.model import Model
 from nextstate.inverse.physics import PhysicsLayer
 from nextstate.logs.log import Segment
 from nextstate.robot.robot import Robot
-from nextstate.ticks import State
 from nextstate.training.calibrate import calibrate
 from nextstate.training.dataset import Dataset
 from nextstate.training.fit import fit_model
 
 _HELD_OUT_SHARE = 0.2
 _LEAST_SECONDS = 2.0
-_SATURATED = 0.98  # of the effort limit
+_LEAST_HELD_OUT = 0.2  # s
+_SAME_TASK = 0.03  # rad
 
 
 def train_model(robot: Robot, segments: list[Segment], held_out: list[Segment], seed: int) -> Model:
@@ -34,13 +34,19 @@ def hold_out(segments: list[Segment]) -> tuple[list[Segment], list[Segment]]:
             f"{segments[0].source}: the logs hold {seconds.sum():.2f} s of usable data. "
             f"Training needs at least {_LEAST_SECONDS:g} s"
         )
-    if 0.5 * _HELD_OUT_SHARE < seconds[4::5].sum() / seconds.sum() < 1.5 * _HELD_OUT_SHARE:
-        return [s for i, s in enumerate(segments) if i % 5 != 4], segments[4::5]
-    cuts = [round(len(segment.time) * (1 - _HELD_OUT_SHARE)) for segment in segments]
-    pairs = list(zip(segments, cuts, strict=True))
-    return [_cut(s, slice(cut)) for s, cut in pairs], [
-        _cut(s, slice(cut, None)) for s, cut in pairs
-    ]
+    chosen = np.array([any(_same_task(s, fifth) for fifth in segments[4::5]) for s in segments])
+    if 0.5 * _HELD_OUT_SHARE < seconds[chosen].sum() / seconds.sum() < 1.75 * _HELD_OUT_SHARE:
+        pairs = list(zip(segments, chosen, strict=True))
+        return [s for s, held in pairs if not held], [s for s, held in pairs if held]
+    fitted, held_out = [], []
+    for segment, length in zip(segments, seconds, strict=True):
+        if length * _HELD_OUT_SHARE < _LEAST_HELD_OUT:
+            fitted.append(segment)
+            continue
+        cut = round(len(segment.time) * (1 - _HELD_OUT_SHARE))
+        fitted.append(_cut(segment, slice(cut)))
+        held_out.append(_cut(segment, slice(cut, None)))
+    return (fitted, held_out) if held_out else (fitted[1:], fitted[:1])
 
 
 def effort_error(robot: Robot, model: Model, segments: list[Segment]) -> Array:
@@ -49,10 +55,13 @@ def effort_error(robot: Robot, model: Model, segments: list[Segment]) -> Array:
     return np.asarray(np.sqrt((error**2).mean(0)) + 1e-12)
 
 
-def saturated_share(robot: Robot, segments: list[Segment]) -> Array:
-    """How often each joint was commanded to its effort limit, shape (J,)."""
-    efforts = [robot.servo.effort(s.command, State(s.position, s.velocity)) for s in segments]
-    return np.asarray((np.abs(np.concatenate(efforts)) >= _SATURATED * robot.max_effort).mean(0))
+def _same_task(one: Segment, other: Segment) -> bool:
+    """Whether two episodes followed one trajectory, as a check and its trial do."""
+    if one.reference is None or other.reference is None:
+        return one is other
+    count = min(len(one.time), len(other.time))
+    apart = np.abs(one.reference[count // 2 : count] - other.reference[count // 2 : count])
+    return one is other or bool(apart.max() < _SAME_TASK)
 
 
 def _cut(segment: Segment, part: slice) -> Segment:

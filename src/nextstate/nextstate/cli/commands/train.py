@@ -7,8 +7,6 @@ import typer
 
 from nextstate.cli import output
 
-_OFTEN_SATURATED = 0.05
-
 
 def register(app: typer.Typer) -> None:
     """Add the command."""
@@ -31,6 +29,7 @@ def train(
     from nextstate.logs.segments import to_segments
     from nextstate.robot.robot import load_robot
     from nextstate.training import train as training
+    from nextstate.training.vetting import vet_logs, vet_model
 
     refuse_existing(out)
     target = load_robot(robot)
@@ -41,6 +40,7 @@ def train(
             output.progress(f"{path}: {note}")
         segments += to_segments(log, target)
     fitted, held_out = training.hold_out(segments)
+    warnings = vet_logs(target, segments)
     output.progress(f"training on {len(logs)} log(s), with a fifth held out")
     model = training.train_model(target, fitted, held_out, seed)
     errors = {
@@ -48,12 +48,8 @@ def train(
         for name, each in (("description", Model.untrained(target)), ("model", model))
     }
     save_model(model, target, out)
-    for joint, share in zip(target.joints, training.saturated_share(target, segments), strict=True):
-        if share > _OFTEN_SATURATED:
-            output.progress(
-                f"warning: {joint} is at its effort limit {share:.0%} of the time. "
-                "No model can make up for torque that the motor does not have"
-            )
+    for warning in [*warnings, *vet_model(target, model)]:
+        output.progress(f"warning: {warning}")
     result = {
         "model": str(out),
         "joints": list(target.joints),
