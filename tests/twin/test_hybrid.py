@@ -15,7 +15,7 @@ from nextstate.loop.in_process import InProcessRig
 from nextstate.ticks import DIRECT, EpisodePlan, Outcome, State
 from nextstate.twin.engine_replay import replay_in
 from nextstate.twin.hybrid import training
-from nextstate.twin.hybrid.fitting import fit_hybrid, is_better
+from nextstate.twin.hybrid.fitting import _examples, fit_hybrid, is_better
 from nextstate.twin.hybrid.hybrid_files import Hybrid, load_hybrid, save_hybrid
 from nextstate.twin.parameter_file import save_parameters
 from nextstate.twin.parameters import Parameters
@@ -39,12 +39,13 @@ def arm(tmp_path_factory):
 def short_training():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(training, "_STEPS", 250)
+        patch.setattr("nextstate.twin.engine_replay._PHYSICS_STEPS", 4000)
         yield
 
 
 @pytest.fixture(scope="module")
 def folder(arm, tmp_path_factory):
-    log, folder = record(arm, [CABLE], 25.0, motor=droop), tmp_path_factory.mktemp("twin")
+    log, folder = record(arm, [CABLE], 20.0), tmp_path_factory.mktemp("twin")
     fit = fit_hybrid(arm, [log])
     save_hybrid(Hybrid.of(arm, fit.corrections, "pybullet", [log]), folder)
     return folder
@@ -52,23 +53,33 @@ def folder(arm, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def unseen(arm):
-    return record(arm, [CABLE], 6.0, seed=2, motor=droop)
+    return record(arm, [CABLE], 6.0, seed=2)
+
+
+def share_left(hybrid, log, engine):
+    """Of the plain engine's multi-step error."""
+    trials, errors = split_logs([log], hybrid.robot, "effort").fitted.at_most(20), []
+    for simulator in (hybrid.make_engine(engine), make_engine(engine, hybrid.robot)):
+        with closing(simulator):
+            errors.append(replay_in(simulator, trials).position - trials.windows.position)
+    return np.abs(errors[0]).mean() / np.abs(errors[1]).mean()
 
 
 @pytest.mark.parametrize("engine", ["pybullet", "mujoco"])
-def test_each_network_helps_on_another_log_in_any_engine(arm, folder, unseen, engine):
-    hybrid, trials = (
-        load_hybrid(folder, arm),
-        split_logs([unseen], arm, "effort").fitted.at_most(20),
-    )
-    assert {each.kind for each in hybrid.corrections} == {"actuator", "residual"}
-    errors = []
-    for count in range(3):
-        part = Hybrid(arm, hybrid.corrections[:count], engine, {})
-        with closing(part.make_engine()) as simulator:
-            errors.append(np.abs(replay_in(simulator, trials).position - trials.windows.position))
-    plain, one, both = (error[:, -1].mean() for error in errors)
-    assert both < one < plain and both < 0.5 * plain
+def test_the_residual_network_learns_a_cable_for_any_engine(arm, folder, unseen, engine):
+    hybrid = load_hybrid(folder, arm)
+    assert hybrid.corrections[0].kind == "residual"
+    assert share_left(hybrid, unseen, engine) < 0.5
+
+
+def test_the_actuator_network_learns_a_drooping_motor(arm, tmp_path):
+    trials = split_logs([record(arm, seconds=15.0, motor=droop)], arm, "effort").fitted
+    with closing(make_engine("pybullet", arm)) as engine:
+        examples = _examples(engine, trials.at_most(50))
+    correction = training.train_correction("actuator", *examples, arm.period, 0)
+    save_hybrid(Hybrid(arm, [correction], "pybullet", {}), tmp_path)
+    other = record(arm, seconds=6.0, seed=2, motor=droop)
+    assert share_left(load_hybrid(tmp_path, arm), other, "pybullet") < 0.5
 
 
 def test_it_keeps_an_engines_promises_and_fades_away_from_its_data(arm, folder):
@@ -93,14 +104,17 @@ def test_it_keeps_an_engines_promises_and_fades_away_from_its_data(arm, folder):
 
 
 def test_it_can_be_the_target_in_process(arm, folder):
-    plan = EpisodePlan(seed=4, duration=3.0, layers=DIRECT)
-    with closing(InProcessRig(arm, Gap())) as rig:
-        plain = rig.run_episode(plan).log
-        rig.target.close()
-        rig.target = Target(load_hybrid(folder, arm).make_engine(), Gap())
-        episode = rig.run_episode(plan)
-    assert episode.outcome is Outcome.COMPLETED
-    assert np.abs(episode.log.position - plain.position).max() > 0.01
+    plan, positions = EpisodePlan(seed=2, duration=5.0, layers=DIRECT), []
+    with closing(InProcessRig(arm, Gap(effects=[CABLE]))) as rig:
+        real = rig.run_episode(plan).log.position
+        for engine in (make_engine("pybullet", arm), load_hybrid(folder, arm).make_engine()):
+            rig.target.close()
+            rig.target = Target(engine, Gap())
+            episode = rig.run_episode(plan)
+            assert episode.outcome is Outcome.COMPLETED
+            positions.append(episode.log.position)
+    plain, twin = np.abs(positions - real).mean(axis=(1, 2))
+    assert twin < 0.5 * plain
 
 
 def test_gap_scores_it(arm, folder, unseen, tmp_path, capsys):
