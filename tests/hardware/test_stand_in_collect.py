@@ -17,7 +17,8 @@ from nextstate_ros import topics, wire
 
 @pytest.fixture(scope="module")
 def robot(tmp_path_factory):
-    return write_robot(tmp_path_factory.mktemp("arm"), "position", "trajectory")
+    safety = {"max_input_age": 1.5, "stop_action": {"kind": "trigger", "service": "brake"}}
+    return write_robot(tmp_path_factory.mktemp("arm"), "position", "trajectory", safety=safety)
 
 
 @pytest.fixture(scope="module")
@@ -131,3 +132,15 @@ def test_ticks_go_on_while_a_model_is_being_read(operator, robot, tmp_path):
         operator.until(answer.done)
         assert answer.result().message == model.id
     assert all(step.mode == "running" and len(step.command) for step in steps)
+
+
+def test_it_tracks_and_ctrl_c_calls_the_stop_action(graph, operator, robot):
+    journal = json.loads((robot.path.with_name("out") / "collection.json").read_text())
+    assert journal["episodes"]["round01_check"]["tracking_rms"] < 0.05
+    operator.arm()
+    assert len(operator.more(operator.truth, 15)[-1].effort)
+    graph.press_ctrl_c()
+    operator.until(lambda: not len(operator.truth[-1].effort))
+    assert graph.wait() == 0
+    assert "the stop action succeeded" in graph.output
+    assert not graph.nodes

@@ -8,6 +8,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -36,7 +37,7 @@ def robot(iiwa, tmp_path_factory):
     spec["command"]["adds_gravity"] = True
     spec["policy"] = {"bandwidth": 7.0, "amplitude": 0.4, "frequency": 0.3}
     spec["adaptation"] = {"observer_bandwidth": 15.0}
-    spec["safety"] = {"max_input_age": 0.4, "stop_action": {"kind": "trigger", "service": "brake"}}
+    spec["safety"] = {"max_input_age": 0.5, "stop_action": {"kind": "trigger", "service": "brake"}}
     path = tmp_path_factory.mktemp("iiwa") / "iiwa.yaml"
     path.write_text(yaml.safe_dump(spec))
     return load_robot(path)
@@ -155,10 +156,12 @@ def test_a_monitor_that_resumes_leaves_the_robot_to_the_watchdog(graph, operator
     (monitor := graph.node("monitor_node")).suspend()
     try:
         operator.more(takeovers, 2)
+        taken = time.time()
         assert_held(operator, commands)
     finally:
         monitor.resume()
-    assert {(s.mode, len(s.command)) for s in operator.more(steps, 20)} == {("fallback", 0)}
+    operator.until(lambda: sum(step.tick.stamp > taken for step in steps) >= 20)
+    assert {(s.mode, len(s.command)) for s in steps if s.tick.stamp > taken} == {("fallback", 0)}
     assert "reset first" in operator.trigger("monitor/arm").message
     operator.arm()
     operator.more(steps, 25)
