@@ -151,8 +151,8 @@ def _rows(log: Log, kept: Mask) -> Log:
 def _at_rate(run: Run, period: float) -> Run:
     if abs(run.step / period - 1) < 1e-6:
         return replace(run, step=period)
-    clock = run.step * np.arange(len(run.time))
-    edges = period * np.arange(int(clock[-1] / period) + 2)
+    clock = run.step * np.arange(len(run.time), dtype=float)
+    edges = period * np.arange(int(clock[-1] / period) + 2, dtype=float)
     ticks = edges[:-1]
     return replace(
         run,

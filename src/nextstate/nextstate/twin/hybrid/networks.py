@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nextstate.arrays import Array
 from nextstate.inverse.network import Coverage, Network
@@ -16,9 +17,9 @@ KINDS: tuple[Kind, ...] = ("actuator", "residual")
 AGES = np.array([0.08, 0.04, 0.02, 0.0, 0.01])
 
 
-def ticks_back(period: float) -> Array:
+def ticks_back(period: float) -> NDArray[np.int64]:
     """The ages in ticks."""
-    return np.round(AGES / period).astype(int)
+    return np.asarray(np.round(AGES / period), dtype=int)
 
 
 def inputs(kind: Kind, rows: Array) -> Array:

@@ -28,7 +28,7 @@ class _OnePerJoint(Ensemble):
         sizes = [self.weights[0].shape[1], *(weight.shape[2] for weight in self.weights)]
         own = torch.eye(count)
         masks = [own.repeat(1, sizes[0] // count)[..., None], torch.ones(1), own[:, None]]
-        weights = []
+        weights: list[torch.Tensor] = []
         for shape, mask in zip(pairwise(sizes), masks, strict=True):
             seen = shape[0] if weights else shape[0] / count
             weights.append(torch.randn(count, *shape) * mask / math.sqrt(seen))

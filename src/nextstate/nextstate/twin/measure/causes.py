@@ -44,7 +44,8 @@ def find_causes(
     def error(parameters: Parameters) -> float:
         return _rms((replay(rigid, parameters, held_out).position - held_out.position)[:, -1])
 
-    before, causes = error(described) + 1e-12, []
+    before = error(described) + 1e-12
+    causes: list[dict[str, Any]] = []
     for suspect in _suspects(robot, described, TorqueBalance(rigid, fitted)):
         found = _fit(rigid, suspect, fitted)
         removes = 1 - error(found) / before
