@@ -44,15 +44,15 @@ class SelfCollision:
         self._pairs = self._choose_pairs()
 
     def intrusion(self, position: Array) -> tuple[float, tuple[str, str]]:
-        """The worst pair, and by what share of ``clearance`` it is nearer than it may be.
+        """The worst pair, and by what share of its least distance it is too near.
 
         That is below zero while all is well, and no less than -1.
         """
         self._place(position)
         worst = -1.0, ("", "")
         for pair, least in self._pairs.items():
-            distance = self._distance(pair, least + self.clearance)
-            worst = max(worst, ((least - distance) / self.clearance, pair))
+            distance = self._distance(pair, 2 * least)
+            worst = max(worst, ((least - distance) / least, pair))
         return worst
 
     def close(self) -> None:

@@ -21,6 +21,7 @@ _SPEED_SHARE = 0.6  # of the velocity limit; the way in adds up to a quarter
 _EFFORT_SHARE = 0.6  # of what holding the home pose leaves over
 _PENALTY, _NUDGE = 10.0, 1e-5
 _SHRINK, _SHRINKINGS = 0.9, 30
+_SLOW_ITERATIONS = 25  # with distances between links, which take long
 _TASKS = 9  # draws of the shipped task, of which the median is compared
 
 
@@ -43,7 +44,7 @@ def design_cycle(
     start = 0.08 * np.random.default_rng([seed, 0xE7C]).standard_normal(problem.shape)
     series = problem.solve(start, iterations, None)
     if max(collision.intrusion(pose)[0] for pose in problem.motion(series)[0]) > -0.5:
-        series = problem.solve(0.3 * start, iterations, collision)  # distances are slow
+        series = problem.solve(0.3 * start, min(iterations, _SLOW_ITERATIONS), collision)
     series = problem.within_range(series)
     for _ in range(_SHRINKINGS):
         cycle = problem.cycle(series)
@@ -159,7 +160,7 @@ def _nearness(collision: SelfCollision, motion: Array) -> tuple[float, Array]:
         return np.array([(collision.intrusion(pose)[0] + 1) ** 2 for pose in poses[0]])
 
     values, slopes = penalty(motion), np.zeros_like(motion)
-    if (near := values > 1e-12).any():
+    if (near := values > 1e-4).any():
         slopes[:1, near] = _slopes(penalty, motion[:1, near], 1e-3)
     return float(values.sum()), slopes
 
