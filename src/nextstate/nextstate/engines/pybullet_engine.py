@@ -18,7 +18,7 @@ from nextstate.ticks import State
 
 
 @contextmanager
-def _silenced() -> Iterator[None]:
+def silenced() -> Iterator[None]:
     """Drop what PyBullet's C code prints, which would otherwise land in a command's JSON."""
     sys.stdout.flush()
     sys.stderr.flush()
@@ -34,7 +34,7 @@ def _silenced() -> Iterator[None]:
             os.close(copy)
 
 
-with _silenced():
+with silenced():
     import pybullet
 
 _ROTOR = """<link name="rotor{i}"><inertial><mass value="1"/>
@@ -52,7 +52,7 @@ class PyBulletEngine(Engine):
         super().__init__(robot, window)
         if window and sys.platform == "linux" and not os.environ.get("DISPLAY"):
             raise InputError("window: there is no display (DISPLAY is unset). Use window:=false")
-        with _silenced():
+        with silenced():
             self._client = pybullet.connect(pybullet.GUI if window else pybullet.DIRECT)
         self._urdf = robot.description.simulation_urdf(robot.joints, visuals=window)
         self._build(Parameters())
@@ -89,7 +89,7 @@ class PyBulletEngine(Engine):
 
     def close(self) -> None:
         if self._client >= 0:
-            with _silenced():
+            with silenced():
                 pybullet.disconnect(self._client)
             self._client = -1
 
@@ -134,7 +134,7 @@ class PyBulletEngine(Engine):
             )
 
     def _load(self, urdf: str, height: float = 0.0) -> int:
-        with tempfile.TemporaryDirectory() as folder, _silenced():
+        with tempfile.TemporaryDirectory() as folder, silenced():
             path = Path(folder) / "robot.urdf"
             path.write_text(urdf, encoding="utf-8")
             body: int = pybullet.loadURDF(

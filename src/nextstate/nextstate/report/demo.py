@@ -4,9 +4,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FormatStrFormatter, NullFormatter
+from matplotlib.ticker import FormatStrFormatter
 
 from nextstate.logs.log import Log
 from nextstate.report import page
@@ -80,8 +79,8 @@ def _tracking(robot: Robot, logs: dict[str, Log], settle: float) -> Figure:
         axes.axvspan(0, settle, color="#f0f0f0", zorder=0)
     angle.set_ylabel(f"{robot.joints[worst]} (rad)")
     error.set(xlabel="time (s)", ylabel="RMS over joints (mrad)")
-    _log_scale(error)
-    error.set_ylim(bottom=0.05)
+    error.set(yscale="log", ylim=(0.05, None))
+    page.plain_log_ticks(error)
     figure.legend(loc="outside upper center", ncols=5)
     return figure
 
@@ -99,7 +98,8 @@ def _learning(summary: dict[str, Any]) -> Figure:
     for point in zip(seconds, errors, strict=True):
         axes.annotate(f"{point[1]:.2f}", point, (0, 7), textcoords="offset points", ha="center")
     axes.set(xlabel="robot time used (s)", ylabel="tracking error (mrad)")
-    _log_scale(axes)
+    axes.set_yscale("log")
+    page.plain_log_ticks(axes)
     figure.legend(loc="outside upper center", ncols=4)
     return figure
 
@@ -133,9 +133,3 @@ def _layers(layers: dict[str, float]) -> Figure:
     axes.xaxis.set_major_formatter(FormatStrFormatter("%g"))
     axes.invert_yaxis()
     return figure
-
-
-def _log_scale(axes: Axes) -> None:
-    axes.set_yscale("log")
-    axes.yaxis.set_major_formatter(FormatStrFormatter("%g"))
-    axes.yaxis.set_minor_formatter(NullFormatter())

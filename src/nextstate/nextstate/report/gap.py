@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter
 
 from nextstate.report import page
 from nextstate.twin.measure.distances import rms
@@ -100,7 +99,7 @@ def _growth(result: GapResult) -> Figure:
     for name, each in result.predictions.items():
         error = 1e3 * rms(rms(each.position - windows.position).T)[1:]
         axes.semilogy(ahead, error, _COLOURS[name], marker=".", label=MODELS[name])
-    _plain_ticks(axes)
+    page.plain_log_ticks(axes)
     axes.set(xlabel="time ahead (s)", ylabel="RMS error (mrad)")
     return _with_legend(figure, axes)
 
@@ -132,18 +131,10 @@ def _over_time(summary: dict[str, Any]) -> Figure:
             axes.axvspan(*s, color=page.AMBER, alpha=0.15, lw=0) for s in summary["held_out_s"]
         ]
         spans[0].set_label("held out")
-        _plain_ticks(axes)
+        page.plain_log_ticks(axes)
         axes.set_title(title, fontsize=10)
     figure.supxlabel("time in the log (s)", fontsize=10)
     return _with_legend(figure, panels[0])
-
-
-def _plain_ticks(axes: Axes) -> None:
-    """A logarithmic axis writes its powers as mathematics, which the reports' style turns off."""
-    low, high = axes.get_ylim()
-    axes.yaxis.set_major_locator(LogLocator(subs=(1.0,) if high > 50 * low else (1.0, 2.0, 5.0)))
-    axes.yaxis.set_major_formatter("{x:g}")
-    axes.yaxis.set_minor_formatter(NullFormatter())
 
 
 def _with_legend(figure: Figure, axes: Axes) -> Figure:

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import jinja2
 import matplotlib
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from nextstate.files import write_atomically
 
@@ -29,6 +31,14 @@ def new_figure(width: float = 9.0, height: float = 3.4) -> Figure:
     """A figure in the reports' style, sized in inches."""
     matplotlib.rcParams.update(_STYLE)
     return Figure(figsize=(width, height), layout="constrained")
+
+
+def plain_log_ticks(axes: Axes) -> None:
+    """A logarithmic axis writes its powers as mathematics, which the reports' style turns off."""
+    low, high = axes.get_ylim()
+    axes.yaxis.set_major_locator(LogLocator(subs=(1.0,) if high > 50 * low else (1.0, 2.0, 5.0)))
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter(NullFormatter())
 
 
 def data_uri(figure: Figure) -> str:

@@ -9,12 +9,12 @@ from xml.etree.ElementTree import Element, SubElement
 import numpy as np
 
 from nextstate.arrays import Array
-from nextstate.engines.pybullet_engine import _silenced
+from nextstate.engines.pybullet_engine import silenced
 from nextstate.robot import urdf
 from nextstate.robot.robot import Robot
 from nextstate.robot.urdf_inertia import Inertial
 
-with _silenced():
+with silenced():
     import pybullet
 
 _CLEARANCE, _THICKNESS = 0.02, 0.05  # of the robot's length: between links, and a stand-in's radius
@@ -33,7 +33,7 @@ class SelfCollision:
         self.clearance = _CLEARANCE * length  # m
         self.stand_ins: list[str] = []  # links whose shape had to be guessed
         self.unchecked: list[tuple[str, str]] = []  # pairs that overlap at home already
-        with _silenced():
+        with silenced():
             self._client = pybullet.connect(pybullet.DIRECT)
         self._add_stand_ins(self._incomplete_links())
         try:
@@ -57,7 +57,7 @@ class SelfCollision:
 
     def close(self) -> None:
         """Release PyBullet."""
-        with _silenced():
+        with silenced():
             pybullet.disconnect(self._client)
 
     def _length(self, link: str) -> float:
@@ -102,7 +102,7 @@ class SelfCollision:
             self.stand_ins.append(name)
 
     def _load(self, root: Element) -> None:
-        with tempfile.TemporaryDirectory() as folder, _silenced():
+        with tempfile.TemporaryDirectory() as folder, silenced():
             path = Path(folder) / "robot.urdf"
             path.write_text(ElementTree.tostring(root, encoding="unicode"), encoding="utf-8")
             self._body = pybullet.loadURDF(

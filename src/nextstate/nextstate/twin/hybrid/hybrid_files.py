@@ -10,8 +10,13 @@ from pydantic import field_validator
 from nextstate import schema
 from nextstate.engines.engine import Engine, make_engine
 from nextstate.errors import InputError
-from nextstate.inverse.model_files import _array, _check_robot, _Coverage, _made_for, _MadeFor
-from nextstate.inverse.network import Coverage, Network
+from nextstate.inverse.stored import (
+    MadeFor,
+    StoredCoverage,
+    check_robot,
+    made_for,
+    read_network,
+)
 from nextstate.logs.log import Log
 from nextstate.robot.robot import Robot
 from nextstate.twin.hybrid.engines import wrap
@@ -25,12 +30,12 @@ FORMAT_VERSION = 1
 class _Network(schema.Schema):
     kind: Kind
     sha256: str
-    coverage: _Coverage
+    coverage: StoredCoverage
 
 
 class _File(schema.Schema):
     format_version: int
-    robot: _MadeFor
+    robot: MadeFor
     engine: str
     logs: dict[str, str]  # each log's name by its fingerprint
     networks: list[_Network]
@@ -68,13 +73,12 @@ def save_hybrid(hybrid: Hybrid, folder: Path) -> None:
     networks = []
     for each in hybrid.corrections:
         (folder / f"{each.kind}.onnx").write_bytes(each.network.onnx)
-        center, whitening = each.coverage.center.tolist(), each.coverage.whitening.tolist()
         digest = hashlib.sha256(each.network.onnx).hexdigest()
-        coverage = _Coverage(center=center, whitening=whitening)
+        coverage = StoredCoverage.of(each.coverage)
         networks.append(_Network(kind=each.kind, sha256=digest, coverage=coverage))
     content = _File(
         format_version=FORMAT_VERSION,
-        robot=_made_for(hybrid.robot),
+        robot=made_for(hybrid.robot),
         engine=hybrid.engine_name,
         logs=hybrid.logs,
         networks=networks,
@@ -90,19 +94,12 @@ def load_hybrid(folder: Path, robot: Robot) -> Hybrid:
             f"{folder} holds no {FILE_NAME}. Accepted: a folder that `nextstate hybrid` wrote"
         )
     content = schema.validate(_File, schema.read_json(path), path)
-    _check_robot(content.robot, robot, path)
+    check_robot(content.robot, robot, path)
     corrections = [_read(each, len(robot.joints), path) for each in content.networks]
     return Hybrid(robot, corrections, content.engine, content.logs)
 
 
 def _read(stored: _Network, joints: int, path: Path) -> Correction:
-    file = path.with_name(f"{stored.kind}.onnx")
-    onnx = file.read_bytes() if file.is_file() else b""
-    if hashlib.sha256(onnx).hexdigest() != stored.sha256:
-        raise InputError(f"{file}: missing, or not the file that {FILE_NAME} names. Copy it again")
+    network = read_network(path.with_name(f"{stored.kind}.onnx"), stored.sha256)
     size = joints * (2 if stored.kind == "actuator" else 3)
-    coverage = Coverage(
-        _array(stored.coverage.center, (size,), f"{path}: coverage.center"),
-        _array(stored.coverage.whitening, (size, size), f"{path}: coverage.whitening"),
-    )
-    return Correction(stored.kind, Network(onnx), coverage)
+    return Correction(stored.kind, network, stored.coverage.restore(size, path))
