@@ -73,7 +73,7 @@ class Evidence:
         On a single cycle, a simple model's friction can mimic a delay, and is then wrong elsewhere.
         """
         windows = self.prediction.windows
-        if not self._is_repetitive():
+        if full.space.start.drive != "effort" or not self._is_repetitive():
             return self
         factors = np.random.default_rng(0).uniform(-1, 1, windows.velocity[:, :1].shape)
         windows = replace(windows, velocity=factors * windows.velocity)

@@ -141,7 +141,9 @@ def usable_windows(
     lengths = np.sort([(len(run.time) - 1) * run.step for run in runs])
     typical = lengths[np.searchsorted(np.cumsum(lengths), lengths.sum() / 2)]
     horizon = min(horizon, typical, lengths.sum() / (8 if overlap else 16))
-    stride = max(horizon / 3 if overlap else horizon, lengths.sum() / _MOST_WINDOWS)
+    # Short windows suffer most from noise in their first state, which overlap averages out.
+    covers = (3 if horizon < 0.5 else 2) if overlap else 1
+    stride = max(horizon / covers, lengths.sum() / _MOST_WINDOWS)
     windows = cut_windows(runs, horizon, stride)
     travel = np.ptp(windows.position, axis=1)
     moving = (travel > horizon * windows.rest_speed + 1e-5).any(axis=1)

@@ -52,7 +52,9 @@ def to_runs(
 ) -> list[Run]:
     """Every usable stretch, all with one step. Motion above ``highest`` Hz is filtered out."""
     sampling = min(_sampling(log) or robot.period for log in logs)
-    step = sampling * np.ceil(0.9 * _SHORTEST_STEP / sampling)
+    # A servo's windows are long, and it forgets an integrator's errors.
+    shortest = _SHORTEST_STEP if drive == "effort" else _LONGEST_STEP
+    step = sampling * np.ceil(0.9 * shortest / sampling)
     step = float(step / np.ceil(step / (1.1 * _LONGEST_STEP)))
     command = robot.spec.command.model_copy(update={"kind": drive})
     spec = robot.spec.model_copy(update={"rate": 1 / step, "command": command})
