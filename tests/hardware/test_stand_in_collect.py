@@ -70,8 +70,10 @@ def held_back(path):
 
 
 def holds_still(steps):
-    references = [step.tick.reference_position for step in steps[-5:]]
-    return len(steps) > 5 and steps[-1].mode == "running" and np.ptp(references, 0).max() < 1e-3
+    references = [step.tick.reference_position for step in steps[-5:] if len(step.proposed)]
+    return (
+        len(references) == 5 and steps[-1].mode == "running" and np.ptp(references, 0).max() < 1e-3
+    )
 
 
 def test_it_waits_for_a_person_pauses_on_fallback_and_can_be_killed(operator, robot, tmp_path):
@@ -90,7 +92,7 @@ def test_it_waits_for_a_person_pauses_on_fallback_and_can_be_killed(operator, ro
         operator.until((bags / "round01_check").exists)
         process.kill()
     operator.until(lambda: holds_still(steps) and (bags / "round01_check/metadata.yaml").is_file())
-    wanted = np.array([step.tick.reference_position for step in steps])
+    wanted = np.array([step.tick.reference_position for step in steps if len(step.proposed)])
     assert np.abs(wanted[0] - [0.6, -0.5]).max() < 0.01  # it sets out from where the arm stands
 
 

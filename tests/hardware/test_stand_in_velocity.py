@@ -16,4 +16,5 @@ def test_it_tracks_from_positions_alone_and_is_left_at_zero_velocity(tmp_path):
         assert "no safety.stop_action" in graph.output
         graph.press_ctrl_c()
         assert graph.wait() == 0
-        assert list(operator.more(operator.truth, 15)[-1].effort) == [0.0, 0.0]
+        operator.until(lambda: list(operator.truth[-1].effort) == [0.0, 0.0])
+        assert list(operator.more(operator.truth, 30)[-1].effort) == [0.0, 0.0]

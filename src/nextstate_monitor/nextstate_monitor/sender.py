@@ -9,6 +9,8 @@ from nextstate.ticks import State
 from nextstate_ros import wire
 from nextstate_ros.node import StackNode
 
+_LAST_WORDS, _BETWEEN_LAST_WORDS = 6, 0.05  # messages, s
+
 
 class CommandSender:
     """In a simulation it sends only while the bridge alone publishes the joint states."""
@@ -52,4 +54,6 @@ class CommandSender:
         """A controller repeats its last command forever, so a velocity has to end at zero."""
         if self._robot.spec.command.kind == "velocity":
             zero = np.zeros(len(self._robot.joints))
-            self.send(zero, State(self._robot.home, zero))
+            for _ in range(_LAST_WORDS):  # a message can lose the race with its publisher's end
+                self.send(zero, State(self._robot.home, zero))
+                time.sleep(_BETWEEN_LAST_WORDS)
