@@ -22,6 +22,8 @@ _UNTRAINED_BANDWIDTH_SHARE = 0.6
 class InverseController:
     """Adds each layer's correction to the policy's action."""
 
+    _handover: Array  # what a new model's command still differs by from the old one's
+
     def __init__(self, robot: Robot, model: Model | None = None) -> None:
         self._robot = robot
         self._physics = PhysicsLayer(robot)
@@ -71,7 +73,7 @@ class InverseController:
         self._window = Window()
         self._stiction = Stiction(self._robot.period)
         self._in_control = False
-        self._handover: Array = np.zeros(len(self._robot.joints))  # command units
+        self._handover = np.zeros(len(self._robot.joints))
 
     def _adopt(self, model: Model) -> None:
         self.model, self._incoming = model, None

@@ -4,7 +4,8 @@ import numpy as np
 
 from nextstate.arrays import Array
 from nextstate.inverse.motor import CommandHistory, acting_weights
-from nextstate.inverse.physics import SLIP_SPEED, Motion
+from nextstate.inverse.physics import Motion
+from nextstate.robot.dynamics import SLIP_SPEED
 from nextstate.ticks import Timing
 
 _NEARLY_STILL = 0.02  # rad/s

@@ -29,6 +29,8 @@ class Planner:
     rest and holds until ``begin`` is called again.
     """
 
+    _in_control: bool
+
     def __init__(self, source: Engine, plan: EpisodePlan | None = None) -> None:
         self._source = source
         self._robot = source.robot
@@ -71,7 +73,7 @@ class Planner:
 
     def _forget(self) -> None:
         self._lateness = 0  # ticks
-        self._in_control: bool = False
+        self._in_control = False
         self.has_started = False
         self._in_flight: dict[int, Array] = {}
         self._expected_velocity: dict[int, tuple[Array, int]] = {}  # and over how many ticks

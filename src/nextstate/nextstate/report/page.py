@@ -3,6 +3,7 @@
 import base64
 import io
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import matplotlib
@@ -15,7 +16,7 @@ from nextstate.files import write_atomically
 # Okabe and Ito's palette, which people with colour blindness can tell apart.
 BLUE, RED, AMBER, GREEN, GREY = "#0072b2", "#d55e00", "#e69f00", "#009e73", "#777777"
 
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,

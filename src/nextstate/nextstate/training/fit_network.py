@@ -61,7 +61,7 @@ class Ensemble(torch.nn.Module):
         """A group lasso on the inputs: seconds of data can teach only what few of them cause."""
         inputs = (self.weights[0].square().sum(2) + 1e-8).sqrt().sum()
         outputs = (self.weights[-1].square().sum(1) + 1e-8).sqrt().sum()
-        return (inputs + outputs) / _MEMBERS
+        return torch.div(inputs + outputs, _MEMBERS)
 
 
 class _Chunks:

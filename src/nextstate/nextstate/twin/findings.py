@@ -26,7 +26,7 @@ def summarise(result: Identification, payload: Payload | None = None) -> dict[st
     }
     poor = excitation_warnings(result)
     possible = possible_terms(fit.parameters, result.measured)
-    summary = {
+    summary: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "robot": robot.spec.name,
         "joints": list(robot.joints),

@@ -79,7 +79,7 @@ def _advance(
     position, velocity = (state[..., 0] for state in motion.middle())
     mass, bias = rigid.terms(position, velocity)
     identity = np.eye(bias.shape[1])[None]
-    response = np.linalg.inv(mass + motion.added_inertia(step, identity))
+    response = np.asarray(np.linalg.inv(mass + motion.added_inertia(step, identity)), float)
     torque = 0.0 if extra is None else extra(step, position, velocity)[..., None]
     motion.advance(step, mass, bias[..., None], response, torque)
     return mass, bias[..., None], response

@@ -114,7 +114,7 @@ def _linearise(
         rows.append(np.sqrt(share) * table.reshape(-1, len(varied) + 1))
         noises.append(noise)
         values.append(errors)
-    triangle = np.linalg.qr(np.concatenate(rows), mode="r")[: len(varied)]
+    triangle = np.asarray(np.linalg.qr(np.concatenate(rows), mode="r"))[: len(varied)]
     root, rest = np.zeros((len(nudges), len(nudges))), np.zeros(len(nudges))
     root[: len(triangle), varied], rest[: len(triangle)] = triangle[:, :-1], triangle[:, -1]
     return root, rest, noises, values
@@ -123,7 +123,7 @@ def _linearise(
 def _solve_linearised(fit: Fit, root: Array, rest: Array, damping: float) -> Fit:
     reach = np.sqrt(damping) * np.linalg.norm(root, axis=0)
     stacked = np.column_stack([np.vstack([root, np.diag(reach)]), np.pad(rest, (0, len(rest)))])
-    triangle = np.linalg.qr(stacked[stacked.any(axis=1)], mode="r")
+    triangle = np.asarray(np.linalg.qr(stacked[stacked.any(axis=1)], mode="r"))
     matrix, constant, origin = triangle[:, :-1], triangle[:, -1], fit.values
     identity = np.eye(int(fit.free.sum()))
 

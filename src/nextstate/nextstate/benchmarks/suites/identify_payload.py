@@ -1,5 +1,7 @@
 """Weighing a payload on a simulated arm: from logs, and online while it is picked up."""
 
+from itertools import product
+
 import numpy as np
 
 from nextstate.arrays import Array
@@ -7,10 +9,12 @@ from nextstate.benchmarks.suites import Request, Row, row
 from nextstate.engines import effects
 from nextstate.engines.gap import Gap, demo_gap
 from nextstate.logs.log import Log
+from nextstate.logs.segments import to_segments
 from nextstate.loop.in_process import InProcessRig
 from nextstate.robot.robot import Robot, load_robot
 from nextstate.robot.urdf_inertia import Inertial
 from nextstate.ticks import EpisodePlan
+from nextstate.training.fit import fit_model
 from nextstate.twin import inertias
 from nextstate.twin.rigid_body import RigidBody
 from nextstate.twin.runs import to_runs
@@ -19,6 +23,7 @@ from nextstate.twin.weighing import weigh
 from nextstate.twin.windows import cut_windows, margins
 
 _SECONDS, _RATE = 25.0, 100.0  # s of each of the two logs; Hz
+_TRAINING = 5.0  # s of each of four episodes
 _PICK_UP, _WATCHED, _TOLERANCE = 8.0, 4.0, 0.1  # s, s, share of the mass
 
 
@@ -36,7 +41,7 @@ def offline(request: Request) -> list[Row]:
         errors["nextstate"].append(abs(found / mass - 1))
         errors["least_squares"].append(abs(_least_squares(robot, empty, loaded) / mass - 1))
     return [
-        row("payload", "geared_arm", method, f"{name}_error", summary(values))
+        row("payload", "geared_arm", method, f"{name}_error", float(summary(values)))
         for method, values in errors.items()
         for name, summary in (("mean", np.mean), ("worst", np.max))
     ]
@@ -106,14 +111,16 @@ def _least_squares(robot: Robot, empty: Log, loaded: Log) -> float:
 
 
 def online(request: Request) -> list[Row]:
-    """The iiwa picks up a load in the middle of its task, with no model file."""
+    """The iiwa picks up a load in the middle of its task, with and without a trained model."""
     robot, rows = load_robot("iiwa"), []
-    for name in ("friction_and_noise", "friction_noise_and_delay"):
+    gaps = ("friction_and_noise", "friction_noise_and_delay")
+    for name, method in product(gaps, ("nextstate", "nextstate_no_model")):
         found = []
         for seed in range(2 if request.quick else 10):
             mass = np.random.default_rng([seed, 0x1E]).uniform(1.0, 3.0)
             gap = pick_up_gap(robot, seed, mass, delayed=name.endswith("delay"))
-            found.append(settling(*_estimates_in_process(robot, gap, seed), mass))
+            estimates = _estimates_in_process(robot, gap, seed, trained=method == "nextstate")
+            found.append(settling(*estimates, mass))
         seconds, at_once, later = np.array(found).T
         figures = {
             "median_seconds_to_10_percent": np.median(seconds),
@@ -121,7 +128,7 @@ def online(request: Request) -> list[Row]:
             "worst_error_at_1s": at_once.max(),
             "worst_error_after_1s": later.max(),
         }
-        rows += [row("online_payload", name, "nextstate", *pair) for pair in figures.items()]
+        rows += [row("online_payload", name, method, *pair) for pair in figures.items()]
     return rows
 
 
@@ -144,10 +151,14 @@ def settling(time: Array, estimate: Array, mass: float) -> tuple[float, float, f
     return float(since[min(last_wrong + 1, len(since) - 1)]), float(later[0]), float(later.max())
 
 
-def _estimates_in_process(robot: Robot, gap: Gap, seed: int) -> tuple[Array, Array]:
+def _estimates_in_process(robot: Robot, gap: Gap, seed: int, trained: bool) -> tuple[Array, Array]:
     rig = InProcessRig(robot, gap)
     index, found = rig.identifier.physics.payload.start, []
     try:
+        if trained:  # on other trajectories, which end before the load comes
+            plans = [EpisodePlan(100 + 4 * seed + i, _TRAINING, exploration=1) for i in range(4)]
+            logs = [rig.run_episode(plan).log for plan in plans]
+            rig.use_model(fit_model(robot, [s for log in logs for s in to_segments(log, robot)]))
         for step in rig.steps(EpisodePlan(seed=seed, duration=_PICK_UP + _WATCHED)):
             estimate = rig.identifier.estimate(step.measurement.tick)
             found.append((step.measurement.stamp, estimate.values[index]))

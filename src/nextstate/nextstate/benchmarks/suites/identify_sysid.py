@@ -178,7 +178,9 @@ class _Problem:
     def _read(self, model: Any, parameters: Any) -> Parameters:
         """As nextstate's parameters, so that one function scores both."""
         changes = [_body(model, link) - _body(self._model, link) for link in self._links]
-        terms = {k: np.array(p.value) for k, p in parameters.items() if hasattr(self._start, k)}
+        terms: dict[str, Any] = {
+            k: np.array(p.value) for k, p in parameters.items() if hasattr(self._start, k)
+        }
         return replace(self._start, bodies=self._start.bodies + changes, **terms)
 
 
