@@ -18,7 +18,7 @@ _JUMP = 3.5  # the surprise that means a sudden change
 _ROWS_UNDONE = 4  # a change is noticed late, after its first rows have misled the filter
 _CONTEST_ROWS, _PROVING_ROWS = 20, 5
 _LARGEST_CHANGE = 5.0  # prior standard deviations
-_NOISE_AFTER_CHANGE = 1.5  # so that a change which nothing explains stops being a surprise
+_NOISE_AFTER_CHANGE = 4.0  # the jolt of a change magnifies every other error of the model
 
 
 class ParameterTracker:

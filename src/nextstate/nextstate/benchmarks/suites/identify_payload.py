@@ -116,7 +116,7 @@ def online(request: Request) -> list[Row]:
     gaps = ("friction_and_noise", "friction_noise_and_delay")
     for name, method in product(gaps, ("nextstate", "nextstate_no_model")):
         found = []
-        for seed in range(2 if request.quick else 10):
+        for seed in range(10, 12 if request.quick else 20):  # the estimator was tuned on lower ones
             mass = np.random.default_rng([seed, 0x1E]).uniform(1.0, 3.0)
             gap = pick_up_gap(robot, seed, mass, delayed=name.endswith("delay"))
             estimates = _estimates_in_process(robot, gap, seed, trained=method == "nextstate")
