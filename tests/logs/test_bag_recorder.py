@@ -67,6 +67,12 @@ def test_encoder_matches_the_rosbags_serializer_for_any_names(stores):
         assert bytes(store.serialize_cdr(message, kind)) == data
 
 
+def test_the_reference_can_be_skipped(tmp_path, iiwa):
+    log = read_log(record(tmp_path / "bag", iiwa, map(step, range(9))), iiwa, reference=False)
+    assert log.reference is None
+    np.testing.assert_array_equal(log.command, VALUES[:9, 3])
+
+
 def test_steps_come_back_bit_for_bit(tmp_path, arm):
     robot = arm(adds_gravity=True)  # our bags hold full torques already
     modes = [Mode.DISARMED] * 10 + [Mode.RUNNING] * 30 + [Mode.FALLBACK] * 20

@@ -15,6 +15,7 @@ from nextstate.logs.bags.topics import NoJointStatesError, Request
 from nextstate.logs.log import Log
 from nextstate.logs.mapping import LogMapping, load_mapping
 from nextstate.logs.tables.table_log import read_table
+from nextstate.logs.unfilled import without_unfilled_commands
 from nextstate.robot.robot import Robot
 
 
@@ -30,9 +31,14 @@ class Reading:
     kind: str | None = None  # of the commands, where the robot or the mapping tells
 
 
-def read_log(path: Path, robot: Robot | None = None, mapping: Path | None = None) -> Log:
-    """Read a bag or a table. With a robot, the joints are the robot's, in its order."""
-    reading = read_all(path, robot, mapping)
+def read_log(
+    path: Path, robot: Robot | None = None, mapping: Path | None = None, reference: bool = True
+) -> Log:
+    """Read a bag or a table. With a robot, the joints are the robot's, in its order.
+
+    Without ``reference``, a bag's reference is skipped, which saves memory.
+    """
+    reading = read_all(path, robot, mapping, reference)
     if reading.log is None:
         raise InputError(reading.why_no_log)
     return reading.log
@@ -41,7 +47,7 @@ def read_log(path: Path, robot: Robot | None = None, mapping: Path | None = None
 def read_all(
     path: Path, robot: Robot | None = None, mapping: Path | None = None, reference: bool = True
 ) -> Reading:
-    """Like ``read_log``, but a bag without joint states is no error. Its reference is optional."""
+    """Like ``read_log``, but a bag without joint states is no error."""
     if not path.is_file() and not path.is_dir():
         raise InputError(f"{path}: no such file or folder. Accepted: a bag or a table")
     form = load_mapping(mapping) if mapping else LogMapping()
@@ -96,7 +102,7 @@ def _read_bag(path: Path, request: Request) -> Reading:
 
 def _for_robot(log: Log, bag: Bag | None, robot: Robot) -> Log:
     if bag is None or not bag.is_own:
-        return conversion.restore_gravity(log, robot)
+        return conversion.restore_gravity(without_unfilled_commands(log, robot), robot)
     recorded_on = bag.labels.get(own_format.ROBOT_KEY, robot.spec.name)
     if recorded_on == robot.spec.name:
         return log
