@@ -151,6 +151,10 @@ def test_the_commands(tmp_path, capsys):
     condition = json.loads(text)["condition_number"]
     assert status == 0 and condition["designed"] < condition["task"]
     assert "already exists" in run(capsys, "excite", "--robot", robot, "--out", out)[2]
+    (tmp_path / "empty").mkdir()
+    for place, why in ((out / "below.yaml", "cannot be created"), (tmp_path / "empty", "a folder")):
+        status, _, error = run(capsys, "excite", "--robot", robot, "--out", place)
+        assert status == 2 and why in error and "optimising" not in error
 
     robot.write_text(robot.read_text().replace("max_effort: 40", "max_effort: 1"))
     arguments = "--robot", robot, "--out", tmp_path / "more"

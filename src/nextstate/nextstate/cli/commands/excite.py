@@ -29,14 +29,16 @@ def excite(
     json: output.JsonOption = False,
 ) -> None:
     """Design a trajectory for identification, which collect --trajectory runs."""
+    from nextstate.files import refuse_existing
     from nextstate.robot.robot import load_robot
     from nextstate.robot.robot_file import printable
     from nextstate.twin.excite.collision import SelfCollision
     from nextstate.twin.excite.cycle_file import save_cycle
     from nextstate.twin.excite.design import design_cycle
 
-    if out.exists():
-        raise InputError(f"{out} already exists. Choose another --out, or move it away.")
+    refuse_existing(out)
+    if out.is_dir():
+        raise InputError(f"--out: {out} is a folder. Accepted: a new file, such as cycle.yaml")
     target = load_robot(robot)
     amplitude = target.spec.policy.amplitude if amplitude is None else amplitude
     if not 1e-3 <= amplitude <= 100:
