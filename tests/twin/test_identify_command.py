@@ -21,11 +21,12 @@ from nextstate.robot.robot import Robot, load_robot
 from nextstate.robot.spec import AdaptationSpec
 from nextstate.twin import inertias
 from nextstate.twin.export_mjcf import identified_mjcf
-from nextstate.twin.parameter_file import load_parameters
+from nextstate.twin.parameter_file import fitted_logs, load_parameters
 from nextstate.twin.parameters import Parameters
 from nextstate.twin.replay import replay, replay_changes
 from nextstate.twin.rigid_body import RigidBody
 from nextstate.twin.runs import to_runs
+from nextstate.twin.trials import fingerprint
 from nextstate.twin.windows import cut_windows, margins
 
 INERTIA = '<inertia ixx="0.01" iyy="0.01" izz="0.002" ixy="0" ixz="0" iyz="0"/>'
@@ -177,6 +178,24 @@ def test_the_robot_file_is_a_better_source(folder, arm, summary, unseen):
     assert better.max_effort == pytest.approx(arm.max_effort)
 
 
+def test_the_parameters_know_their_logs_and_suit_the_written_robot_file(folder, arm, summary):
+    logs = [fingerprint(read_log(folder / f"{seed}.csv", arm)) for seed in (0, 1)]
+    assert fitted_logs(folder / "out") == logs
+    found = load_parameters(folder / "out", load_robot(folder / "out/robot.yaml"))
+    np.testing.assert_array_equal(found.bodies, load_parameters(folder / "out", arm).bodies)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("0 0 -0.3", "0 0 -0.6"), ("0 0 0.4", "0 0 0.5"), ('"0 1 0"/></joint>', '"1 0 0"/></joint>')],
+)
+def test_another_robot_with_the_same_joint_names_is_refused(folder, summary, tmp_path, old, new):
+    (tmp_path / "arm.urdf").write_text(ARM.replace(old, new))
+    run("init", tmp_path / "arm.urdf", "--out", tmp_path / "arm.yaml")
+    with pytest.raises(InputError, match="another place or axis of <b>elbow than"):
+        load_parameters(folder / "out", load_robot(tmp_path / "arm.yaml"))
+
+
 def test_names_stay_text_in_the_report(folder, summary):
     page = (folder / "out/report.html").read_text()
     assert "&lt;b&gt;elbow" in page
@@ -276,6 +295,7 @@ def test_bad_options_change_nothing(folder, summary, monkeypatch, options, messa
     [
         ({"format_version": 2}, "upgrade"),
         ({"joints": ["a", "b"]}, "made for a, b"),
+        ({"kinematics": [[0.0], []]}, "needs 2 rows of 19"),
         ({"terms": {"coulomb": [1.0]}}, "needs 2 numbers"),
         ({"terms": {"coulomb": [1.0, -1.0]}}, "zero or more"),
         ({"terms": {"bodies": [-1.0] * 20}}, "no real body"),

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,10 @@ def plain_log_ticks(axes: Axes) -> None:
 def data_uri(figure: Figure) -> str:
     """A figure as the ``src`` of an image."""
     image = io.BytesIO()
-    figure.savefig(image, format="png", dpi=140)
+    with warnings.catch_warnings():
+        # Letters that the font lacks are drawn as boxes. The page's tables spell the names out.
+        warnings.filterwarnings("ignore", "Glyph .* missing from|.* does not support .* natively")
+        figure.savefig(image, format="png", dpi=140)
     return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
 
 

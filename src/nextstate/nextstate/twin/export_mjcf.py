@@ -1,4 +1,4 @@
-"""The full identified model for MuJoCo."""
+"""The identified model, as far as MuJoCo can simulate it."""
 
 import math
 from pathlib import Path

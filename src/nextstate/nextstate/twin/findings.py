@@ -1,5 +1,6 @@
 """What an identification found, as plain data for JSON, the terminal and the report."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,10 @@ _VAGUE_WEIGHT = 0.1  # of a payload, the widest interval that passes without a w
 _LARGE_ERROR = 0.3  # of how far a joint moves within a window
 
 
-def summarise(result: Identification, payload: Payload | None = None) -> dict[str, Any]:
-    """The content of ``summary.json``. Every interval is at 95 %."""
+def summarise(
+    result: Identification, payload: Payload | None = None, notes: Sequence[str] = ()
+) -> dict[str, Any]:
+    """The content of ``summary.json``. Every interval is at 95 %. ``notes`` are the readers'."""
     robot, fit, held_out = result.robot, result.full, result.held_out
     errors = {
         name: _rms(position[:, -1] - held_out.position[:, -1]).tolist()
@@ -32,7 +35,7 @@ def summarise(result: Identification, payload: Payload | None = None) -> dict[st
         "joints": list(robot.joints),
         "logs": list(result.sources),
         "seconds": result.seconds,
-        "input": "measured effort" if result.measured else f"{fit.parameters.drive} commands",
+        "input": result.input,
         "held_out": {"horizon_s": held_out.steps * held_out.step, "position_rms": errors},
         "parameters": _terms(result),
         "bodies": _bodies(result),
@@ -40,6 +43,7 @@ def summarise(result: Identification, payload: Payload | None = None) -> dict[st
         "left_out": [term for term in possible if not fit.free[fit.space.mask(term)].any()],
         "unidentified": unidentified(result),
         "poorly_excited": bool(poor),
+        "notes": list(notes),
         "warnings": poor + _fit_warnings(result, errors),
     }
     if payload is None:

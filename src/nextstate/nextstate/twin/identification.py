@@ -15,9 +15,10 @@ from nextstate.twin.fitting import Evidence, fit_mjcf, fit_source, fit_torques, 
 from nextstate.twin.parameters import Parameters
 from nextstate.twin.replay import replay
 from nextstate.twin.rigid_body import RigidBody
-from nextstate.twin.runs import Run, choose_drive, is_measured, to_runs
+from nextstate.twin.runs import Run, choose_drive, is_measured, name_input, to_runs
 from nextstate.twin.selection import fit_full
 from nextstate.twin.solver import Fit
+from nextstate.twin.trials import fingerprint
 from nextstate.twin.windows import Windows, cut_windows
 
 # A servo corrects a simulation's errors, so a longer one still says something.
@@ -33,6 +34,8 @@ class Identification:
 
     robot: Robot
     sources: tuple[str, ...]  # the logs
+    fingerprints: tuple[str, ...]  # of those
+    input: str  # what drove the fit, in words
     seconds: float  # of usable data
     measured: bool  # whether measured effort stood in for the commands
     full: Fit
@@ -99,6 +102,8 @@ def identify(
     return Identification(
         robot=robot,
         sources=tuple(log.source for log in logs),
+        fingerprints=tuple(map(fingerprint, logs)),
+        input=name_input(logs, robot),
         seconds=data.seconds,
         measured=measured,
         full=full,

@@ -33,7 +33,9 @@ def write_models(result: Identification, folder: Path) -> None:
     }
     for name, text in texts.items():
         (folder / name).write_text(text, encoding="utf-8")
-    parameter_file.save_parameters(full, robot, folder / parameter_file.FILE_NAME)
+    parameter_file.save_parameters(
+        full, robot, folder / parameter_file.FILE_NAME, result.fingerprints
+    )
 
 
 def _robot_file(robot: Robot, parameters: Parameters) -> str:

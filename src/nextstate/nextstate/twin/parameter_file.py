@@ -1,6 +1,7 @@
 """``parameters.json``, which holds the full identified model."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,15 +14,19 @@ from nextstate.robot.robot import Robot
 from nextstate.robot.spec import CommandKind
 from nextstate.twin.inertias import is_physical
 from nextstate.twin.parameters import TERMS, Parameters
+from nextstate.twin.rigid_body import RigidBody
 
 FILE_NAME = "parameters.json"
 FORMAT_VERSION = 1
 _SIGNED = ("bodies", "offset", "delay")
+_SAME_PLACE = 1e-3  # m or rad; descriptions round their numbers
 
 
 class _File(schema.Schema):
     format_version: int = FORMAT_VERSION
     joints: list[str]
+    kinematics: list[list[float]] | None = None  # as ``RigidBody.kinematics`` gives them
+    logs: list[str] = []  # the fingerprints of those that were fitted
     drive: CommandKind
     couplings: list[list[float]] = []
     terms: dict[str, list[float]]
@@ -32,10 +37,14 @@ class _File(schema.Schema):
         return schema.check_format_version(found, FORMAT_VERSION)
 
 
-def save_parameters(parameters: Parameters, robot: Robot, path: Path) -> None:
-    """Write the file."""
+def save_parameters(
+    parameters: Parameters, robot: Robot, path: Path, logs: Sequence[str] = ()
+) -> None:
+    """Write the file. ``logs`` are fingerprints."""
     content = _File(
         joints=list(robot.joints),
+        kinematics=RigidBody(robot).kinematics().tolist(),
+        logs=list(logs),
         drive=parameters.drive,
         couplings=parameters.axes[len(robot.joints) :].tolist(),
         terms={term: getattr(parameters, term).ravel().tolist() for term in _stored_terms()},
@@ -45,14 +54,15 @@ def save_parameters(parameters: Parameters, robot: Robot, path: Path) -> None:
 
 def load_parameters(path: Path, robot: Robot) -> Parameters:
     """Read the file, or the one in a folder that ``identify`` wrote."""
-    path = path / FILE_NAME if path.is_dir() else path
-    content = schema.validate(_File, schema.read_json(path), path)
+    path, content = _read(path)
     count = len(robot.joints)
     if tuple(content.joints) != robot.joints:
         raise InputError(
             f"{path}: joints: made for {', '.join(content.joints)}, "
             f"but the robot has {', '.join(robot.joints)}"
         )
+    if content.kinematics is not None:
+        _check_kinematics(content.kinematics, robot, path)
     if any(len(row) != count for row in content.couplings):
         raise InputError(f"{path}: couplings: each row needs {count} numbers")
     if unknown := sorted(set(content.terms) - set(_stored_terms())):
@@ -71,6 +81,30 @@ def load_parameters(path: Path, robot: Robot) -> Parameters:
         if not is_physical(body):
             raise InputError(f"{path}: terms.bodies: no real body has the inertia of '{joint}'")
     return parameters
+
+
+def fitted_logs(path: Path) -> list[str]:
+    """The fingerprints of the logs that the parameters were fitted to."""
+    return _read(path)[1].logs
+
+
+def _read(path: Path) -> tuple[Path, _File]:
+    path = path / FILE_NAME if path.is_dir() else path
+    return path, schema.validate(_File, schema.read_json(path), path)
+
+
+def _check_kinematics(stored: list[list[float]], robot: Robot, path: Path) -> None:
+    """Inertias and limits may differ, as they do in the robot file that ``identify`` wrote."""
+    own = RigidBody(robot).kinematics()
+    if [len(row) for row in stored] != [len(row) for row in own]:
+        raise InputError(f"{path}: kinematics: needs {len(own)} rows of {own.shape[1]} numbers")
+    moved = np.array(robot.joints)[np.abs(own - stored).max(axis=1) > _SAME_PLACE]
+    if len(moved):
+        raise InputError(
+            f"{path}: kinematics: made for a robot with another place or axis of "
+            f"{', '.join(moved)} than {robot.path} has. Accepted: the robot file that identify "
+            "was given, or the one that it wrote"
+        )
 
 
 def _stored_terms() -> list[str]:

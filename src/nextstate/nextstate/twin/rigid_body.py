@@ -23,6 +23,16 @@ class RigidBody:
         for index, body in zip(self._ids, bodies, strict=True):
             self._model.inertias[index] = pinocchio.Inertia.FromDynamicParameters(body.copy())
 
+    def kinematics(self) -> Array:
+        """Shape (J, 19): each joint's parent, its frame in the parent's, and its axis of motion."""
+        model, rows = self._model, []
+        for index, column in zip(self._ids, self._ours, strict=True):
+            parent = [0, *self._ids].index(model.parents[index])
+            frame = model.jointPlacements[index].homogeneous[:3]
+            moves = pinocchio.computeJointJacobian(model, self._data, np.zeros(model.nq), index)
+            rows.append([parent, *frame.ravel(), *moves.reshape(6, -1)[:, column]])
+        return np.array(rows)
+
     def terms(self, position: Array, velocity: Array) -> tuple[Array, Array]:
         """The mass matrix (N, J, J), and the torque of gravity and motion (N, J)."""
         model, data = self._model, self._data

@@ -47,6 +47,14 @@ def is_measured(logs: Sequence[Log], robot: Robot) -> bool:
     return choose_drive(logs, robot) == "effort"
 
 
+def name_input(logs: Sequence[Log], robot: Robot) -> str:
+    """What drives the fit, in words."""
+    if is_measured(logs, robot):
+        return "measured effort"
+    commands = f"{choose_drive(logs, robot)} commands"
+    return commands if all(map(has_commands, logs)) else f"{commands}, measured effort"
+
+
 def to_runs(
     logs: Sequence[Log], robot: Robot, drive: CommandKind, highest: float = np.inf
 ) -> list[Run]:

@@ -40,40 +40,26 @@ def gap(
     from nextstate.twin.hybrid.hybrid_files import load_hybrid
     from nextstate.twin.identification import gears_of
     from nextstate.twin.measure.measurement import Request, measure_gap
-    from nextstate.twin.parameter_file import load_parameters
+    from nextstate.twin.parameter_file import fitted_logs, load_parameters
 
     target = load_robot(robot)
     if policy not in (None, target.spec.policy.kind):
         raise InputError(f"--policy: got '{policy}'. Accepted: {target.spec.policy.kind}")
     with new_folder(out) if out else nullcontext() as folder:
-        read = read_log(log, target, mapping)
+        read = read_log(log, target, mapping, reference=False)
         request = Request(
             engine=engine,
             identified=load_parameters(identified, target) if identified else None,
             hybrid=load_hybrid(hybrid, target) if hybrid else None,
             policy=policy is not None,
             gears=gears_of(load_mapping(mapping), target) if mapping else None,
-            identified_from_log=identified is not None and _was_fitted_to(identified, log),
+            identified_logs=fitted_logs(identified) if identified else (),
         )
         result = measure_gap(target, read, request, output.progress)
         if folder is not None:
             (folder / "summary.json").write_text(json_text.dumps(result.summary, indent=2) + "\n")
             write_report(folder / "report.html", result)
     _print(result.summary, out, json)
-
-
-def _was_fitted_to(identified: Path, log: Path) -> bool:
-    """``identify`` keeps the logs' paths as they were typed, from whichever folder that was."""
-    from nextstate.schema import read_json
-
-    path = (identified if identified.is_dir() else identified.parent) / "summary.json"
-    summary = read_json(path) if path.is_file() else None
-    sources = summary.get("logs") if isinstance(summary, dict) else None
-    for source in map(str, sources) if isinstance(sources, list) else ():
-        tail = tuple(part for part in Path(source).parts if part != "..")
-        if log.resolve().parts[-len(tail) :] == tail or Path(source).resolve() == log.resolve():
-            return True
-    return False
 
 
 def _print(summary: dict[str, Any], out: Path | None, json: bool) -> None:

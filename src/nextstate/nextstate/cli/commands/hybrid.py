@@ -32,7 +32,7 @@ def hybrid(
 
     refuse_existing(out)
     target = load_robot(robot)
-    read = [read_log(log, target, mapping) for log in logs]
+    read = [read_log(log, target, mapping, reference=False) for log in logs]
     with new_folder(out) as folder:
         fit = fit_hybrid(target, read, engine, seed, output.progress)
         save_hybrid(Hybrid.of(target, fit.corrections, engine, read), folder)

@@ -37,6 +37,7 @@ def identify(
     from nextstate.logs.reading import read_log
     from nextstate.report.identification import write_report
     from nextstate.robot.robot import load_robot
+    from nextstate.robot.robot_file import printable
     from nextstate.twin import identification
     from nextstate.twin.findings import summarise
     from nextstate.twin.outputs import write_models
@@ -48,14 +49,18 @@ def identify(
     target = load_robot(robot)
     if payload is not None:
         target.locate_link(payload, "--payload")
-    read = [read_log(log, target, mapping) for log in logs]
+    read = [read_log(log, target, mapping, reference=False) for log in logs]
+    empty = [read_log(baseline, target, mapping, reference=False)] if baseline else []
+    notes = [f"{log.source}: {note}" for log in (*read, *empty) for note in log.notes]
+    for note in notes:  # before the fit, since they may explain why it fails
+        output.progress(f"note: {printable(note)}")
     gears, load = _gears(mapping, target), None
     with new_folder(out) as folder:  # an unwritable place shows before the fit, not after it
-        if baseline is not None and payload is not None:
+        if payload is not None:
             output.progress("weighing the load")
-            load = weigh(target, read, read_log(baseline, target, mapping), payload, gears)
+            load = weigh(target, read, empty[0], payload, gears)
         result = identification.identify(target, read, gears, output.progress)
-        summary = summarise(result, load)
+        summary = summarise(result, load, notes)
         write_models(result, folder)
         write_report(result, summary, folder / "report.html")
         (folder / "summary.json").write_text(json_text.dumps(summary, indent=2) + "\n")
@@ -79,6 +84,7 @@ def _print(summary: dict[str, Any], out: Path, json: bool) -> None:
         return
     held_out = summary["held_out"]
     columns = zip(summary["joints"], *held_out["position_rms"].values(), strict=True)
+    print(f"Fitted to {summary['seconds']:.1f} s of {summary['input']} and positions.")
     print(f"Held-out position error {held_out['horizon_s']:.2g} s ahead, in mrad or mm:")
     output.print_table(
         ("joint", "description", "identified.urdf", "full model"),

@@ -1,6 +1,6 @@
 """Replays a log in each simulator there is, and scores them on what no fit has seen."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
@@ -38,7 +38,7 @@ class Request:
     hybrid: Hybrid | None = None
     policy: bool = False
     gears: Array | None = None  # as for ``identify``
-    identified_from_log: bool = False  # whether ``identified`` was fitted to this very log
+    identified_logs: Sequence[str] = ()  # fingerprints of the logs behind ``identified``
 
 
 @dataclass(frozen=True)
@@ -163,7 +163,7 @@ def _warnings(
     missed = errors.get("after", 0.0) > max(0.8 * errors["before"], 0.05 * summary["travel"])
     found = {
         "The identification was fitted to this log, so its figures are too good. Leave out "
-        "--identified, or give another log.": request.identified_from_log,
+        "--identified, or give another log.": fingerprint(log) in request.identified_logs,
         "The hybrid twin was chosen on these very stretches, so its figures are too good. Give "
         "another log.": trained,
         f"The log goes past the limits of {outside}. The engine stops a joint there and the "
