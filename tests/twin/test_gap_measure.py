@@ -8,13 +8,14 @@ from gap_tools import make_arm, record, run, save_table
 
 from nextstate.engines import effects as fx
 from nextstate.logs.log import Log
+from nextstate.logs.reading import read_log
 from nextstate.twin.measure import distances
 from nextstate.twin.measure.causes import find_causes
 from nextstate.twin.measure.returns import lemma_bound, return_gap
 from nextstate.twin.parameter_file import save_parameters
 from nextstate.twin.parameters import Parameters
 from nextstate.twin.replay import Prediction
-from nextstate.twin.trials import split_logs
+from nextstate.twin.trials import fingerprint, split_logs
 
 
 @pytest.fixture(scope="module")
@@ -111,12 +112,29 @@ def test_an_identification_that_saw_the_log_is_pointed_out(tmp_path, capsys):
     robot = make_arm(tmp_path, ["0 1 0"], [1.0])
     table = save_table(record(robot, [fx.MotorGain(gain=0.7)], 5.0), tmp_path / "log.csv")
     weak = replace(Parameters.described(robot), gain=np.array([0.7]))
-    save_parameters(weak, robot, tmp_path / "parameters.json")
-    (tmp_path / "summary.json").write_text(json.dumps({"logs": ["log.csv"]}))
-    arguments = "gap", table, "--robot", robot.path, "--identified", tmp_path
+    save_parameters(weak, robot, tmp_path / "parameters.json", [fingerprint(read_log(table))])
+    copy = table.rename(tmp_path / "copy.csv")
+    save_table(record(robot, seconds=5.0, seed=2), table)
+    status, _, error = run(capsys, "gap", table, "--robot", robot.path, "--identified", tmp_path)
+    assert status == 0 and "fitted to this log" not in error
+    arguments = "gap", copy, "--robot", robot.path, "--identified", tmp_path
     status, text, error = run(capsys, *arguments, "--policy", "tracker")
     assert status == 0 and "fitted to this log" in error and "simulation lemma" in text
     assert "Accepted: tracker" in run(capsys, *arguments, "--policy", "walker")[2]
+
+
+def test_a_motion_too_short_to_identify_is_still_measured(tmp_path, capsys):
+    robot = make_arm(tmp_path, ["0 1 0"], [1.0])
+    time = 0.01 * np.arange(28_000)
+    swing = np.sin(np.clip(time - 100, 0, 2) / 2)[:, None]  # 2 s of motion, and else at rest
+    log = Log("short", robot.joints, time, swing, command=swing)
+    table, out = save_table(log, tmp_path / "log.csv"), tmp_path / "gap"
+    options = "--robot", robot.path, "--out", out, "--policy", "tracker"
+    status, text, error = run(capsys, "gap", table, *options)
+    assert status == 0 and "Nothing was identified" in error and "multi-step" in text
+    summary = json.loads((out / "summary.json").read_text())
+    assert list(summary["overall"]) == ["before"] and "return" not in summary
+    assert "Nothing was identified" in (out / "report.html").read_text()
 
 
 def test_a_robot_at_rest_is_refused(arm, tmp_path, capsys):
