@@ -74,10 +74,10 @@ def test_arming_is_refused_with_the_reason(iiwa):
     assert bench.run(proposals=False) == (None, None)
     assert "no proposal" in bench.monitor.arm(bench.now).message
     bench.state = State(iiwa.upper + 0.1, ZERO)
-    assert bench.run(20) == (None, None)
+    assert bench.run(30) == (None, None)
     assert "joint_1 is at 3.06" in bench.monitor.arm(bench.now).message
     bench.state = State(iiwa.home, ZERO)
-    bench.run(20)
+    bench.run(30)
     assert "stale" in bench.monitor.arm(bench.now + 1).message
     verdict = bench.monitor.arm(bench.now)
     assert verdict.ok and "no safety.stop_action" in verdict.message

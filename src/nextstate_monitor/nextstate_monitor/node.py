@@ -178,7 +178,10 @@ class MonitorNode(StackNode):
         if self._has_stalled():  # while it was deciding
             step = replace(step, command=None)
         if step.command is not None:
-            self._sender.send(step.command, step.measurement.state)
+            # The fallback does not answer the proposal's state, which may be a rejected one.
+            answers_proposal = step.mode.in_control or self.settings.lockstep
+            basis = step.measurement if answers_proposal else self._monitor.measurement
+            self._sender.send(step.command, (basis or step.measurement).state)
         self._sent = step.command
         self._out.publish(step, tick)
 

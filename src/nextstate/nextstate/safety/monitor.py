@@ -46,7 +46,7 @@ class Monitor:
 
     @property
     def measurement(self) -> Measurement | None:
-        """The latest usable state."""
+        """The latest believable state."""
         return self._outlet.feed.latest
 
     def load_model(self, model: Model | None) -> None:
@@ -203,7 +203,7 @@ class Monitor:
             self._latch(problem)
         if self._outlet.last is not None and (problem := self._outlet.feed.problem(now)):
             self._latch(problem)
-            self.needs_stop_action = True
+            self.needs_stop_action |= self._outlet.feed.loss(now) is not None
 
     def _supervise(self, proposal: Proposal) -> None:
         mode, reason = self._supervisor.judge(proposal.measurement, proposal.familiarity)

@@ -23,7 +23,7 @@ class Outlet:
         self._gauge = LoadGauge(robot)
         self._fallback: Fallback | None = None
         self._sent = -math.inf
-        self.feed = StateFeed(limits)
+        self.feed = StateFeed(robot, limits)
         self.last: Array | None = None  # the command that the robot is holding
         self.expected_load: Array = np.zeros(len(robot.joints))  # N m, until one is measured
 
@@ -62,7 +62,7 @@ class Outlet:
         """What the fallback asks for, before limits; None unless it has taken over."""
         if self._fallback is None or self.feed.latest is None:
             return None
-        if self.feed.problem(now):
+        if self.feed.is_blind(now):
             return self._fallback.blind_command()
         command = self._fallback.command(self.feed.latest)
         return command if np.isfinite(command).all() else self.last

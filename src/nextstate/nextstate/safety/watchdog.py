@@ -58,7 +58,7 @@ class Watchdog:
         velocity = self.measurement.state.velocity if self.measurement else 0 * outlet.last
         if not (self.active or self._limits.is_overdue(silence, velocity)):
             return None
-        if outlet.feed.problem(now):
+        if outlet.feed.loss(now):
             self.needs_stop_action = True
         if not self.active and outlet.feed.latest is not None:
             outlet.take_over(outlet.feed.latest)
