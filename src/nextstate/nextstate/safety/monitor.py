@@ -11,6 +11,7 @@ from nextstate.arrays import Array
 from nextstate.inverse.model import Model
 from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm, Verdict
+from nextstate.safety.following import Following
 from nextstate.safety.limits import Limits
 from nextstate.safety.outlet import Outlet
 from nextstate.safety.supervisor import Supervisor
@@ -103,6 +104,7 @@ class Monitor:
         self._outlet.expected_load = self._supervisor.expected_load(self.measurement.state)
         self._outlet.take_over(self.measurement, "hold")
         self._supervisor.restart()
+        self._following = Following(self._robot)
         self.mode, self.reason, self._blended = Mode.RUNNING, "", 0.0
         return Verdict(True, f"armed{self._warning()}")
 
@@ -156,6 +158,7 @@ class Monitor:
         self.mode, self.reason = Mode.DISARMED, "not armed yet"
         self.needs_stop_action = False
         self._outlet = Outlet(self._robot, self._limits)
+        self._following = Following(self._robot)
         self._yielded = False
         self._blended = 1.0
         self._tick = self._limited_ticks = 0
@@ -207,8 +210,8 @@ class Monitor:
 
     def _supervise(self, proposal: Proposal) -> None:
         mode, reason = self._supervisor.judge(proposal.measurement, proposal.familiarity)
-        if mode is Mode.FALLBACK:
-            self._latch(reason)
+        if mode is Mode.FALLBACK or self._following.problem:
+            self._latch(self._following.problem or reason)
         else:
             self.mode, self.reason = mode, reason
 
@@ -216,6 +219,9 @@ class Monitor:
         if self.mode is Mode.FALLBACK:
             return
         if self.mode.in_control and self.measurement is not None:
+            if self._following.is_doubtful:
+                self._outlet.distrust_commands()
+                self._outlet.expected_load = self._supervisor.expected_load(self.measurement.state)
             self._outlet.take_over(self.measurement)
         self.mode, self.reason = Mode.FALLBACK, reason
         if alarm:
@@ -228,6 +234,7 @@ class Monitor:
         command = self._outlet.send(allowed, now)
         self._limited_ticks += not np.array_equal(command, wanted)
         self._supervisor.sent(command, allowed != wanted, proposal.measurement.stamp)
+        self._following.update(proposal, command, allowed != wanted)
         return command
 
     def _blend(self, command: Array, now: float) -> Array:

@@ -1,0 +1,65 @@
+"""A robot that does not answer must not be left with a wound-up command."""
+
+import numpy as np
+import pytest
+
+from nextstate.engines.gap import Gap, demo_gap
+from nextstate.loop.in_process import InProcessRig
+from nextstate.robot.robot import load_robot
+from nextstate.safety.following import Following
+from nextstate.safety.monitor import Monitor
+from nextstate.ticks import DIRECT, EpisodePlan, Layers, Measurement, Mode, Outcome, Proposal, State
+
+
+@pytest.mark.parametrize(
+    ("name", "layers"), [("iiwa_real", Layers()), ("xarm6", Layers()), ("iiwa", DIRECT)]
+)
+def test_arming_against_the_brakes_latches_and_unwinds(name, layers):
+    robot, rng = load_robot(name), np.random.default_rng(0)
+    rig, monitor, extra = InProcessRig(robot, Gap()), Monitor(robot), []
+    rig.planner.begin(EpisodePlan(layers=layers))
+    for tick in range(round(2.5 / robot.period)):
+        now, state = tick * robot.period, State(rng.normal(robot.home, 1e-5), 0 * robot.home)
+        proposal = rig.controller.propose(rig.planner.desire(Measurement(tick, now, state)))
+        step = monitor.on_proposal(proposal, now)
+        rig.planner.on_step(step)
+        rig.controller.on_step(step)
+        if tick == 0:
+            assert monitor.arm(now).ok
+            continue
+        effort = robot.servo.effort(step.command, state) - robot.dynamics.gravity(robot.home)
+        extra.append(np.abs(effort / robot.max_effort).max())
+    rig.close()
+    assert monitor.mode is Mode.FALLBACK and "does not follow" in monitor.reason
+    assert extra[-1] < 0.02
+    assert name == "xarm6" or max(extra) < 0.75  # a stiff servo's estimate saturates at once
+
+
+def watch(robot, seconds, position, reference, share):
+    """Each signal is a function of time; ``share`` is of the effort limits."""
+    following, zero = Following(robot), 0 * robot.home
+    for tick, time in enumerate(np.arange(0, seconds, robot.period)):
+        here, goal = (State(robot.home + signal(time), zero) for signal in (position, reference))
+        command = share(time) * robot.max_effort
+        proposal = Proposal(Measurement(tick, time, here), goal, command)
+        following.update(proposal, command, command >= robot.max_effort)
+    return following.problem
+
+
+def test_saturation_latches_only_while_the_error_grows(iiwa):
+    assert "falls behind" in watch(iiwa, 1.5, lambda t: 0.1 * t, lambda t: 0.4 * t, lambda _: 1)
+    assert not watch(iiwa, 3, lambda t: 0.1 * t, lambda t: 0.1 * t + 0.4, lambda _: 1)
+
+
+def test_holding_a_growing_load_and_sticking_briefly_are_fine(iiwa):
+    assert not watch(iiwa, 5, lambda _: 0, lambda _: 0, lambda t: 0.1 * t)
+    assert not watch(iiwa, 5, lambda _: 0, lambda _: 0.45, lambda _: 0.4)
+    assert not watch(iiwa, 5, lambda t: 0.2 * (t // 0.5), lambda t: 0.4 * t, lambda t: t % 0.5 / 3)
+
+
+@pytest.mark.parametrize("seed", [0, 5])
+def test_direct_transfer_across_the_demo_gap_is_left_alone(iiwa, seed):
+    rig = InProcessRig(iiwa, demo_gap(iiwa, seed))
+    outcome = rig.run_episode(EpisodePlan(seed, duration=4.0, layers=DIRECT)).outcome
+    rig.close()
+    assert outcome is Outcome.COMPLETED
