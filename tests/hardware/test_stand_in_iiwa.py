@@ -153,10 +153,14 @@ def test_a_monitor_that_resumes_leaves_the_robot_to_the_watchdog(graph, operator
     operator.arm()
     operator.until_moving()
     takeovers, steps = operator.collect(topics.TAKEOVER), operator.collect(topics.STEP)
+    alarms = operator.collect(topics.ALARM)
+    operator.until(lambda: operator.node.count_publishers(topics.ALARM.name) == 2)
+    operator.pause(0.3)
     (monitor := graph.node("monitor_node")).suspend()
     try:
         operator.more(takeovers, 2)
         taken = time.time()
+        operator.until(lambda: any("monitor went silent" in alarm.data for alarm in alarms))
         assert_held(operator, commands)
     finally:
         monitor.resume()

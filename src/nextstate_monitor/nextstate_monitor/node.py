@@ -13,6 +13,7 @@ from std_srvs.srv import Trigger
 from nextstate.arrays import Array
 from nextstate.errors import InputError
 from nextstate.safety.alarm import Verdict
+from nextstate.safety.braking import Braking
 from nextstate.safety.limits import Limits
 from nextstate.safety.monitor import Monitor
 from nextstate.ticks import Mode, Step
@@ -33,7 +34,7 @@ from nextstate_ros.turns import Turn, Turns
 _PEERS = ("sim_bridge", "sysid", "watchdog", "recorder")  # a proposal proves the other two
 _PATIENCE = 30.0  # s after which a simulation starts without some of them
 _LISTENING = 0.05  # s for reading what arrived during a stall, before acting again
-_BRAKING = 0.5  # s of fallback before the process ends
+_LINGER = 0.5  # s of fallback before the process ends, at least
 _LEVELS = {Mode.DISARMED: OK, Mode.RUNNING: OK, Mode.CAUTION: WARN, Mode.FALLBACK: ERROR}
 
 
@@ -50,6 +51,7 @@ class MonitorNode(StackNode):
         self._slot = ModelSlot(self)
         self._stop = StopCaller(self)
         self._limits = Limits(self.robot)
+        self._braking = Braking(self.robot)
 
     def connect(self) -> None:
         settings = self.settings
@@ -87,12 +89,15 @@ class MonitorNode(StackNode):
         self._ending = True
         if self._sender.has_sent and not self.settings.simulated:
             self._monitor.stop(self._now())
-            self._stop.call("shutting down")
+            self._stop.rearm()  # an earlier stop may have been undone since
 
     def may_end(self, waited: float) -> bool:
         if self.settings.simulated or not self._sender.has_sent:
             return True
-        return waited > _BRAKING and not self._stop.is_waiting
+        if not self._braking.is_over(self._monitor.measurement, waited):
+            return False
+        self._stop.call("shutting down")
+        return waited > _LINGER and not self._stop.is_unfinished
 
     def disconnect(self) -> None:
         if self._sent is not None:
@@ -101,6 +106,8 @@ class MonitorNode(StackNode):
     def health(self) -> Health:
         mode, reason = self._monitor.mode, self._monitor.reason
         values = self._monitor.status() | self._pace.take() | {"model": self._slot.id}
+        if failure := self._stop.failure:
+            return Health(ERROR, f"{mode.value}: {reason}; {failure}", values)
         if _LEVELS[mode] == OK and (problem := self._stop.problem):
             return Health(WARN, f"{mode.value}, but {problem}", values)
         return Health(_LEVELS[mode], f"{mode.value}: {reason}" if reason else mode.value, values)

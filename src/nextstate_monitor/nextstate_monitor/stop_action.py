@@ -1,6 +1,9 @@
 """Calling the robot file's stop action."""
 
 import importlib
+import math
+import time
+from collections import deque
 from typing import Any
 
 from rclpy.task import Future
@@ -10,17 +13,20 @@ from nextstate.robot.safety_spec import StopAction
 from nextstate_ros.node import StackNode
 
 _BEST_EFFORT = 1  # SwitchController's strictness under which a second, equal switch is no error
+_RETRY = 0.5  # s between calls
+_AWAITED = 10  # calls whose late answers still count
 
 
 class StopCaller:
-    """Calls at most once until it is rearmed, and never from a simulation."""
+    """Calls until one call succeeds, then not until it is rearmed, and never from a simulation."""
 
     def __init__(self, node: StackNode) -> None:
         self._log = node.get_logger()
         self._action = None if node.settings.simulated else node.robot.spec.safety.stop_action
         self._client: Any = None
-        self._future: Future | None = None
-        self._called = False
+        self._futures: deque[Future] = deque(maxlen=_AWAITED)
+        self._called, self._succeeded = -math.inf, False
+        self.failure: str | None = None  # why a stop that was wanted has not happened
         if self._action is None:
             return
         try:
@@ -45,33 +51,48 @@ class StopCaller:
         return None
 
     @property
-    def is_waiting(self) -> bool:
-        """Whether a call has not been answered yet."""
-        return self._future is not None and not self._future.done()
+    def is_unfinished(self) -> bool:
+        """Whether a call has gone out, and none has succeeded yet."""
+        return bool(self._futures) and not self._succeeded
 
     def call(self, why: str) -> None:
-        """Start the call. If its service is absent, the next ``call`` tries again."""
-        if self._action is None or self._future is not None:
+        """Start the call. Repeat this for as long as it is wanted: that is what retries it."""
+        now = time.monotonic()
+        if self._action is None or self._succeeded or now - self._called < _RETRY:
             return
         if problem := self.problem:
-            if not self._called:
-                self._log.error(f"{why}, and {problem}")
-        else:
-            self._future = self._client.call_async(self._request)
-            self._future.add_done_callback(self._report)
+            self._fail(f"{why}, and {problem}")
+            return
+        if not self._futures:
             self._log.warning(f"{why}: calling {self._action.service}")
-        self._called = True
+        elif not self._futures[-1].done():
+            self._fail("no answer yet")
+        if len(self._futures) == self._futures.maxlen:
+            self._client.remove_pending_request(self._futures[0])
+        self._called = now
+        self._futures.append(self._client.call_async(self._request))
+        self._futures[-1].add_done_callback(self._report)
 
     def rearm(self) -> None:
-        """Allow another call."""
-        self._future, self._called = None, False
+        """Forget the calls so far, and allow another."""
+        while self._futures:
+            self._client.remove_pending_request(self._futures.pop())
+        self.failure, self._succeeded, self._called = None, False, -math.inf
 
     def _report(self, future: Future) -> None:
+        if self._succeeded or future not in self._futures:
+            return
         answer = future.result()
         if getattr(answer, "success", False) or getattr(answer, "ok", False):
+            self.failure, self._succeeded = None, True
             self._log.info("the stop action succeeded")
         else:
-            self._log.error(f"the stop action FAILED: {getattr(answer, 'message', '')}")
+            self._fail(getattr(answer, "message", "") or "it was refused")
+
+    def _fail(self, reason: str) -> None:
+        if (failure := f"the stop action FAILED: {reason}") != self.failure:
+            self.failure = failure
+            self._log.error(failure)
 
 
 def _request_for(action: StopAction) -> tuple[Any, Any]:

@@ -5,7 +5,9 @@ import time
 
 from nextstate_msgs import msg
 from sensor_msgs.msg import JointState
+from std_msgs.msg import String
 
+from nextstate.safety.braking import Braking
 from nextstate.safety.watchdog import Watchdog
 from nextstate.ticks import Mode
 from nextstate_monitor.sender import CommandSender
@@ -35,31 +37,38 @@ class WatchdogNode(StackNode):
     def connect(self) -> None:
         self._watchdog = Watchdog(self.robot)
         self._takeover = 0
-        self._ending = False
+        self._braking = Braking(self.robot)
         if self.settings.lockstep:
             return
         self._states = StateReader(self)
         self._sender = CommandSender(self)
         self._takeovers = self.publisher(topics.TAKEOVER)
+        self._alarms = self.publisher(topics.ALARM)
         self.subscribe(topics.HEARTBEAT, self.meter.around(self._on_heartbeat), wakes=False)
         self.subscribe(wire.state_topic(self.robot), self._on_state, wakes=False)
         self._ticked, self._excused = time.monotonic(), False
         self.every(self.robot.period, self._on_timer)
 
     def wind_down(self) -> None:
-        self._ending = True
-        if self._watchdog.active:
-            self._stop.call("shutting down")
+        self._stop.rearm()  # an earlier stop may have been undone since
 
     def may_end(self, waited: float) -> bool:
+        if self.settings.simulated:
+            return True
+        if not self._braking.is_over(self._watchdog.measurement, waited):
+            return False
+        if self._watchdog.active:
+            self._stop.call("shutting down")
         linger = _LINGER_AGES * self.robot.spec.safety.max_input_age
-        return self.settings.simulated or (waited > linger and not self._stop.is_waiting)
+        return waited > linger and not self._stop.is_unfinished
 
     def disconnect(self) -> None:
         if self._watchdog.active:
             self._sender.leave()
 
     def health(self) -> Health:
+        if failure := self._stop.failure:
+            return Health(ERROR, f"the monitor went silent; {failure}")
         if self._watchdog.active:
             return Health(ERROR, "holding the robot, since the monitor went silent")
         return Health()
@@ -87,11 +96,12 @@ class WatchdogNode(StackNode):
         if watchdog.active and not was_active:
             self._takeover = 1 + secrets.randbelow(2**32 - 1)
             self.get_logger().error("the monitor went silent: running the fallback")
+            self._alarms.publish(String(data="fallback: the monitor went silent"))
         if watchdog.active:
             mode, sent = Mode.FALLBACK.value, convert.pack(command)
             self._takeovers.publish(msg.Heartbeat(mode=mode, command=sent, takeover=self._takeover))
-        if watchdog.needs_stop_action or (watchdog.active and self._ending):
-            self._stop.call("shutting down" if self._ending else "the joint states are lost")
+        if watchdog.needs_stop_action:
+            self._stop.call("the joint states are lost")
         elif not watchdog.active:
             self._stop.rearm()
 
