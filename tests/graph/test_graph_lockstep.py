@@ -68,6 +68,23 @@ def test_a_stopped_node_only_delays_the_result(rigs, tmp_path):
     assert run_on_both(rigs, EpisodePlan(duration=0.4), tmp_path).outcome is Outcome.COMPLETED
 
 
+def test_ctrl_c_cancels_the_episode_and_the_next_one_is_unharmed(rigs, tmp_path, monkeypatch):
+    rig = rigs[0]
+
+    def interrupt(request):
+        while not rig._ask("recorder", request).ticks:
+            rig._client.pause(0.02)
+        requests.append(request)
+        raise KeyboardInterrupt
+
+    requests = []
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(rig, "_follow", interrupt)
+        rig.run_episode(EpisodePlan(duration=60.0), tmp_path / "cancelled")
+    assert rig._follow(requests[0]) is Outcome.INTERRUPTED
+    assert run_on_both(rigs, EpisodePlan(duration=0.3), tmp_path).outcome is Outcome.COMPLETED
+
+
 def test_an_existing_bag_is_not_overwritten(rigs, tmp_path):
     (tmp_path / "mine").write_text("data")
     with pytest.raises(InputError, match="already exists"):

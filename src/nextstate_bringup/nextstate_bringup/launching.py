@@ -106,6 +106,8 @@ def _collect(values: dict[str, str]) -> list[Action]:
     command = [sys.executable, "-P", "-m", "nextstate", "collect"]
     command += ["--robot", settings.robot, "--out", arguments.absolute(out)]
     command += ["--rounds", str(arguments.whole_number("rounds", rounds, 1))] if rounds else []
+    command += ["--seed", str(settings.seed)]
+    command += ["--model", settings.model] if settings.model else []
     command += ["--namespace", namespace] if namespace else []
     on_exit = partial(_after_collection, settings.simulated)
     collect = ExecuteProcess(cmd=command, name="collect", output="screen", on_exit=on_exit)

@@ -32,6 +32,7 @@ from nextstate_ros.identity import Identity
 _FINDING_TIME = 20.0  # s for discovering a running graph
 _LONGEST_STANDSTILL = 120.0  # s without a recorded tick
 _POLL = 0.1  # s
+_CANCELLING = 0.5  # s
 _MODEL_USERS = ("sysid", "monitor", "inverse_dynamics")
 _QUIETLY = ("--log-level", "error", "--disable-external-lib-logs")
 
@@ -78,10 +79,14 @@ class GraphRig:
             id=episode, plan=convert.plan_text(plan), bag=str(bag.resolve())
         )
         self._ask("recorder", request)
-        self._ask("policy", request)
-        if self.resettable:
-            self._ask("sim_bridge", request)
-        outcome = self._follow(request)
+        try:
+            self._ask("policy", request)
+            if self.resettable:
+                self._ask("sim_bridge", request)
+            outcome = self._follow(request)
+        except BaseException:  # Ctrl-C above all: the robot must not move on until the lease ends
+            self._cancel(episode)
+            raise
         return Episode(read_log(bag, self._robot), outcome)
 
     def close(self) -> None:
@@ -146,6 +151,11 @@ class GraphRig:
 
     def _ask(self, node: str, request: RunEpisode.Request) -> RunEpisode.Response:
         return _accepted(node, self._client.call(RunEpisode, f"{node}/episode", request))
+
+    def _cancel(self, episode: int) -> None:
+        with suppress(Exception):  # the graph may be what failed, and that error is the one to show
+            request = RunEpisode.Request(id=episode, plan="")
+            self._client.call(RunEpisode, "policy/episode", request, seconds=_CANCELLING)
 
     def _follow(self, request: RunEpisode.Request) -> Outcome:
         """Wait for the bag to close, while showing the policy node that its client is alive."""

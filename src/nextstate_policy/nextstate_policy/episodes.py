@@ -13,12 +13,13 @@ class Episodes:
         self._resettable = resettable
         self._claim = Claim()
         self._id = 0
+        self._cancelled = 0  # the last episode that its client gave up
         self._pending: EpisodePlan | None = None
 
     @property
     def label(self) -> tuple[int, str]:
         """The present tick's episode, and its outcome once it has one."""
-        outcome = self._planner.outcome
+        outcome = Outcome.INTERRUPTED if self._id == self._cancelled else self._planner.outcome
         return self._id, outcome.value if self._id and outcome else ""
 
     def request(self, episode: int, plan: EpisodePlan) -> None:
@@ -31,6 +32,12 @@ class Episodes:
             self._pending = plan
             if not self._resettable:
                 self.on_reset()
+
+    def cancel(self, episode: int) -> None:
+        """Come to rest. Only an episode's own client knows its id."""
+        if episode == self._claim.id and self._is_busy:
+            self._pending, self._cancelled = None, episode
+            self._hold()
 
     def on_reset(self) -> None:
         """Begin the episode that is waiting, if one is."""
@@ -53,7 +60,8 @@ class Episodes:
 
     @property
     def _is_busy(self) -> bool:
-        return self._pending is not None or (self._id != 0 and self._planner.outcome is None)
+        runs = self._id not in (0, self._cancelled) and self._planner.outcome is None
+        return self._pending is not None or runs
 
     def _hold(self) -> None:
         """An episode of no length, after which the planner comes to rest and stays there."""

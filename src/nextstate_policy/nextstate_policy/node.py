@@ -103,7 +103,10 @@ class PolicyNode(StackNode):
 
     def _on_episode(self, request: RunEpisode.Request, response: RunEpisode.Response) -> object:
         try:
-            self._episodes.request(request.id, convert.plan_of(request.plan))
+            if request.plan:
+                self._episodes.request(request.id, convert.plan_of(request.plan))
+            else:
+                self._episodes.cancel(request.id)
             response.success = True
         except InputError as error:
             response.message = str(error)
