@@ -4,7 +4,7 @@ from scipy.signal import lsim
 
 from nextstate.engines.engine import Load
 from nextstate.engines.loads import add_loads
-from nextstate.inverse.motor import acting_weights
+from nextstate.engines.motor import acting_weights
 from nextstate.inverse.network import Coverage
 from nextstate.inverse.physics import Motion, PhysicsLayer
 from nextstate.robot.dynamics import Dynamics

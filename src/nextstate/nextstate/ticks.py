@@ -8,10 +8,49 @@ Tick 0 starts a fresh run: each part forgets its history and what it learned onl
 import math
 from dataclasses import dataclass
 from enum import Enum
+from typing import ClassVar
+
+import numpy as np
 
 from nextstate.arrays import Array
 
 ESTIMATE_EVERY = 10  # ticks; the identifier answers Steps 9, 19, 29, ...
+
+
+@dataclass(frozen=True)
+class Base:
+    """A floating base. The world's z points up from the floor."""
+
+    SIZE: ClassVar[int] = 13
+
+    position: Array  # m, shape (3,)
+    orientation: Array  # unit quaternion, xyzw
+    velocity: Array  # m/s of the base's origin, in the world's frame
+    angular_velocity: Array  # rad/s, in the base's frame
+
+    @classmethod
+    def of(cls, row: Array) -> "Base":
+        """From the four fields side by side, shape (..., 13)."""
+        return cls(row[..., :3], row[..., 3:7], row[..., 7:10], row[..., 10:])
+
+    @classmethod
+    def upright(cls, height: float) -> "Base":
+        """At rest above the origin."""
+        return cls.of(np.array([0.0, 0.0, height, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0]))
+
+    def row(self) -> Array:
+        """The reverse of ``of``."""
+        parts = (self.position, self.orientation, self.velocity, self.angular_velocity)
+        return np.concatenate(parts, axis=-1)
+
+
+@dataclass(frozen=True)
+class Imu:
+    """A reading of an IMU at the base's origin, with the base's axes."""
+
+    orientation: Array  # unit quaternion, xyzw
+    angular_velocity: Array  # rad/s
+    acceleration: Array  # m/s^2, which points up at rest
 
 
 @dataclass(frozen=True)
@@ -20,6 +59,28 @@ class State:
 
     position: Array
     velocity: Array
+    base: Base | None = None
+
+    @property
+    def floating_base(self) -> Base:
+        """The base, for code that only floating robots reach."""
+        if self.base is None:
+            raise ValueError("this state has no floating base")
+        return self.base
+
+    def stilled(self) -> "State":
+        """The same pose at rest."""
+        return self.sped_up(0.0)
+
+    def sped_up(self, factor: float) -> "State":
+        """The same pose with every velocity multiplied."""
+        base = self.base and Base(
+            self.base.position,
+            self.base.orientation,
+            factor * self.base.velocity,
+            factor * self.base.angular_velocity,
+        )
+        return State(self.position, factor * self.velocity, base)
 
 
 @dataclass(frozen=True)
@@ -30,6 +91,7 @@ class Measurement:
     stamp: float  # s, when the robot measured it
     state: State
     effort: Array | None = None  # as the robot reports it, if it does
+    imu: Imu | None = None
 
 
 @dataclass(frozen=True)
@@ -67,6 +129,7 @@ class Proposal:
     reference: State
     command: Array
     familiarity: float = 1.0  # 1 within the network's training data, falling to 0 away from it
+    disturbance: Array | None = None  # N m that a floating robot's command allows for
 
 
 class Mode(Enum):
@@ -92,6 +155,7 @@ class Step:
     command: Array | None  # after limits; None when nothing was sent
     proposed: Array | None = None
     reference: State | None = None
+    disturbance: Array | None = None  # the proposal's
 
 
 @dataclass(frozen=True)
@@ -141,6 +205,7 @@ class EpisodePlan:
     stop_on_stray: bool = False
     layers: Layers = Layers()
     cycle: Cycle | None = None  # followed in place of the task's trajectory
+    velocity: tuple[float, float, float] | None = None  # a command in place of drawn ones
 
 
 class Outcome(Enum):

@@ -29,7 +29,7 @@ class PolicyNode(StackNode):
     urgent = True
 
     def load(self) -> None:
-        self._source = make_engine("pybullet", self.robot)
+        self._source = make_engine(self.robot.source_engine, self.robot)
 
     def unload(self) -> None:
         self._source.close()

@@ -1,65 +1,17 @@
 """The effects that a reality gap is made of. Each changes the conditions of one tick."""
 
 import math
-from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+from transforms3d.euler import euler2mat
 
 from nextstate.arrays import Array
-from nextstate.engines.engine import EffortLaw, Load
-from nextstate.errors import InputError
-from nextstate.robot.robot import Robot
+from nextstate.engines.conditions import Conditions, PerJoint, Point
+from nextstate.engines.engine import Force, Load, MassChange
 from nextstate.schema import Schema
 from nextstate.ticks import State
-
-# One number for all joints, a list in the robot file's order, or numbers by joint name.
-PerJoint = float | list[float] | dict[str, float]
-Point = tuple[float, float, float]
-
-
-@dataclass
-class Conditions:
-    """How the target differs from its description right now. Arrays have shape (J,)."""
-
-    robot: Robot
-    time: float  # s since the reset
-    loads: list[Load] = field(default_factory=list)
-    outside_efforts: list[EffortLaw] = field(default_factory=list)
-    rotor_inertia: Array | None = None
-    gravity: Point = (0.0, 0.0, -9.81)
-    delay: float = 0.0  # s
-    lag: float = 0.0  # s
-
-    def __post_init__(self) -> None:
-        zero = np.zeros(len(self.robot.joints))
-        self.motor_gain: Array = zero + 1.0
-        self.dry_friction: Array = zero
-        self.position_offset: Array = zero
-        self.position_noise: Array = zero
-        self.velocity_noise: Array = zero
-
-    def spread(self, value: PerJoint, name: str, rest: float = 0.0, signed: bool = False) -> Array:
-        """A per-joint setting as an array. Joints that it does not name get ``rest``."""
-        joints = self.robot.joints
-        if isinstance(value, dict):
-            if unknown := sorted(set(value) - set(joints)):
-                raise InputError(f"{name}: no joint '{unknown[0]}'. Accepted: {', '.join(joints)}")
-            value = [value.get(joint, rest) for joint in joints]
-        if isinstance(value, list) and len(value) != len(joints):
-            raise InputError(f"{name}: got {len(value)} values. Accepted: one, or {len(joints)}")
-        values = np.zeros(len(joints)) + value
-        if not signed and values.min() < 0:
-            raise InputError(f"{name}: got {values.min()}. Accepted: zero or more")
-        return values
-
-    def link(self, name: str | None) -> str:
-        """A checked link name; None stands for the link that carries loads."""
-        if name is None:
-            return self.robot.payload_link
-        self.robot.locate_link(name, "link")
-        return name
 
 
 class Effect(Schema):
@@ -95,6 +47,32 @@ class Payload(Effect):
         now.loads.append(Load(now.link(self.link), self.mass, self.offset))
 
 
+class Mass(Effect):
+    """A link is heavier or lighter, or has its centre of mass elsewhere. No link means all."""
+
+    kind: Literal["mass"] = "mass"
+    scale: PositiveFloat = 1.0
+    shift: Point = (0.0, 0.0, 0.0)  # m, in the link's frame
+    link: str | None = None
+
+    def apply(self, now: Conditions) -> None:
+        links = now.robot.links if self.link is None else [now.link(self.link)]
+        now.masses += [MassChange(link, self.scale, self.shift) for link in links]
+
+
+class MotorNoise(Effect):
+    """A random torque (N m, a standard deviation) that changes over ``time_constant``."""
+
+    kind: Literal["motor_noise"] = "motor_noise"
+    effort: PerJoint
+    time_constant: PositiveFloat = 0.2
+
+    def apply(self, now: Conditions) -> None:
+        others = 0.0 if now.motor_noise is None else now.motor_noise
+        now.motor_noise = np.hypot(others, now.spread(self.effort, "effort"))
+        now.motor_noise_time = self.time_constant
+
+
 class MotorGain(Effect):
     """Motors give a share of the torque asked for."""
 
@@ -128,8 +106,41 @@ class Friction(Effect):
     def apply(self, now: Conditions) -> None:
         now.dry_friction = now.dry_friction + now.spread(self.dry, "dry")
         viscous = now.spread(self.viscous, "viscous")
-        if viscous.any():
+        if now.robot.floats:  # its physics steps are too long for an explicit torque
+            now.viscous_friction = _plus(now.viscous_friction, viscous)
+        elif viscous.any():
             now.outside_efforts.append(lambda state: -viscous * state.velocity)
+
+
+class Stiction(Effect):
+    """The torque (N m) beyond dry friction that a joint at rest needs to break away."""
+
+    kind: Literal["stiction"] = "stiction"
+    effort: PerJoint
+
+    def apply(self, now: Conditions) -> None:
+        now.stiction = _plus(now.stiction, now.spread(self.effort, "effort"))
+
+
+class Backlash(Effect):
+    """The whole play (rad) between a motor and its joint."""
+
+    kind: Literal["backlash"] = "backlash"
+    play: PerJoint
+
+    def apply(self, now: Conditions) -> None:
+        now.backlash = _plus(now.backlash, now.spread(self.play, "play"))
+
+
+class GroundFriction(Effect):
+    """The floor grips more or less than described."""
+
+    kind: Literal["ground_friction"] = "ground_friction"
+    scale: PositiveFloat
+
+    def apply(self, now: Conditions) -> None:
+        now.need_floating_base(self.kind)
+        now.ground_friction *= self.scale
 
 
 class RotorInertia(Effect):
@@ -144,23 +155,39 @@ class RotorInertia(Effect):
 
 
 class Gravity(Effect):
-    """Another gravity vector (m/s^2), as from a tilted base."""
+    """Another gravity vector (m/s^2), or a multiple of the present one."""
 
     kind: Literal["gravity"] = "gravity"
-    vector: Point
+    vector: Point | None = None
+    scale: NonNegativeFloat = 1.0
 
     def apply(self, now: Conditions) -> None:
-        now.gravity = self.vector
+        x, y, z = self.vector or now.gravity
+        now.gravity = (self.scale * x, self.scale * y, self.scale * z)
+
+
+class Tilt(Effect):
+    """The floor or the mount is turned about x and then y (rad). A negative pitch is uphill."""
+
+    kind: Literal["tilt"] = "tilt"
+    roll: float = 0.0
+    pitch: float = 0.0
+
+    def apply(self, now: Conditions) -> None:
+        x, y, z = (np.array(now.gravity) @ euler2mat(self.roll, self.pitch, 0.0)).tolist()
+        now.gravity = (x, y, z)
 
 
 class Delay(Effect):
-    """Commands reach the motors late."""
+    """Commands reach the motors late, and on each tick up to ``jitter`` later still."""
 
     kind: Literal["delay"] = "delay"
-    seconds: float = Field(ge=0.0, le=1.0)
+    seconds: float = Field(0.0, ge=0.0, le=1.0)
+    jitter: float = Field(0.0, ge=0.0, le=0.5)
 
     def apply(self, now: Conditions) -> None:
         now.delay += self.seconds
+        now.jitter += self.jitter
 
 
 class Lag(Effect):
@@ -186,13 +213,47 @@ class SensorNoise(Effect):
 
 
 class EncoderOffset(Effect):
-    """Measured positions are off by a constant."""
+    """Measured positions, and velocities, are off by a constant."""
 
     kind: Literal["encoder_offset"] = "encoder_offset"
-    offset: PerJoint
+    offset: PerJoint = 0.0
+    velocity: PerJoint = 0.0
 
     def apply(self, now: Conditions) -> None:
         now.position_offset = now.position_offset + now.spread(self.offset, "offset", signed=True)
+        now.velocity_offset = now.velocity_offset + now.spread(
+            self.velocity, "velocity", signed=True
+        )
+
+
+class Quantisation(Effect):
+    """Measurements come in steps."""
+
+    kind: Literal["quantisation"] = "quantisation"
+    position: PerJoint = 0.0
+    velocity: PerJoint = 0.0
+
+    def apply(self, now: Conditions) -> None:
+        now.position_step = np.maximum(now.position_step, now.spread(self.position, "position"))
+        now.velocity_step = np.maximum(now.velocity_step, now.spread(self.velocity, "velocity"))
+
+
+class ImuError(Effect):
+    """White noise and bias on orientation (rad), angular velocity and acceleration."""
+
+    kind: Literal["imu_error"] = "imu_error"
+    orientation: NonNegativeFloat = 0.0
+    angular_velocity: NonNegativeFloat = 0.0
+    acceleration: NonNegativeFloat = 0.0
+    orientation_bias: Point = (0.0, 0.0, 0.0)
+    angular_velocity_bias: Point = (0.0, 0.0, 0.0)
+    acceleration_bias: Point = (0.0, 0.0, 0.0)
+
+    def apply(self, now: Conditions) -> None:
+        now.need_floating_base(self.kind)
+        noise = [self.orientation, self.angular_velocity, self.acceleration]
+        bias = [self.orientation_bias, self.angular_velocity_bias, self.acceleration_bias]
+        now.imu_noise, now.imu_offset = np.hypot(now.imu_noise, noise), now.imu_offset + bias
 
 
 class Cable(Effect):
@@ -214,19 +275,34 @@ class Cable(Effect):
 
 
 class Push(Effect):
-    """A force (N, in the base frame) on a link's origin, as in a collision."""
+    """A force (N, in the world's frame) on a link's origin, or on a floating link's centre."""
 
     kind: Literal["push"] = "push"
     force: Point
     link: str | None = None
 
     def apply(self, now: Conditions) -> None:
+        if now.robot.floats:
+            now.pushes.append(Force(now.link(self.link), self.force))
+            return
         dynamics, link, force = now.robot.dynamics, now.link(self.link), np.array(self.force)
         now.outside_efforts.append(lambda state: force @ dynamics.jacobian(state.position, link))
 
 
+def _plus(total: Array | None, more: Array) -> Array:
+    return more if total is None else total + more
+
+
 AnyEffect = Annotated[
     Payload
+    | Mass
+    | MotorNoise
+    | Stiction
+    | Backlash
+    | GroundFriction
+    | Tilt
+    | Quantisation
+    | ImuError
     | MotorGain
     | ThermalDrift
     | Friction

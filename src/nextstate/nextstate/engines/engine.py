@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from nextstate.arrays import Array
 from nextstate.errors import InputError
 from nextstate.robot.robot import Robot
@@ -17,6 +19,10 @@ _ENGINES = {
     "pybullet": ("nextstate.engines.pybullet_engine", "PyBulletEngine"),
     "mujoco": ("nextstate.engines.mujoco_engine", "MuJoCoEngine"),
     "gazebo": ("nextstate.engines.gazebo_engine", "GazeboEngine"),
+}
+_FLOATING_ENGINES = {
+    "pybullet": ("nextstate.engines.pybullet_floating", "PyBulletFloatingEngine"),
+    "mujoco": ("nextstate.engines.mujoco_floating", "MuJoCoFloatingEngine"),
 }
 ENGINE_NAMES = tuple(_ENGINES)
 
@@ -31,6 +37,23 @@ class Load:
 
 
 @dataclass(frozen=True)
+class MassChange:
+    """A link's mass and inertia times ``scale``, with its centre moved."""
+
+    link: str
+    scale: float
+    shift: tuple[float, float, float]  # m, in the link's frame
+
+
+@dataclass(frozen=True)
+class Force:
+    """A push on a link's centre of mass."""
+
+    link: str
+    force: tuple[float, float, float]  # N, in the world's frame
+
+
+@dataclass(frozen=True)
 class Parameters:
     """How the simulated body differs from its description. Arrays have shape (J,)."""
 
@@ -38,6 +61,24 @@ class Parameters:
     dry_friction: Array | None = None  # N m, added to the description's
     rotor_inertia: Array | None = None  # kg m^2, in place of the robot file's
     gravity: tuple[float, float, float] = (0.0, 0.0, -9.81)  # m/s^2
+    masses: tuple[MassChange, ...] = ()  # applied before the loads
+    # The rest is for floating bases only.
+    viscous_friction: Array | None = None  # N m s/rad, added to the description's
+    ground_friction: float = 1.0  # times the description's
+    ground_softness: float = 1.0  # times the time constant of contacts
+    pushes: tuple[Force, ...] = ()
+
+
+@dataclass(frozen=True)
+class Drive:
+    """What moves the joints over one tick: the robot's servos, and torques from outside."""
+
+    commands: Array  # of the robot's kind: shape (J,), or (substeps, J) for each physics step
+    gain: Array | float = 1.0  # the share of the limited torque that the motors deliver
+    offset: Array | float = 0.0  # N m
+    disturbance: Callable[[State, Array], Array] | None = None  # from the state and motor torque
+    adds_gravity: bool = False  # whether the servos add the gravity torque; fixed bases only
+    pace: float = 1.0  # how many periods the tick lasts; floating bases only
 
 
 class Engine(ABC):
@@ -65,6 +106,31 @@ class Engine(ABC):
     def step(self, effort: Array | EffortLaw) -> None:
         """Advance one control tick. A law is called once before each of ``substeps`` steps."""
 
+    def drive(self, drive: Drive) -> None:
+        """Advance one control tick under commands."""
+        is_constant = drive.commands.ndim == 1 and not (drive.disturbance or drive.adds_gravity)
+        if is_constant and self.robot.spec.command.kind == "effort":
+            limit = self.robot.max_effort
+            limited = np.minimum(np.maximum(drive.commands, -limit), limit)
+            self.step(drive.gain * limited + drive.offset)
+            return
+        commands = iter(np.broadcast_to(drive.commands, (self.substeps, len(self.robot.joints))))
+
+        def law(state: State) -> Array:
+            motor = self.motor_effort(drive, next(commands), state)
+            outside = drive.disturbance(state, motor) if drive.disturbance else 0.0
+            return np.asarray(motor + outside + drive.offset)
+
+        self.step(law)
+
+    def motor_effort(self, drive: Drive, command: Array, state: State) -> Array:
+        """The torque that the motors deliver in a state."""
+        robot = self.robot
+        asked = robot.servo.effort(command, state)
+        if drive.adds_gravity:
+            asked = asked + robot.dynamics.gravity(state.position)
+        return drive.gain * np.minimum(np.maximum(asked, -robot.max_effort), robot.max_effort)
+
     @abstractmethod
     def set_parameters(self, parameters: Parameters) -> None:
         """Replace the physical parameters and keep the state."""
@@ -76,8 +142,10 @@ class Engine(ABC):
 
 def make_engine(name: str, robot: Robot, window: bool = False) -> Engine:
     """Start an engine by name. Each is imported only when asked for."""
-    if name not in _ENGINES:
-        raise InputError(f"engine: got '{name}'. Accepted: {', '.join(ENGINE_NAMES)}")
-    module, class_name = _ENGINES[name]
+    engines = _FLOATING_ENGINES if robot.floats else _ENGINES
+    if name not in engines:
+        scope = " for a floating base" if robot.floats else ""
+        raise InputError(f"engine: got '{name}'. Accepted{scope}: {', '.join(engines)}")
+    module, class_name = engines[name]
     engine: Engine = getattr(importlib.import_module(module), class_name)(robot, window)
     return engine

@@ -8,6 +8,7 @@ from pydantic import field_validator
 
 from nextstate import schema
 from nextstate.engines import effects as fx
+from nextstate.engines.conditions import Conditions
 from nextstate.errors import InputError
 from nextstate.robot.robot import Robot
 
@@ -29,9 +30,9 @@ class Gap(schema.Schema):
         """This gap with more effects."""
         return Gap(effects=[*self.effects, *effects])
 
-    def conditions(self, robot: Robot, time: float) -> fx.Conditions:
+    def conditions(self, robot: Robot, time: float) -> Conditions:
         """All the effects that are active at a time since the reset."""
-        now = fx.Conditions(robot, time)
+        now = Conditions(robot, time)
         for effect in self.effects:
             if effect.is_active(time):
                 effect.apply(now)
@@ -80,7 +81,7 @@ def load_gap(name_or_path: str | Path, robot: Robot, seed: int = 0) -> Gap:
     gap = schema.load(Gap, path)
     for index, effect in enumerate(gap.effects):
         try:
-            effect.apply(fx.Conditions(robot, effect.start))
+            effect.apply(Conditions(robot, effect.start))
         except InputError as error:
             raise InputError(f"{path}: effects[{index}].{error}") from error
     return gap

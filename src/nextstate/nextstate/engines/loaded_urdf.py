@@ -4,14 +4,16 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from nextstate.engines.engine import Parameters
-from nextstate.engines.loads import add_loads
+from nextstate.engines.loads import add_loads, change_masses
 from nextstate.robot.robot import Robot
 
 
 def loaded_urdf(robot: Robot, parameters: Parameters, visuals: bool = False) -> Element:
     """The simulation URDF with loads and dry friction. URDF has no rotor inertia or gravity."""
     urdf = robot.description.simulation_urdf(robot.joints, visuals)
-    root = ElementTree.fromstring(add_loads(urdf, parameters.loads))
+    root = ElementTree.fromstring(
+        add_loads(change_masses(urdf, parameters.masses), parameters.loads)
+    )
     friction = robot.dynamics.dry_friction
     if parameters.dry_friction is not None:
         friction = friction + parameters.dry_friction

@@ -1,9 +1,23 @@
-"""Fixing point masses to a URDF's links."""
+"""Fixing point masses to a URDF's links, and changing the links' own masses."""
 
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
-from nextstate.engines.engine import Load
+from nextstate.engines.engine import Load, MassChange
+from nextstate.robot.urdf_inertia import Inertial
+
+
+def change_masses(urdf: str, changes: Sequence[MassChange]) -> str:
+    """The URDF with heavier or lighter links."""
+    if not changes:
+        return urdf
+    root = ElementTree.fromstring(urdf)
+    links = {link.attrib["name"]: link for link in root.findall("link")}
+    for change in changes:
+        old, scale = Inertial.of(links[change.link]), change.scale
+        new = Inertial(scale * old.mass, old.centre + change.shift, scale * old.inertia)
+        new.write(links[change.link])
+    return ElementTree.tostring(root, encoding="unicode")
 
 
 def add_loads(urdf: str, loads: Sequence[Load]) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 
 from nextstate.arrays import Array
 from nextstate.engines.engine import EffortLaw, Engine, Parameters
-from nextstate.engines.loads import add_loads
+from nextstate.engines.loads import add_loads, change_masses
 from nextstate.errors import InputError
 from nextstate.robot.robot import Robot
 from nextstate.ticks import State
@@ -103,7 +103,8 @@ class PyBulletEngine(Engine):
             solverResidualThreshold=1e-14,
             physicsClientId=client,
         )
-        self._body = self._load(add_loads(self._urdf, parameters.loads))
+        urdf = change_masses(self._urdf, parameters.masses)
+        self._body = self._load(add_loads(urdf, parameters.loads))
         count = pybullet.getNumJoints(self._body, client)
         names = [pybullet.getJointInfo(self._body, i, client)[1].decode() for i in range(count)]
         self._joints = [names.index(name) for name in self.robot.joints]

@@ -2,59 +2,70 @@
 
 import math
 from collections import deque
+from dataclasses import replace
 
 import numpy as np
 
 from nextstate.arrays import Array
 from nextstate.engines.effects import ThermalDrift
-from nextstate.engines.engine import Engine, Parameters
+from nextstate.engines.engine import Drive, Engine
 from nextstate.engines.gap import Gap
-from nextstate.ticks import State
+from nextstate.engines.play import Backlash, Stiction
+from nextstate.engines.sensors import read_imu, read_joints
+from nextstate.ticks import Imu, State
 
 _LONGEST_DELAY = 2.0  # s of commands kept
 
 
 class Target:
-    """Takes commands of the robot's kind and holds the last one. Brakes hold it until the first."""
+    """Takes commands of the robot's kind and holds the last one. Brakes hold it until the first.
+
+    The brakes hold a floating base too, as a gantry would.
+    """
 
     def __init__(self, engine: Engine, gap: Gap) -> None:
         self._engine = engine
-        self._robot = engine.robot
+        self._robot = robot = engine.robot
         self._gap = gap
         self._drifts = any(isinstance(effect, ThermalDrift) for effect in gap.effects)
+        self._adds_gravity = bool(robot.spec.command.adds_gravity) and (
+            robot.spec.command.kind == "effort"
+        )
         self._active: list[bool] | None = None
         self.reset(0)
 
     def reset(self, seed: int, position: Array | None = None) -> None:
         """Start over at rest, at home unless a position is given. The seed draws the noise."""
+        robot = self._robot
         self._rng = np.random.default_rng([seed, 0x7A6])
+        self._motor_rng = np.random.default_rng([seed, 0x307])
+        self._motor_noise = self._motor_rng.standard_normal(len(robot.joints))
+        self._stiction = Stiction(robot, self._engine.physics_step)
+        self._backlash = Backlash(robot, self._engine.physics_step)
         self._ticks = 0
         self._update_conditions()
-        self.brake(self._robot.home if position is None else position)
+        self._hold(robot.at_rest(robot.start_pose(seed) if position is None else position))
 
-    def brake(self, position: Array | None = None) -> None:
+    def brake(self) -> None:
         """Stop dead and stay so until the next command."""
-        position = self.true_state().position if position is None else position
-        self._engine.set_state(State(position, np.zeros_like(position)))
-        self._braked_at = State(position, np.zeros_like(position))
-        # One entry for each physics step, newest last; empty while the brakes are on.
-        self._in_flight: deque[Array] = deque(
-            maxlen=round(_LONGEST_DELAY / self._engine.physics_step)
-        )
-        self._command: Array | None = None
+        self._hold(self._state.stilled())
 
     def true_state(self) -> State:
         """The state without sensor errors, for scoring and drawing."""
-        return self._engine.read_state() if self._ticks and self._in_flight else self._braked_at
+        return self._state
 
     def measure(self) -> State:
-        """The state as the sensors report it."""
-        state, now = self.true_state(), self._now
-        noise = self._rng.standard_normal((2, len(state.position)))
-        return State(
-            state.position + now.position_offset + now.position_noise * noise[0],
-            state.velocity + now.velocity_noise * noise[1],
-        )
+        """The state as the sensors report it. A floating base is odometry, which few robots have."""
+        state = self._state
+        if self._now.backlash is not None:
+            state = replace(state, position=state.position + self._backlash.ahead)
+        return read_joints(state, self._now, self._rng)
+
+    def imu(self) -> Imu | None:
+        """A floating base's IMU."""
+        if self._state.base is None:
+            return None
+        return read_imu(self._state.base, self._before.floating_base, self._now, self._rng)
 
     def step(self, command: Array | None) -> None:
         """Advance one tick under a new command, or with None under the last."""
@@ -62,8 +73,10 @@ class Target:
             if self._command is None:
                 self._motor = command
             self._command = command
+        self._before = self._state
         if self._command is not None:
-            self._engine.step(self._effort)
+            self._engine.drive(self._drive(self._command))
+            self._state = self._engine.read_state()
         self._ticks += 1
         self._update_conditions()
 
@@ -71,24 +84,64 @@ class Target:
         """Release the engine."""
         self._engine.close()
 
-    def _effort(self, state: State) -> Array:
-        """The joint torque over one physics step."""
-        assert self._command is not None
-        now, robot, step = self._now, self._robot, self._engine.physics_step
-        self._in_flight.append(self._command)
-        arrived = self._in_flight[max(len(self._in_flight) - 1 - round(now.delay / step), 0)]
+    def _hold(self, state: State) -> None:
+        self._engine.set_state(state)
+        self._state = self._before = state
+        # One entry for each physics step, newest last; empty while the brakes are on.
+        self._in_flight: deque[Array] = deque(
+            maxlen=round(_LONGEST_DELAY / self._engine.physics_step)
+        )
+        self._command: Array | None = None
+
+    def _drive(self, command: Array) -> Drive:
+        now = self._now
+        outside = now.outside_efforts or now.stiction is not None or now.backlash is not None
+        return Drive(
+            self._acting_commands(command),
+            gain=now.motor_gain,
+            offset=self._noise_effort(),
+            disturbance=self._outside_effort if outside else None,
+            adds_gravity=self._adds_gravity,
+        )
+
+    def _acting_commands(self, command: Array) -> Array:
+        """What the motors follow on each physics step, after delay and lag."""
+        now, step, count = self._now, self._engine.physics_step, self._engine.substeps
+        sent = self._in_flight
+        sent.extend([command] * count)
+        delay = now.delay + (now.jitter and self._motor_rng.uniform(0.0, now.jitter))
+        if not (delay or now.lag):
+            self._motor = command
+            return command
+        first = len(sent) - count - round(delay / step)
+        acting = np.array([sent[max(first + index, 0)] for index in range(count)])
         if now.lag > 0:
             share = -math.expm1(-step / now.lag)
-            mean = arrived + (self._motor - arrived) * (share * now.lag / step)
-            self._motor = self._motor + share * (arrived - self._motor)
+            for arrived in acting:
+                behind = self._motor - arrived
+                self._motor = self._motor - share * behind
+                arrived += behind * (share * now.lag / step)
         else:
-            self._motor = mean = arrived
-        asked = robot.servo.effort(mean, state)
-        if robot.spec.command.adds_gravity and robot.spec.command.kind == "effort":
-            asked = asked + robot.dynamics.gravity(state.position)
-        effort = now.motor_gain * np.minimum(np.maximum(asked, -robot.max_effort), robot.max_effort)
+            self._motor = acting[-1]
+        return acting
+
+    def _noise_effort(self) -> Array | float:
+        now = self._now
+        if now.motor_noise is None:
+            return 0.0
+        kept = math.exp(-self._robot.period / now.motor_noise_time)
+        fresh = self._motor_rng.standard_normal(len(self._motor_noise))
+        self._motor_noise = kept * self._motor_noise + math.sqrt(1 - kept**2) * fresh
+        return np.asarray(now.motor_noise * self._motor_noise)
+
+    def _outside_effort(self, state: State, motor: Array) -> Array:
+        now, effort = self._now, np.zeros_like(motor)
         for law in now.outside_efforts:
             effort += law(state)
+        if now.stiction is not None:
+            effort += self._stiction.effort(state, now.stiction)
+        if now.backlash is not None:
+            effort += self._backlash.effort(motor, now.backlash)
         return effort
 
     def _update_conditions(self) -> None:
@@ -97,8 +150,5 @@ class Target:
         if active != self._active or self._drifts:
             self._now = self._gap.conditions(self._robot, time)
         if active != self._active:
-            now = self._now
-            self._engine.set_parameters(
-                Parameters(tuple(now.loads), now.dry_friction, now.rotor_inertia, now.gravity)
-            )
+            self._engine.set_parameters(self._now.parameters())
         self._active = active

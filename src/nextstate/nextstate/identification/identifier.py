@@ -5,12 +5,12 @@ from collections import deque
 import numpy as np
 
 from nextstate.arrays import Array
+from nextstate.engines.motor import acting_weights
 from nextstate.identification.smoothing import row_stride, smoothing_share
 from nextstate.identification.timing import TimingSearch
 from nextstate.identification.tracking import ParameterTracker
 from nextstate.inverse.hindsight import Hindsight, Label, sliding_weight
 from nextstate.inverse.model import Model
-from nextstate.inverse.motor import acting_weights
 from nextstate.inverse.physics import PhysicsLayer
 from nextstate.robot.robot import Robot
 from nextstate.ticks import ESTIMATE_EVERY, Estimate, Mode, Step

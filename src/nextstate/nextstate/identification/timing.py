@@ -3,7 +3,7 @@
 import numpy as np
 
 from nextstate.arrays import Array
-from nextstate.inverse.motor import acting_weights, history_length
+from nextstate.engines.motor import acting_weights, history_length
 from nextstate.ticks import Timing
 
 _LONGEST_DELAY = 0.06  # s

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from nextstate.arrays import Array
-from nextstate.inverse.motor import CommandHistory, acting_weights
+from nextstate.engines.motor import CommandHistory, acting_weights
 from nextstate.inverse.network import Window
 from nextstate.inverse.physics import Motion, PhysicsLayer
 from nextstate.robot.robot import Robot

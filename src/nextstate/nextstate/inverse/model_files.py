@@ -9,11 +9,11 @@ from pydantic import Field, NonNegativeInt, PositiveFloat
 
 from nextstate import schema
 from nextstate.arrays import Array
+from nextstate.engines.motor import history_length
 from nextstate.errors import InputError
 from nextstate.files import new_folder
 from nextstate.inverse.calibration import Calibration
 from nextstate.inverse.model import Model
-from nextstate.inverse.motor import history_length
 from nextstate.inverse.network import HISTORY_LAGS, Network
 from nextstate.inverse.physics import PhysicsLayer
 from nextstate.inverse.stored import (

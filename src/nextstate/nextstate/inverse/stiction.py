@@ -3,7 +3,7 @@
 import numpy as np
 
 from nextstate.arrays import Array
-from nextstate.inverse.motor import CommandHistory, acting_weights
+from nextstate.engines.motor import CommandHistory, acting_weights
 from nextstate.inverse.physics import Motion
 from nextstate.robot.dynamics import SLIP_SPEED
 from nextstate.ticks import Timing

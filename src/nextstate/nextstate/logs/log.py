@@ -27,6 +27,7 @@ class Log:
     notes: tuple[str, ...] = ()  # what the reader assumed or repaired
     tick: NDArray[np.uint32] | None = None  # shape (N,); only nextstate's own bags say
     powered: Mask | None = None  # shape (N,), False while torque was off; only a mapping says
+    base: Array | None = None  # shape (N, 13), rows of a floating ``Base``
 
 
 @dataclass(frozen=True)
@@ -42,3 +43,4 @@ class Segment:
     velocity: Array
     command: Array
     reference: Array | None = None
+    base: Array | None = None  # shape (N, 13)

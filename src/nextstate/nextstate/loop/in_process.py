@@ -33,7 +33,7 @@ class InProcessRig:
     def __init__(self, robot: Robot, gap: Gap, engine: str = "pybullet") -> None:
         self._robot = robot
         self.target = Target(make_engine(engine, robot), gap)
-        self._source = make_engine("pybullet", robot)
+        self._source = make_engine(robot.source_engine, robot)
         self.planner = Planner(self._source)
         self.controller = InverseController(robot)
         self.identifier = Identifier(robot)
@@ -73,12 +73,13 @@ class InProcessRig:
     def close(self) -> None:
         """Release both simulators."""
         self.target.close()
+        self.planner.close()
         self._source.close()
 
     def tick(self) -> Step:
         """Run the loop once. After an episode's end, the robot holds still."""
         stamp = self._ticks * self._robot.period
-        measurement = Measurement(self._ticks, stamp, self.target.measure())
+        measurement = Measurement(self._ticks, stamp, self.target.measure(), imu=self.target.imu())
         self._ticks += 1
         proposal = self.controller.propose(self.planner.desire(measurement))
         step = self.monitor.on_proposal(proposal, measurement.stamp)

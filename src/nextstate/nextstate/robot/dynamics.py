@@ -77,6 +77,12 @@ class Dynamics:
         )
         return np.asarray(jacobian.reshape(6, -1)[:3, self._ours])
 
+    def link_position(self, position: Array, link: str) -> Array:
+        """A link's origin in the base frame, shape (3,)."""
+        pinocchio.forwardKinematics(self._model, self._data, position[self._theirs])
+        frame = self._model.getFrameId(link, pinocchio.FrameType.BODY)
+        return np.array(pinocchio.updateFramePlacement(self._model, self._data, frame).translation)
+
     def moving_links(self) -> dict[str, tuple[int, Array]]:
         """For each link that moves: its body's index, and its (4, 4) frame in that body's."""
         links = {}

@@ -10,7 +10,8 @@ from nextstate.robot import urdf
 from nextstate.robot.description import Description
 from nextstate.robot.dynamics import Dynamics
 from nextstate.robot.mjcf import JointHints
-from nextstate.robot.spec import CommandKind, JointSpec, PolicySpec
+from nextstate.robot.policy_spec import PolicySpec
+from nextstate.robot.spec import CommandKind, JointSpec
 from nextstate.robot.urdf import Notes
 from nextstate.robot.urdf_simulation import joint_range
 from nextstate.robot.xml_reader import parse_xml

@@ -1,7 +1,10 @@
 """Compiling an MJCF file with MuJoCo when its meshes, textures or plugins are not at hand."""
 
+import logging
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -17,7 +20,6 @@ MAX_INCLUDES = 200
 # None of these bears on the dynamics, and they name files and geoms that may be missing.
 _UNNEEDED = (
     "sensor",
-    "contact",
     "visual",
     "custom",
     "size",
@@ -30,23 +32,47 @@ _UNNEEDED = (
 
 def compile_mjcf(root: Element, path: Path, notes: Notes) -> tuple[Any, dict[str, dict[str, str]]]:
     """The ``MjModel``, and by name the URDF attributes of each mesh whose file exists."""
+    spec, meshes = read_spec(root, path, notes)
+    with _explained(path), warnings.catch_warnings(action="ignore"):  # of attributes that work
+        return spec.compile(), meshes
+
+
+def read_spec(
+    root: Element, path: Path, notes: Notes, contacts: bool = False
+) -> tuple[Any, dict[str, dict[str, str]]]:
+    """The ``MjSpec`` and its meshes. ``contacts`` keeps the pairs and exclusions."""
     try:
         import mujoco
     except ImportError as error:
         raise InputError(f"{path}: reading MJCF needs MuJoCo: pip install mujoco") from error
 
+    # Left alone, MuJoCo prints its warnings, and writes them to the user's working directory.
+    mujoco.set_mju_user_warning(logging.getLogger("mujoco").info)
     folder = path.resolve().parent
     _inline_includes(root, folder, [path.resolve()], depth=0)
     if sum(1 for _ in root.iter()) > MAX_ELEMENTS:
         raise InputError(f"{path}: too many elements. Accepted: up to {MAX_ELEMENTS}")
     _strip(root, folder)
-    try:
+    if not contacts:
+        urdf.remove_all(root, "contact")
+    with _explained(path):
         spec = mujoco.MjSpec.from_string(ElementTree.tostring(root, encoding="unicode"))
         if len(spec.bodies) > urdf.MAX_LINKS:
             raise InputError(f"{path}: too many bodies. Accepted: up to {urdf.MAX_LINKS}")
         meshes = _keep_found_meshes(spec, folder, notes)
-        with warnings.catch_warnings(action="ignore"):  # about attributes that still work
-            return spec.compile(), meshes
+    geoms = {geom.name for geom in spec.geoms}
+    for pair in spec.pairs:
+        if not {pair.geomname1, pair.geomname2} <= geoms:
+            spec.delete(pair)
+    return spec, meshes
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    import mujoco
+
+    try:
+        yield
     except (ValueError, mujoco.FatalError) as error:
         # MuJoCo's line numbers count in the text above, not in the user's file.
         lines = [line.split(", line ")[0] for line in str(error).splitlines() if line.strip()]

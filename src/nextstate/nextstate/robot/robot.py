@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from nextstate.robot.servo import Servo
 from nextstate.robot.spec import RobotSpec
 from nextstate.ticks import State
 
+if TYPE_CHECKING:
+    from nextstate.robot.scene import Scene
+
 SHIPPED = Path(__file__).parent / "shipped"
 
 
@@ -27,6 +31,8 @@ class Robot:
         self.path = path
         self.joints = tuple(joint.name for joint in spec.joints)
         self.period = 1.0 / spec.rate  # s
+        # The tracker cannot balance, so with it a base is held, as on a test stand.
+        self.floats = spec.floating_base and spec.policy.kind != "tracker"
         self.servo = Servo.of(spec)
         self.lower = self._column("lower", -np.inf)
         self.upper = self._column("upper", np.inf)
@@ -42,8 +48,28 @@ class Robot:
         return Dynamics(urdf, self.joints, self.rotor_inertia)
 
     @cached_property
+    def scene(self) -> "Scene":
+        """A floating robot on its floor."""
+        from nextstate.robot.scene import Scene  # fixed bases need no MuJoCo
+
+        return Scene(self)
+
+    @property
+    def source_engine(self) -> str:
+        """The simulator that the policy was made for."""
+        return self.spec.simulation.engine or ("mujoco" if self.floats else "pybullet")
+
+    @cached_property
+    def links(self) -> list[str]:
+        """The links that can move."""
+        return self.scene.links if self.floats else list(self.dynamics.moving_links())
+
+    @cached_property
     def payload_link(self) -> str:
         """The link that carries loads."""
+        if self.floats:
+            link = self.spec.adaptation.payload_link or self.scene.base_link
+            return self.check_link(link, f"{self.path}: adaptation.payload_link")
         last = len(self.joints) - 1
         links = (name for name, (body, _) in self.dynamics.moving_links().items() if body == last)
         return self.spec.adaptation.payload_link or next(links)
@@ -58,6 +84,18 @@ class Robot:
         """The inertia that each joint feels at home while the others are free, in kg m^2."""
         return np.asarray(1.0 / np.diag(np.linalg.inv(self.dynamics.mass_matrix(self.home))))
 
+    def at_rest(self, position: Array | None = None) -> State:
+        """Still in a pose, at home unless one is given. A floating base stands on the floor."""
+        position = self.home if position is None else position
+        if self.floats:
+            return self.scene.standing(position)
+        return State(position, np.zeros_like(position))
+
+    def start_pose(self, seed: int) -> Array:
+        """Where a simulated episode starts."""
+        noise = np.random.default_rng([seed, 0x57A]).uniform(-1.0, 1.0, len(self.joints))
+        return np.clip(self.home + self.spec.task.start_noise * noise, self.lower, self.upper)
+
     def to_wire(self, command: Array, state: State) -> Array:
         """The command to send: without the gravity torque, if the robot adds that itself."""
         if self.spec.command.kind == "effort" and self.spec.command.adds_gravity:
@@ -66,10 +104,14 @@ class Robot:
 
     def locate_link(self, link: str, field: str) -> tuple[int, Array]:
         """A link's body index and its (4, 4) frame in that body's. ``field`` is for the error."""
-        links = self.dynamics.moving_links()
-        if link not in links:
-            raise InputError(f"{field}: '{link}' is no moving link. Accepted: {', '.join(links)}")
-        return links[link]
+        return self.dynamics.moving_links()[self.check_link(link, field)]
+
+    def check_link(self, link: str, field: str) -> str:
+        """The name, if it is a moving link's. ``field`` is for the error."""
+        if link not in self.links:
+            accepted = ", ".join(self.links)
+            raise InputError(f"{field}: '{link}' is no moving link. Accepted: {accepted}")
+        return link
 
     def _column(self, field: str, missing: float = np.nan) -> Array:
         values = [getattr(joint, field) for joint in self.spec.joints]

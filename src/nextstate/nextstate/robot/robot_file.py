@@ -73,7 +73,9 @@ def draft_robot_file(
         "Collisions with itself and its surroundings were not checked"
     )
     if description.floating_base:
-        notes.add("floating_base is set, but the simulators hold the base fixed")
+        notes.add(
+            "floating_base is set, but simulators hold the base until it has a learned policy"
+        )
     folder = out.resolve().parent
     spec = RobotSpec(
         name=robot.attrib["name"],

@@ -4,9 +4,8 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
+from nextstate.robot.base_spec import TOPIC
 from nextstate.schema import Schema
-
-_SERVICE = r"^/?[A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*$"
 
 
 class StopAction(Schema):
@@ -16,7 +15,7 @@ class StopAction(Schema):
     """
 
     kind: Literal["switch_controller", "trigger"]
-    service: str = Field(pattern=_SERVICE)
+    service: str = Field(pattern=TOPIC)
     activate: tuple[str, ...] = ()
     deactivate: tuple[str, ...] = ()
 

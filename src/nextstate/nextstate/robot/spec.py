@@ -4,11 +4,12 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
 
+from nextstate.robot.base_spec import TOPIC, BaseSpec, SimulationSpec
+from nextstate.robot.policy_spec import PolicySpec, TaskSpec
 from nextstate.robot.safety_spec import SafetySpec
 from nextstate.schema import Schema, check_format_version
 
 FORMAT_VERSION = 1
-_TOPIC = r"^/?[A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*$"
 
 CommandKind = Literal["effort", "velocity", "position"]
 
@@ -44,17 +45,8 @@ class CommandSpec(Schema):
 
     kind: CommandKind = "effort"
     interface: Literal["forward", "trajectory", "joint_state"] = "forward"
-    topic: str = Field("forward_effort_controller/commands", pattern=_TOPIC)
+    topic: str = Field("forward_effort_controller/commands", pattern=TOPIC)
     adds_gravity: bool | None = None  # whether the robot adds its own gravity torque
-
-
-class PolicySpec(Schema):
-    """The shipped policy: a model-based tracker of smooth random trajectories around home."""
-
-    kind: Literal["tracker"] = "tracker"
-    bandwidth: PositiveFloat = 10.0  # rad/s of the critically damped error dynamics
-    amplitude: NonNegativeFloat = 0.6  # rad or m, at most; shrunk to fit the joint limits
-    frequency: PositiveFloat = 0.5  # Hz, at most; slowed to fit the velocity limits
 
 
 class AdaptationSpec(Schema):
@@ -64,7 +56,7 @@ class AdaptationSpec(Schema):
     exploration: NonNegativeFloat = 2.0  # rad/s^2, the most that noise accelerates a joint
     exploration_share: float = Field(0.2, ge=0.0, le=1.0)  # of ticks that get noise
     stray_limit: PositiveFloat = 6.0  # rad/s of velocity missed within about half a second
-    payload_link: str | None = None  # where loads are carried; None is the last joint's link
+    payload_link: str | None = None  # where loads are carried; None: the last link, or the base
 
 
 class RobotSpec(Schema):
@@ -76,12 +68,15 @@ class RobotSpec(Schema):
     description_args: dict[str, str] = {}  # xacro arguments
     packages: dict[str, str] = {}  # folders by package name, relative to this file
     floating_base: bool = False
+    base: BaseSpec = BaseSpec()
+    simulation: SimulationSpec = SimulationSpec()
     rate: float = Field(100.0, gt=0.0, le=5000.0)  # Hz
-    state_topic: str = Field("joint_states", pattern=_TOPIC)
+    state_topic: str = Field("joint_states", pattern=TOPIC)
     command: CommandSpec = CommandSpec()
     joints: list[JointSpec] = Field(min_length=1)
     safety: SafetySpec = SafetySpec()
     policy: PolicySpec = PolicySpec()
+    task: TaskSpec = TaskSpec()
     adaptation: AdaptationSpec = AdaptationSpec()
 
     @field_validator("format_version")

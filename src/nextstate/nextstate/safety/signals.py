@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from nextstate.arrays import Array
+from nextstate.engines.motor import acting_weights
 from nextstate.inverse.hindsight import Hindsight, Label, sliding_weight
 from nextstate.inverse.model import Model
-from nextstate.inverse.motor import acting_weights
 from nextstate.inverse.physics import PhysicsLayer
 from nextstate.inverse.prior import effort_scale
 from nextstate.logs.log import Segment

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.signal import lfilter
 
 from nextstate.arrays import Array
+from nextstate.engines.motor import acting_weights
 from nextstate.errors import InputError
 from nextstate.identification.smoothing import row_stride, smoothing_share
 from nextstate.inverse.hindsight import sliding_weight
 from nextstate.inverse.model import Model
-from nextstate.inverse.motor import acting_weights
 from nextstate.inverse.network import HISTORY_LAGS
 from nextstate.inverse.physics import Motion, PhysicsLayer
 from nextstate.logs.log import Segment

@@ -44,3 +44,18 @@ class CommandHistory:
             self.commands = np.tile(command, (history_length(self._period), 1))
         else:
             self.commands = np.concatenate([command[None], self.commands[:-1]])
+
+
+@lru_cache(maxsize=256)
+def substep_weights(lag: float, period: float, substeps: int) -> Array:
+    """Shape (substeps + 1, H): what lagging motors follow on each physics step, then at the end.
+
+    Column 0 is the command that arrives now, and the rest are those before it.
+    """
+    weights = np.zeros((substeps + 1, history_length(period)))
+    step, kept = period / substeps, math.exp(-period / lag)
+    older = kept ** np.arange(weights.shape[1] - 1)
+    carried = np.exp(-np.arange(substeps + 1) * step / lag)
+    carried[:-1] *= -math.expm1(-step / lag) * lag / step
+    weights[:, 0], weights[:, 1:] = 1 - carried, np.outer(carried, older / older.sum())
+    return weights

@@ -1,0 +1,79 @@
+"""The ways in which identification lets a floating robot differ from its description."""
+
+import math
+
+import numpy as np
+
+from nextstate.arrays import Array
+from nextstate.engines.engine import Load, MassChange, Parameters
+from nextstate.robot.robot import Robot
+
+_GRAVITY = 9.81  # m/s^2
+
+
+class BodyParameters:
+    """All are zero for the description. Those named ``log_`` are logarithms of a factor."""
+
+    def __init__(self, robot: Robot) -> None:
+        self._robot = robot
+        scene = robot.scene
+        axes = "xz" if scene.planar else "xyz"
+        size = 0.2 * scene.height  # m
+        priors = {
+            "log_motor_gain": 0.3,
+            "log_gravity": 0.2,
+            **{f"tilt_{axis}": 0.05 for axis in axes[:-1]},
+            "payload_kg": 0.3 * scene.mass,
+            **{f"payload_{axis}": size for axis in axes},
+            **{f"centre_{axis}": size / 10 for axis in axes},
+            "dry_friction": 0.01,  # of each joint's effort limit
+            "viscous_friction": 0.02,  # of each joint's effort limit, at its velocity limit
+            "rotor_inertia": 0.1,  # of each joint's inertia
+            "log_ground_friction": 0.3,
+            "log_ground_softness": 0.5,
+            **{f"{joint}.log_motor_gain": 0.05 for joint in robot.joints},
+        }
+        self.names = tuple(priors)
+        self.deviations: Array = np.array(list(priors.values()))  # of the prior
+        self.shared = len(priors) - len(robot.joints)  # how many are not one joint's own
+        carrier = scene.model.body(robot.payload_link)
+        self._centre: Array = carrier.ipos.copy()
+        self._lowest, self._highest = -6 * self.deviations, 6 * self.deviations
+        self._lowest[self.names.index("payload_kg")] = -0.5 * carrier.mass[0]
+        self._highest[self.shared :], self._lowest[self.shared :] = 1.0, -2.0
+
+    def plausible(self, values: Array) -> Array:
+        """The nearest values that a simulator can take."""
+        return np.clip(values, self._lowest, self._highest)
+
+    def motor_gain(self, values: Array) -> Array:
+        """Shape (J,)."""
+        return np.exp(values[0] + values[self.shared :])
+
+    def engine_parameters(self, values: Array) -> Parameters:
+        """Everything but the motors' gain."""
+        robot, value = self._robot, dict(zip(self.names, values.tolist(), strict=True))
+
+        def vector(name: str) -> Array:
+            return np.array([value.get(f"{name}_{axis}", 0.0) for axis in "xyz"])
+
+        down = vector("tilt") - [0, 0, 1]
+        gravity = _GRAVITY * math.exp(value["log_gravity"]) * down / np.linalg.norm(down)
+        link, mass = robot.payload_link, value["payload_kg"]
+        place = _point(self._centre + vector("payload"))
+        rotors = robot.rotor_inertia + value["rotor_inertia"] * robot.inertia
+        return Parameters(
+            loads=(Load(link, mass, place),) if mass else (),
+            masses=(MassChange(link, 1.0, _point(vector("centre"))),),
+            gravity=_point(gravity),
+            dry_friction=value["dry_friction"] * robot.max_effort,
+            viscous_friction=value["viscous_friction"] * robot.max_effort / robot.max_velocity,
+            rotor_inertia=np.maximum(rotors, 0.2 * robot.rotor_inertia),
+            ground_friction=math.exp(value["log_ground_friction"]),
+            ground_softness=math.exp(value["log_ground_softness"]),
+        )
+
+
+def _point(vector: Array) -> tuple[float, float, float]:
+    x, y, z = vector.tolist()
+    return x, y, z

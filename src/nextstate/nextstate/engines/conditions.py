@@ -1,0 +1,94 @@
+"""How a target differs from its description at one moment: what the effects of a gap add up to."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from nextstate.arrays import Array
+from nextstate.engines.engine import EffortLaw, Force, Load, MassChange, Parameters
+from nextstate.errors import InputError
+from nextstate.robot.robot import Robot
+
+# One number for all joints, a list in the robot file's order, or numbers by joint name.
+PerJoint = float | list[float] | dict[str, float]
+Point = tuple[float, float, float]
+
+
+@dataclass
+class Conditions:
+    """Arrays have shape (J,)."""
+
+    robot: Robot
+    time: float  # s since the reset
+    loads: list[Load] = field(default_factory=list)
+    masses: list[MassChange] = field(default_factory=list)
+    pushes: list[Force] = field(default_factory=list)
+    outside_efforts: list[EffortLaw] = field(default_factory=list)
+    rotor_inertia: Array | None = None
+    viscous_friction: Array | None = None
+    stiction: Array | None = None
+    backlash: Array | None = None
+    motor_noise: Array | None = None
+    motor_noise_time: float = 1.0  # s
+    gravity: Point = (0.0, 0.0, -9.81)
+    ground_friction: float = 1.0
+    delay: float = 0.0  # s
+    jitter: float = 0.0  # s
+    lag: float = 0.0  # s
+
+    def __post_init__(self) -> None:
+        zero = np.zeros(len(self.robot.joints))
+        self.motor_gain: Array = zero + 1.0
+        self.dry_friction: Array = zero
+        self.position_offset: Array = zero
+        self.velocity_offset: Array = zero
+        self.position_noise: Array = zero
+        self.velocity_noise: Array = zero
+        self.position_step: Array = zero
+        self.velocity_step: Array = zero
+        self.imu_noise: Array = np.zeros(3)  # of orientation, angular velocity and acceleration
+        self.imu_offset: Array = np.zeros((3, 3))  # the same, by axis
+
+    @cached_property
+    def senses_exactly(self) -> bool:
+        """Whether the encoders are perfect. Ask only once every effect has been applied."""
+        offsets = (self.position_offset, self.velocity_offset)
+        noises = (self.position_noise, self.velocity_noise)
+        return not np.any([*offsets, *noises, self.position_step, self.velocity_step])
+
+    def parameters(self) -> Parameters:
+        """The part that the engine itself takes."""
+        return Parameters(
+            loads=tuple(self.loads),
+            dry_friction=self.dry_friction,
+            rotor_inertia=self.rotor_inertia,
+            gravity=self.gravity,
+            masses=tuple(self.masses),
+            viscous_friction=self.viscous_friction,
+            ground_friction=self.ground_friction,
+            pushes=tuple(self.pushes),
+        )
+
+    def spread(self, value: PerJoint, name: str, rest: float = 0.0, signed: bool = False) -> Array:
+        """A per-joint setting as an array. Joints that it does not name get ``rest``."""
+        joints = self.robot.joints
+        if isinstance(value, dict):
+            if unknown := sorted(set(value) - set(joints)):
+                raise InputError(f"{name}: no joint '{unknown[0]}'. Accepted: {', '.join(joints)}")
+            value = [value.get(joint, rest) for joint in joints]
+        if isinstance(value, list) and len(value) != len(joints):
+            raise InputError(f"{name}: got {len(value)} values. Accepted: one, or {len(joints)}")
+        values = np.zeros(len(joints)) + value
+        if not signed and values.min() < 0:
+            raise InputError(f"{name}: got {values.min()}. Accepted: zero or more")
+        return values
+
+    def link(self, name: str | None) -> str:
+        """A checked link name; None stands for the link that carries loads."""
+        return self.robot.payload_link if name is None else self.robot.check_link(name, "link")
+
+    def need_floating_base(self, kind: str) -> None:
+        """Refuse an effect that would do nothing on a fixed base."""
+        if not self.robot.floats:
+            raise InputError(f"kind: '{kind}' needs a robot with a floating base")

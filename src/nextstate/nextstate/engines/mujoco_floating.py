@@ -1,0 +1,70 @@
+"""A floating robot with contacts in MuJoCo."""
+
+import copy
+
+import numpy as np
+
+from nextstate.arrays import Array
+from nextstate.engines.engine import Drive, EffortLaw, Engine, Parameters
+from nextstate.engines.mujoco_parameters import write_motor_gain, write_parameters
+from nextstate.engines.mujoco_window import Window, mujoco
+from nextstate.robot.robot import Robot
+from nextstate.robot.scene import Scene
+from nextstate.ticks import State
+
+
+class MuJoCoFloatingEngine(Engine):
+    """Servos are MuJoCo's own actuators, whose damping it integrates implicitly."""
+
+    def __init__(self, robot: Robot, window: bool = False) -> None:
+        super().__init__(robot, window)
+        self._scene = scene = Scene(robot, visuals=True) if window else robot.scene
+        self.substeps, self.physics_step = scene.substeps, float(scene.model.opt.timestep)
+        self._window = Window(window)
+        self._model = copy.copy(scene.model)
+        self._data = mujoco.MjData(self._model)
+        self._gain: Array | float = 1.0
+        self.set_parameters(Parameters())
+        self.set_state(robot.at_rest())
+        self._window.show(self._model, self._data, scene.base_body)
+
+    def set_state(self, state: State) -> None:
+        self._data.qpos[:], self._data.qvel[:] = self._scene.coordinates(state)
+
+    def read_state(self) -> State:
+        return self._scene.state(self._data.qpos, self._data.qvel)
+
+    def step(self, effort: Array | EffortLaw) -> None:
+        idle = np.zeros_like(self.robot.home)
+        law = effort if callable(effort) else lambda _: effort
+        self.drive(Drive(idle, gain=idle, disturbance=lambda state, _: law(state)))
+
+    def drive(self, drive: Drive) -> None:
+        model, data, dofs = self._model, self._data, self._scene.dofs
+        if drive.gain is not self._gain:
+            self._gain = drive.gain
+            write_motor_gain(model, self.robot, drive.gain)
+        model.opt.timestep = drive.pace * self.physics_step
+        data.qacc_warmstart[:] = 0.0  # so that a tick depends on its state alone
+        data.qfrc_applied[dofs] = drive.offset
+        if drive.commands.ndim == 1 and drive.disturbance is None:
+            data.ctrl[:] = drive.commands
+            mujoco.mj_step(model, data, self.substeps)
+        else:
+            for command in np.broadcast_to(drive.commands, (self.substeps, len(dofs))):
+                data.ctrl[:] = command
+                if drive.disturbance is not None:
+                    state = self.read_state()
+                    outside = drive.disturbance(state, self.motor_effort(drive, command, state))
+                    data.qfrc_applied[dofs] = drive.offset + outside
+                mujoco.mj_step(model, data)
+        self._window.sync()
+
+    def set_parameters(self, parameters: Parameters) -> None:
+        write_parameters(self._model, self.robot, parameters, self._scene)
+        self._data.xfrc_applied[:] = 0.0
+        for push in parameters.pushes:
+            self._data.xfrc_applied[self._model.body(push.link).id, :3] += push.force
+
+    def close(self) -> None:
+        self._window.close()

@@ -1,0 +1,56 @@
+"""What a simulated target's encoders, IMU and odometry report."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from nextstate.arrays import Array
+from nextstate.engines.conditions import Conditions
+from nextstate.robot.rotations import into_body, rotation_matrix
+from nextstate.ticks import Base, Imu, State
+
+
+def read_joints(state: State, now: Conditions, rng: np.random.Generator) -> State:
+    """The encoders. A floating base is passed on as it is, as motion capture would."""
+    if now.senses_exactly:
+        return state
+    noise = rng.standard_normal((2, len(state.position)))
+    position = state.position + now.position_offset + now.position_noise * noise[0]
+    velocity = state.velocity + now.velocity_offset + now.velocity_noise * noise[1]
+    return replace(
+        state,
+        position=_quantised(position, now.position_step),
+        velocity=_quantised(velocity, now.velocity_step),
+    )
+
+
+def read_imu(base: Base, before: Base, now: Conditions, rng: np.random.Generator) -> Imu:
+    """An IMU at the base's origin. Like real ones, it averages acceleration between readings."""
+    gravity = np.array(now.gravity)
+    acceleration = (base.velocity - before.velocity) / now.robot.period - gravity
+    orientation, rate = base.orientation, base.angular_velocity
+    acceleration = into_body(rotation_matrix(orientation), acceleration)
+    if gravity[:2].any():  # it knows which way is down, and nothing of the floor
+        level = Rotation.align_vectors([[0.0, 0.0, -1.0]], [gravity])[0]
+        orientation = (level * Rotation.from_quat(orientation)).as_quat()
+    if now.imu_noise.any() or now.imu_offset.any():
+        turn, drift, shake = now.imu_offset + now.imu_noise[:, None] * rng.standard_normal((3, 3))
+        orientation = _turned(orientation, turn)
+        rate, acceleration = rate + drift, acceleration + shake
+    return Imu(orientation, rate, acceleration)
+
+
+def _turned(orientation: Array, turn: Array) -> Array:
+    """By a small rotation vector in the body's frame."""
+    x, y, z, w = orientation
+    moved = orientation + np.array([[w, -z, y], [z, w, -x], [-y, x, w], [-x, -y, -z]]) @ turn / 2
+    return np.asarray(moved / np.sqrt(moved @ moved))
+
+
+def _quantised(values: Array, step: Array) -> Array:
+    if not step.any():
+        return values
+    return np.asarray(
+        np.where(step > 0, np.round(values / np.maximum(step, 1e-300)) * step, values)
+    )

@@ -1,0 +1,131 @@
+"""Who chooses the action: the tracker on a trajectory, or a learned policy with its goals."""
+
+import math
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
+
+from nextstate.arrays import Array
+from nextstate.policies.goals import Goal, Goals, velocity_range
+from nextstate.policies.learned import LearnedPolicy
+from nextstate.policies.task import Approach, Coast, Trajectory, cycle_sines, random_sines
+from nextstate.policies.tracker import Tracker
+from nextstate.robot.robot import Robot
+from nextstate.ticks import EpisodePlan, Measurement, State
+
+
+class Pilot(Protocol):
+    """Stamps are in s, on the measurements' clock."""
+
+    def stand_by(self, measurement: Measurement) -> None:
+        """The stack is not in control: ask to stay put."""
+
+    def start(self, plan: EpisodePlan, measurement: Measurement) -> None:
+        """Begin the task."""
+
+    def finish(self, measurement: Measurement) -> None:
+        """Come to rest."""
+
+    def act(self, state: State, stamp: float, pace: float) -> Array:
+        """The command for a state. The policy's time runs ``pace`` times as fast as the robot's."""
+
+    def reference(self, stamp: float) -> State | None:
+        """What the task wants of the joints, if it says."""
+
+
+class TrackingPilot:
+    """Eases into a trajectory, and coasts to rest after it."""
+
+    def __init__(self, robot: Robot) -> None:
+        self._robot = robot
+        self._tracker = Tracker(robot)
+
+    def stand_by(self, measurement: Measurement) -> None:
+        self._follow(Coast(measurement.state.stilled()), measurement.stamp)
+
+    def start(self, plan: EpisodePlan, measurement: Measurement) -> None:
+        if plan.cycle is None:
+            task = random_sines(self._robot, plan.seed, plan.speed)
+        else:
+            task = cycle_sines(plan.cycle, plan.speed)
+        here = self.reference(measurement.stamp)
+        self._follow(Approach(here, task, self._robot, plan.speed), measurement.stamp)
+
+    def finish(self, measurement: Measurement) -> None:
+        self._follow(Coast(self.reference(measurement.stamp)), measurement.stamp)
+
+    def act(self, state: State, stamp: float, pace: float) -> Array:
+        return self._tracker.act(state, self._path.at(stamp - self._path_stamp))
+
+    def reference(self, stamp: float) -> State:
+        return self._path.at(stamp - self._path_stamp).state
+
+    def _follow(self, path: Trajectory, stamp: float) -> None:
+        self._path, self._path_stamp = path, stamp
+
+
+class LearnedPilot:
+    """Runs a learned policy only while its actions reach the motors.
+
+    Otherwise its last action would feed back on itself and blow up. After its task a floating
+    robot's policy goes on with a command of zero, since only it can balance; an arm is held.
+    """
+
+    def __init__(self, robot: Robot, policy: LearnedPolicy | None = None) -> None:
+        self._robot = robot
+        self.policy = policy or LearnedPolicy(robot)
+        self._holder = TrackingPilot(robot)
+        self._is_acting = False
+        self._goals: Goals | None = None
+        self._steering: Array | None = None
+        self.goal = Goal(0.0, np.zeros(3), np.zeros(3))
+
+    def steer(self, velocity: Array | None) -> None:
+        """Follow a velocity command, clipped to the task's ranges, or with None the plan's."""
+        lowest, highest = velocity_range(self._robot)
+        self._steering = None if velocity is None else np.clip(velocity, lowest, highest)
+
+    def stand_by(self, measurement: Measurement) -> None:
+        self._is_acting = False
+        self._holder.stand_by(measurement)
+
+    def start(self, plan: EpisodePlan, measurement: Measurement) -> None:
+        self._plan, self._started = plan, measurement.stamp
+        self._goals = Goals(self._robot, plan.seed)
+        if plan.cycle is not None and not self._robot.floats:
+            self._holder.start(plan, measurement)
+        elif not self._is_acting:
+            self.policy.reset()
+            self._is_acting, self._ticks = True, 0.0
+
+    def finish(self, measurement: Measurement) -> None:
+        self._goals = None
+        if not self._is_acting:
+            self._holder.finish(measurement)
+        elif not self._robot.floats:
+            self.stand_by(measurement)
+
+    def act(self, state: State, stamp: float, pace: float) -> Array:
+        if self._is_acting:
+            self.goal = self._goal(stamp)
+            time, self._ticks = self._ticks * self._robot.period, self._ticks + pace
+            return self.policy.act(state, Goal(time, self.goal.velocity / pace, self.goal.point))
+        if self._robot.floats:
+            return self._robot.servo.command(np.zeros_like(state.position), state.stilled())
+        return self._holder.act(state, stamp, pace)
+
+    def reference(self, stamp: float) -> State | None:
+        return None if self._is_acting else self._holder.reference(stamp)
+
+    def _goal(self, stamp: float) -> Goal:
+        """With no end and nobody steering, a robot must not wander off on drawn commands."""
+        if self._goals is None:
+            return replace(self.goal, velocity=np.zeros(3))
+        goal, plan = self._goals.at(stamp - self._started), self._plan
+        if self._steering is not None:
+            return replace(goal, velocity=self._steering)
+        if plan.velocity is not None:
+            return replace(goal, velocity=np.array(plan.velocity))
+        share = plan.speed if math.isfinite(plan.duration) else 0.0
+        return goal if share == 1.0 else replace(goal, velocity=share * goal.velocity)

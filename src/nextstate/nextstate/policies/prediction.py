@@ -1,0 +1,107 @@
+"""Rolling the state through the commands that have not reached the motors yet."""
+
+from typing import Protocol
+
+from nextstate.arrays import Array
+from nextstate.engines.engine import Drive, Engine
+from nextstate.engines.identified import IdentifiedSimulator
+from nextstate.ticks import Estimate, Layers, Measurement, State, Step
+
+_TICKS_KEPT = 256
+
+
+class Predictor(Protocol):
+    """Where the robot will be when the next command takes effect."""
+
+    def forget(self) -> None:
+        """Start a fresh run."""
+
+    def on_action(self, tick: int, action: Array) -> None:
+        """Learn the policy's action."""
+
+    def on_step(self, step: Step) -> None:
+        """Learn what the monitor sent."""
+
+    def on_estimate(self, estimate: Estimate) -> None:
+        """Learn how the robot behaves."""
+
+    def predict(self, measurement: Measurement) -> tuple[State, int]:
+        """That state, and how many ticks ahead it lies."""
+
+    def pace(self, layers: Layers) -> float:
+        """How much faster than in the source the robot's motion has to play."""
+
+
+class SourcePredictor:
+    """For a fixed base, on which every transition of the source can be matched.
+
+    The inverse model chose each command so that the *identified* robot does what the source does
+    under the action. So stepping the source with those actions, plus whatever the monitor
+    changed, rolls the identified model forward, every layer included.
+    """
+
+    def __init__(self, source: Engine) -> None:
+        self._source = source
+        self.forget()
+
+    def forget(self) -> None:
+        self._lateness = 0  # ticks
+        self._actions: dict[int, Array] = {}
+
+    def on_action(self, tick: int, action: Array) -> None:
+        self._actions[tick] = action
+        if len(self._actions) > _TICKS_KEPT:
+            del self._actions[next(iter(self._actions))]
+
+    def on_step(self, step: Step) -> None:
+        tick = step.measurement.tick
+        if tick in self._actions and step.command is not None and step.proposed is not None:
+            self._actions[tick] = self._actions[tick] + (step.command - step.proposed)
+
+    def on_estimate(self, estimate: Estimate) -> None:
+        self._lateness = estimate.timing.lateness(self._source.robot.period)
+
+    def predict(self, measurement: Measurement) -> tuple[State, int]:
+        state, tick = measurement.state, measurement.tick
+        ticks = [k for k in range(tick - self._lateness, tick) if k in self._actions]
+        for k in ticks:
+            self._source.set_state(state)
+            self._source.drive(Drive(self._actions[k]))
+            state = self._source.read_state()
+        return state, len(ticks)
+
+    def pace(self, layers: Layers) -> float:
+        return 1.0
+
+
+class IdentifiedPredictor:
+    """For a floating base, which no command can make follow the source exactly."""
+
+    def __init__(self, simulator: IdentifiedSimulator) -> None:
+        self._simulator = simulator
+        self.forget()
+
+    def forget(self) -> None:
+        self._sent = self._simulator.new_history()
+        self._disturbance: Array | float = 0.0
+
+    def on_action(self, tick: int, action: Array) -> None:
+        pass
+
+    def on_step(self, step: Step) -> None:
+        self._sent.push(step.command)
+        self._disturbance = 0.0 if step.disturbance is None else step.disturbance
+
+    def on_estimate(self, estimate: Estimate) -> None:
+        self._simulator.use(estimate.values, estimate.timing)
+
+    def predict(self, measurement: Measurement) -> tuple[State, int]:
+        state, delay = measurement.state, self._simulator.timing.delay
+        if (commands := self._sent.commands) is None:
+            return state, 0
+        for age in range(delay - 1, -1, -1):
+            state = self._simulator.step(state, commands[age:], self._disturbance)
+        return state, delay
+
+    def pace(self, layers: Layers) -> float:
+        return self._simulator.pace if layers.physics else 1.0

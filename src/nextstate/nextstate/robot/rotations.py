@@ -1,0 +1,32 @@
+"""Orientations as unit quaternions in ROS's order, xyzw. Any leading dimensions are kept."""
+
+import numpy as np
+
+from nextstate.arrays import Array
+
+
+def _quadratic_form() -> Array:
+    """Shape (16, 9): a rotation matrix is linear in the products of its quaternion's parts."""
+    form = np.zeros((4, 4, 3, 3))
+    form[3, 3] = np.eye(3)
+    for i, axis in enumerate(np.eye(3)):
+        form[i, i] -= np.eye(3)
+        form[3, i] = 2 * np.cross(np.eye(3), axis)
+        for j in range(3):
+            form[i, j, i, j] += 2
+    return form.reshape(16, 9)
+
+
+_FORM = _quadratic_form()
+
+
+def rotation_matrix(orientation: Array) -> Array:
+    """From the body's frame to the world's, shape (..., 3, 3). SciPy's takes ten times as long."""
+    batch = orientation.shape[:-1]
+    products = (orientation[..., :, None] * orientation[..., None, :]).reshape(*batch, 16)
+    return np.asarray((products @ _FORM).reshape(*batch, 3, 3))
+
+
+def into_body(rotation: Array, vector: Array) -> Array:
+    """A vector of the world's frame in the body's, shape (..., 3)."""
+    return np.asarray((vector[..., None, :] @ rotation)[..., 0, :])
