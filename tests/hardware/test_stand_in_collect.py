@@ -13,6 +13,7 @@ from nextstate_msgs.srv import LoadModel
 from stand_in_tools import Operator, nextstate, stand_in
 
 from nextstate_ros import topics, wire
+from nextstate_ros.convert import seconds_of
 
 
 @pytest.fixture(scope="module")
@@ -141,8 +142,12 @@ def test_it_tracks_and_ctrl_c_calls_the_stop_action(graph, operator, robot):
     assert journal["episodes"]["round01_check"]["tracking_rms"] < 0.05
     operator.arm()
     assert len(operator.more(operator.truth, 15)[-1].effort)
+    steps = operator.collect(topics.STEP)
+    operator.more(steps, 2)
     graph.press_ctrl_c()
     operator.until(lambda: not len(operator.truth[-1].effort))
+    braked = max(seconds_of(each.header.stamp) for each in operator.truth if len(each.effort))
+    assert any(step.mode == "fallback" and step.tick.stamp < braked - 0.04 for step in steps)
     assert graph.wait() == 0
     assert "the stop action succeeded" in graph.output
     assert not graph.nodes
