@@ -48,7 +48,7 @@ class BodyParameters:
 
     def motor_gain(self, values: Array) -> Array:
         """Shape (J,)."""
-        return np.exp(values[0] + values[self.shared :])
+        return np.asarray(np.exp(values[0] + values[self.shared :]))
 
     def engine_parameters(self, values: Array) -> Parameters:
         """Everything but the motors' gain."""

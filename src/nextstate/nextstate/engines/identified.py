@@ -50,7 +50,7 @@ class IdentifiedSimulator:
         return CommandHistory(self.robot.period)
 
     def step(self, state: State, arrived: Array, disturbance: Array | float = 0.0) -> State:
-        """The next state. ``arrived`` is the commands past the delay, newest first, shape (N, J)."""
+        """The next state. ``arrived``, shape (N, J), is the commands past the delay, new first."""
         if self.weights is None:
             return self.follow(state, arrived[0], disturbance)
         weights = self.weights[:-1, : len(arrived)]

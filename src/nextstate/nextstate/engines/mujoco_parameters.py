@@ -62,9 +62,8 @@ def write_motor_gain(model: Any, robot: Robot, gain: Array | float) -> None:
 def _add_point_mass(model: Any, body: int, mass: float, place: Array) -> None:
     own = model.body_mass[body]
     apart = place - model.body_ipos[body]
-    axes = np.empty(9)
-    mujoco.mju_quat2Mat(axes, model.body_iquat[body])
-    axes = axes.reshape(3, 3)
+    axes = np.empty((3, 3))
+    mujoco.mju_quat2Mat(axes.ravel(), model.body_iquat[body])
     reduced = own * mass / (own + mass)
     inertia = axes * model.body_inertia[body] @ axes.T
     inertia += reduced * (apart @ apart * np.eye(3) - np.outer(apart, apart))

@@ -23,6 +23,10 @@ class Target:
     The brakes hold a floating base too, as a gantry would.
     """
 
+    _state: State
+    _before: State  # one tick ago
+    _command: Array | None
+
     def __init__(self, engine: Engine, gap: Gap) -> None:
         self._engine = engine
         self._robot = robot = engine.robot
@@ -55,7 +59,7 @@ class Target:
         return self._state
 
     def measure(self) -> State:
-        """The state as the sensors report it. A floating base is odometry, which few robots have."""
+        """The state as the sensors report it, with a floating base as odometry would."""
         state = self._state
         if self._now.backlash is not None:
             state = replace(state, position=state.position + self._backlash.ahead)
@@ -91,7 +95,7 @@ class Target:
         self._in_flight: deque[Array] = deque(
             maxlen=round(_LONGEST_DELAY / self._engine.physics_step)
         )
-        self._command: Array | None = None
+        self._command = None
 
     def _drive(self, command: Array) -> Drive:
         now = self._now

@@ -26,7 +26,7 @@ def draw_goal(robot: Robot, rng: np.random.Generator) -> Goal:
     """A velocity within the task's ranges, or a point that the tip can reach."""
     task, nothing = robot.spec.task, np.zeros(3)
     if task.kind == "velocity":
-        return Goal(0.0, rng.uniform(*velocity_range(robot)), nothing)
+        return Goal(0.0, np.asarray(rng.uniform(*velocity_range(robot))), nothing)
     if task.kind == "reach":
         lower, upper = np.maximum(robot.lower, -np.pi), np.minimum(robot.upper, np.pi)
         margin = 0.1 * (upper - lower)

@@ -6,6 +6,7 @@ Training uses the same two classes on batches, so an export sees what it was tra
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nextstate.arrays import Array, Mask
 from nextstate.errors import InputError
@@ -163,7 +164,9 @@ def _each(robot: Robot, numbers: Numbers, count: int, field: str) -> Array:
     return np.zeros(count) + numbers
 
 
-def _indices(robot: Robot, names: Sequence[str], among: Sequence[str], field: str) -> Array:
+def _indices(
+    robot: Robot, names: Sequence[str], among: Sequence[str], field: str
+) -> NDArray[np.intp]:
     for index, name in enumerate(names):
         if name not in among or name in names[:index]:
             raise InputError(

@@ -51,7 +51,8 @@ def base_lin_vel(view: View, offset: Sequence[float] | None = None) -> Array:
     if offset is None:
         return velocity
     x, y, z = offset
-    return velocity + view.base.angular_velocity @ np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+    crossed: Array = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+    return velocity + view.base.angular_velocity @ crossed
 
 
 def base_world_vel(view: View) -> Array:
