@@ -159,6 +159,9 @@ class Scene:
     def _add_servo(self, spec: Any, index: int, name: str) -> None:
         robot, joint = self._robot, spec.joint(name)
         joint.armature = robot.rotor_inertia[index]
+        hints = robot.description.hints.get(name)
+        if robot.servo.stiffness[index] and hints and hints.stiffness and not hints.damping:
+            joint.damping = 0 * joint.damping  # it stood in for the damping of the file's servo
         joint.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE  # the robot file's limit acts
         servo = spec.add_actuator(target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
         servo.gaintype, servo.biastype = mujoco.mjtGain.mjGAIN_FIXED, mujoco.mjtBias.mjBIAS_AFFINE
