@@ -30,9 +30,9 @@ class InProcessRig:
     transport = "in-process"
     resettable = True
 
-    def __init__(self, robot: Robot, gap: Gap, engine: str = "pybullet") -> None:
+    def __init__(self, robot: Robot, gap: Gap, engine: str | None = None) -> None:
         self._robot = robot
-        self.target = Target(make_engine(engine, robot), gap)
+        self.target = Target(make_engine(engine or robot.source_engine, robot), gap)
         self._source = make_engine(robot.source_engine, robot)
         self.planner = Planner(self._source)
         self.controller = InverseController(robot)
@@ -106,4 +106,7 @@ def _as_log(robot: Robot, steps: list[Step]) -> Log:
         command=np.array([missing if step.command is None else step.command for step in steps]),
         reference=np.array([s.reference.position if s.reference else missing for s in steps]),
         in_control=np.array([step.mode.in_control for step in steps]),
+        base=np.array([s.measurement.state.floating_base.row() for s in steps])
+        if robot.floats
+        else None,
     )

@@ -59,6 +59,12 @@ class Robot:
         """The simulator that the policy was made for."""
         return self.spec.simulation.engine or ("mujoco" if self.floats else "pybullet")
 
+    @property
+    def fallback(self) -> str:
+        """The file's fallback, except that only its policy can hold a floating robot."""
+        law = self.spec.safety.fallback
+        return "damp" if self.floats and law == "hold" else law
+
     @cached_property
     def links(self) -> list[str]:
         """The links that can move."""

@@ -18,7 +18,7 @@ class Braking:
         # Only hold carries the weight. Waiting for the others would let an arm sink or fall.
         longest = {"hold": _LONGEST_HOLD, "damp": safety.braking_time, "zero": 0.0}
         holds = robot.spec.command.kind != "effort"
-        self._longest = longest["hold" if holds else safety.fallback]
+        self._longest = longest["hold" if holds else robot.fallback]
         self._moved = 0.0
         self._over = False
 

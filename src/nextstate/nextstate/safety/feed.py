@@ -41,7 +41,7 @@ class StateFeed:
             self._rival = measurement
             if abs(now - self._rival_since) > self._limits.max_age + self._robot.period:
                 self._accept(measurement, now)
-        elif jump or self._is_spike(latest, measurement):
+        elif jump or self._limits.is_spike(latest, measurement):
             self._rival, self._rival_since = measurement, now
         else:
             self._accept(measurement, now)
@@ -75,15 +75,10 @@ class StateFeed:
             self._received = now
         self.latest, self._rival = measurement, None
 
-    def _is_spike(self, before: Measurement, after: Measurement) -> bool:
-        """A velocity that was differenced across a jump looks like this."""
-        change = np.abs(after.state.velocity - before.state.velocity)
-        return bool((change > 2 * self._robot.max_velocity).any())
-
     def _continues_rival(self, latest: Measurement, new: Measurement) -> bool:
         """Given time, any position is within reach of the latest, so the nearer one decides."""
         rival = self._rival
-        if rival is None or self._limits.jump(rival, new) or self._is_spike(rival, new):
+        if rival is None or self._limits.jump(rival, new) or self._limits.is_spike(rival, new):
             return False
         to_rival, to_latest = (
             np.abs(new.state.position - each.state.position).max() for each in (rival, latest)

@@ -19,11 +19,13 @@ class Following:
     """Notices an inactive controller, engaged brakes or a blocked joint, as the command winds up.
 
     A tracking error alone proves nothing: direct transfer has large ones, with the arm moving.
+    A floating robot is not judged: standing legs push hard and do not move.
     """
 
     def __init__(self, robot: Robot) -> None:
         self._robot = robot
-        self._push = _PUSH * robot.max_effort + 2 * robot.dynamics.dry_friction
+        friction = 0.0 if robot.floats else robot.dynamics.dry_friction
+        self._push = _PUSH * robot.max_effort + 2 * friction
         takes_effort = robot.spec.command.kind == "effort"
         self._least_error = _LEAST_ERROR if takes_effort else _LEAST_SERVO_ERROR
         # The position, reference and effort when a joint last moved.
@@ -41,7 +43,7 @@ class Following:
     def update(self, proposal: Proposal, command: Array, saturated: Mask) -> None:
         """Take the command that answered a proposal, and which motors it asks all of."""
         state, reference = proposal.measurement.state, proposal.reference.position
-        if np.shape(reference) != state.position.shape:
+        if self._robot.floats or np.shape(reference) != state.position.shape:
             return
         effort = self._robot.servo.effort(command, state)
         standing = self._standing(state.position, reference, effort)

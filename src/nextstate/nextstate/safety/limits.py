@@ -1,10 +1,12 @@
 """The bounds on states and on commands."""
 
+import math
+
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.arrays import Array, Mask
 from nextstate.robot.robot import Robot
-from nextstate.ticks import Measurement, State
+from nextstate.ticks import Imu, Measurement, State
 
 _ABSURD = 1e9  # anything larger is garbage, and would overflow the dynamics
 _NOISE_ROOM = 1e-3  # rad or m, so that a joint parked on its limit does not trip
@@ -26,20 +28,18 @@ class Limits:
         }[robot.spec.command.kind]
         joints = zip(robot.spec.joints, rate, strict=True)
         self.max_rate: Array = np.array([joint.max_rate or derived for joint, derived in joints])
+        self.blend_time = robot.spec.safety.blend_time  # s
+        self._slowest = float(robot.max_velocity.min())
 
     def is_usable(self, values: Array) -> bool:
         """Whether there is one finite, sane number for each joint."""
-        return np.shape(values) == self.lowest.shape and bool(np.abs(values).max() < _ABSURD)
+        return values.shape == self.lowest.shape and math.hypot(*values.tolist()) < _ABSURD
 
     def violation(self, state: State) -> str | None:
         """Which limit a state is beyond, or too fast to stop short of."""
         robot, position, velocity = self._robot, state.position, state.velocity
-        if (fast := np.abs(velocity) > robot.max_velocity).any():
-            j = int(fast.argmax())
-            return (
-                f"{robot.joints[j]} moves at {velocity[j]:.3g}, "
-                f"beyond its velocity limit of {robot.max_velocity[j]:.3g}"
-            )
+        if fast := self._too_fast(velocity, robot.max_velocity):
+            return fast
         rest = position + robot.spec.safety.braking_time * velocity
         for where, verb in ((position, "is"), (rest, "would stop")):
             outside = np.maximum(robot.lower - where, where - robot.upper) > _NOISE_ROOM
@@ -51,9 +51,19 @@ class Limits:
                 )
         return None
 
+    def imu_violation(self, imu: Imu) -> str | None:
+        """Which limit an IMU's reading is beyond. A fixed base has none."""
+        return None
+
+    def refusal(self, state: State) -> str | None:
+        """Why the stack may not take the robot over in a state."""
+        return self.violation(state)
+
     def jump(self, before: Measurement, after: Measurement) -> str | None:
         """Which joint's reading changed faster than the joint can move."""
         seconds = max(after.stamp - before.stamp, self._robot.period)
+        if _distance(before.state.position, after.state.position) <= 2 * seconds * self._slowest:
+            return None
         change = np.abs(after.state.position - before.state.position)
         jumped = change > _JUMP + 2 * seconds * self._robot.max_velocity
         if not jumped.any():
@@ -64,6 +74,13 @@ class Limits:
             "an encoder fault, or a second publisher of joint states"
         )
 
+    def is_spike(self, before: Measurement, after: Measurement) -> bool:
+        """A velocity that was differenced across a jump looks like this."""
+        if _distance(before.state.velocity, after.state.velocity) <= 2 * self._slowest:
+            return False
+        change = np.abs(after.state.velocity - before.state.velocity)
+        return bool((change > 2 * self._robot.max_velocity).any())
+
     def is_overdue(self, age: float, velocity: Array) -> bool:
         """Whether a command has acted for too long. At speed that is up to twice as soon."""
         if age <= self.max_age / 2 + self._robot.period:
@@ -72,10 +89,11 @@ class Limits:
             age <= self.max_age and np.abs(velocity).max() <= _FULL_SPEED * self.max_age / age
         )
 
-    def within_effort(self, command: Array, state: State) -> Array:
-        """The nearest command that asks the motors for no more than they have."""
+    def within_effort(self, command: Array, state: State) -> tuple[Array, Mask]:
+        """The nearest command that asks the motors for no more than they have, and whose it cut."""
         servo, limit = self._robot.servo, self._robot.max_effort
-        return _clip(command, servo.command(-limit, state), servo.command(limit, state))
+        allowed = _clip(command, servo.command(-limit, state), servo.command(limit, state))
+        return allowed, allowed != command
 
     def within_reach(self, command: Array, previous: Array | None, seconds: float) -> Array:
         """The nearest command within range and, ``seconds`` after another, within the rate."""
@@ -83,6 +101,20 @@ class Limits:
             change = self.max_rate * seconds
             command = _clip(command, previous - change, previous + change)
         return _clip(command, self.lowest, self.highest)
+
+    def _too_fast(self, velocity: Array, bound: Array) -> str | None:
+        if not (fast := np.abs(velocity) > bound).any():
+            return None
+        j = int(fast.argmax())
+        return (
+            f"{self._robot.joints[j]} moves at {velocity[j]:.3g}, "
+            f"beyond its velocity limit of {self._robot.max_velocity[j]:.3g}"
+        )
+
+
+def _distance(first: Array, second: Array) -> float:
+    """No joint differs by more. On so few numbers it is several times quicker than NumPy."""
+    return math.dist(first.tolist(), second.tolist())
 
 
 def _clip(values: Array, lowest: Array, highest: Array) -> Array:

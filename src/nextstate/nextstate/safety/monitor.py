@@ -5,17 +5,15 @@ from collections import deque
 from dataclasses import replace
 from typing import cast
 
-import numpy as np
-
 from nextstate.arrays import Array
 from nextstate.inverse.model import Model
 from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm, Verdict
 from nextstate.safety.following import Following
-from nextstate.safety.limits import Limits
+from nextstate.safety.legged import make_limits
 from nextstate.safety.outlet import Outlet
 from nextstate.safety.supervisor import Supervisor
-from nextstate.ticks import Estimate, Measurement, Mode, Proposal, Step
+from nextstate.ticks import Estimate, Imu, Measurement, Mode, Proposal, Step
 
 _ALARMS_KEPT = 256
 _MISSED_TICK = 1.5  # periods without a proposal after which the timer runs the fallback
@@ -38,7 +36,7 @@ class Monitor:
     def __init__(self, robot: Robot, model: Model | None = None, auto_arm: bool = False) -> None:
         self._robot = robot
         self._auto_arm = auto_arm
-        self._limits = Limits(robot)
+        self._limits = make_limits(robot)
         self._alarms: deque[Alarm] = deque(maxlen=_ALARMS_KEPT)
         self._supervisor = Supervisor(robot, self._alarms.append)
         self._has_own_states = False
@@ -64,6 +62,12 @@ class Monitor:
         self._has_own_states = True
         self._see(measurement, now)
 
+    def on_imu(self, imu: Imu) -> None:
+        """Take a floating base's IMU first hand, so that a fall is seen without the estimator."""
+        self._tilted = self._limits.imu_violation(imu)
+        if self._tilted and self.mode.in_control:
+            self._latch(self._tilted)
+
     def on_proposal(self, proposal: Proposal, now: float) -> Step:
         """Decide one tick's command."""
         measurement = proposal.measurement
@@ -78,7 +82,8 @@ class Monitor:
         if self.mode.in_control:
             self._supervise(proposal)
         command = self._pass(proposal, now) if self.mode.in_control else self._fall_back(now)
-        return Step(measurement, self.mode, command, proposal.command, proposal.reference)
+        asked = proposal.command, proposal.reference, proposal.disturbance
+        return Step(measurement, self.mode, command, *asked)
 
     def on_timer(self, now: float) -> Step | None:
         """Check the inputs' age, and run the fallback if no proposals do. Call it every tick."""
@@ -113,7 +118,7 @@ class Monitor:
         if not self.mode.in_control:
             return Verdict(True, f"already stopped ({self.mode.value})")
         self._latch("stop was requested", alarm=False)
-        return Verdict(True, f"stopped; the fallback is '{self._robot.spec.safety.fallback}'")
+        return Verdict(True, f"stopped; the fallback is '{self._robot.fallback}'")
 
     def reset(self, now: float) -> Verdict:
         """Clear the latch. The fallback keeps the robot until the next arming."""
@@ -164,6 +169,7 @@ class Monitor:
         self._tick = self._limited_ticks = 0
         self._proposed, self._proposal_stamp = -math.inf, math.nan
         self._proposal_problem: str | None = "no proposal has arrived"
+        self._tilted: str | None = None  # by the IMU
         self._supervisor.forget()
 
     def _see(self, measurement: Measurement, now: float) -> None:
@@ -190,6 +196,8 @@ class Monitor:
             self._proposal_problem = "the proposal is not finite"
         elif not late <= self._limits.max_age:
             self._proposal_problem = f"the proposal answers a state that is {late:.2f} s old"
+        elif state.base is not None and state is not (self.measurement and self.measurement.state):
+            self._proposal_problem = self._limits.violation(state)  # only a proposal has the base
 
     def _input_problem(self, now: float) -> str | None:
         feed = self._outlet.feed
@@ -199,10 +207,12 @@ class Monitor:
         if self._limits.is_overdue(age, state.velocity):
             return f"the proposals are stale ({age:.2f} s old)"
         # In control, each state was checked as it arrived.
-        return None if self.mode.in_control else self._limits.violation(state)
+        return None if self.mode.in_control else self._tilted or self._limits.refusal(state)
 
     def _check_inputs(self, now: float) -> None:
-        if self.mode.in_control and (problem := self._input_problem(now)):
+        if self.mode.in_control:
+            if (problem := self._input_problem(now)) is None:
+                return
             self._latch(problem)
         if self._outlet.last is not None and (problem := self._outlet.feed.problem(now)):
             self._latch(problem)
@@ -230,11 +240,11 @@ class Monitor:
 
     def _pass(self, proposal: Proposal, now: float) -> Array:
         wanted = self._blend(proposal.command, now)
-        allowed = self._limits.within_effort(wanted, proposal.measurement.state)
+        allowed, saturated = self._limits.within_effort(wanted, proposal.measurement.state)
         command = self._outlet.send(allowed, now)
-        self._limited_ticks += not np.array_equal(command, wanted)
-        self._supervisor.sent(command, allowed != wanted, proposal.measurement.stamp)
-        self._following.update(proposal, command, allowed != wanted)
+        self._limited_ticks += command.tolist() != wanted.tolist()
+        self._supervisor.sent(command, saturated, proposal.measurement.stamp)
+        self._following.update(proposal, command, saturated)
         return command
 
     def _blend(self, command: Array, now: float) -> Array:
@@ -242,7 +252,7 @@ class Monitor:
         if self._blended >= 1 or (held := self._outlet.fallback_command(now)) is None:
             return command
         period = self._robot.period
-        x = self._blended = self._blended + period / max(self._robot.spec.safety.blend_time, period)
+        x = self._blended = self._blended + period / max(self._limits.blend_time, period)
         return command if x >= 1 else held + x * x * (3 - 2 * x) * (command - held)
 
     def _fall_back(self, now: float) -> Array | None:

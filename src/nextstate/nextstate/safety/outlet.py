@@ -8,6 +8,7 @@ from nextstate.arrays import Array
 from nextstate.robot.robot import Robot
 from nextstate.safety.fallback import Fallback, LoadGauge
 from nextstate.safety.feed import StateFeed
+from nextstate.safety.legged import Damping
 from nextstate.safety.limits import Limits
 from nextstate.ticks import Measurement
 
@@ -21,7 +22,7 @@ class Outlet:
         self._robot = robot
         self._limits = limits
         self._gauge = LoadGauge(robot)
-        self._fallback: Fallback | None = None
+        self._fallback: Fallback | Damping | None = None
         self._sent = -math.inf
         self.feed = StateFeed(robot, limits)
         self.last: Array | None = None  # the command that the robot is holding
@@ -33,19 +34,20 @@ class Outlet:
 
     def note(self, command: Array) -> None:
         """Learn of a command that went to the robot, whoever sent it."""
-        self.last = self._limits.within_reach(command, None, 0.0)
-        if self.feed.latest is not None:
-            self._gauge.add(self.feed.latest, self.last)
+        self._keep(self._limits.within_reach(command, None, 0.0))
 
     def send(self, command: Array, now: float) -> Array:
         """The command within range and rate, one tick after the last."""
         command = self._limits.within_reach(command, self.last, self._robot.period)
         self._sent = now
-        self.note(command)
+        self._keep(command)
         return command
 
     def take_over(self, measurement: Measurement, law: str | None = None) -> None:
         """Start the fallback, or another of its laws, carrying on with the present load."""
+        if self._robot.floats:
+            self._fallback = Damping(self._robot, measurement.state)
+            return
         if (load := self._gauge.load()) is not None:
             self.expected_load = load
         self._fallback = Fallback(self._robot, measurement.state, self.expected_load, law)
@@ -66,3 +68,8 @@ class Outlet:
             return self._fallback.blind_command()
         command = self._fallback.command(self.feed.latest)
         return command if np.isfinite(command).all() else self.last
+
+    def _keep(self, command: Array) -> None:
+        self.last = command
+        if self.feed.latest is not None and not self._robot.floats:
+            self._gauge.add(self.feed.latest, command)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -26,13 +27,18 @@ class _Flag:
         self._weight = -math.expm1(-period / _FLAG_MEMORY)
         self.shares = np.zeros(size)
         self.is_up = False
+        self._top = 0.0
 
     def rises(self, present: Mask | bool) -> bool:
-        self.shares += self._weight * (present - self.shares)
-        was_up, self.is_up = (
-            self.is_up,
-            bool(self.shares.max() > (_LOWER if self.is_up else _RAISE)),
-        )
+        if present is False or (present is not True and not any(present.tolist())):
+            if not self._top:
+                return False
+            self._top *= 1 - self._weight
+            self.shares *= 1 - self._weight
+        else:
+            self.shares += self._weight * (present - self.shares)
+            self._top = max(self.shares.tolist())
+        was_up, self.is_up = self.is_up, self._top > (_LOWER if self.is_up else _RAISE)
         return self.is_up and not was_up
 
 
@@ -42,14 +48,19 @@ class Supervisor:
     def __init__(self, robot: Robot, report: Callable[[Alarm], None]) -> None:
         self._robot = robot
         self._report = report
-        self._physics = PhysicsLayer(robot)
         self._detector: Detector | None = None
         self.forget()
 
+    @cached_property
+    def _physics(self) -> PhysicsLayer:
+        return PhysicsLayer(self._robot)
+
     def load_model(self, model: Model | None) -> None:
         """Swap the model. A description alone is too far off to detect changes against."""
-        self._detector = Detector(self._robot, model) if model and model.id else None
-        self._transitions = Transitions(self._robot, self._physics)
+        self._detector = None
+        if model and model.id and not self._robot.floats:
+            self._detector = Detector(self._robot, model)
+            self._transitions = Transitions(self._robot, self._physics)
 
     def on_estimate(self, estimate: Estimate) -> None:
         """Take the online estimate."""
@@ -64,11 +75,11 @@ class Supervisor:
 
     def restart(self) -> None:
         """Start again after a spell out of control."""
-        self._transitions = Transitions(self._robot, self._physics)
         self._saturation = _Flag(self._robot.period, len(self._robot.joints))
         self._strangeness = _Flag(self._robot.period, 1)
         self._familiarity = 1.0
         if self._detector:
+            self._transitions = Transitions(self._robot, self._physics)
             self._detector.restart()
 
     def judge(self, measurement: Measurement, familiarity: float) -> tuple[Mode, str]:
@@ -119,6 +130,8 @@ class Supervisor:
         return status
 
     def _describe_detector(self) -> str:
+        if self._robot.floats:
+            return "off: on a floating base only falls are detected, not changes"
         if self._detector is None:
             return "off: no model"
         if (calibration := self._detector.model.calibration) is None:

@@ -2,7 +2,7 @@
 
 from nextstate.arrays import Array
 from nextstate.robot.robot import Robot
-from nextstate.safety.limits import Limits
+from nextstate.safety.legged import make_limits
 from nextstate.safety.outlet import Outlet
 from nextstate.ticks import Measurement, Mode
 
@@ -14,7 +14,7 @@ class Watchdog:
     """
 
     def __init__(self, robot: Robot) -> None:
-        self._limits = Limits(robot)
+        self._limits = make_limits(robot)
         self._outlet = Outlet(robot, self._limits)
         self._period = robot.period
         self._heard: float | None = None
