@@ -58,6 +58,10 @@ class Target:
         """The state without sensor errors, for scoring and drawing."""
         return self._state
 
+    def coming_noise(self) -> Array | float:
+        """The motors' random torque over the next tick, for a benchmark's oracle alone."""
+        return 0.0 if self._now.motor_noise is None else self._now.motor_noise * self._motor_noise
+
     def measure(self) -> State:
         """The state as the sensors report it, with a floating base as odometry would."""
         state = self._state
@@ -130,13 +134,13 @@ class Target:
         return acting
 
     def _noise_effort(self) -> Array | float:
-        now = self._now
+        now, effort = self._now, self.coming_noise()
         if now.motor_noise is None:
-            return 0.0
+            return effort
         kept = math.exp(-self._robot.period / now.motor_noise_time)
         fresh = self._motor_rng.standard_normal(len(self._motor_noise))
         self._motor_noise = kept * self._motor_noise + math.sqrt(1 - kept**2) * fresh
-        return np.asarray(now.motor_noise * self._motor_noise)
+        return effort
 
     def _outside_effort(self, state: State, motor: Array) -> Array:
         now, effort = self._now, np.zeros_like(motor)

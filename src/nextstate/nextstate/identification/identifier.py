@@ -27,6 +27,7 @@ class Identifier:
     def __init__(self, robot: Robot, model: Model | None = None) -> None:
         self._robot = robot
         self.physics = PhysicsLayer(robot)
+        self.names = tuple(self.physics.names)
         self._untrained = Model.untrained(robot)
         self._share = smoothing_share(robot.period)
         self._stride = row_stride(robot.period)
@@ -69,6 +70,9 @@ class Identifier:
         return Estimate(
             tick, self.model.id, values, self._tracker.belief.deviations, self._search.timing
         )
+
+    def close(self) -> None:
+        """It holds nothing."""
 
     def _forget_history(self) -> None:
         self._hindsight = Hindsight(self._robot, self.physics)

@@ -66,6 +66,9 @@ class InverseController:
         familiarity = float(self.model.familiarity(window))
         return Proposal(desired.measurement, desired.reference, command, familiarity)
 
+    def close(self) -> None:
+        """It holds nothing."""
+
     def _forget(self) -> None:
         self._adopt(self._incoming or self.model)
         self._hindsight = Hindsight(self._robot, self._physics)

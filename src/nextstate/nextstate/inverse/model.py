@@ -1,16 +1,23 @@
 """What has been learned about one robot."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from nextstate.arrays import Array
+from nextstate.engines.body_parameters import BodyParameters
 from nextstate.inverse.calibration import Calibration
 from nextstate.inverse.network import Coverage, Network
 from nextstate.inverse.physics import PhysicsLayer
 from nextstate.inverse.prior import effort_scale, prior_deviations
 from nextstate.robot.robot import Robot
 from nextstate.ticks import Timing
+
+
+def parameter_names(robot: Robot) -> Sequence[str]:
+    """What a model's values mean."""
+    return BodyParameters(robot).names if robot.floats else PhysicsLayer(robot).names
 
 
 @dataclass(frozen=True)
@@ -20,7 +27,7 @@ class Model:
     id: str  # empty for the description alone
     values: Array  # shape (P,)
     covariance: Array  # shape (P, P)
-    noise: Array  # N m, shape (J,): the smoothed error that the fit left
+    noise: Array  # shape (J,): the error that the fit left, in N m, or rad/s on a floating base
     timing: Timing = field(default_factory=Timing)
     coverage: Coverage | None = None
     network: Network | None = None
@@ -30,6 +37,9 @@ class Model:
     @classmethod
     def untrained(cls, robot: Robot) -> "Model":
         """The description, with the uncertainty that online identification starts from."""
+        if robot.floats:
+            deviations = BodyParameters(robot).deviations
+            return cls("", 0 * deviations, np.diag(deviations**2), np.ones(len(robot.joints)))
         deviations = prior_deviations(robot, PhysicsLayer(robot))
         return cls("", 0 * deviations, np.diag(deviations**2), 0.1 * effort_scale(robot))
 

@@ -13,9 +13,8 @@ from nextstate.engines.motor import history_length
 from nextstate.errors import InputError
 from nextstate.files import new_folder
 from nextstate.inverse.calibration import Calibration
-from nextstate.inverse.model import Model
+from nextstate.inverse.model import Model, parameter_names
 from nextstate.inverse.network import HISTORY_LAGS, Network
-from nextstate.inverse.physics import PhysicsLayer
 from nextstate.inverse.stored import (
     MadeFor,
     StoredCoverage,
@@ -63,7 +62,7 @@ def save_model(model: Model, robot: Robot, folder: Path) -> None:
         noise=model.noise.tolist(),
         network_sha256=hashlib.sha256(model.network.onnx).hexdigest() if model.network else None,
         calibration=model.calibration,
-        parameters=dict(zip(PhysicsLayer(robot).names, model.values.tolist(), strict=True)),
+        parameters=dict(zip(parameter_names(robot), model.values.tolist(), strict=True)),
         coverage=StoredCoverage.of(model.coverage) if model.coverage else None,
         covariance=base64.b64encode(model.covariance.astype("<f8").tobytes()).decode(),
     )
@@ -78,7 +77,7 @@ def load_model(folder: Path, robot: Robot) -> Model:
     path = folder / "model.json"
     stored = _read(path)
     check_robot(stored.robot, robot, path)
-    names, joints = PhysicsLayer(robot).names, len(robot.joints)
+    names, joints = parameter_names(robot), len(robot.joints)
     if missing := [name for name in names if name not in stored.parameters]:
         raise InputError(f"{path}: parameters: '{missing[0]}' is missing. Train the model again")
     if stored.delay_ticks > (longest := history_length(robot.period) // 2):

@@ -8,13 +8,12 @@ import numpy as np
 from nextstate.engines.engine import make_engine
 from nextstate.engines.gap import Gap
 from nextstate.engines.target import Target
-from nextstate.identification.identifier import Identifier
-from nextstate.inverse.controller import InverseController
 from nextstate.inverse.model import Model
 from nextstate.inverse.model_files import load_model
 from nextstate.logs.log import Log
 from nextstate.logs.reading import read_log
 from nextstate.logs.recorder import BagRecorder
+from nextstate.loop.parts import make_controller, make_identifier
 from nextstate.loop.rig import Episode
 from nextstate.policies.planner import Planner
 from nextstate.robot.robot import Robot
@@ -35,8 +34,8 @@ class InProcessRig:
         self.target = Target(make_engine(engine or robot.source_engine, robot), gap)
         self._source = make_engine(robot.source_engine, robot)
         self.planner = Planner(self._source)
-        self.controller = InverseController(robot)
-        self.identifier = Identifier(robot)
+        self.controller = make_controller(robot)
+        self.identifier = make_identifier(robot)
         self.monitor = Monitor(robot, auto_arm=True)
         self._ticks = 0
 
@@ -74,6 +73,8 @@ class InProcessRig:
         """Release both simulators."""
         self.target.close()
         self.planner.close()
+        self.controller.close()
+        self.identifier.close()
         self._source.close()
 
     def tick(self) -> Step:

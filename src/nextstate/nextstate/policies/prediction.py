@@ -2,10 +2,12 @@
 
 from typing import Protocol
 
+import numpy as np
+
 from nextstate.arrays import Array
 from nextstate.engines.engine import Drive, Engine
-from nextstate.engines.identified import IdentifiedSimulator
-from nextstate.ticks import Estimate, Layers, Measurement, State, Step
+from nextstate.engines.identified import IdentifiedSimulator, OneTickSimulator
+from nextstate.ticks import Estimate, Layers, Measurement, State, Step, Timing
 
 _TICKS_KEPT = 256
 
@@ -77,13 +79,15 @@ class SourcePredictor:
 class IdentifiedPredictor:
     """For a floating base, which no command can make follow the source exactly."""
 
-    def __init__(self, simulator: IdentifiedSimulator) -> None:
+    def __init__(self, simulator: OneTickSimulator) -> None:
         self._simulator = simulator
         self.forget()
 
     def forget(self) -> None:
         self._sent = self._simulator.new_history()
         self._disturbance: Array | float = 0.0
+        if isinstance(self._simulator, IdentifiedSimulator):
+            self._simulator.use(np.zeros_like(self._simulator.values), Timing())
 
     def on_action(self, tick: int, action: Array) -> None:
         pass
@@ -93,7 +97,8 @@ class IdentifiedPredictor:
         self._disturbance = 0.0 if step.disturbance is None else step.disturbance
 
     def on_estimate(self, estimate: Estimate) -> None:
-        self._simulator.use(estimate.values, estimate.timing)
+        if isinstance(self._simulator, IdentifiedSimulator):
+            self._simulator.use(estimate.values, estimate.timing)
 
     def predict(self, measurement: Measurement) -> tuple[State, int]:
         state, delay = measurement.state, self._simulator.timing.delay

@@ -86,6 +86,16 @@ class Scene:
             qvel[..., :3], qvel[..., 3:6] = base.velocity, base.angular_velocity
         return qpos, qvel
 
+    def velocity(self, state: State) -> Array:
+        """One state's ``qvel`` alone."""
+        base, qvel = state.floating_base, np.empty(self.model.nv)
+        if self.planar:
+            qvel[:2], qvel[2] = base.velocity[::2], base.angular_velocity[1]
+        else:
+            qvel[:3], qvel[3:6] = base.velocity, base.angular_velocity
+        qvel[self.dofs] = state.velocity
+        return qvel
+
     def state(self, qpos: Array, qvel: Array) -> State:
         """The reverse of ``coordinates``. It shares no memory with them."""
         base = np.zeros((*qpos.shape[:-1], Base.SIZE))

@@ -1,0 +1,94 @@
+"""The layered inverse model on a floating base with contacts."""
+
+import math
+
+import numpy as np
+
+from nextstate.arrays import Array
+from nextstate.engines.identified import IdentifiedSimulator
+from nextstate.inverse.floating_observer import FloatingObserver
+from nextstate.inverse.inversion import Inversion
+from nextstate.inverse.model import Model
+from nextstate.robot.robot import Robot
+from nextstate.ticks import Desired, Estimate, Layers, Measurement, Proposal, Step, Timing
+
+_HANDOVER_TIME = 0.1  # s
+
+
+class FloatingController:
+    """Finds the command under which the identified simulator comes nearest the desired state."""
+
+    def __init__(self, robot: Robot, model: Model | None = None) -> None:
+        self._robot = robot
+        self._simulator = IdentifiedSimulator(robot)
+        self._inversion = Inversion(self._simulator)
+        self._observer = FloatingObserver(robot.period, robot.max_effort)
+        self._untrained = Model.untrained(robot)
+        self._incoming: Model | None = None
+        self.model = model or self._untrained
+        self._forget()
+
+    def load_model(self, model: Model | None) -> None:
+        """Swap a model in on the next tick, without a jump in the command."""
+        self._incoming = model or self._untrained
+
+    def on_step(self, step: Step) -> None:
+        """Learn which command was applied."""
+        self._sent.push(step.command)
+        self._last = step.measurement if step.mode.in_control else None
+
+    def on_estimate(self, estimate: Estimate) -> None:
+        """Take over the online estimate, if it belongs to the present model."""
+        if estimate.model_id == self.model.id:
+            self._values, self._timing = estimate.values, estimate.timing
+
+    def propose(self, desired: Desired) -> Proposal:
+        """The command that takes the target to the desired next state."""
+        measurement, layers = desired.measurement, desired.layers
+        if measurement.tick == 0:
+            self._forget()
+        self._configure(layers)
+        self._observe(measurement, layers)
+        disturbance = self._observer.effort
+        command = self._command(desired, disturbance) + self._handover
+        if self._incoming is not None:
+            self._adopt(self._incoming)
+            self._configure(layers)
+            self._handover = command - self._command(desired, disturbance)
+        self._handover = self._handover * math.exp(-self._robot.period / _HANDOVER_TIME)
+        return Proposal(measurement, desired.reference, command, 1.0, disturbance)
+
+    def close(self) -> None:
+        """Release the simulator."""
+        self._simulator.close()
+
+    def _forget(self) -> None:
+        self._adopt(self._incoming or self.model)
+        self._sent = self._simulator.new_history()
+        self._last: Measurement | None = None
+        self._observer.reset()
+        self._handover: Array = np.zeros(len(self._robot.joints))
+
+    def _adopt(self, model: Model) -> None:
+        self.model, self._incoming = model, None
+        self._values, self._timing = model.values, model.timing
+
+    def _configure(self, layers: Layers) -> None:
+        values = self._values if layers.physics else self._untrained.values
+        self._simulator.use(values, self._timing if layers.delay else Timing())
+
+    def _observe(self, measurement: Measurement, layers: Layers) -> None:
+        last, sent, simulator = self._last, self._sent.commands, self._simulator
+        if last is None or sent is None or not layers.observer:
+            self._observer.reset()
+        elif last.tick + 1 == measurement.tick:
+            arrived = sent[simulator.timing.delay :]
+            predicted = simulator.step(last.state, arrived)
+            felt = self._inversion.effort_between(predicted, measurement.state, arrived[0])
+            self._observer.update(felt, simulator.timing.delay + 1)
+
+    def _command(self, desired: Desired, disturbance: Array) -> Array:
+        layers = desired.layers
+        if self._last is None or not (layers.physics or layers.observer or layers.delay):
+            return desired.action
+        return self._inversion.command(desired, disturbance, self._sent.commands)
