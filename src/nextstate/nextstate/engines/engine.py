@@ -80,6 +80,14 @@ class Drive:
     adds_gravity: bool = False  # whether the servos add the gravity torque; fixed bases only
     pace: float = 1.0  # how many periods the tick lasts; floating bases only
 
+    @classmethod
+    def of_torque(cls, effort: Array | EffortLaw, joints: int) -> "Drive":
+        """Torques alone, with the servos off."""
+        idle = np.zeros(joints)
+        if callable(effort):
+            return cls(idle, gain=0.0, disturbance=lambda state, _: effort(state))
+        return cls(idle, gain=0.0, offset=effort)
+
 
 class Engine(ABC):
     """One robot in one simulator, driven by joint torques."""

@@ -35,9 +35,7 @@ class MuJoCoFloatingEngine(Engine):
         return self._scene.state(self._data.qpos, self._data.qvel)
 
     def step(self, effort: Array | EffortLaw) -> None:
-        idle = np.zeros_like(self.robot.home)
-        law = effort if callable(effort) else lambda _: effort
-        self.drive(Drive(idle, gain=idle, disturbance=lambda state, _: law(state)))
+        self.drive(Drive.of_torque(effort, len(self.robot.joints)))
 
     def drive(self, drive: Drive) -> None:
         model, data, dofs = self._model, self._data, self._scene.dofs

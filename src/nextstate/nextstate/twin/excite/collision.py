@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, SubElement
 import numpy as np
 
 from nextstate.arrays import Array
-from nextstate.engines.pybullet_engine import silenced
+from nextstate.engines.pybullet_client import silenced
 from nextstate.robot import urdf
 from nextstate.robot.robot import Robot
 from nextstate.robot.urdf_inertia import Inertial
