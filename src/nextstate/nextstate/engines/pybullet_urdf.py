@@ -64,6 +64,7 @@ class UrdfWriter:
             _origin(inertial, model.body_ipos[body] - self._anchor[body], model.body_iquat[body])
         for name, text in self._meshes.items():
             (folder / name).write_text(text, encoding="utf-8")
+        ElementTree.indent(self._robot)  # PyBullet breaks long lines, even inside a number
         ElementTree.ElementTree(self._robot).write(folder / "robot.urdf")
         return folder / "robot.urdf"
 
