@@ -8,11 +8,24 @@ from typing import Annotated
 
 import typer
 
+from nextstate.errors import InputError
+
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 RobotOption = Annotated[str, typer.Option(help="A shipped robot's name, or a robot file.")]
 MappingOption = Annotated[
     Path | None, typer.Option(help="A mapping file for logs that are not in the default form.")
 ]
+
+
+def pairs(words: list[str], separator: str, what: str, form: str) -> dict[str, str]:
+    """Arguments like ``NAME=VALUE``, by name. ``what`` and ``form`` are for the error."""
+    found = {}
+    for word in words:
+        name, is_split, value = word.partition(separator)
+        if not name or not is_split or name in found:
+            raise InputError(f"{what}: got '{word}'. Accepted: {form}, each name once")
+        found[name] = value
+    return found
 
 
 def progress(message: str) -> None:

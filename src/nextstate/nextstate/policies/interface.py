@@ -12,6 +12,7 @@ from nextstate.arrays import Array, Mask
 from nextstate.errors import InputError
 from nextstate.policies.entry_points import load_entry_point
 from nextstate.policies.goals import Goal
+from nextstate.policies.motion import Motion
 from nextstate.policies.terms import TERMS, Term, View
 from nextstate.robot.policy_spec import Numbers, TermSpec
 from nextstate.robot.robot import Robot
@@ -23,7 +24,7 @@ class Actions:
 
     def __init__(self, robot: Robot) -> None:
         policy, spec = robot.spec.policy, robot.spec.policy.action
-        names = policy.joints or robot.joints
+        self.joints = names = tuple(policy.joints or robot.joints)
         self.order = _indices(robot, names, robot.joints, "joints")  # of the policy's joints
         self.default_pose = robot.home[self.order]
         if policy.default_pose is not None:
@@ -64,8 +65,8 @@ class Actions:
 class Observations:
     """Builds the observation, and keeps each term's history."""
 
-    def __init__(self, robot: Robot, actions: Actions) -> None:
-        self._robot, self._actions = robot, actions
+    def __init__(self, robot: Robot, actions: Actions, motion: Motion | None = None) -> None:
+        self._robot, self._actions, self._motion = robot, actions, motion
         self._specs = robot.spec.policy.observations
         self._terms = [self._find(index) for index in range(len(self._specs))]
         self._by_tick = robot.spec.policy.stack == "by_tick"
@@ -73,19 +74,21 @@ class Observations:
             raise InputError(f"{robot.path}: policy.stack: by_tick needs one history for all terms")
         self._scales = [np.array(spec.scale) for spec in self._specs]
         self._histories: dict[int, Array] = {}  # by term, shape (..., history, size)
-        self._widths = self._probe()
-        self.size = sum(w * spec.history for w, spec in zip(self._widths, self._specs, strict=True))
+        self.widths = self._probe()
+        self.size = sum(w * spec.history for w, spec in zip(self.widths, self._specs, strict=True))
 
     def describe(self) -> str:
         """Each term with its size, for messages."""
         return ", ".join(
             f"{spec.term} {width}" + (f" x {spec.history}" if spec.history > 1 else "")
-            for spec, width in zip(self._specs, self._widths, strict=True)
+            for spec, width in zip(self._specs, self.widths, strict=True)
         )
 
     def reset(self) -> None:
         """Forget the history. The next values fill all of it."""
         self._histories.clear()
+        if self._motion:
+            self._motion.reset()
 
     def observe(
         self, state: State, goal: Goal, last_action: Array, restarted: Mask | None = None
@@ -94,9 +97,11 @@ class Observations:
         view, parts = self._view(state, goal, last_action), []
         for index, (spec, term) in enumerate(zip(self._specs, self._terms, strict=True)):
             values = term(view, **spec.params)
+            if spec.scale_first:
+                values = values * self._scales[index]
             if spec.clip:
                 values = np.minimum(np.maximum(values, spec.clip[0]), spec.clip[1])
-            if spec.scale != 1.0:
+            if spec.scale != 1.0 and not spec.scale_first:
                 values = values * self._scales[index]
             if spec.history > 1 or self._by_tick:
                 values = self._stack(index, spec, np.asarray(values), restarted)
@@ -108,7 +113,8 @@ class Observations:
     def _view(self, state: State, goal: Goal, last_action: Array) -> View:
         order, pose = self._actions.order, self._actions.default_pose
         position, velocity = state.position[..., order], state.velocity[..., order]
-        return View(self._robot, state, goal, position, velocity, pose, last_action)
+        joints, motion = self._actions.joints, self._motion
+        return View(self._robot, state, goal, position, velocity, pose, last_action, joints, motion)
 
     def _stack(self, index: int, spec: TermSpec, values: Array, restarted: Mask | None) -> Array:
         newest = values[..., None, :]

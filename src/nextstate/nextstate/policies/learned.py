@@ -9,6 +9,7 @@ from nextstate.errors import InputError
 from nextstate.policies.entry_points import load_entry_point
 from nextstate.policies.goals import Goal
 from nextstate.policies.interface import Actions, Observations
+from nextstate.policies.motion import Motion, holds_motion
 from nextstate.policies.onnx_policy import OnnxPolicy
 from nextstate.robot.robot import Robot
 from nextstate.ticks import State
@@ -19,8 +20,9 @@ class LearnedPolicy:
 
     def __init__(self, robot: Robot, network: Callable[[Array], Array] | None = None) -> None:
         self.actions = Actions(robot)
-        self.observations = Observations(robot, self.actions)
-        self._network = network or _load(robot)
+        self._network = network = network or _load(robot)
+        self.motion = Motion(network) if holds_motion(network) else None
+        self.observations = Observations(robot, self.actions, self.motion)
         self._check_sizes(robot)
         self.reset()
 

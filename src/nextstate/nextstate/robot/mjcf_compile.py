@@ -67,6 +67,13 @@ def read_spec(
     return spec, meshes
 
 
+def whole_mjcf(path: Path) -> Element:
+    """The file's XML with what it includes."""
+    root = read_xml(path)
+    _inline_includes(root, path.resolve().parent, [path.resolve()], depth=0)
+    return root
+
+
 @contextmanager
 def _explained(path: Path) -> Iterator[None]:
     import mujoco

@@ -1,13 +1,27 @@
 """The ``policy`` and ``task`` sections of a robot file."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from nextstate.schema import Schema
 
+
+def _check_order(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] > ends[1]:
+        raise ValueError(f"got {list(ends)}. Accepted: the least value, then the greatest")
+    return ends
+
+
 Numbers = float | list[float]  # one for all, or one each
-Range = tuple[float, float]
+Range = Annotated[tuple[float, float], AfterValidator(_check_order)]
 Point = tuple[float, float, float]
 
 
@@ -17,8 +31,9 @@ class TermSpec(Schema):
     term: str  # a built-in term, or ``module:function``
     scale: Numbers = 1.0
     clip: Range | None = None
+    scale_first: bool = False  # scale before the clip
     history: PositiveInt = Field(1, le=1000)
-    params: dict[str, float | str | list[float] | list[str]] = {}
+    params: dict[str, int | float | str | list[float] | list[str]] = {}
 
 
 class ActionSpec(Schema):
@@ -27,7 +42,7 @@ class ActionSpec(Schema):
     scale: Numbers = 1.0
     offset: Numbers | None = None  # None: the default pose for position commands, else zero
     clip: Range | None = None
-    command_clip: list[Range] | None = None
+    command_clip: list[Range] | None = Field(None, min_length=1)
     joints: list[str] | None = None  # those that it drives; the rest hold their default pose
 
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from nextstate.robot.scene import Scene
 
 SHIPPED = Path(__file__).parent / "shipped"
+FILE_IN_FOLDER = "robot.yaml"
 
 
 class Robot:
@@ -119,6 +120,14 @@ class Robot:
             raise InputError(f"{field}: '{link}' is no moving link. Accepted: {accepted}")
         return link
 
+    def require_fixed_base(self, command: str, instead: str) -> None:
+        """Refuse a floating robot for a command that knows no contacts, and say what to use."""
+        if self.floats:
+            raise InputError(
+                f"{self.path}: floating_base: got true, and {command} knows no contacts or base "
+                f"motion. Accepted: a fixed base. {instead}"
+            )
+
     def _column(self, field: str, missing: float = np.nan) -> Array:
         values = [getattr(joint, field) for joint in self.spec.joints]
         return np.array([missing if value is None else value for value in values], dtype=float)
@@ -130,9 +139,10 @@ def shipped_robots() -> list[str]:
 
 
 def load_robot(name_or_path: str | Path) -> Robot:
-    """Load a shipped robot by name, or a robot file."""
+    """Load a shipped robot by name, a robot file, or the folder of an imported policy."""
     shipped = str(name_or_path) in shipped_robots()
     path = SHIPPED / f"{name_or_path}.yaml" if shipped else Path(name_or_path).expanduser()
+    path = path / FILE_IN_FOLDER if path.is_dir() else path
     if not path.is_file():
         raise InputError(
             f"robot: '{name_or_path}' is neither a robot file nor a shipped robot "

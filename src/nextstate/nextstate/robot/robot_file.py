@@ -38,9 +38,9 @@ class Draft:
     def text(self) -> str:
         """The file as commented YAML."""
         spec = self.spec
-        parts = [_comment("Check this file against the robot before arming it.")]
-        parts += [_comment("Assumed:")] if self.assumptions else []
-        parts += [_comment(line, "- ") for line in self.assumptions]
+        parts = [comment("Check this file against the robot before arming it.")]
+        parts += [comment("Assumed:")] if self.assumptions else []
+        parts += [comment(line, "- ") for line in self.assumptions]
         always = {"format_version", "name", "description", "rate", "state_topic"}
         used = {f for f in ("description_args", "packages", "floating_base") if getattr(spec, f)}
         parts.append(_yaml(spec.model_dump(include=always | used)))
@@ -79,9 +79,9 @@ def draft_robot_file(
     folder = out.resolve().parent
     spec = RobotSpec(
         name=robot.attrib["name"],
-        description=_reference(reference, description, folder, folders),
+        description=reference_from(reference, description, folder, folders),
         description_args=dict(args or {}),
-        packages={name: _path_from(folder, path) for name, path in folders.items()},
+        packages={name: path_from(folder, path) for name, path in folders.items()},
         floating_base=description.floating_base,
         rate=RATE,
         state_topic="joint_states",
@@ -99,23 +99,24 @@ def _note_commands(robot: ElementTree.Element, kind: CommandKind, notes: Notes) 
         notes.add("Check --command, since the ros2_control block offers only", *sorted(offered))
 
 
-def _reference(
+def reference_from(
     given: str, description: Description, folder: Path, folders: Mapping[str, Path]
 ) -> str:
     """A package URL holds on other machines too, so it is kept if it resolves from ``folder``."""
     found = Packages(folder, folders).locate(given) if package_of(given) else None
     if found and found.resolve() == description.path:
         return given
-    return _path_from(folder, description.path)
+    return path_from(folder, description.path)
 
 
-def _path_from(folder: Path, target: Path) -> str:
+def path_from(folder: Path, target: Path) -> str:
     """Relative for neighbours, which tend to move together, and otherwise absolute."""
     relative = Path(os.path.relpath(target, folder))
     return str(relative if relative.parts.count("..") <= 1 else target)
 
 
-def _comment(text: str, bullet: str = "") -> str:
+def comment(text: str, bullet: str = "") -> str:
+    """Text as YAML comment lines."""
     lines = textwrap.wrap(
         printable(text),
         width=100,

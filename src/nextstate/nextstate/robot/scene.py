@@ -2,6 +2,8 @@
 
 import math
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,12 +21,15 @@ if TYPE_CHECKING:
 
 try:
     import mujoco
+
+    from nextstate.robot.scene_feet import add_boxes, bare_feet
 except ImportError as error:
     raise InputError("a floating base needs MuJoCo. Run: pip install mujoco") from error
 
 _LONGEST_STEP = 0.005  # s
 _PLANAR_AXES = [[1, 0, 0], [0, 0, 1], [0, 1, 0]]  # slide along x, slide along z, turn about y
 _TO_WXYZ, _TO_XYZW = [3, 0, 1, 2], [1, 2, 3, 0]
+_LIFTED = 10.0  # m, clear of the floor
 _FALLEN_HEIGHT = 0.4  # of the starting height
 
 
@@ -37,12 +42,9 @@ class Scene:
     def __init__(self, robot: "Robot", visuals: bool = False) -> None:
         self._robot = robot
         self.notes = Notes()
-        path = robot.description.path
-        try:
-            with warnings.catch_warnings(action="ignore"):  # about attributes that still work
-                self.model = model = self._compile(visuals)
-        except (ValueError, mujoco.FatalError) as error:
-            raise InputError(f"{path}: MuJoCo cannot simulate it: {error}") from error
+        with self._explained():
+            spec = self._build(visuals)
+            self.model = model = self._compile(spec)
         joints = [model.joint(name) for name in robot.joints]
         self.positions = np.array([joint.qposadr[0] for joint in joints])  # indices into qpos
         self.dofs = np.array([joint.dofadr[0] for joint in joints])  # indices into qvel
@@ -57,6 +59,7 @@ class Scene:
         self.mass = float(model.body_subtreemass[self.base_body])  # kg
         self._origin = model.body_pos[self.base_body][[0, 2]] - model.qpos0[:2]  # of a planar base
         self._data = mujoco.MjData(model)
+        self._give_feet_shapes(spec)
         self.height = robot.spec.base.height or self._standing_height(robot.home)
         self.min_height = robot.spec.base.min_height or _FALLEN_HEIGHT * self.height
 
@@ -115,7 +118,23 @@ class Scene:
         upright = 1 - 2 * (x * x + y * y) >= math.cos(min(self._robot.spec.base.max_tilt, math.pi))
         return ~(upright & (base.position[..., 2] >= self.min_height))
 
-    def _compile(self, visuals: bool) -> Any:
+    def link_pose(self, state: State, link: str) -> tuple[Array, Array]:
+        """A link's position and its (3, 3) rotation, in the world."""
+        self._data.qpos[:] = self.coordinates(state)[0]
+        mujoco.mj_kinematics(self.model, self._data)
+        body = self._data.body(link)
+        return body.xpos.copy(), body.xmat.reshape(3, 3).copy()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            with warnings.catch_warnings(action="ignore"):  # about attributes that still work
+                yield
+        except (ValueError, mujoco.FatalError) as error:
+            path = self._robot.description.path
+            raise InputError(f"{path}: MuJoCo cannot simulate it: {error}") from error
+
+    def _build(self, visuals: bool) -> Any:
         robot, path = self._robot, self._robot.description.path
         root = read_xml(path)
         if root.tag == "mujoco":
@@ -124,11 +143,19 @@ class Scene:
             spec = urdf_spec(robot, visuals, self.notes)
         for part in (*spec.keys, *spec.actuators):
             spec.delete(part)
+        for joint in spec.joints:  # as the description names them
+            if not joint.name and joint.parent.name and len(joint.parent.joints) == 1:
+                joint.name = f"{joint.parent.name}_joint"
+        if unnamed := [name for name in robot.joints if spec.joint(name) is None]:
+            raise InputError(f"{path}: the joint '{unnamed[0]}' has no name in it. Give it one")
         self._free_the_base(spec)
         self._add_floor(spec)
         for index, name in enumerate(robot.joints):
             self._add_servo(spec, index, name)
-        model = spec.compile()
+        return spec
+
+    def _compile(self, spec: Any) -> Any:
+        robot, model = self._robot, spec.compile()
         longest = robot.spec.simulation.physics_step or min(model.opt.timestep, _LONGEST_STEP)
         model.opt.timestep = robot.period / math.ceil(robot.period / longest - 1e-9)
         # Files that were tuned for MJX cut the solver short, and RK4 would cost four times as much.
@@ -147,6 +174,8 @@ class Scene:
         while base.parent.name != "world":
             base = base.parent
         base.name = base.name or "base"
+        for index, body in enumerate(base.find_all("body")):  # gaps find bodies by name
+            body.name = body.name or f"{base.name}_part_{index}"
         for body in [body for body in spec.worldbody.bodies if body != base]:
             if body.joints or body.find_all("joint"):
                 self.notes.add("Loose objects in the scene are left out", body.name)
@@ -160,6 +189,8 @@ class Scene:
 
     def _add_floor(self, spec: Any) -> None:
         planes = [geom for geom in spec.geoms if geom.type == mujoco.mjtGeom.mjGEOM_PLANE]
+        if planes and planes[0].parent.name == "world":
+            planes[0].pos[2] = 0.0  # heights count from the floor
         if not planes:
             self.notes.add("The description has no floor, so a flat one was added")
             floor = spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 0.1])
@@ -205,21 +236,27 @@ class Scene:
         meets[model.pair_geom1[model.pair_geom2 == floor]] = 1
         meets[model.pair_geom2[model.pair_geom1 == floor]] = 1
         ours = model.body_rootid[model.geom_bodyid] == model.body_rootid[self.base_body]
-        if not (soles := np.flatnonzero((meets != 0) & ours).tolist()):
+        return list(np.flatnonzero((meets != 0) & ours).tolist())
+
+    def _give_feet_shapes(self, spec: Any) -> None:
+        lowest_sole = _LIFTED - self._standing_height(self._robot.home)
+        if feet := bare_feet(self.model, self._data, self.base_body, lowest_sole):
+            names = [self.model.body(foot).name for foot in feet]
+            self.notes.add("Feet without a collision shape get a box of their inertia", *names)
+            with self._explained():
+                add_boxes(spec, self.model, feet, self.floor)
+                self.model = self._compile(spec)
+            self._data, self.soles = mujoco.MjData(self.model), self._geoms_that_meet_the_floor()
+        if not self.soles:
             raise InputError(
                 f"{self._robot.description.path}: no part of the robot can touch the floor. Give "
                 "its feet collision shapes, or put their meshes where the description names them"
             )
-        return list(soles)
 
     def _standing_height(self, position: Array) -> float:
-        lifted = 10.0  # m
-        state = State(position, np.zeros_like(position), Base.upright(lifted))
-        self._data.qpos[:] = self.coordinates(state)[0]
-        mujoco.mj_kinematics(self.model, self._data)
-        return lifted - min(
-            float(
-                mujoco.mj_geomDistance(self.model, self._data, self.floor, sole, 2 * lifted, None)
-            )
-            for sole in self.soles
-        )
+        state = State(position, np.zeros_like(position), Base.upright(_LIFTED))
+        model, data = self.model, self._data
+        data.qpos[:] = self.coordinates(state)[0]
+        mujoco.mj_kinematics(model, data)
+        gaps = (mujoco.mj_geomDistance(model, data, self.floor, s, 1e3, None) for s in self.soles)
+        return _LIFTED - float(min(gaps, default=math.inf))

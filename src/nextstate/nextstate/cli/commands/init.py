@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from nextstate.cli.output import JsonOption, print_json
+from nextstate.cli.output import JsonOption, pairs, print_json
 from nextstate.errors import InputError
 from nextstate.files import refuse_existing, write_atomically
 
@@ -45,8 +45,8 @@ def init(
     if out.is_dir():
         raise InputError(f"--out: {out} is a folder. Accepted: a new file, such as robot.yaml")
     refuse_existing(out)
-    args = _pairs(arguments or [], ":=", "xacro argument", "NAME:=VALUE")
-    packages = _pairs(package or [], "=", "--package", "NAME=DIR")
+    args = pairs(arguments or [], ":=", "xacro argument", "NAME:=VALUE")
+    packages = pairs(package or [], "=", "--package", "NAME=DIR")
     draft = draft_robot_file(description, out, args, packages, command.value)
     write_atomically(out, draft.text())
     joints = [joint.name for joint in draft.spec.joints]
@@ -64,13 +64,3 @@ def init(
     print("Assumed:", *(printable(line) for line in draft.assumptions), sep="\n- ")
     if command is Command.EFFORT:
         print("Before running on hardware, set command.adds_gravity in the file.")
-
-
-def _pairs(words: list[str], separator: str, what: str, form: str) -> dict[str, str]:
-    pairs = {}
-    for word in words:
-        name, found, value = word.partition(separator)
-        if not name or not found or name in pairs:
-            raise InputError(f"{what}: got '{word}'. Accepted: {form}, each name once")
-        pairs[name] = value
-    return pairs

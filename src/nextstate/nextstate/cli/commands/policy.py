@@ -1,0 +1,13 @@
+"""``nextstate policy``: getting a learned policy."""
+
+import typer
+
+from nextstate.cli.policy_import import check_command, import_command
+
+
+def register(app: typer.Typer) -> None:
+    """Add the group of commands."""
+    group = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Get a learned policy.")
+    group.command("import")(import_command)
+    group.command("check")(check_command)
+    app.add_typer(group, name="policy")
