@@ -1,17 +1,29 @@
 """How a target differs from its description at one moment: what the effects of a gap add up to."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
 from nextstate.arrays import Array
 from nextstate.engines.engine import EffortLaw, Force, Load, MassChange, Parameters
 from nextstate.errors import InputError
 from nextstate.robot.robot import Robot
 
-# One number for all joints, a list in the robot file's order, or numbers by joint name.
-PerJoint = float | list[float] | dict[str, float]
+
+def _check_per_joint(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    """One message in place of one for each form, and no yes or no in place of a number."""
+    numbers = value.values() if isinstance(value, dict) else value
+    if not (isinstance(value, list | dict) and any(isinstance(n, bool) for n in numbers)):
+        with suppress(ValidationError):
+            return validate(value)
+    raise ValueError("give one number, a list in the robot file's order, or numbers by joint name")
+
+
+PerJoint = Annotated[float | list[float] | dict[str, float], WrapValidator(_check_per_joint)]
 Point = tuple[float, float, float]
 
 
@@ -29,9 +41,11 @@ class Conditions:
     viscous_friction: Array | None = None
     stiction: Array | None = None
     backlash: Array | None = None
-    motor_noise: Array | None = None
-    motor_noise_time: float = 1.0  # s
-    gravity: Point = (0.0, 0.0, -9.81)
+    # The standard deviation of each random torque, by its time constant in s.
+    motor_noise: dict[float, Array] = field(default_factory=dict)
+    level_gravity: Point = (0.0, 0.0, -9.81)  # before it is scaled and tilted
+    gravity_scale: float = 1.0
+    tilt: Array = field(default_factory=lambda: np.eye(3))  # from the floor's frame to a level one
     ground_friction: float = 1.0
     delay: float = 0.0  # s
     jitter: float = 0.0  # s
@@ -57,13 +71,20 @@ class Conditions:
         noises = (self.position_noise, self.velocity_noise)
         return not np.any([*offsets, *noises, self.position_step, self.velocity_step])
 
+    @property
+    def gravity(self) -> Array:
+        """In the frame of the floor or the mount, shape (3,)."""
+        return np.asarray(self.gravity_scale * np.array(self.level_gravity) @ self.tilt)
+
     def parameters(self) -> Parameters:
         """The part that the engine itself takes."""
+        x, y, z = self.gravity.tolist()
         return Parameters(
             loads=tuple(self.loads),
-            dry_friction=self.dry_friction,
+            dry_friction=self.dry_friction + (0.0 if self.stiction is None else self.stiction),
+            hard_friction=self.stiction is not None,
             rotor_inertia=self.rotor_inertia,
-            gravity=self.gravity,
+            gravity=(x, y, z),
             masses=tuple(self.masses),
             viscous_friction=self.viscous_friction,
             ground_friction=self.ground_friction,

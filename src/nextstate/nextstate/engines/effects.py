@@ -68,9 +68,8 @@ class MotorNoise(Effect):
     time_constant: PositiveFloat = 0.2
 
     def apply(self, now: Conditions) -> None:
-        others = 0.0 if now.motor_noise is None else now.motor_noise
-        now.motor_noise = np.hypot(others, now.spread(self.effort, "effort"))
-        now.motor_noise_time = self.time_constant
+        alike = now.motor_noise.get(self.time_constant, 0.0)
+        now.motor_noise[self.time_constant] = np.hypot(alike, now.spread(self.effort, "effort"))
 
 
 class MotorGain(Effect):
@@ -151,7 +150,8 @@ class RotorInertia(Effect):
 
     def apply(self, now: Conditions) -> None:
         given = now.spread(self.inertia, "inertia", rest=math.nan)
-        now.rotor_inertia = np.where(np.isnan(given), now.robot.rotor_inertia, given)
+        before = now.robot.rotor_inertia if now.rotor_inertia is None else now.rotor_inertia
+        now.rotor_inertia = np.where(np.isnan(given), before, given)
 
 
 class Gravity(Effect):
@@ -162,8 +162,8 @@ class Gravity(Effect):
     scale: NonNegativeFloat = 1.0
 
     def apply(self, now: Conditions) -> None:
-        x, y, z = self.vector or now.gravity
-        now.gravity = (self.scale * x, self.scale * y, self.scale * z)
+        now.level_gravity = self.vector or now.level_gravity
+        now.gravity_scale *= self.scale
 
 
 class Tilt(Effect):
@@ -174,8 +174,7 @@ class Tilt(Effect):
     pitch: float = 0.0
 
     def apply(self, now: Conditions) -> None:
-        x, y, z = (np.array(now.gravity) @ euler2mat(self.roll, self.pitch, 0.0)).tolist()
-        now.gravity = (x, y, z)
+        now.tilt = now.tilt @ euler2mat(self.roll, self.pitch, 0.0)
 
 
 class Delay(Effect):

@@ -64,6 +64,7 @@ class Parameters:
     masses: tuple[MassChange, ...] = ()  # applied before the loads
     # The rest is for floating bases only.
     viscous_friction: Array | None = None  # N m s/rad, added to the description's
+    hard_friction: bool = False  # whether joints stick, where MuJoCo would let them creep
     ground_friction: float = 1.0  # times the description's
     ground_softness: float = 1.0  # times the time constant of contacts
     pushes: tuple[Force, ...] = ()

@@ -12,7 +12,7 @@ from nextstate.robot.scene import Scene
 
 _INERTIAL = ("body_mass", "body_ipos", "body_iquat", "body_inertia")
 _RESTORED = (*_INERTIAL, "dof_frictionloss", "dof_damping", "geom_friction", "pair_friction")
-_CONTACT = ("geom_solref", "pair_solref")
+_CONTACT = ("geom_solref", "pair_solref", "dof_solref", "dof_solimp")
 
 
 def write_parameters(
@@ -35,6 +35,9 @@ def write_parameters(
     if parameters.dry_friction is not None:
         friction = model.dof_frictionloss[scene.dofs] + parameters.dry_friction
         model.dof_frictionloss[scene.dofs] = np.maximum(friction, 0.0)
+    if parameters.hard_friction:
+        model.dof_solimp[scene.dofs, :2] = mujoco.mjMAXIMP
+        model.dof_solref[scene.dofs] = [2 * scene.model.opt.timestep, 1.0]
     if parameters.viscous_friction is not None:
         damping = model.dof_damping[scene.dofs] + parameters.viscous_friction
         model.dof_damping[scene.dofs] = np.maximum(damping, 0.0)

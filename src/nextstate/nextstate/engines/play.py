@@ -1,4 +1,6 @@
-"""Stiction and backlash: joint effects with a memory, which no engine has of its own."""
+"""Stiction and backlash, which no engine has of its own."""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -7,41 +9,45 @@ from nextstate.robot.robot import Robot
 from nextstate.ticks import State
 
 _STRIBECK_SPEED = 0.05  # rad/s or m/s, at which most of the stiction is gone
-_STIFFEST = 0.3  # the spring's frequency times the physics step; more is unstable when explicit
 _LEAST_ROTOR = 0.05  # of the joint's inertia, for a robot file that gives no rotor inertia
 
 
-class Stiction:
-    """A stiff spring holds a slow joint until its force passes the breakaway torque."""
-
-    def __init__(self, robot: Robot, step: float) -> None:
-        self._step = step
-        self._stiffness = robot.inertia * (_STIFFEST / step) ** 2
-        self._damping = robot.inertia * _STIFFEST / step
-        self._force = np.zeros_like(robot.inertia)
-
-    def effort(self, state: State, breakaway: Array) -> Array:
-        """The torque over the coming physics step."""
-        most = breakaway * np.exp(-((state.velocity / _STRIBECK_SPEED) ** 2))
-        stretched = self._force + self._stiffness * self._step * state.velocity
-        self._force = np.clip(stretched, -most, most)
-        return np.asarray(-np.clip(self._force + self._damping * state.velocity, -most, most))
+def stiction_relief(stiction: Array, state: State) -> Array:
+    """The engine holds a joint with stiction as more dry friction. This takes it off in motion."""
+    moving = -np.expm1(-((state.velocity / _STRIBECK_SPEED) ** 2))
+    return np.asarray(np.copysign(stiction * moving, state.velocity))
 
 
 class Backlash:
-    """On each reversal the rotor crosses the play alone, and the encoder on it reads ahead."""
+    """On each reversal the rotor crosses the play alone, and then hits its joint with no bounce.
+
+    The encoder and the servo are on the rotor. The joint keeps the rotor's inertia throughout.
+    """
 
     def __init__(self, robot: Robot, step: float) -> None:
-        self._step = step
-        self._rotor = np.maximum(robot.rotor_inertia, _LEAST_ROTOR * robot.inertia)
-        self.ahead = np.zeros_like(self._rotor)  # rad by which each rotor leads its joint
-        self._speed = np.zeros_like(self._rotor)
+        self._step, self._servo = step, robot.servo
+        self._inertia = np.maximum(robot.rotor_inertia, _LEAST_ROTOR * robot.inertia)
+        self.centre()
 
-    def effort(self, motor: Array, play: Array) -> Array:
-        """What to add to the motors' torque: minus all of it, while the teeth are apart."""
-        speed = self._speed + self._step * motor / self._rotor
-        free = self.ahead + self._step * speed
-        self.ahead = np.clip(free, -play / 2, play / 2)
-        apart = np.abs(free) < play / 2
-        self._speed = np.where(apart, speed, 0.0)
-        return np.asarray(np.where(apart, -motor, 0.0))
+    def centre(self) -> None:
+        """Put each rotor in the middle of its play, at its joint's speed."""
+        self._ahead = np.zeros_like(self._inertia)  # rad by which each rotor leads its joint
+        self._speed = np.zeros_like(self._inertia)  # rad/s, while it is loose
+        self._loose = np.zeros(len(self._inertia), dtype=bool)
+
+    def rotors(self, state: State) -> State:
+        """The state on the motors' side."""
+        velocity = np.where(self._loose, self._speed, state.velocity)
+        return replace(state, position=state.position + self._ahead, velocity=velocity)
+
+    def effort(self, state: State, motor: Array, gain: Array, play: Array) -> Array:
+        """What to add for one physics step to ``motor``, the torque that there is with no play."""
+        step, stiffness = self._step, gain * self._servo.stiffness
+        closing = np.where(self._loose, self._speed - state.velocity, 0.0)
+        impulse = self._inertia * closing + step * (motor - stiffness * self._ahead)
+        # Implicit in the servo, which is stiff for a rotor alone.
+        closing = impulse / (self._inertia + step * (gain * self._servo.damping + step * stiffness))
+        ahead = self._ahead + step * closing
+        self._loose, self._speed = np.abs(ahead) < play / 2, state.velocity + closing
+        self._ahead = np.minimum(np.maximum(ahead, -play / 2), play / 2)
+        return np.asarray(np.where(self._loose, 0.0, impulse / step) - motor)

@@ -90,16 +90,18 @@ class PyBulletFloatingEngine(Engine):
         count, step = len(limit), drive.pace * self.physics_step
         if step != self._step:
             self._set_step(step)
-        damps = servo.damping.any()
-        if not damps:
-            self._set_flywheels(0.0)
-        for command in np.broadcast_to(drive.commands, (self.substeps, count)):
+        commands = drive.commands if drive.commands.ndim > 1 else [drive.commands] * self.substeps
+        is_servo = self.robot.spec.command.kind != "effort"
+        command_before, saturated_before = None, None
+        for command in commands:
             position, velocity = self._position, self._velocity
-            asked = servo.effort(command, State(position[:count], velocity[:count]))
-            limited = np.minimum(np.maximum(asked, -limit), limit)
-            if damps:  # a saturated servo does not
-                self._set_flywheels(drive.gain * servo.damping * (asked == limited))
-            motor = drive.gain * limited
+            if is_servo or command is not command_before:
+                asked = servo.effort(command, State(position[:count], velocity[:count]))
+                limited = np.minimum(np.maximum(asked, -limit), limit)
+                motor, follows = drive.gain * limited, asked == limited
+                if (saturated := follows.tobytes()) != saturated_before:
+                    self._set_flywheels(drive.gain * servo.damping * follows)
+                command_before, saturated_before = command, saturated
             torque = self._spring * (self._relaxed - position) - self._damping * velocity
             torque[:count] += motor + drive.offset
             if drive.disturbance is not None:
@@ -155,8 +157,7 @@ class PyBulletFloatingEngine(Engine):
         client, model = self._client, self._model
         pybullet.resetSimulation(physicsClientId=client.id)
         pybullet.setPhysicsEngineParameter(
-            numSolverIterations=100,  # the gears need the solver to converge
-            solverResidualThreshold=1e-10,
+            solverResidualThreshold=1e-10,  # the gears need the solver to converge
             useSplitImpulse=0,  # with it, a joint far past its limit is never pushed back
             contactSlop=0.0,
             deterministicOverlappingPairs=1,
@@ -224,7 +225,8 @@ class PyBulletFloatingEngine(Engine):
         passive = model.dof_armature[self._dofs] + step * self._damping
         self._passive_inertia = np.maximum(passive[self._geared], _NO_INERTIA)
 
-    def _set_flywheels(self, servo_damping: Array | float) -> None:
+    def _set_flywheels(self, servo_damping: Array) -> None:
+        """``servo_damping`` is zero for a servo that is saturated."""
         inertia = self._passive_inertia.copy()
         inertia[: len(self.robot.joints)] += self._step * servo_damping
         for wheel in np.flatnonzero(inertia != self._inertia).tolist():

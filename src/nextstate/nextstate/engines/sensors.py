@@ -1,9 +1,9 @@
 """What a simulated target's encoders, IMU and odometry report."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from nextstate.arrays import Array
 from nextstate.engines.conditions import Conditions
@@ -27,25 +27,25 @@ def read_joints(state: State, now: Conditions, rng: np.random.Generator) -> Stat
 
 def read_imu(base: Base, before: Base, now: Conditions, rng: np.random.Generator) -> Imu:
     """An IMU at the base's origin. Like real ones, it averages acceleration between readings."""
-    gravity = np.array(now.gravity)
+    gravity = now.gravity
     acceleration = (base.velocity - before.velocity) / now.robot.period - gravity
     orientation, rate = base.orientation, base.angular_velocity
     acceleration = into_body(rotation_matrix(orientation), acceleration)
     if gravity[:2].any():  # it knows which way is down, and nothing of the floor
-        level = Rotation.align_vectors([[0.0, 0.0, -1.0]], [gravity])[0]
-        orientation = (level * Rotation.from_quat(orientation)).as_quat()
+        x, y, z = gravity.tolist()
+        orientation = _product(np.array([-y, x, 0.0, math.hypot(x, y, z) - z]), orientation)
     if now.imu_noise.any() or now.imu_offset.any():
         turn, drift, shake = now.imu_offset + now.imu_noise[:, None] * rng.standard_normal((3, 3))
-        orientation = _turned(orientation, turn)
+        orientation = _product(orientation, np.append(turn / 2, 1.0))
         rate, acceleration = rate + drift, acceleration + shake
     return Imu(orientation, rate, acceleration)
 
 
-def _turned(orientation: Array, turn: Array) -> Array:
-    """By a small rotation vector in the body's frame."""
-    x, y, z, w = orientation
-    moved = orientation + np.array([[w, -z, y], [z, w, -x], [-y, x, w], [-x, -y, -z]]) @ turn / 2
-    return np.asarray(moved / np.sqrt(moved @ moved))
+def _product(left: Array, right: Array) -> Array:
+    """Of two quaternions, xyzw, scaled to unit length."""
+    x, y, z, w = left.tolist()
+    product = np.array([[w, -z, y, x], [z, w, -x, y], [-y, x, w, z], [-x, -y, -z, w]]) @ right
+    return np.asarray(product / np.sqrt(product @ product))
 
 
 def _quantised(values: Array, step: Array) -> Array:

@@ -2,7 +2,6 @@
 
 import math
 from collections import deque
-from dataclasses import replace
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from nextstate.arrays import Array
 from nextstate.engines.effects import ThermalDrift
 from nextstate.engines.engine import Drive, Engine
 from nextstate.engines.gap import Gap
-from nextstate.engines.play import Backlash, Stiction
+from nextstate.engines.play import Backlash, stiction_relief
 from nextstate.engines.sensors import read_imu, read_joints
 from nextstate.ticks import Imu, State
 
@@ -35,6 +34,7 @@ class Target:
         self._adds_gravity = bool(robot.spec.command.adds_gravity) and (
             robot.spec.command.kind == "effort"
         )
+        self._backlash = Backlash(robot, engine.physics_step)
         self._active: list[bool] | None = None
         self.reset(0)
 
@@ -43,9 +43,8 @@ class Target:
         robot = self._robot
         self._rng = np.random.default_rng([seed, 0x7A6])
         self._motor_rng = np.random.default_rng([seed, 0x307])
-        self._motor_noise = self._motor_rng.standard_normal(len(robot.joints))
-        self._stiction = Stiction(robot, self._engine.physics_step)
-        self._backlash = Backlash(robot, self._engine.physics_step)
+        self._jitter_rng = np.random.default_rng([seed, 0x717])
+        self._motor_noise: dict[float, Array] = {}  # of unit variance, by time constant
         self._ticks = 0
         self._update_conditions()
         self._hold(robot.at_rest(robot.start_pose(seed) if position is None else position))
@@ -60,13 +59,18 @@ class Target:
 
     def coming_noise(self) -> Array | float:
         """The motors' random torque over the next tick, for a benchmark's oracle alone."""
-        return 0.0 if self._now.motor_noise is None else self._now.motor_noise * self._motor_noise
+        effort: Array | float = 0.0
+        for time, size in self._now.motor_noise.items():
+            if time not in self._motor_noise:
+                self._motor_noise[time] = self._motor_rng.standard_normal(len(size))
+            effort = effort + size * self._motor_noise[time]
+        return effort
 
     def measure(self) -> State:
         """The state as the sensors report it, with a floating base as odometry would."""
         state = self._state
         if self._now.backlash is not None:
-            state = replace(state, position=state.position + self._backlash.ahead)
+            state = self._backlash.rotors(state)
         return read_joints(state, self._now, self._rng)
 
     def imu(self) -> Imu | None:
@@ -99,7 +103,9 @@ class Target:
         self._in_flight: deque[Array] = deque(
             maxlen=round(_LONGEST_DELAY / self._engine.physics_step)
         )
+        self._followed = math.inf  # how many physics steps old the acting command is
         self._command = None
+        self._backlash.centre()
 
     def _drive(self, command: Array) -> Drive:
         now = self._now
@@ -117,12 +123,16 @@ class Target:
         now, step, count = self._now, self._engine.physics_step, self._engine.substeps
         sent = self._in_flight
         sent.extend([command] * count)
-        delay = now.delay + (now.jitter and self._motor_rng.uniform(0.0, now.jitter))
+        delay = now.delay + (now.jitter and self._jitter_rng.uniform(0.0, now.jitter))
         if not (delay or now.lag):
-            self._motor = command
+            self._motor, self._followed = command, 0
             return command
-        first = len(sent) - count - round(delay / step)
-        acting = np.array([sent[max(first + index, 0)] for index in range(count)])
+        late = round(delay / step)
+        first = len(sent) - count - late
+        # Jitter holds a command for longer, and never brings back an older one.
+        oldest = int(max(len(sent) - count - 1 - self._followed, 0)) if now.jitter else 0
+        acting = np.array([sent[max(first + index, oldest)] for index in range(count)])
+        self._followed = min(late, len(sent) - 1 - oldest)
         if now.lag > 0:
             share = -math.expm1(-step / now.lag)
             for arrived in acting:
@@ -134,12 +144,11 @@ class Target:
         return acting
 
     def _noise_effort(self) -> Array | float:
-        now, effort = self._now, self.coming_noise()
-        if now.motor_noise is None:
-            return effort
-        kept = math.exp(-self._robot.period / now.motor_noise_time)
-        fresh = self._motor_rng.standard_normal(len(self._motor_noise))
-        self._motor_noise = kept * self._motor_noise + math.sqrt(1 - kept**2) * fresh
+        effort = self.coming_noise()
+        for time, noise in self._motor_noise.items():
+            kept = math.exp(-self._robot.period / time)
+            fresh = self._motor_rng.standard_normal(len(noise))
+            self._motor_noise[time] = kept * noise + math.sqrt(1 - kept**2) * fresh
         return effort
 
     def _outside_effort(self, state: State, motor: Array) -> Array:
@@ -147,9 +156,9 @@ class Target:
         for law in now.outside_efforts:
             effort += law(state)
         if now.stiction is not None:
-            effort += self._stiction.effort(state, now.stiction)
+            effort += stiction_relief(now.stiction, state)
         if now.backlash is not None:
-            effort += self._backlash.effort(motor, now.backlash)
+            effort += self._backlash.effort(state, motor, now.motor_gain, now.backlash)
         return effort
 
     def _update_conditions(self) -> None:
@@ -159,4 +168,6 @@ class Target:
             self._now = self._gap.conditions(self._robot, time)
         if active != self._active:
             self._engine.set_parameters(self._now.parameters())
+            if self._now.backlash is None:
+                self._backlash.centre()
         self._active = active

@@ -88,6 +88,9 @@ class RobotSpec(Schema):
     def _check_joints(self) -> "RobotSpec":
         needed = {"effort": (), "velocity": ("damping",), "position": ("stiffness", "damping")}
         names = [joint.name for joint in self.joints]
+        floats = self.floating_base and self.policy.kind != "tracker"
+        if floats and self.command.kind == "effort" and self.command.adds_gravity:
+            raise ValueError("command.adds_gravity: got true. Accepted for a floating base: false")
         for index, joint in enumerate(self.joints):
             if joint.name in names[:index]:
                 raise ValueError(f"joints[{index}].name: '{joint.name}' is listed twice")
