@@ -2,8 +2,17 @@ import os
 from pathlib import Path
 
 import pytest
+import yaml
 
 from nextstate.robot.robot import load_robot
+
+# Workers take files in order, and a long one that starts last would leave the other worker idle.
+_SLOW_FOLDERS = ("demo", "hardware", "graph", "training", "setup", "twin")
+
+
+def pytest_collection_modifyitems(items):
+    ranks = {folder: rank for rank, folder in enumerate(_SLOW_FOLDERS)}
+    items.sort(key=lambda item: ranks.get(item.path.parent.name, len(ranks)))
 
 
 @pytest.fixture(scope="session")
@@ -18,3 +27,46 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("set NEXTSTATE_DATA to the folder of third-party logs and descriptions")
     return folder
+
+
+_LEG = """<body name="{name}_leg" pos="{x} {y} 0"><joint name="{name}" axis="0 1 0"/>
+  <geom type="sphere" size="0.03" pos="0 0 -0.25" mass="0.3"/></body>"""
+_LEAN = """def make():
+    return lambda seen: [0.2 * seen[0], 0.2 * seen[1], 0.2 * seen[2], 0.02 * seen[3]]
+"""
+
+
+@pytest.fixture(scope="session")
+def write_stool(tmp_path_factory):
+    """Makes floating robots with four straight legs. Three lean by the velocity command."""
+
+    def write(kind="position", joint=(), **changes):
+        folder = tmp_path_factory.mktemp("stool")
+        places = {"a": (0.3, 0.2), "b": (0.3, -0.2), "c": (-0.3, 0.2), "d": (-0.3, -0.2)}
+        legs = "".join(_LEG.format(name=name, x=x, y=y) for name, (x, y) in places.items())
+        (folder / "stool.xml").write_text(
+            '<mujoco><worldbody><body name="seat"><freejoint/>'
+            f'<geom type="box" size="0.3 0.2 0.03" mass="4"/>{legs}</body></worldbody></mujoco>'
+        )
+        (folder / "lean.py").write_text(_LEAN)
+        limits = {"lower": -1, "upper": 1, "max_velocity": 20, "max_effort": 20}
+        servo = {} if kind == "effort" else {"stiffness": 40, "damping": 1}
+        terms = [{"term": "velocity_commands"}, {"term": "base_lin_vel"}]
+        spec = {
+            "name": "stool",
+            "description": "stool.xml",
+            "floating_base": True,
+            "rate": 50,
+            "command": {"kind": kind, "adds_gravity": False},
+            "joints": [{"name": name, **limits, **servo, **dict(joint)} for name in places],
+            "policy": {"kind": "python", "entry_point": "lean.py:make", "observations": terms},
+        }
+        (folder / "stool.yaml").write_text(yaml.safe_dump(spec | changes))
+        return load_robot(folder / "stool.yaml")
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def stool(write_stool):
+    return write_stool()

@@ -6,9 +6,11 @@
   <maintainer email="maintainers@nextstate.invalid">nextstate maintainers</maintainer>
   <license>Apache-2.0</license>
 
+  <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>nextstate</exec_depend>
   <exec_depend>nextstate_msgs</exec_depend>
   <exec_depend>nextstate_ros</exec_depend>
+  <exec_depend>python3-numpy</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
 
   <export>

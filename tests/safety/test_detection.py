@@ -83,8 +83,9 @@ def test_enough_episodes_support_the_rate_asked_for(iiwa, model):
     assert calibration.may_stop and calibration.false_alarms_per_hour == pytest.approx(360)
 
 
-def test_a_load_leads_to_caution_and_back_with_a_stale_calibration(iiwa, model):
-    modes, alarms, status = run(iiwa, model, fx.Payload(mass=1.0, start=1.5), 5.0)
+@pytest.mark.parametrize("mass", [0.4, 1.0])  # beside 2 kg, these look like weak wrist motors
+def test_a_load_leads_to_caution_and_back_with_a_stale_calibration(iiwa, model, mass):
+    modes, alarms, status = run(iiwa, model, fx.Payload(mass=mass, start=1.5), 4.0)
     assert modes == [Mode.RUNNING, Mode.CAUTION, Mode.RUNNING]
     assert 1.5 < alarms[0].stamp < 1.75 and alarms[0].change_stamp == pytest.approx(1.5, abs=0.05)
     assert "stale" in status["detector"]

@@ -52,6 +52,15 @@ class Imu:
     angular_velocity: Array  # rad/s
     acceleration: Array  # m/s^2, which points up at rest
 
+    @classmethod
+    def of(cls, row: Array) -> "Imu":
+        """From the three fields side by side, shape (..., 10)."""
+        return cls(row[..., :4], row[..., 4:7], row[..., 7:])
+
+    def row(self) -> Array:
+        """The reverse of ``of``."""
+        return np.concatenate((self.orientation, self.angular_velocity, self.acceleration), axis=-1)
+
 
 @dataclass(frozen=True)
 class State:

@@ -15,7 +15,7 @@ from nextstate_ros.hardware import check_for_hardware
 from nextstate_ros.settings import DESCRIPTIONS, Settings
 
 _COMMON = {"robot": "", "model": "", "record": "", "namespace": "", "seed": "0"}
-_SIMULATION = {"engine": "pybullet", "gap": "none", "lockstep": "false", "window": "false"}
+_SIMULATION = {"engine": "", "gap": "none", "lockstep": "false", "window": "false"}
 DEFAULTS = {"sim": _COMMON | {"robot": "iiwa"} | _SIMULATION, "hardware": _COMMON}
 HELP = DESCRIPTIONS | {"namespace": "Put before every ROS name but /diagnostics."}
 
@@ -58,6 +58,7 @@ def resolve(target: str, given: Mapping[str, str]) -> tuple[Settings, str]:
     if target == "hardware":
         check_for_hardware(robot)
         return settings, namespace
+    values["engine"] = values["engine"] or robot.source_engine
     load_gap(values["gap"], robot, seed)
     return _for_simulation(settings, values), namespace
 

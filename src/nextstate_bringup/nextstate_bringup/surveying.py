@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import time
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from typing import Any
@@ -11,12 +12,13 @@ from rcl_interfaces.srv import GetParameters
 from rclpy.qos import DurabilityPolicy, LivelinessPolicy, QoSProfile, ReliabilityPolicy
 
 from nextstate.errors import InputError
-from nextstate.loop.survey import Endpoint, StateSample, Survey
+from nextstate.loop.survey import Endpoint, Sensor, StateSample, Survey
 from nextstate.robot.robot import Robot
 from nextstate_bringup import arguments
 from nextstate_bringup.client import GraphClient
-from nextstate_ros import wire
+from nextstate_ros import base_wire, wire
 from nextstate_ros.convert import seconds_of
+from nextstate_ros.topics import Topic
 
 _FINDING_TIME = 5.0  # s for the first state
 _SETTLING = 0.5  # s of discovery, which disturbs the timing
@@ -35,7 +37,9 @@ def survey_robot(robot: Robot, namespace: str) -> Survey:
     with closing(GraphClient(arguments.check_namespace(namespace))) as client:
         node, states, commands = client.node, wire.state_topic(robot), wire.command_topic(robot)
         state_topic, command_topic = map(node.resolve_topic_name, (states.name, commands.name))
+        sensors = _sensor_listeners(client, robot)
         samples, ended = _listen(client, robot)
+        since = samples[0].received if samples else 0.0
         survey = Survey(
             domain=os.environ.get("ROS_DOMAIN_ID") or "0",
             namespace=node.get_namespace(),
@@ -59,7 +63,45 @@ def survey_robot(robot: Robot, namespace: str) -> Survey:
             topics=dict(node.get_topic_names_and_types()),
             stop_problem=_stop_problem(client, robot),
         )
-        return _with_controller(client, survey)
+        heard: dict[str, Any] = {name: each.finish(since) for name, each in sensors.items()}
+        return _with_controller(client, replace(survey, **heard))
+
+
+class _SensorListener:
+    """Keeps an IMU's or odometry's messages, and reads them once listening is over."""
+
+    def __init__(self, client: GraphClient, topic: Topic, read: Callable[[Any], Any]) -> None:
+        self._node, self._read = client.node, read
+        self._messages: list[tuple[float, Any]] = []
+        self._subscription = self._node.create_subscription(
+            topic.type, topic.name, self._keep, _EVERY_STATE
+        )
+
+    def finish(self, since: float) -> Sensor:
+        """What came from a time on."""
+        topic, stamp, kept, unusable = self._subscription.topic_name, None, [], 0
+        self._node.destroy_subscription(self._subscription)
+        for received, message in self._messages:
+            previous, stamp = stamp, seconds_of(message.header.stamp)
+            if received < since or (stamp and stamp == previous):
+                continue
+            if (reading := self._read(message)) is None:
+                unusable += 1
+            else:
+                kept.append((received, reading.row()))
+        return Sensor(topic, [each[0] for each in kept], [each[1] for each in kept], unusable)
+
+    def _keep(self, message: Any, info: dict[str, Any]) -> None:
+        self._messages.append((1e-9 * info["received_timestamp"] or time.time(), message))
+
+
+def _sensor_listeners(client: GraphClient, robot: Robot) -> dict[str, _SensorListener]:
+    if not robot.floats:
+        return {}
+    listeners = {"imu": _SensorListener(client, base_wire.imu_topic(robot), base_wire.imu_of)}
+    if robot.spec.base.state == "odom":
+        listeners["odom"] = _SensorListener(client, base_wire.odom_topic(robot), base_wire.base_of)
+    return listeners
 
 
 def _listen(client: GraphClient, robot: Robot) -> tuple[list[StateSample], float]:

@@ -2,7 +2,7 @@
 
 from nextstate_msgs import msg
 
-from nextstate.inverse.controller import InverseController
+from nextstate.loop.parts import make_controller
 from nextstate_ros import convert, topics
 from nextstate_ros.diagnostics import Health
 from nextstate_ros.models import ModelSlot
@@ -22,7 +22,7 @@ class InverseDynamicsNode(StackNode):
         self._slot = ModelSlot(self)
 
     def connect(self) -> None:
-        self._controller = InverseController(self.robot, self._slot.model)
+        self._controller = make_controller(self.robot, self._slot.model)
         self._familiarity = 1.0
         self._proposals = self.publisher(topics.PROPOSAL)
         turns = Turns(self.settings.lockstep)
@@ -30,6 +30,9 @@ class InverseDynamicsNode(StackNode):
         self.subscribe(topics.ESTIMATE, turns.take(Turn.ESTIMATE, self._on_estimate), wakes=False)
         self.subscribe(topics.DESIRED, turns.take(Turn.INPUT, self.meter.around(self._on_desired)))
         self._slot.serve(self._controller.load_model)
+
+    def disconnect(self) -> None:
+        self._controller.close()
 
     def health(self) -> Health:
         return Health(values={"model": self._slot.id, "familiarity": f"{self._familiarity:.2f}"})

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from nextstate_msgs import msg
-from sensor_msgs.msg import JointState
+from sensor_msgs.msg import Imu, JointState
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
@@ -14,14 +14,14 @@ from nextstate.arrays import Array
 from nextstate.errors import InputError
 from nextstate.safety.alarm import Verdict
 from nextstate.safety.braking import Braking
-from nextstate.safety.limits import Limits
+from nextstate.safety.legged import make_limits
 from nextstate.safety.monitor import Monitor
 from nextstate.ticks import Mode, Step
 from nextstate_monitor.pace import Pace
 from nextstate_monitor.sender import CommandSender
 from nextstate_monitor.steps import StepPublisher
 from nextstate_monitor.stop_action import StopCaller
-from nextstate_ros import convert, topics, wire
+from nextstate_ros import base_wire, convert, topics, wire
 from nextstate_ros.diagnostics import ERROR, OK, WARN, Health
 from nextstate_ros.hardware import check_for_hardware
 from nextstate_ros.identity import Identity
@@ -50,7 +50,7 @@ class MonitorNode(StackNode):
             check_for_hardware(self.robot)
         self._slot = ModelSlot(self)
         self._stop = StopCaller(self)
-        self._limits = Limits(self.robot)
+        self._limits = make_limits(self.robot)
         self._braking = Braking(self.robot)
 
     def connect(self) -> None:
@@ -74,6 +74,8 @@ class MonitorNode(StackNode):
             self._heartbeats = self.publisher(topics.HEARTBEAT)
             self.subscribe(topics.TAKEOVER, self._on_takeover)
             self.subscribe(wire.state_topic(self.robot), self._on_state, wakes=False)
+            if self.robot.floats:
+                self.subscribe(base_wire.imu_topic(self.robot), self._on_imu, wakes=False)
             self.every(self.robot.period, self._on_timer)
         self.subscribe(topics.ESTIMATE, turns.take(Turn.ESTIMATE, self._on_estimate), wakes=False)
         on_proposal = self.meter.around(self._on_proposal)
@@ -152,6 +154,10 @@ class MonitorNode(StackNode):
             self._heard = self.arrival()
             self._monitor.on_measurement(measurement, self._heard)
             self._pace.on_state(measurement.stamp, self._heard)
+
+    def _on_imu(self, message: Imu) -> None:
+        if imu := base_wire.imu_of(message):
+            self._monitor.on_imu(imu, convert.seconds_of(message.header.stamp), self.arrival())
 
     def _on_estimate(self, message: msg.Estimate) -> None:
         self._monitor.on_estimate(convert.estimate_of(message))

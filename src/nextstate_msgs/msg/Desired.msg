@@ -3,7 +3,9 @@
 Tick tick
 float64[] start_position  # the state predicted for when this tick's command takes effect
 float64[] start_velocity
+float64[] start_base      # as in Tick
 float64[] action          # the policy's command
 float64[] next_position   # the source simulator one tick after the start
 float64[] next_velocity
+float64[] next_base
 string layers             # which corrections to add: nextstate.ticks.Layers as JSON

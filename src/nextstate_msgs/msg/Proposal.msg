@@ -3,3 +3,4 @@
 Tick tick
 float64[] command
 float64 familiarity  # 1 within the network's training data, falling to 0 away from it
+float64[] disturbance  # N m that a floating robot's command allows for

@@ -4,3 +4,4 @@ Tick tick
 string mode         # disarmed, running, caution or fallback
 float64[] command   # after limits; empty when nothing was sent
 float64[] proposed  # empty when the monitor acted without a proposal
+float64[] disturbance  # the proposal's

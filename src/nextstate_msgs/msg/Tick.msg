@@ -6,6 +6,9 @@ float64 stamp                 # s, when the robot measured this state
 float64[] position
 float64[] velocity
 float64[] effort
+float64[] base                # a floating base as the policy took it: position, quaternion xyzw,
+                              # velocity in the world's frame, angular velocity in its own
+float64[] imu                 # quaternion xyzw, angular velocity, acceleration
 float64[] reference_position  # what the task wants at the stamp
 float64[] reference_velocity
 uint32 episode                # the RunEpisode id that this tick belongs to, or 0

@@ -1,11 +1,10 @@
-"""The policy node: joint states in, Desired out. It also numbers the ticks."""
+"""The policy node: the robot's state and ``cmd_vel`` in, Desired out. It also numbers the ticks."""
 
 import math
 from dataclasses import replace
 
 from nextstate_msgs import msg
 from nextstate_msgs.srv import RunEpisode
-from sensor_msgs.msg import JointState
 
 from nextstate.engines.engine import make_engine
 from nextstate.errors import InputError
@@ -13,6 +12,8 @@ from nextstate.policies.planner import Planner
 from nextstate.safety.joint_states import TickPacer
 from nextstate.ticks import EpisodePlan, Measurement
 from nextstate_policy.episodes import Episodes
+from nextstate_policy.sensing import Sensed, Sensing
+from nextstate_policy.steering import Steering
 from nextstate_ros import convert, topics, wire
 from nextstate_ros.diagnostics import WARN, Health
 from nextstate_ros.node import StackNode
@@ -46,17 +47,26 @@ class PolicyNode(StackNode):
         turns = Turns(settings.lockstep)
         self.subscribe(topics.STEP, turns.take(Turn.STEP, self._on_step), wakes=False)
         self.subscribe(topics.ESTIMATE, turns.take(Turn.ESTIMATE, self._on_estimate), wakes=False)
-        self.subscribe(wire.state_topic(self.robot), turns.take(Turn.INPUT, self._on_state))
+        spec = self.robot.spec
+        is_steered = spec.policy.kind != "tracker" and spec.task.kind == "velocity"
+        self._steering, self._steered_plan = (
+            Steering(self) if is_steered else None,
+            self._planner.plan,
+        )
+        self._sensing = Sensing(self, turns.take(Turn.INPUT, self._on_state))
         self._timed_tick = self.meter.around(self._run_tick)
         self.serve(RunEpisode, "episode", self._on_episode)
         if not settings.lockstep:
             self.every(0.25, self._check_client)
 
+    def disconnect(self) -> None:
+        self._planner.close()
+
     def health(self) -> Health:
         rms = math.sqrt(self._squared_error / max(self._errors, 1))
         self._squared_error, self._errors = 0.0, 0
         values = {"tracking_error_rad": f"{rms:.5f}"}
-        problem = self._states.problem
+        problem = self._sensing.problem or self._states.problem
         return Health(WARN, problem, values) if problem else Health(values=values)
 
     def _start_over(self) -> None:
@@ -65,10 +75,10 @@ class PolicyNode(StackNode):
         self._tick = 0
         self._episodes.on_reset()
 
-    def _on_state(self, message: JointState) -> None:
-        measurement = self._states.read(message)
+    def _on_state(self, sensed: Sensed) -> None:
+        measurement = self._states.read(sensed.joints)
         if measurement and (self.settings.lockstep or self._pacer.due(measurement.stamp)):
-            self._due = measurement, self._states.stamp
+            self._due = sensed.added_to(measurement), self._states.stamp
             if self.settings.lockstep or self._tick == 0:
                 self.caught_up()
 
@@ -79,6 +89,8 @@ class PolicyNode(StackNode):
             self._timed_tick(replace(due[0], tick=self._tick), due[1])
 
     def _run_tick(self, measurement: Measurement, stamp: float) -> None:
+        if self._steering:
+            self._steer(self._steering)
         desired = self._planner.desire(measurement)
         message = convert.desired_message(desired)
         message.tick.episode, message.tick.outcome = self._episodes.label
@@ -90,6 +102,12 @@ class PolicyNode(StackNode):
         error = desired.reference.position - measurement.state.position
         self._squared_error += float(error @ error)
         self._errors += len(error)
+
+    def _steer(self, steering: Steering) -> None:
+        if self._planner.plan is not self._steered_plan:
+            self._steered_plan = self._planner.plan
+            steering.forget_if_stale()
+        self._planner.steer(steering.velocity)
 
     def _on_step(self, message: msg.Step) -> None:
         if self._tick == 0 and message.tick.number == 0 and len(message.proposed):

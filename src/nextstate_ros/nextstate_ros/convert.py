@@ -14,9 +14,11 @@ from pydantic import TypeAdapter
 from nextstate.arrays import Array
 from nextstate.errors import InputError
 from nextstate.ticks import (
+    Base,
     Desired,
     EpisodePlan,
     Estimate,
+    Imu,
     Layers,
     Measurement,
     Mode,
@@ -58,14 +60,25 @@ def tick_message(measurement: Measurement, reference: State | None) -> msg.Tick:
         position=pack(measurement.state.position),
         velocity=pack(measurement.state.velocity),
         effort=pack(measurement.effort),
+        base=_pack_row(measurement.state.base),
+        imu=_pack_row(measurement.imu),
         reference_position=pack(reference.position if reference else None),
         reference_velocity=pack(reference.velocity if reference else None),
     )
 
 
+def _pack_row(part: Base | Imu | None) -> "array[float]":
+    return pack(part.row() if part else None)
+
+
+def _state(position: Sequence[float], velocity: Sequence[float], base: Sequence[float]) -> State:
+    return State(np.array(position), np.array(velocity), Base.of(np.array(base)) if base else None)
+
+
 def _measurement(tick: msg.Tick) -> Measurement:
-    state = State(np.array(tick.position), np.array(tick.velocity))
-    return Measurement(tick.number, tick.stamp, state, unpack(tick.effort))
+    state = _state(tick.position, tick.velocity, tick.base)
+    imu = Imu.of(np.array(tick.imu)) if tick.imu else None
+    return Measurement(tick.number, tick.stamp, state, unpack(tick.effort), imu)
 
 
 def _reference(tick: msg.Tick) -> State:
@@ -77,9 +90,11 @@ def desired_message(desired: Desired) -> msg.Desired:
         tick=tick_message(desired.measurement, desired.reference),
         start_position=pack(desired.start.position),
         start_velocity=pack(desired.start.velocity),
+        start_base=_pack_row(desired.start.base),
         action=pack(desired.action),
         next_position=pack(desired.next.position),
         next_velocity=pack(desired.next.velocity),
+        next_base=_pack_row(desired.next.base),
         layers=_layers_text(desired.layers),
     )
 
@@ -88,26 +103,35 @@ def desired_of(message: msg.Desired) -> Desired:
     return Desired(
         _measurement(message.tick),
         _reference(message.tick),
-        State(np.array(message.start_position), np.array(message.start_velocity)),
+        _state(message.start_position, message.start_velocity, message.start_base),
         np.array(message.action),
-        State(np.array(message.next_position), np.array(message.next_velocity)),
+        _state(message.next_position, message.next_velocity, message.next_base),
         _layers_of(message.layers),
     )
 
 
 def proposal_message(proposal: Proposal, tick: msg.Tick) -> msg.Proposal:
-    return msg.Proposal(tick=tick, command=pack(proposal.command), familiarity=proposal.familiarity)
+    return msg.Proposal(
+        tick=tick,
+        command=pack(proposal.command),
+        familiarity=proposal.familiarity,
+        disturbance=pack(proposal.disturbance),
+    )
 
 
 def proposal_of(message: msg.Proposal) -> Proposal:
     tick = message.tick
-    command = np.array(message.command)
-    return Proposal(_measurement(tick), _reference(tick), command, message.familiarity)
+    command, disturbance = np.array(message.command), unpack(message.disturbance)
+    return Proposal(_measurement(tick), _reference(tick), command, message.familiarity, disturbance)
 
 
 def step_message(step: Step, tick: msg.Tick) -> msg.Step:
     return msg.Step(
-        tick=tick, mode=step.mode.value, command=pack(step.command), proposed=pack(step.proposed)
+        tick=tick,
+        mode=step.mode.value,
+        command=pack(step.command),
+        proposed=pack(step.proposed),
+        disturbance=pack(step.disturbance),
     )
 
 
@@ -119,6 +143,7 @@ def step_of(message: msg.Step) -> Step:
         unpack(message.command),
         unpack(message.proposed),
         _reference(tick) if len(tick.reference_position) else None,
+        unpack(message.disturbance),
     )
 
 

@@ -93,11 +93,13 @@ class StackNode(LifecycleNode):
         self._undo.append(partial(self.destroy_publisher, publisher))
         return publisher
 
-    def subscribe(self, topic: Topic, callback: Callable[[Any], None], wakes: bool = True) -> None:
+    def subscribe(
+        self, topic: Topic, callback: Callable[[Any], None], wakes: bool = True
+    ) -> Callable[[], None]:
         """Of messages that wait at the same time, those subscribed to first are taken first.
 
         Waking costs more than most callbacks. In real time a message that need not wake the node
-        waits until something else does.
+        waits until something else does. Calling the result ends the subscription early.
         """
 
         def deliver(message: Any, info: dict[str, Any]) -> None:
@@ -109,10 +111,16 @@ class StackNode(LifecycleNode):
         subscription = self.create_subscription(
             topic.type, topic.name, deliver, qos, event_callbacks=events
         )
-        self._undo.append(partial(self.destroy_subscription, subscription))
         if not (wakes or self.settings.lockstep):
             self.quiet_subscriptions.append(subscription)
-            self._undo.append(partial(self.quiet_subscriptions.remove, subscription))
+
+        def cancel() -> None:
+            if subscription in self.quiet_subscriptions:
+                self.quiet_subscriptions.remove(subscription)
+            self.destroy_subscription(subscription)  # which does nothing the second time
+
+        self._undo.append(cancel)
+        return cancel
 
     def arrival(self) -> float:
         """When the message that is being handled came in, on the steady clock."""

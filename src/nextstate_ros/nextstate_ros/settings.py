@@ -26,7 +26,7 @@ class Settings:
     lockstep: bool = _parameter(False, "Each tick waits for the last, and no timeout runs.")
     model: str = _parameter("", "A model folder. Empty starts from the description alone.")
     seed: int = _parameter(0, "From 0. Draws the task, the sensor noise and the demo gap.")
-    engine: str = _parameter("pybullet", "The target's simulator: pybullet, mujoco or gazebo.")
+    engine: str = _parameter("", "The target: pybullet, mujoco or gazebo. Empty takes the source.")
     gap: str = _parameter("none", "How the target differs: none, demo, or a gap file.")
     window: bool = _parameter(False, "Show the simulator's window.")
     paused: bool = _parameter(False, "Stand still until a client asks for an episode.")

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import Twist
 from nextstate_msgs.msg import Desired, Estimate, Heartbeat, Proposal, Step
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import JointState
@@ -45,6 +46,7 @@ PROPOSAL = Topic("inverse_dynamics/proposal", Proposal, EVERY_TICK, drives_ticks
 STEP = Topic("monitor/step", Step, _reliable(_BACKLOG), drives_ticks=True)
 ESTIMATE = Topic("sysid/estimate", Estimate, NEWEST, drives_ticks=True)
 REFERENCE = Topic("reference", JointState, QUEUED)
+CMD_VEL = Topic("cmd_vel", Twist, EVERY_TICK)
 MODE = Topic("monitor/mode", String, LATCHED)
 ALARM = Topic("monitor/alarm", String, QUEUED)
 IDENTITY = Topic("monitor/robot", String, LATCHED)

@@ -13,7 +13,7 @@ from nextstate.engines.engine import make_engine
 from nextstate.engines.gap import load_gap
 from nextstate.engines.target import Target
 from nextstate.errors import InputError
-from nextstate_ros import convert, topics, wire
+from nextstate_ros import base_wire, convert, topics, wire
 from nextstate_ros.diagnostics import WARN, Health
 from nextstate_ros.node import StackNode
 from nextstate_ros.process import run_node
@@ -31,7 +31,8 @@ class SimBridgeNode(StackNode):
     def load(self) -> None:
         settings = self.settings
         gap = load_gap(settings.gap, self.robot, settings.seed)
-        self._target = Target(make_engine(settings.engine, self.robot, settings.window), gap)
+        self._engine = settings.engine or self.robot.source_engine
+        self._target = Target(make_engine(self._engine, self.robot, settings.window), gap)
         timeout = _TIMEOUT_AGES * self.robot.spec.safety.max_input_age
         self._timeout_ticks = math.ceil(timeout / self.robot.period) + 1
 
@@ -42,6 +43,11 @@ class SimBridgeNode(StackNode):
         states = replace(wire.state_topic(self.robot), qos=topics.QUEUED)
         self._refuse_rivals(self.discovered_publishers_of(states.name))
         self._states = self.publisher(states)
+        if self.robot.floats:
+            self._imu = self.publisher(replace(base_wire.imu_topic(self.robot), qos=topics.QUEUED))
+            self._odom = self.publisher(
+                replace(base_wire.odom_topic(self.robot), qos=topics.QUEUED)
+            )
         self._clock_out = self.publisher(_CLOCK)
         self._episode = 0
         self._next_seed: int | None = None
@@ -60,7 +66,7 @@ class SimBridgeNode(StackNode):
             self._reset(self.settings.seed)
 
     def health(self) -> Health:
-        values = {"engine": self.settings.engine, "time_s": f"{self._tick * self.robot.period:.2f}"}
+        values = {"engine": self._engine, "time_s": f"{self._tick * self.robot.period:.2f}"}
         if self._silent_ticks >= self._timeout_ticks:
             return Health(WARN, "no commands: the brakes are on", values)
         return Health(values=values)
@@ -138,8 +144,12 @@ class SimBridgeNode(StackNode):
         self._publish_state()
 
     def _publish_state(self) -> None:
-        stamp = self._tick * self.robot.period
-        message = wire.joint_state_message(self.robot, stamp, self._target.measure())
+        robot, stamp = self.robot, self._tick * self.robot.period
+        state, imu = self._target.measure(), self._target.imu()
+        if imu is not None:  # first, so that the joint states need not wait for them
+            self._imu.publish(base_wire.imu_message(robot, stamp, imu))
+            self._odom.publish(base_wire.odom_message(robot, stamp, state.floating_base))
+        message = wire.joint_state_message(robot, stamp, state)
         self._states.publish(message)
         if self._clock_out.get_subscription_count():
             self._clock_out.publish(Clock(clock=message.header.stamp))

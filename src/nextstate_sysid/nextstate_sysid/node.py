@@ -2,7 +2,7 @@
 
 from nextstate_msgs import msg
 
-from nextstate.identification.identifier import Identifier
+from nextstate.loop.parts import make_identifier
 from nextstate_ros import convert, topics
 from nextstate_ros.diagnostics import Health
 from nextstate_ros.models import ModelSlot
@@ -22,11 +22,14 @@ class SysidNode(StackNode):
         self._slot = ModelSlot(self)
 
     def connect(self) -> None:
-        self._identifier = Identifier(self.robot, self._slot.model)
+        self._identifier = make_identifier(self.robot, self._slot.model)
         self._estimates = self.publisher(topics.ESTIMATE)
         self.subscribe(topics.STEP, self.meter.around(self._on_step), wakes=False)
         self.every(_BATCH * self.robot.period, lambda: None)
         self._slot.serve(self._identifier.load_model)
+
+    def disconnect(self) -> None:
+        self._identifier.close()
 
     def health(self) -> Health:
         timing = self._identifier.estimate(0).timing
@@ -36,7 +39,7 @@ class SysidNode(StackNode):
     def _on_step(self, message: msg.Step) -> None:
         estimate = self._identifier.on_step(convert.step_of(message))
         if estimate is not None:
-            names = self._identifier.physics.names
+            names = self._identifier.names
             self._estimates.publish(convert.estimate_message(estimate, message.tick.stamp, names))
 
 

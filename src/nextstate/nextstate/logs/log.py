@@ -28,6 +28,7 @@ class Log:
     tick: NDArray[np.uint32] | None = None  # shape (N,); only nextstate's own bags say
     powered: Mask | None = None  # shape (N,), False while torque was off; only a mapping says
     base: Array | None = None  # shape (N, 13), rows of a floating ``Base``
+    imu: Array | None = None  # shape (N, 10), rows of an ``Imu``
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ STATE_TOPIC = "/joint_states"
 COMMAND_TOPIC = "/command"
 REFERENCE_TOPIC = "/reference"
 MODE_TOPIC = "/monitor/mode"
+IMU_TOPIC = "/imu"
+BASE_TOPIC = "/odom"  # the base that the policy took, whether estimated or measured
 
 
 def check_version(labels: Mapping[str, str], source: object) -> None:

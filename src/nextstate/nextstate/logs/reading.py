@@ -81,6 +81,7 @@ def read_all(
 def _request(
     form: LogMapping, robot: Robot | None, joints: list[str] | None, kind: str | None
 ) -> Request:
+    base = robot.spec.base if robot and robot.floats else None
     return Request(
         joints=tuple(joints) if joints else None,
         state_topic=form.topics.state or (robot.spec.state_topic if robot else None),
@@ -88,6 +89,8 @@ def _request(
         kind=kind,
         receive_time=form.topics.clock == "receive",
         strict=form.topics.state is not None,
+        imu_topic=base.imu_topic if base else None,
+        odom_topic=base.odom_topic if base and base.state == "odom" else None,
     )
 
 

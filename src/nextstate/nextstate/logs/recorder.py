@@ -15,8 +15,9 @@ from nextstate import __version__
 from nextstate.arrays import Array
 from nextstate.files import refuse_existing, write_atomically
 from nextstate.logs import own_format as own
+from nextstate.robot.odometry import odometry_row
 from nextstate.robot.robot import Robot
-from nextstate.ticks import Mode, Step
+from nextstate.ticks import Measurement, Mode, Step
 
 FLUSH_EVERY = 500_000_000  # ns of stamps: the most that a kill loses
 
@@ -27,6 +28,7 @@ _TYPES = {
     own.REFERENCE_TOPIC: _JOINT_STATE,
     own.MODE_TOPIC: "std_msgs/msg/String",
 }
+_BASE_TYPES = {own.IMU_TOPIC: "sensor_msgs/msg/Imu", own.BASE_TOPIC: "nav_msgs/msg/Odometry"}
 _LITTLE_ENDIAN_CDR = b"\x00\x01\x00\x00"
 _COUNT = struct.Struct("<I")
 _STAMP = struct.Struct("<iI")
@@ -47,6 +49,8 @@ class BagRecorder:
         self._kind = robot.spec.command.kind
         self._period = round(robot.period * 1e9)  # ns, as are the times below
         self._encoder = JointStateEncoder(robot.joints)
+        self._types = _TYPES | _BASE_TYPES if robot.floats else _TYPES
+        self._base_link = robot.scene.base_link if robot.floats else ""
         self._counts: Counter[str] = Counter()
         self._mode: Mode | None = None
         self._first: int | None = None
@@ -78,6 +82,8 @@ class BagRecorder:
             self._add(own.MODE_TOPIC, _LITTLE_ENDIAN_CDR + _string(step.mode.value), measured.tick)
         state = encode(stamp, measured.state.position, measured.state.velocity, measured.effort)
         self._add(own.STATE_TOPIC, state, measured.tick)
+        if self._base_link:
+            self._add_base(stamp, measured)
         if step.reference is not None:
             wanted = encode(stamp, step.reference.position, step.reference.velocity)
             self._add(own.REFERENCE_TOPIC, wanted, measured.tick)
@@ -114,10 +120,22 @@ class BagRecorder:
         self._writer.add_message(self._channels[topic], self._last, data, self._last, tick % 2**32)
         self._counts[topic] += 1
 
+    def _add_base(self, stamp: int, measured: Measurement) -> None:
+        """The zeros are covariances, which mean "unknown"."""
+        if imu := measured.imu:
+            parts = imu.orientation, imu.angular_velocity, imu.acceleration
+            values = np.concatenate([each for part in parts for each in (part, np.zeros(9))])
+            self._add(own.IMU_TOPIC, _stamped(stamp, [self._base_link], values), measured.tick)
+        if base := measured.state.base:
+            row = odometry_row(base)
+            values = np.concatenate([row[:7], np.zeros(36), row[7:], np.zeros(36)])
+            odometry = _stamped(stamp, ["odom", self._base_link], values)
+            self._add(own.BASE_TOPIC, odometry, measured.tick)
+
     def _register_topics(self) -> dict[str, int]:
         store = get_typestore(Stores.ROS2_JAZZY)
         schemas = {}
-        for name in dict.fromkeys(_TYPES.values()):
+        for name in dict.fromkeys(self._types.values()):
             definition = store.generate_msgdef(name, ros_version=2)[0]
             schemas[name] = self._writer.register_schema(name, "ros2msg", definition.encode())
             self._hashes[name] = store.hash_rihs01(name)
@@ -128,7 +146,7 @@ class BagRecorder:
                 schemas[name],
                 {"offered_qos_profiles": _dump(_qos(topic)), "topic_type_hash": self._hashes[name]},
             )
-            for topic, name in _TYPES.items()
+            for topic, name in self._types.items()
         }
 
     def _metadata(self) -> dict[str, Any]:
@@ -145,7 +163,7 @@ class BagRecorder:
             "version": 9,
             "storage_identifier": "mcap",
             **extent(),
-            "topics_with_message_count": [self._topic_metadata(topic) for topic in _TYPES],
+            "topics_with_message_count": [self._topic_metadata(topic) for topic in self._types],
             "compression_format": "",
             "compression_mode": "",
             "relative_file_paths": [self._path.name],
@@ -158,10 +176,10 @@ class BagRecorder:
         return {
             "topic_metadata": {
                 "name": topic,
-                "type": _TYPES[topic],
+                "type": self._types[topic],
                 "serialization_format": "cdr",
                 "offered_qos_profiles": _qos(topic),
-                "type_description_hash": self._hashes[_TYPES[topic]],
+                "type_description_hash": self._hashes[self._types[topic]],
             },
             "message_count": self._counts[topic],
         }
@@ -188,6 +206,14 @@ class JointStateEncoder:
             if values is not None and len(values):
                 body += bytes(-len(body) % 8) + np.asarray(values, "<f8").tobytes()
         return _LITTLE_ENDIAN_CDR + body
+
+
+def _stamped(stamp: int, frames: Sequence[str], values: Array) -> bytes:
+    """A message of a stamp in ns, the names of frames, and then nothing but float64."""
+    body = _STAMP.pack(*divmod(stamp, 10**9))
+    for frame in frames:
+        body = _padded(body) + _string(frame)
+    return _LITTLE_ENDIAN_CDR + body + bytes(-len(body) % 8) + values.astype("<f8").tobytes()
 
 
 def _string(text: str) -> bytes:

@@ -6,6 +6,7 @@ import numpy as np
 
 from nextstate.arrays import Array
 from nextstate.logs import signals
+from nextstate.logs.base_rows import BASE_ORIENTATION, rows_at
 from nextstate.logs.blocks import Indices
 from nextstate.logs.conversion import in_robot_order
 from nextstate.logs.log import Log, Segment
@@ -16,7 +17,9 @@ from nextstate.robot.robot import Robot
 def to_segments(log: Log, robot: Robot) -> list[Segment]:
     """A log at the robot's rate passes through unchanged; any other is resampled."""
     log = in_robot_order(log, robot, log.source)
-    found = find_stretches(log, robot.period, robot.spec.command.kind)
+    found = find_stretches(log, robot.period, robot.spec.command.kind, robot.floats)
+    if not robot.floats:
+        log = replace(log, base=None)
     parts = (_unwrapped(_cut(log, found, rows), robot) for rows in found.rows)
     if found.at_rate:
         return [_passed_through(part, robot.period) for part in parts]
@@ -33,6 +36,7 @@ class _Part:
     velocity: Array | None
     command: Array
     reference: Array | None
+    base: Array | None
 
 
 def _cut(log: Log, found: Stretches, indices: Indices) -> _Part:
@@ -46,6 +50,7 @@ def _cut(log: Log, found: Stretches, indices: Indices) -> _Part:
         None if found.velocity is None else found.velocity[rows],
         found.command[rows],
         reference if reference is not None and np.isfinite(reference).all() else None,
+        None if log.base is None else log.base[rows],
     )
 
 
@@ -72,7 +77,9 @@ def _passed_through(part: _Part, period: float) -> Segment:
     velocity = part.velocity
     if velocity is None:
         velocity = np.gradient(part.position, period, axis=0, edge_order=2)
-    return Segment(part.source, part.time, part.position, velocity, part.command, part.reference)
+    return Segment(
+        part.source, part.time, part.position, velocity, part.command, part.reference, part.base
+    )
 
 
 def _resampled(part: _Part, period: float, measured: bool) -> Segment:
@@ -90,4 +97,5 @@ def _resampled(part: _Part, period: float, measured: bool) -> Segment:
         velocity,
         signals.averages(time, part.command, edges, held=not measured),
         None if part.reference is None else signals.interpolate(time, part.reference, ticks),
+        None if part.base is None else rows_at(time, part.base, ticks, BASE_ORIENTATION),
     )

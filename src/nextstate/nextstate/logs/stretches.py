@@ -29,7 +29,7 @@ class Stretches:
     measured: bool  # whether the measured effort stands in for the command
 
 
-def find_stretches(log: Log, period: float, kind: str) -> Stretches:
+def find_stretches(log: Log, period: float, kind: str, floats: bool = False) -> Stretches:
     """The stretches for a robot with this period and kind of command; there is at least one."""
     command, measured = _commands(log, kind)
     velocity = _for_every_joint(log.velocity)
@@ -37,6 +37,8 @@ def find_stretches(log: Log, period: float, kind: str) -> Stretches:
     usable = np.isfinite(log.time) & _finite(log.position) & commanded
     if velocity is not None:
         usable &= _finite(velocity)
+    if floats:
+        usable &= _finite(_base(log))
     step = signals.typical_step(log.time)
     if step > MAX_UPSAMPLING * period * 1.01:
         raise InputError(
@@ -77,6 +79,16 @@ def _commands(log: Log, kind: str) -> tuple[Array, bool]:
             + "".join(f"; {note}" for note in log.notes)
         )
     return command, stand_in
+
+
+def _base(log: Log) -> Array:
+    if log.base is None or not _finite(log.base).any():
+        raise InputError(
+            f"{log.source}: nothing to learn from: it lacks the floating base. Accepted: a bag "
+            "that nextstate recorded, one with odometry and base.state: odom in the robot file, "
+            "or a table with base columns" + "".join(f"; {note}" for note in log.notes)
+        )
+    return log.base
 
 
 def _for_every_joint(values: Array | None) -> Array | None:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 from rich import box
@@ -136,9 +137,20 @@ class Dashboard:
 
     def _parameter_table(self, now: float) -> list[Table]:
         known, table = self._estimate(now), _table("beyond the file", *_TERMS.values())
+        if known and not any(name.endswith(".weakness") for name in known):
+            return [_body_table(known)]
         for joint in (name.rpartition(".")[0] for name in known if name.endswith(".weakness")):
             table.add_row(_text(joint), *(_estimate_text(known[f"{joint}.{t}"]) for t in _TERMS))
         return [table] if known else []
+
+
+def _body_table(known: Mapping[str, tuple[float, float]]) -> Table:
+    """A floating robot's parameters, two to a row. Those of single joints would not fit."""
+    table = _table("beyond the file", "estimate", "", "estimate")
+    cells = [(_text(n), _estimate_text(value)) for n, value in known.items() if "." not in n]
+    for left, right in zip_longest(cells[::2], cells[1::2], fillvalue=()):
+        table.add_row(*left, *right)
+    return table
 
 
 def _table(first: str, *numbers: str) -> Table:

@@ -1,10 +1,11 @@
 """The whole stack in one process: the nodes' own core objects, called in lockstep order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from nextstate.arrays import Array
 from nextstate.engines.engine import make_engine
 from nextstate.engines.gap import Gap
 from nextstate.engines.target import Target
@@ -16,9 +17,10 @@ from nextstate.logs.recorder import BagRecorder
 from nextstate.loop.parts import make_controller, make_identifier
 from nextstate.loop.rig import Episode
 from nextstate.policies.planner import Planner
+from nextstate.robot.odometry import base_of_odometry, odometry_row
 from nextstate.robot.robot import Robot
 from nextstate.safety.monitor import Monitor
-from nextstate.ticks import EpisodePlan, Measurement, Outcome, Step
+from nextstate.ticks import Base, EpisodePlan, Imu, Measurement, Outcome, State, Step
 
 _TICKS_TO_ARM = 10  # the monitor arms itself on tick 0, or refuses for good
 
@@ -80,7 +82,7 @@ class InProcessRig:
     def tick(self) -> Step:
         """Run the loop once. After an episode's end, the robot holds still."""
         stamp = self._ticks * self._robot.period
-        measurement = Measurement(self._ticks, stamp, self.target.measure(), imu=self.target.imu())
+        measurement = Measurement(self._ticks, stamp, self._sensed_state(), imu=self.target.imu())
         self._ticks += 1
         proposal = self.controller.propose(self.planner.desire(measurement))
         step = self.monitor.on_proposal(proposal, measurement.stamp)
@@ -95,6 +97,13 @@ class InProcessRig:
         self.target.step(sent)
         return step
 
+    def _sensed_state(self) -> State:
+        """With the base just as it comes out of an odometry message, to the last bit."""
+        state = self.target.measure()
+        if state.base is None:
+            return state
+        return State(state.position, state.velocity, base_of_odometry(odometry_row(state.base)))
+
 
 def _as_log(robot: Robot, steps: list[Step]) -> Log:
     missing = np.full(len(robot.joints), np.nan)
@@ -107,7 +116,10 @@ def _as_log(robot: Robot, steps: list[Step]) -> Log:
         command=np.array([missing if step.command is None else step.command for step in steps]),
         reference=np.array([s.reference.position if s.reference else missing for s in steps]),
         in_control=np.array([step.mode.in_control for step in steps]),
-        base=np.array([s.measurement.state.floating_base.row() for s in steps])
-        if robot.floats
-        else None,
+        base=_rows([step.measurement.state.base for step in steps]),
+        imu=_rows([step.measurement.imu for step in steps]),
     )
+
+
+def _rows(parts: Sequence[Base | Imu | None]) -> Array | None:
+    return np.array([part.row() for part in parts if part]) if any(parts) else None

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from nextstate.loop.preflight_base import check_base
 from nextstate.loop.preflight_states import check_states
 from nextstate.loop.survey import Endpoint, Finding, Survey
 from nextstate.robot.robot import Robot
@@ -23,11 +24,7 @@ def preflight(robot: Robot, survey: Survey) -> list[Finding]:
         findings += check_states(robot, survey)
     if survey.command_subscribers:
         findings.append(_controller(robot, survey))
-    findings += [_stop_action(robot, survey), _gravity(robot)]
-    if robot.spec.floating_base:
-        fix = "Bolt the robot down and set floating_base: false."
-        findings.append(Finding("base", "fail", "hardware cannot have a floating base", fix))
-    return findings
+    return [*findings, _stop_action(robot, survey), _gravity(robot), *check_base(robot, survey)]
 
 
 def _nodes(endpoints: Sequence[Endpoint]) -> str:
@@ -138,6 +135,9 @@ def _gravity(robot: Robot) -> Finding:
     if command.adds_gravity is None:
         fix = "Set command.adds_gravity: true if the robot floats under zero torque, else false."
         return Finding("adds_gravity", "fail", "is not set, and hardware has no default", fix)
+    if command.adds_gravity and robot.floats:
+        fix = "Turn the robot's gravity compensation off, and set command.adds_gravity: false."
+        return Finding("adds_gravity", "fail", "true, which a floating base cannot have", fix)
     if command.adds_gravity:
         return Finding("adds_gravity", "pass", "true, by the file: gravity is taken off commands")
     if _ADDS_GRAVITY.search(" ".join((robot.spec.name, *robot.joints))):

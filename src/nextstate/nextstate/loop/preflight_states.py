@@ -8,6 +8,7 @@ from nextstate.arrays import Array
 from nextstate.loop.survey import Finding, Survey
 from nextstate.robot.robot import Robot
 from nextstate.safety.joint_states import JointStateAssembler
+from nextstate.safety.legged import make_limits
 from nextstate.safety.limits import Limits
 from nextstate.ticks import Measurement
 
@@ -108,12 +109,16 @@ def _clock(robot: Robot, survey: Survey) -> Finding:
 
 
 def _limits(robot: Robot, states: list[Measurement]) -> Finding:
-    limits = Limits(robot)
+    limits = make_limits(robot)
     if jump := next(filter(None, (limits.jump(*pair) for pair in pairwise(states))), None):
         return Finding("limits", "fail", jump, "Stop the second publisher, or check the encoder.")
     if beyond := next(filter(None, (limits.violation(each.state) for each in states)), None):
         fix = "Bring the robot to rest within its limits, or correct the file's (in rad and m)."
         return Finding("limits", "fail", beyond, fix)
+    if refusal := limits.refusal(states[-1].state):
+        return Finding(
+            "limits", "warn", refusal, "Stand it up before arming, which is refused now."
+        )
     position = states[-1].state.position
     far = int(np.abs(position - robot.home).argmax())
     distance = abs(position - robot.home)[far]

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from nextstate.arrays import Array
+
 Status = Literal["pass", "warn", "fail"]
 
 
@@ -30,6 +32,16 @@ class StateSample:
 
 
 @dataclass(frozen=True)
+class Sensor:
+    """What came from an IMU or from odometry, without messages that repeat a stamp."""
+
+    topic: str = ""
+    received: Sequence[float] = ()  # s on this machine's wall clock
+    rows: Sequence[Array] = ()  # of an ``Imu`` or a ``Base``
+    unusable: int = 0  # further messages
+
+
+@dataclass(frozen=True)
 class Survey:
     """A few seconds of listening. Names are fully resolved."""
 
@@ -48,6 +60,8 @@ class Survey:
     controller_joints: Sequence[str] | None = None
     controller_interface: str | None = None
     stop_problem: str | None = None  # why the file's stop action could not be called
+    imu: Sensor = Sensor()
+    odom: Sensor = Sensor()
 
     def own(self, node: str) -> str:
         """The full name that one of the stack's nodes has here."""

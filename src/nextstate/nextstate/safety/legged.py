@@ -1,6 +1,7 @@
 """What differs for a robot that balances: it can fall, and nothing but its policy can hold it."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -39,17 +40,11 @@ class LeggedLimits(Limits):
 
     def violation(self, state: State) -> str | None:
         """A fall, or a joint that is faster than a footfall explains."""
-        if state.base is not None and (fall := self._fall(state.base)):
+        if state.base is not None and (fall := self.fall(state.base)):
             return fall
         if math.hypot(*state.velocity.tolist()) <= self._surely_slow:
             return None
         return self._too_fast(state.velocity, self._fastest)
-
-    def imu_violation(self, imu: Imu) -> str | None:
-        """A fall that the IMU shows by itself."""
-        row = Base.upright(self._robot.scene.height).row()
-        row[3:7] = imu.orientation
-        return self._fall(Base.of(row))
 
     def refusal(self, state: State) -> str | None:
         """A policy is trained to start from its stance, not to get up."""
@@ -75,7 +70,8 @@ class LeggedLimits(Limits):
     def within_reach(self, command: Array, previous: Array | None, seconds: float) -> Array:
         return super().within_reach(command, previous if self._limits_rate else None, seconds)
 
-    def _fall(self, base: Base) -> str | None:
+    def fall(self, base: Base) -> str | None:
+        """In what way a base has fallen."""
         scene, (x, y, _, _) = self._robot.scene, base.orientation.tolist()
         height = float(base.position[2])
         # Nearly every tick ends with this, which takes a tenth of the scene's time.
@@ -93,6 +89,36 @@ class LeggedLimits(Limits):
 def make_limits(robot: Robot) -> Limits:
     """The limits that suit a robot."""
     return LeggedLimits(robot) if robot.floats else Limits(robot)
+
+
+class ImuFeed:
+    """The IMU as the monitor sees it first hand, so that a fall is seen without the estimator."""
+
+    def __init__(self, robot: Robot) -> None:
+        self._limits = LeggedLimits(robot)
+        self._topic = robot.spec.base.imu_topic
+        self._upright = Base.upright(robot.scene.height)
+        self._stamp = math.nan
+        self._heard: float | None = None
+        self._fall: str | None = None
+
+    def add(self, imu: Imu, stamp: float, now: float) -> None:
+        """Take a reading. A repeated stamp is no sign of life, unless it is zero."""
+        if stamp != self._stamp or not stamp:
+            self._stamp, self._heard = stamp, now
+        self._fall = self._limits.fall(replace(self._upright, orientation=imu.orientation))
+
+    def start_over(self, now: float) -> None:
+        """A simulation has put the robot back on its feet."""
+        self._heard, self._fall = now, None
+
+    def problem(self, now: float) -> str | None:
+        """A fall, or why one would not be seen."""
+        if self._heard is None:
+            return f"nothing usable has arrived on {self._topic}"
+        if not (age := abs(now - self._heard)) <= self._limits.max_age:
+            return f"the IMU is stale ({age:.2f} s old)"
+        return self._fall
 
 
 class Damping:

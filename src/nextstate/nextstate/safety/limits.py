@@ -6,7 +6,7 @@ import numpy as np
 
 from nextstate.arrays import Array, Mask
 from nextstate.robot.robot import Robot
-from nextstate.ticks import Imu, Measurement, State
+from nextstate.ticks import Measurement, State
 
 _ABSURD = 1e9  # anything larger is garbage, and would overflow the dynamics
 _NOISE_ROOM = 1e-3  # rad or m, so that a joint parked on its limit does not trip
@@ -49,10 +49,6 @@ class Limits:
                     f"{robot.joints[j]} {verb} at {where[j]:.3g}, beyond its position limits "
                     f"[{robot.lower[j]:.3g}, {robot.upper[j]:.3g}]"
                 )
-        return None
-
-    def imu_violation(self, imu: Imu) -> str | None:
-        """Which limit an IMU's reading is beyond. A fixed base has none."""
         return None
 
     def refusal(self, state: State) -> str | None:

@@ -10,13 +10,14 @@ from nextstate.inverse.model import Model
 from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm, Verdict
 from nextstate.safety.following import Following
-from nextstate.safety.legged import make_limits
+from nextstate.safety.legged import ImuFeed, make_limits
 from nextstate.safety.outlet import Outlet
 from nextstate.safety.supervisor import Supervisor
 from nextstate.ticks import Estimate, Imu, Measurement, Mode, Proposal, Step
 
 _ALARMS_KEPT = 256
 _MISSED_TICK = 1.5  # periods without a proposal after which the timer runs the fallback
+_SINKING = ". The fallback does not balance: any stop lets the robot sink or fall"
 
 
 class Monitor:
@@ -40,6 +41,7 @@ class Monitor:
         self._alarms: deque[Alarm] = deque(maxlen=_ALARMS_KEPT)
         self._supervisor = Supervisor(robot, self._alarms.append)
         self._has_own_states = False
+        self._imu = ImuFeed(robot) if robot.floats else None
         self.load_model(model)
         self._forget()
 
@@ -62,11 +64,10 @@ class Monitor:
         self._has_own_states = True
         self._see(measurement, now)
 
-    def on_imu(self, imu: Imu) -> None:
-        """Take a floating base's IMU first hand, so that a fall is seen without the estimator."""
-        self._tilted = self._limits.imu_violation(imu)
-        if self._tilted and self.mode.in_control:
-            self._latch(self._tilted)
+    def on_imu(self, imu: Imu, stamp: float, now: float) -> None:
+        """Take a floating base's IMU, which has to come first hand if the joint states do."""
+        if self._imu:
+            self._imu.add(imu, stamp, now)
 
     def on_proposal(self, proposal: Proposal, now: float) -> Step:
         """Decide one tick's command."""
@@ -74,6 +75,8 @@ class Monitor:
         if self._auto_arm and measurement.tick == 0:
             self._forget()
             self.mode, self.reason = Mode.RUNNING, ""
+            if self._imu:
+                self._imu.start_over(now)
         if self._auto_arm or not self._has_own_states:
             self._see(measurement, now)
         self._tick = measurement.tick
@@ -111,7 +114,7 @@ class Monitor:
         self._supervisor.restart()
         self._following = Following(self._robot)
         self.mode, self.reason, self._blended = Mode.RUNNING, "", 0.0
-        return Verdict(True, f"armed{self._warning()}")
+        return Verdict(True, f"armed{self._warning()}{_SINKING * self._robot.floats}")
 
     def stop(self, now: float) -> Verdict:
         """Latch the fallback."""
@@ -169,7 +172,6 @@ class Monitor:
         self._tick = self._limited_ticks = 0
         self._proposed, self._proposal_stamp = -math.inf, math.nan
         self._proposal_problem: str | None = "no proposal has arrived"
-        self._tilted: str | None = None  # by the IMU
         self._supervisor.forget()
 
     def _see(self, measurement: Measurement, now: float) -> None:
@@ -201,13 +203,14 @@ class Monitor:
 
     def _input_problem(self, now: float) -> str | None:
         feed = self._outlet.feed
-        if problem := feed.problem(now) or self._proposal_problem:
+        by_imu = self._imu.problem(now) if self._imu and self._has_own_states else None
+        if problem := feed.problem(now) or by_imu or self._proposal_problem:
             return problem
         state, age = cast(Measurement, feed.latest).state, abs(now - self._proposed)
         if self._limits.is_overdue(age, state.velocity):
             return f"the proposals are stale ({age:.2f} s old)"
         # In control, each state was checked as it arrived.
-        return None if self.mode.in_control else self._tilted or self._limits.refusal(state)
+        return None if self.mode.in_control else self._limits.refusal(state)
 
     def _check_inputs(self, now: float) -> None:
         if self.mode.in_control:

@@ -39,6 +39,8 @@ def collect(
     target = load_robot(robot)
     if model is not None:
         load_model(model, target)  # refuse it before anything moves
+    if trajectory is not None:
+        target.require_fixed_base("--trajectory", "Leave it out, and the policy explores.")
     cycle = None if trajectory is None else load_cycle(trajectory, target)
     settings = CollectSettings(rounds, episodes, duration, seed, model and model.resolve(), cycle)
     with (

@@ -31,6 +31,7 @@ def detect(
     from nextstate.safety.replay import detect_changes
 
     loaded = load_robot(robot)
+    loaded.require_fixed_base("detect", "On a floating one the monitor detects only falls.")
     frozen = load_model(model, loaded)
     recorded = read_log(log, loaded, mapping)
     segments = to_segments(recorded, loaded)

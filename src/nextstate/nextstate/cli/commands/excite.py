@@ -40,6 +40,7 @@ def excite(
     if out.is_dir():
         raise InputError(f"--out: {out} is a folder. Accepted: a new file, such as cycle.yaml")
     target = load_robot(robot)
+    target.require_fixed_base("excite", "`nextstate collect` explores with the policy itself.")
     amplitude = target.spec.policy.amplitude if amplitude is None else amplitude
     if not 1e-3 <= amplitude <= 100:
         raise InputError(f"--amplitude: got {amplitude}. Accepted: 0.001 to 100 (rad or m)")

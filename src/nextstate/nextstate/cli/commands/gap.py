@@ -43,8 +43,9 @@ def gap(
     from nextstate.twin.parameter_file import fitted_logs, load_parameters
 
     target = load_robot(robot)
-    if policy not in (None, target.spec.policy.kind):
-        raise InputError(f"--policy: got '{policy}'. Accepted: {target.spec.policy.kind}")
+    target.require_fixed_base("gap", "`nextstate train` fits a floating robot to its logs.")
+    if policy not in (None, "tracker"):
+        raise InputError(f"--policy: got '{policy}'. Accepted: tracker; gap runs no learned policy")
     with new_folder(out) if out else nullcontext() as folder:
         read = read_log(log, target, mapping, reference=False)
         request = Request(

@@ -32,6 +32,7 @@ def hybrid(
 
     refuse_existing(out)
     target = load_robot(robot)
+    target.require_fixed_base("hybrid", "`nextstate train` fits a floating robot to its logs.")
     read = [read_log(log, target, mapping, reference=False) for log in logs]
     with new_folder(out) as folder:
         fit = fit_hybrid(target, read, engine, seed, output.progress)

@@ -47,6 +47,7 @@ def identify(
         raise InputError("--baseline and --payload go together: a log without the load, and a link")
     refuse_existing(out)
     target = load_robot(robot)
+    target.require_fixed_base("identify", "`nextstate train` fits a floating robot to its logs.")
     if payload is not None:
         target.locate_link(payload, "--payload")
     read = [read_log(log, target, mapping, reference=False) for log in logs]

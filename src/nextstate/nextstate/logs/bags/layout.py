@@ -1,5 +1,6 @@
 """Where the numbers lie in a serialized message, so that many can be decoded at once."""
 
+import itertools
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,6 +10,8 @@ from nextstate.logs.limits import MAX_JOINTS
 JOINT_STATE = "sensor_msgs/JointState"
 TRAJECTORY = "trajectory_msgs/JointTrajectory"
 ARRAY = "std_msgs/Float64MultiArray"
+IMU = "sensor_msgs/Imu"
+ODOMETRY = "nav_msgs/Odometry"
 STRING = "std_msgs/String"
 
 
@@ -57,11 +60,14 @@ class _Cursor:
         self.layout.structure += range(start, self._at)
         return self._data[start : self._at].rstrip(b"\0").decode(errors="replace")
 
-    def header_and_names(self) -> None:
+    def header(self) -> None:
         if not self._cdr:
             self.skip(4)  # ROS 1's sequence number
         self.layout.stamp = self.skip(8, 4)
         self.skip(self.count())  # frame_id
+
+    def header_and_names(self) -> None:
+        self.header()
         count = self.count()
         if count > MAX_JOINTS:
             raise UndecodableError
@@ -70,6 +76,15 @@ class _Cursor:
     def numbers(self, name: str) -> None:
         if count := self.count():
             self.layout.arrays[name] = (self.skip(8 * count, 8), count)
+
+    def with_covariances(self, *sizes: tuple[int, int]) -> None:
+        """Vectors and their covariances. The values are numbered, and the rest share one name."""
+        places = map(str, itertools.count())
+        names: list[str] = []
+        for values, covariances in sizes:
+            names += [*itertools.islice(places, values), *["covariance"] * covariances]
+        self.layout.names = tuple(names)
+        self.layout.arrays["data"] = (self.skip(8 * len(names), 8), len(names))
 
 
 def _joint_state(cursor: _Cursor) -> None:
@@ -98,16 +113,30 @@ def _array(cursor: _Cursor) -> None:
     cursor.layout.names = tuple(map(str, range(count)))
 
 
+def _imu(cursor: _Cursor) -> None:
+    cursor.header()
+    cursor.with_covariances((4, 9), (3, 9), (3, 9))
+
+
+def _odometry(cursor: _Cursor) -> None:
+    cursor.header()
+    cursor.skip(cursor.count())  # child_frame_id
+    cursor.with_covariances((7, 36), (6, 36))
+
+
 _WALKS: dict[str, Callable[[_Cursor], None]] = {
     JOINT_STATE: _joint_state,
     TRAJECTORY: _trajectory,
     ARRAY: _array,
+    IMU: _imu,
+    ODOMETRY: _odometry,
 }
-JOINT_TYPES = tuple(_WALKS)
+JOINT_TYPES = (JOINT_STATE, TRAJECTORY, ARRAY)
+BASE_TYPES = (IMU, ODOMETRY)
 
 
 def find_layout(data: bytes, type_name: str, encoding: str) -> Layout:
-    """The layout of a message whose type is one of ``JOINT_TYPES``."""
+    """The layout of a message whose type is in ``JOINT_TYPES`` or ``BASE_TYPES``."""
     cursor = _Cursor(data, encoding)
     _WALKS[type_name](cursor)
     return cursor.layout

@@ -9,6 +9,7 @@ import numpy as np
 from nextstate.arrays import Array, Mask
 from nextstate.errors import InputError
 from nextstate.logs import own_format as own
+from nextstate.logs.bags.base_tracks import BaseReader
 from nextstate.logs.bags.layout import ARRAY, JOINT_STATE
 from nextstate.logs.bags.records import Topic
 from nextstate.logs.bags.scan import Bag
@@ -34,18 +35,21 @@ def pair_topics(bag: Bag, request: Request) -> tuple[Log, Array]:
     names = match_joints(joints, state.joints, f"{bag.path}: {state.topic.name!r}")
     notes = bag.notes + [
         f"{track.undecodable} messages on {track.topic.name!r} are damaged"
-        for track in bag.tracks.values()
+        for track in (*bag.tracks.values(), *bag.base_tracks.values())
         if track.undecodable
     ]
     log, received = _samples(bag, state, names, request, notes)
     command = _commands(bag, state, request, names, received, notes)
     wanted = bag.tracks.get(Topic(own.REFERENCE_TOPIC, JOINT_STATE, "cdr"))
+    floating = BaseReader(bag, state.topic.name, log.time, received, notes)
     log = replace(
         log,
         joints=joints,
         command=command,
         reference=_held(wanted, names, "position", received, not bag.is_own) if wanted else None,
         in_control=_in_control(bag, received) if bag.is_own else None,
+        base=floating.base(),
+        imu=floating.imu(),
         notes=tuple(notes),
     )
     return log, received / 1e9

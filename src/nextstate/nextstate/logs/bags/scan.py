@@ -1,4 +1,4 @@
-"""One pass through a bag: counts every message, and decodes those about joints."""
+"""One pass through a bag: counts every message, and decodes those about the robot."""
 
 import io
 from collections import defaultdict
@@ -10,7 +10,7 @@ import zstandard
 
 from nextstate.logs import own_format
 from nextstate.logs.bags.folder import find_files, read_messages, storage_kind
-from nextstate.logs.bags.layout import JOINT_TYPES, STRING, decode_string
+from nextstate.logs.bags.layout import BASE_TYPES, JOINT_TYPES, STRING, decode_string
 from nextstate.logs.bags.records import ZSTD_MAGIC, Message, Topic, read_up_to
 from nextstate.logs.bags.tracks import Track
 from nextstate.logs.blocks import Budget
@@ -18,7 +18,7 @@ from nextstate.logs.blocks import Budget
 _BATCH_BYTES = 1 << 23
 _MAX_JOINT_MESSAGE = 1 << 24  # bytes, once unpacked
 
-Wanted = Callable[[Topic], Collection[str]]  # the fields to keep of a topic
+Wanted = Callable[[Topic, bool], Collection[str]]  # the fields to keep, given if the bag is ours
 
 
 @dataclass
@@ -40,6 +40,7 @@ class Bag:
     notes: list[str]
     counts: dict[Topic, TopicCount] = field(default_factory=dict)
     tracks: dict[Topic, Track] = field(default_factory=dict)
+    base_tracks: dict[Topic, Track] = field(default_factory=dict)  # IMUs and odometry
     modes: list[tuple[int, str]] = field(default_factory=list)  # receive time, monitor's mode
 
     @property
@@ -91,8 +92,9 @@ def _digest(bag: Bag, batches: dict[Topic, list[Message]], wanted: Wanted, budge
                 (received, decode_string(data, topic.encoding))
                 for _, received, _, data in _unpacked(batch, bag.path)
             ]
-        elif topic.type in JOINT_TYPES and (fields := wanted(topic)):
-            track = bag.tracks.setdefault(topic, Track(topic, fields, budget))
+        elif topic.type in JOINT_TYPES + BASE_TYPES and (fields := wanted(topic, bag.is_own)):
+            tracks = bag.base_tracks if topic.type in BASE_TYPES else bag.tracks
+            track = tracks.setdefault(topic, Track(topic, fields, budget))
             track.decode(_unpacked(batch, bag.path))
     batches.clear()
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from nextstate.errors import InputError
 from nextstate.logs import own_format as own
-from nextstate.logs.bags.layout import JOINT_STATE
+from nextstate.logs.bags.layout import BASE_TYPES, IMU, JOINT_STATE
 from nextstate.logs.bags.records import Topic
 from nextstate.logs.bags.scan import Bag
 from nextstate.logs.bags.tracks import Track
@@ -29,9 +29,14 @@ class Request:
     receive_time: bool = False  # whether to distrust the header stamps
     strict: bool = False  # whether no other topic may stand in for ``state_topic``
     reference: bool = True  # whether to keep what the task wanted
+    imu_topic: str | None = None  # these two are read from other bags only if they are named
+    odom_topic: str | None = None
 
-    def fields(self, topic: Topic) -> Collection[str]:
+    def fields(self, topic: Topic, is_own: bool) -> Collection[str]:
         """What to keep of a topic while scanning."""
+        if topic.type in BASE_TYPES:
+            wanted = self.imu_topic if topic.type == IMU else self.odom_topic
+            return ("data", "stamp") if is_own or (wanted and is_named(topic.name, wanted)) else ()
         if topic.name == own.REFERENCE_TOPIC:
             return ("position",) if self.reference else ()
         if topic.name == own.COMMAND_TOPIC or is_command(topic.name, self.command_topic):

@@ -11,12 +11,14 @@ from nextstate.errors import InputError
 from nextstate.logs.log import Log
 from nextstate.logs.mapping import LogMapping, OtherFile
 from nextstate.logs.tables import columns as naming
+from nextstate.logs.tables.base_columns import base_columns, is_base_name
 from nextstate.logs.tables.columns import Columns
 from nextstate.logs.tables.json_file import is_json, open_json
 from nextstate.logs.tables.sheet import Sheet
 from nextstate.logs.tables.text_file import open_text
 from nextstate.logs.tables.time_unit import infer_time_unit
 from nextstate.logs.units import Unit, checked_unit
+from nextstate.robot.odometry import base_of_odometry
 from nextstate.robot.robot import Robot
 
 Signals = dict[str, Array]  # each of shape (N, J), or (N, 1) for "time" and "powered"
@@ -48,6 +50,7 @@ def read_table(
         effort=values.get("effort"),
         command=values.get("command"),
         powered=values["powered"][:, 0] != 0 if "powered" in values else None,
+        base=base_of_odometry(values["base"]).row() if "base" in values else None,
         notes=tuple(sheet.notes),
     )
     return log, rows
@@ -63,7 +66,11 @@ def _open(path: Path, mapping: LogMapping) -> Sheet:
 
     def wanted(title: str) -> bool:
         by_default = not mapping.position.columns and naming.is_default_name(title)
-        return by_default or any(naming.is_title_of(title, name) for name in names)
+        return (
+            by_default
+            or is_base_name(title)
+            or any(naming.is_title_of(title, name) for name in names)
+        )
 
     return open_text(path, wanted)
 
@@ -79,6 +86,8 @@ def _main_columns(
     columns |= _mapped_columns(
         sheet, mapping, [n for n, s in mapping.signals.items() if not s.file]
     )
+    if robot and robot.floats:
+        columns |= base_columns(sheet)
     if mapping.powered:
         columns["powered"] = [naming.find_column(sheet, mapping.powered, "powered")]
     if not mapping.time.period:

@@ -1,0 +1,75 @@
+"""Everything that the robot reports, bundled for each joint-state message."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from sensor_msgs.msg import JointState
+
+from nextstate.safety.companions import Companions
+from nextstate.safety.limits import Limits
+from nextstate.ticks import Base, Imu, Measurement
+from nextstate_ros import base_wire, wire
+from nextstate_ros.convert import seconds_of
+from nextstate_ros.node import StackNode
+
+
+@dataclass(frozen=True)
+class Sensed:
+    """A fixed base has only joints, and an estimated one has no odometry."""
+
+    joints: JointState
+    imu: Imu | None = None
+    base: Base | None = None
+
+    def added_to(self, measurement: Measurement) -> Measurement:
+        """The joints' measurement with the rest."""
+        if self.imu is None:
+            return measurement
+        return replace(measurement, state=replace(measurement.state, base=self.base), imu=self.imu)
+
+
+class Sensing:
+    """Subscribes to the robot's topics. ``odom`` is among them only if the robot file says so."""
+
+    def __init__(self, node: StackNode, deliver: Callable[[Sensed], None]) -> None:
+        robot, settings = node.robot, node.settings
+        self._node = node
+        self._deliver = deliver
+        self._companions: Companions | None = None
+        if not robot.floats:
+            node.subscribe(wire.state_topic(robot), lambda message: deliver(Sensed(message)))
+            return
+        readers: list[tuple[Any, Any]] = [(base_wire.imu_topic(robot), base_wire.imu_of)]
+        if robot.spec.base.state == "odom":
+            readers.append((base_wire.odom_topic(robot), base_wire.base_of))
+        max_age = math.inf if settings.lockstep else Limits(robot).max_age
+        names = [topic.name for topic, _ in readers]
+        companions = Companions(names, max_age, self._bundle, in_step=settings.simulated)
+        for topic, read in readers:
+            node.subscribe(topic, partial(self._on_reading, companions, topic.name, read))
+        node.subscribe(wire.state_topic(robot), partial(self._on_state, companions))
+        self._companions = companions
+
+    @property
+    def problem(self) -> str | None:
+        """Which of a floating base's topics holds the ticks up."""
+        return self._companions.problem(time.monotonic()) if self._companions else None
+
+    def _on_reading(
+        self, companions: Companions, topic: str, read: Callable[[Any], Any], message: Any
+    ) -> None:
+        if (reading := read(message)) is None:
+            self._node.warn(f"dropped a message on {topic}: not finite, or without an orientation")
+            return
+        stamp = seconds_of(message.header.stamp)
+        companions.add_reading(topic, stamp, reading, self._node.arrival())
+
+    def _on_state(self, companions: Companions, message: JointState) -> None:
+        companions.add_state(seconds_of(message.header.stamp), message, self._node.arrival())
+
+    def _bundle(self, joints: JointState, readings: Mapping[str, Any]) -> None:
+        self._deliver(Sensed(joints, *readings.values()))

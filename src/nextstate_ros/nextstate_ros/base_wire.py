@@ -1,0 +1,81 @@
+"""A floating robot's further topics: its IMU and its odometry."""
+
+import math
+
+import numpy as np
+from geometry_msgs.msg import Point, Quaternion, Vector3
+from nav_msgs.msg import Odometry
+from sensor_msgs.msg import Imu as ImuMessage
+
+from nextstate.arrays import Array
+from nextstate.robot.odometry import base_of_odometry, odometry_row, unit_quaternion
+from nextstate.robot.robot import Robot
+from nextstate.ticks import Base, Imu
+from nextstate_ros.convert import time_message
+from nextstate_ros.topics import SENSOR, Topic
+
+_ABSENT = -1.0  # as the first element of a covariance (REP 145)
+_ABSURD = 1e9
+
+
+def imu_topic(robot: Robot) -> Topic:
+    """The IMU as a subscriber sees it."""
+    return Topic(robot.spec.base.imu_topic, ImuMessage, SENSOR, drives_ticks=True)
+
+
+def odom_topic(robot: Robot) -> Topic:
+    """The odometry as a subscriber sees it."""
+    return Topic(robot.spec.base.odom_topic, Odometry, SENSOR, drives_ticks=True)
+
+
+def imu_message(robot: Robot, stamp: float, imu: Imu) -> ImuMessage:
+    """A reading in the base link's frame."""
+    message = ImuMessage()
+    message.header.stamp, message.header.frame_id = time_message(stamp), robot.scene.base_link
+    _fill(message.orientation, imu.orientation)
+    _fill(message.angular_velocity, imu.angular_velocity)
+    _fill(message.linear_acceleration, imu.acceleration)
+    return message
+
+
+def imu_of(message: ImuMessage) -> Imu | None:
+    """The reading, or None unless it is finite and has an orientation."""
+    row = _numbers(message.orientation, message.angular_velocity, message.linear_acceleration)
+    row[:4] = unit_quaternion(row[:4])
+    return Imu.of(row) if _is_sane(row) and message.orientation_covariance[0] != _ABSENT else None
+
+
+def odom_message(robot: Robot, stamp: float, base: Base) -> Odometry:
+    """The base's pose in the frame ``odom``, and its twist in its own."""
+    message, row = Odometry(child_frame_id=robot.scene.base_link), odometry_row(base)
+    message.header.stamp, message.header.frame_id = time_message(stamp), "odom"
+    for part, values in zip(_parts(message), np.split(row, [3, 7, 10]), strict=True):
+        _fill(part, values)
+    return message
+
+
+def base_of(message: Odometry) -> Base | None:
+    """The base, or None unless it is finite and has an orientation."""
+    row = _numbers(*_parts(message))
+    if not _is_sane(row):
+        return None
+    base = base_of_odometry(row)
+    return base if _is_sane(base.orientation) else None
+
+
+def _parts(message: Odometry) -> tuple[Point, Quaternion, Vector3, Vector3]:
+    pose, twist = message.pose.pose, message.twist.twist
+    return pose.position, pose.orientation, twist.linear, twist.angular
+
+
+def _fill(part: Point | Quaternion | Vector3, values: Array) -> None:
+    for axis, value in zip("xyzw", values.tolist(), strict=False):
+        setattr(part, axis, value)
+
+
+def _numbers(*parts: Point | Quaternion | Vector3) -> Array:
+    return np.array([getattr(p, axis) for p in parts for axis in "xyzw" if hasattr(p, axis)])
+
+
+def _is_sane(values: Array) -> bool:
+    return math.hypot(*values.tolist()) < _ABSURD
