@@ -35,6 +35,11 @@ class Planner:
         self.predictor: Predictor = (
             IdentifiedPredictor(self._identified) if self._identified else SourcePredictor(source)
         )
+        self._estimator = None
+        if robot.floats and robot.spec.base.state == "estimate":
+            from nextstate.policies.base_estimator import BaseEstimator  # it needs MuJoCo
+
+            self._estimator = BaseEstimator(robot)
         self._forget()
         self.begin(plan or EpisodePlan())
 
@@ -65,6 +70,8 @@ class Planner:
         tick, layers = measurement.tick, self.plan.layers
         if tick == 0:
             self._forget()
+        if self._estimator:
+            measurement = self._estimator.complete(measurement)
         self._advance_task(measurement)
         start, ahead = measurement.state, 0
         if layers.delay and self._in_control:
