@@ -87,7 +87,8 @@ def test_enough_episodes_support_the_rate_asked_for(iiwa, model):
 def test_a_load_leads_to_caution_and_back_with_a_stale_calibration(iiwa, model, mass):
     modes, alarms, status = run(iiwa, model, fx.Payload(mass=mass, start=1.5), 4.0)
     assert modes == [Mode.RUNNING, Mode.CAUTION, Mode.RUNNING]
-    assert 1.5 < alarms[0].stamp < 1.75 and alarms[0].change_stamp == pytest.approx(1.5, abs=0.05)
+    assert 1.5 < alarms[0].stamp < 1.75
+    assert alarms[0].change_stamp == pytest.approx(1.5, abs=0.05 / mass)
     assert "stale" in status["detector"]
 
 

@@ -1,6 +1,7 @@
 """Following the physics layer's parameters through slow drift and sudden changes."""
 
 from collections import deque
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,6 +18,10 @@ _DRIFT = 1e-5  # of the prior variance, per second of motion
 _JUMP = 3.5  # the surprise that means a sudden change
 _ROWS_UNDONE = 4  # a change is noticed late, after its first rows have misled the filter
 _CONTEST_ROWS, _PROVING_ROWS = 20, 5
+_RIVAL_ROWS, _BEATEN = 100, 40.0  # a rival outlasts the contest until it is this far behind in cost
+# For seconds, a light load fits no better than wrist motors that all weakened at once, and pays
+# more for its ten free parameters. It is far more common, though, so it starts ahead in cost.
+_LOAD_HEAD_START = 15.0
 _LARGEST_CHANGE = 5.0  # prior standard deviations
 _NOISE_AFTER_CHANGE = 4.0  # the jolt of a change magnifies every other error of the model
 
@@ -27,6 +32,7 @@ class ParameterTracker:
     For a second or so these causes look alike. Freeing all parameters at once would spread a
     payload over them, and a false alarm would throw away what was known. A knock fits none
     of them for long, so the earlier estimate stands until a cause has proved itself on new rows.
+    Close rivals stay on for a few seconds, since only new poses can tell them from the winner.
     """
 
     def __init__(self, robot: Robot, physics: PhysicsLayer, model: Model, prior: Model) -> None:
@@ -37,7 +43,7 @@ class ParameterTracker:
         self._beliefs = [Belief(model.values, model.covariance)]  # the likeliest first
         self._products = smoothed_noise_products(model.noise)
         self._earlier: deque[tuple[Belief, Array]] = deque(maxlen=_ROWS_UNDONE)
-        self._contest_rows = 0  # still to go
+        self._contest_rows = self._rival_rows = 0  # still to go
         self._before_change = self._beliefs[0]
         # A trained model knows its noise. The description's is a guess that data soon outweighs.
         self._noise_rows: float = _NOISE_MEMORY if model.id else _NOISE_MEMORY // 8
@@ -58,8 +64,11 @@ class ParameterTracker:
             self._open_contest()
             return False
         self._contest_rows = max(self._contest_rows - 1, 0)
-        self._beliefs = beliefs if self._contest_rows else beliefs[:1]
+        self._rival_rows = max(self._rival_rows - 1, 0)
+        self._beliefs = beliefs
         if not self._contest_rows:
+            close = [rival for rival in beliefs[1:] if rival.cost < beliefs[0].cost + _BEATEN]
+            self._beliefs = [beliefs[0], *close] if self._rival_rows else beliefs[:1]
             self._earlier.append((beliefs[0], self._products))
         left = (effort - self._physics.effort(features, beliefs[0].values)).T
         self._noise_rows = min(self._noise_rows + 0.5, _NOISE_MEMORY)
@@ -82,10 +91,13 @@ class ParameterTracker:
         elif not self._contest_rows:
             self._before_change = self._beliefs[0]
         belief, noise = self._before_change, np.sqrt(self._products[:, 0, 0])
-        causes = self._causes(belief)
-        self._beliefs = [belief, *(belief.doubted(each, self._prior_variance) for each in causes)]
+        load, motors, friction = (
+            belief.doubted(cause, self._prior_variance) for cause in self._causes(belief)
+        )
+        load = replace(load, cost=load.cost - _LOAD_HEAD_START)
+        self._beliefs = [belief, load, motors, friction]
         self._products = smoothed_noise_products(_NOISE_AFTER_CHANGE * noise)
-        self._contest_rows = _CONTEST_ROWS
+        self._contest_rows, self._rival_rows = _CONTEST_ROWS, _RIVAL_ROWS
 
     def _is_credible(self, belief: Belief) -> bool:
         """With enough freedom any knock fits, by way of a robot that could not exist."""
