@@ -1,14 +1,14 @@
 import json
-import subprocess
-import sys
 from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from typer.testing import CliRunner
 
 from nextstate.benchmarks.demo_truth import compare_with_truth
+from nextstate.cli.app import build_app
 from nextstate.engines.gap import demo_gap
 from nextstate.errors import InputError
 from nextstate.identification.smoothing import smoothing_share
@@ -35,8 +35,8 @@ def segments(iiwa):
 
 
 def train(*arguments):
-    command = [sys.executable, "-m", "nextstate", "train", "--robot", "iiwa", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True)
+    words = ["train", "--robot", "iiwa", *map(str, arguments)]
+    return json.loads(CliRunner().invoke(build_app(), words, catch_exceptions=False).stdout)
 
 
 def write_table(robot, segment, path):
@@ -64,9 +64,7 @@ def test_training_labels_equal_those_made_online(iiwa, segments):
 
 def test_train_recovers_the_gap_from_tables_and_learns_the_cable(iiwa, segments, tmp_path):
     tables = [write_table(iiwa, s, tmp_path / f"run {i}.csv") for i, s in enumerate(segments[:5])]
-    done = train(*tables, "--out", tmp_path / "model", "--json")
-    assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout)["network"]
+    assert train(*tables, "--out", tmp_path / "model", "--json")["network"]
     assert {path.name for path in (tmp_path / "model").iterdir()} == {"model.json", "network.onnx"}
 
     model = load_model(tmp_path / "model", iiwa)
@@ -81,14 +79,15 @@ def test_train_recovers_the_gap_from_tables_and_learns_the_cable(iiwa, segments,
     without = effort_error(iiwa, fit_model(iiwa, segments[:5]), segments[5:])
     assert (effort_error(iiwa, model, segments[5:])[4:] < without[4:] / 2).all()
 
-    again = train(tables[0], "--out", tmp_path / "model")
-    assert again.returncode == 2 and "already exists" in again.stderr
+    with pytest.raises(InputError, match="already exists"):
+        train(tables[0], "--out", tmp_path / "model")
 
 
 def test_onnxruntime_matches_torch_and_a_harmful_network_is_dropped(iiwa, segments, monkeypatch):
     windows = Transitions(iiwa, segments[0]).windows
     network = fit_network.Ensemble(windows, np.full(7, 20.0)).eval()
-    torch.nn.init.normal_(network.weights[-1])
+    for values in (network.weights[-1], *network.biases):
+        torch.nn.init.normal_(values)
     onnx = fit_network.export_onnx(network)
     for batch in (windows[:1], windows):
         expected = network(torch.as_tensor(batch, dtype=torch.float32)).detach().numpy()
