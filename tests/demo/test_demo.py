@@ -1,8 +1,20 @@
 import json
+import os
 import re
+import signal
 import subprocess
 import sys
+import time
+from contextlib import closing
 
+import psutil
+import pytest
+
+from nextstate.benchmarks.demo_worker import worker
+from nextstate.benchmarks.tracking import observer_alone, score, tune_observer
+from nextstate.engines.gap import demo_gap
+from nextstate.errors import InputError
+from nextstate.loop.in_process import InProcessRig
 from nextstate.loop.ros_support import ros_unavailable_reason
 
 
@@ -37,3 +49,24 @@ def test_bad_arguments_get_a_message_and_leave_things_alone(tmp_path):
         done = demo(*arguments)
         assert done.returncode == 2 and message in done.stderr and "Traceback" not in done.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["bag.mcap"]
+
+
+def test_cutting_runs_short_does_not_change_the_tuned_observer(iiwa, monkeypatch):
+    monkeypatch.setattr("nextstate.benchmarks.tracking.SETTLE", 0.3)
+    seeds, grid = [2, 4], [(0, 10.0), (0, 20.0), (0, 40.0), (0, 5.0)]
+    with closing(InProcessRig(iiwa, demo_gap(iiwa, 5))) as rig:
+        tuned = tune_observer(rig, seeds, 0.6, grid)
+        candidates = [observer_alone(bandwidth, 0) for bandwidth in (20, 34, 40, 44, 48)]
+        assert tuned == min(candidates, key=lambda layers: score(rig, layers, seeds, 0.6).rms)
+
+
+def test_the_worker_ignores_ctrl_c_and_ends_with_its_parent():
+    with pytest.raises(KeyboardInterrupt), worker() as beside:
+        pid = beside.submit(os.getpid).result()
+        os.kill(pid, signal.SIGINT)
+        assert beside.submit(os.getpid).result() == pid
+        beside.submit(time.sleep, 1e4)
+        raise KeyboardInterrupt
+    assert not psutil.pid_exists(pid)
+    with pytest.raises(InputError, match="worker process was killed"), worker() as beside:
+        beside.submit(signal.raise_signal, signal.SIGKILL).result()

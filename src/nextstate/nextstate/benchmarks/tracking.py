@@ -13,8 +13,8 @@ from nextstate.ticks import EpisodePlan, Layers, Outcome
 from nextstate.training.scoring import rms, tracking_errors
 
 SETTLE = 2.0  # s; every method starts with the same sag as the brakes open, which is not scored
-_BANDWIDTHS = (10.0, 20.0, 35.0, 50.0, 70.0, 100.0, 200.0)  # rad/s
-_SHIFTS = (0, 1, 2)  # ticks
+# Ticks of assumed delay, and rad/s. The usual winners come first, which cuts the rest short.
+OBSERVER_GRID = tuple(product((0, 1, 2), (70.0, 100.0, 50.0, 35.0, 200.0, 20.0, 10.0)))
 
 
 @dataclass(frozen=True)
@@ -53,17 +53,47 @@ def observer_alone(bandwidth: float, shift: int) -> Layers:
     return Layers(False, False, True, False, observer_bandwidth=bandwidth, observer_shift=shift)
 
 
-def tune_observer(rig: InProcessRig, seeds: Sequence[int], duration: float) -> Layers:
-    """The observer that tracks best on this very gap: a grid, then finer steps about its best."""
+def tune_observer(
+    rig: InProcessRig,
+    seeds: Sequence[int],
+    duration: float,
+    grid: Sequence[tuple[int, float]] = OBSERVER_GRID,
+) -> Layers:
+    """The observer that tracks best on this very gap: a grid, then finer steps about its best.
 
-    def cost(layers: Layers, on: Sequence[int]) -> float:
-        result = score(rig, layers, on, duration)
-        return math.inf if result.stopped else result.rms
+    A run ends once it can no longer win, which leaves the result as it is.
+    """
+    costs: dict[Layers, float] = {}
 
-    grid = [observer_alone(*pair) for pair in product(_BANDWIDTHS, _SHIFTS)]
-    first, second = sorted(grid, key=lambda layers: cost(layers, seeds[:1]))[:2]
+    def add_run(layers: Layers, seed: int, limit: float) -> None:
+        spent = costs.get(layers, 0.0)
+        plan = EpisodePlan(seed, duration, layers=layers)
+        costs[layers] = spent + _squared_error(rig, plan, limit - spent)
+
+    for shift, bandwidth in grid:
+        runner_up = sorted([*costs.values(), math.inf, math.inf])[1]
+        add_run(observer_alone(bandwidth, shift), seeds[0], runner_up)
+    first, second = sorted(costs, key=costs.__getitem__)[:2]
     finer = [
         observer_alone(round(first.observer_bandwidth * factor), first.observer_shift)
         for factor in (0.85, 1.1, 1.2)
     ]
-    return min([first, second, *finer], key=lambda layers: cost(layers, seeds))
+    best, least = first, math.inf
+    for layers in dict.fromkeys([first, second, *finer]):
+        for seed in seeds[layers in costs :]:
+            if costs.get(layers, 0.0) < least:
+                add_run(layers, seed, least)
+        if costs[layers] < least:
+            best, least = layers, costs[layers]
+    return best
+
+
+def _squared_error(rig: InProcessRig, plan: EpisodePlan, limit: float) -> float:
+    """Summed over the scored ticks. Infinite if it passes the limit or the monitor steps in."""
+    total = 0.0
+    for step in rig.steps(plan):
+        if step.reference is not None and step.measurement.stamp >= SETTLE - 1e-6:
+            total += float(((step.measurement.state.position - step.reference.position) ** 2).sum())
+            if total > limit:
+                return math.inf
+    return total if rig.planner.outcome is Outcome.COMPLETED else math.inf
