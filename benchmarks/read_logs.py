@@ -3,8 +3,8 @@
     ./run exec python benchmarks/read_logs.py [--minutes 15 60] [--kinds bag table]
 
 Both logs hold position, velocity, effort and command at full precision, and the bag is
-nextstate's own, with its reference too. ``inspect`` skips the reference; ``read_log``, which the
-other commands call, keeps it. An hour takes 3.5 GB in the temporary folder.
+nextstate's own, with its reference too. ``inspect`` skips the reference; ``read_log`` keeps it
+when ``train`` and ``detect`` call it. An hour takes 3.5 GB in the temporary folder.
 """
 
 import argparse
