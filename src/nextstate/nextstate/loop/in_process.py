@@ -98,10 +98,10 @@ class InProcessRig:
         return step
 
     def _sensed_state(self) -> State:
-        """With the base just as it comes out of an odometry message, to the last bit."""
+        """With no base if that is estimated, and else with an odometry message's, to the bit."""
         state = self.target.measure()
-        if state.base is None:
-            return state
+        if state.base is None or self._robot.spec.base.state == "estimate":
+            return State(state.position, state.velocity)
         return State(state.position, state.velocity, base_of_odometry(odometry_row(state.base)))
 
 
