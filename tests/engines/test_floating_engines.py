@@ -200,6 +200,18 @@ def test_pybullet_says_what_it_leaves_out(tmp_path, caplog):
     assert "leaves out its fluid forces" in caplog.text
 
 
+def test_pybullet_takes_links_up_to_its_limit(tmp_path):
+    def with_frames(count):
+        frames = "<body/>" * count + '<body name="arm"'
+        return rig(tmp_path, TABLE.replace('<body name="arm"', frames), True)
+
+    with closing(make_engine("pybullet", with_frames(124))) as engine:
+        engine.step(np.zeros(2))
+        assert engine.read_state().velocity[1] < 0
+    with pytest.raises(InputError, match="129 links in PyBullet"):
+        make_engine("pybullet", with_frames(125))
+
+
 def test_gazebo_refuses_a_floating_base():
     with pytest.raises(InputError, match="for a floating base: pybullet, mujoco"):
         make_engine("gazebo", load_robot("hopper"))

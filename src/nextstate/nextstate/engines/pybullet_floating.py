@@ -16,6 +16,7 @@ from nextstate.engines.engine import Drive, EffortLaw, Engine, Parameters
 from nextstate.engines.mujoco_parameters import write_parameters
 from nextstate.engines.pybullet_client import Client, pybullet
 from nextstate.engines.pybullet_urdf import UrdfWriter
+from nextstate.errors import InputError
 from nextstate.robot.robot import Robot
 from nextstate.robot.rotations import rotation_matrix
 from nextstate.robot.scene import Scene
@@ -23,6 +24,7 @@ from nextstate.ticks import Base, State
 
 _FLOOR, _SOLE, _HULL = 1, 2, 4  # collision groups
 _NO_INERTIA = 1e-9  # kg m^2
+_MOST_LINKS = 128  # of which PyBullet can report a state
 _LOAD_FLAGS = (
     pybullet.URDF_USE_IMPLICIT_CYLINDER
     | pybullet.URDF_USE_SELF_COLLISION
@@ -47,6 +49,11 @@ class PyBulletFloatingEngine(Engine):
             )
         self._model = model = copy.copy(scene.model)  # holds the parameters, and is never stepped
         self._writer = UrdfWriter(scene, window)
+        if self._writer.link_count > _MOST_LINKS:
+            raise InputError(
+                f"{robot.description.path}: takes {self._writer.link_count} links in PyBullet. "
+                f"Accepted: up to {_MOST_LINKS}. Use MuJoCo, or fewer collision shapes"
+            )
         # PyBullet's joints: the robot's, then those of a planar base.
         rails = np.arange(scene.base_dofs if scene.planar else 0)
         self._dofs = np.concatenate([scene.dofs, rails])

@@ -55,6 +55,7 @@ class UrdfWriter:
             self._add_body(body)
         for collider in self.colliders:
             self._add_collider(collider)
+        self.link_count = len(self._links)
 
     def write(self, model: Any, folder: Path) -> Path:
         """Save it with the masses of a changed copy of the scene's model."""
