@@ -20,7 +20,6 @@ from nextstate.policies.brief_contacts import BriefContacts
 from nextstate.policies.footing import Footing, Point, Vector
 from nextstate.policies.stance import Motion, Stance, read_stance
 from nextstate.robot.robot import Robot
-from nextstate.robot.rotations import rotation_matrix
 from nextstate.ticks import Base, Imu, Measurement, State
 
 _REACH = 0.005  # m above the floor within which points are looked at
@@ -30,7 +29,7 @@ _STILL_LOAD = 0.3  # m/s^2 of change from tick to tick
 _STILL_VELOCITY = 0.02  # m/s, a standard deviation
 _LEAST_GRAVITY = 1.0  # m/s^2
 _UNEVENNESS = 0.25  # how far a tick's mean velocity is from that of its ends, over their difference
-_CORRELATION_TIME = 0.03  # s over which the feet repeat their errors
+_CORRELATION_TIME = 0.02  # s over which the feet repeat their errors
 _SURPRISE = 1.5  # standard deviations, on average over the time below
 _SURPRISE_TIME = 0.07  # s
 _UNEXPLAINED = 2.0  # m/s from the floor with no foot seen standing, before brief contacts count
@@ -42,6 +41,8 @@ _OUT_OF_PLANE = [3, 5, 10, 12]  # roll and yaw, in a base's row
 
 class BaseEstimator:
     """Reads only joint states and the IMU, on a flat floor. x and y count from the start."""
+
+    _stamp: float  # s, of the last sound reading
 
     def __init__(self, robot: Robot) -> None:
         self._period, self._scene = robot.period, robot.scene
@@ -67,6 +68,8 @@ class BaseEstimator:
         if is_new and imu is not None and _is_sound(state, imu):
             self._take(state, imu, stamp - self._stamp)
             self._stamp = stamp
+            if not math.hypot(*self._filter.state.tolist()) < _ABSURD:
+                self._forget()
         return replace(measurement, state=State(state.position, state.velocity, self._base))
 
     def _forget(self) -> None:
@@ -87,20 +90,19 @@ class BaseEstimator:
         base = Base.of(row)
         center = self._footing.pose(State(state.position, state.velocity, base))
         if math.isinf(time):
-            self._start(state, imu, base)
+            self._start(state, imu)
         else:
             time = min(time, max(_LONGEST_GAP, self._period))
             self._advance(state, imu, base, center, time)
-            mean = (self._base.velocity[:2] + self._filter.state[X:Z]) / 2
-            row[:2] = self._base.position[:2] + time * mean
+            row[:2] = self._base.position[:2] + time * self._filter.state[X:Z]
         row[2], row[7:10] = self._filter.state[HEIGHT], self._filter.state[VELOCITY]
         if self._scene.planar:
             row[1] = row[8] = 0.0
         self._base, self._center, self._joints = base, center, state
 
-    def _start(self, state: State, imu: Imu, base: Base) -> None:
+    def _start(self, state: State, imu: Imu) -> None:
         self._filter = BaseFilter(self._footing.clearance())
-        rotation = rotation_matrix(base.orientation)
+        rotation = self._footing.rotation
         self._felt: Vector = (rotation @ imu.acceleration).tolist()
         if _is_still(state, imu, self._felt):
             self._filter.weigh(rotation, imu.acceleration)
@@ -110,7 +112,7 @@ class BaseEstimator:
         self, state: State, imu: Imu, base: Base, center: tuple[Vector, Vector], time: float
     ) -> None:
         seen = time if time < 1.5 * self._period else self._period  # the rest's readings are lost
-        felt = self._filter.advance(rotation_matrix(base.orientation), imu.acceleration, time, seen)
+        felt = self._filter.advance(self._footing.rotation, imu.acceleration, time, seen)
         load = self._follow_center(center, felt, time)
         self._unexplained += load[2] * time
         self._read_feet(load, time)
@@ -146,19 +148,18 @@ class BaseEstimator:
             self._keep_out_of_floor(points[0], motion)
 
     def _correct(self, stance: Stance, time: float) -> None:
-        kalman, rows, misses = self._filter, self._rows, (stance.height, *stance.velocity)
-        repeats, old = max(1.0, _CORRELATION_TIME / time), kalman.state.copy()
-        rows[0, Z], rows[:, SOFTNESS] = stance.lead, [miss.creep for miss in misses]
+        kalman, rows = self._filter, self._rows
+        errors, variances, creeps = zip(stance.height, *stance.velocity, strict=True)
+        rows[0, Z], rows[:, SOFTNESS] = stance.lead, creeps
+        repeats = max(1.0, _CORRELATION_TIME / time)
+        own = kalman.observe(rows, errors, [repeats * variance for variance in variances])
         share = min(time / _SURPRISE_TIME, 0.25)  # one tick alone is never a surprise
-        for index, (row, miss) in enumerate(zip(rows, misses, strict=True)):
-            error = miss.error - float(row @ (kalman.state - old))
-            expected = kalman.observe(row, error, repeats * miss.variance)
-            if index != HEIGHT:
-                expected += stance.unsteadiness - repeats * miss.variance
-            surprise = min(max(error / math.sqrt(expected), -3 * _SURPRISE), 3 * _SURPRISE)
+        for index, noise in enumerate((variances[0], stance.unsteadiness, stance.unsteadiness)):
+            surprise = errors[index] / math.sqrt(own[index] + noise)
+            surprise = min(max(surprise, -3 * _SURPRISE), 3 * _SURPRISE)
             self._surprises[index] += share * (surprise - self._surprises[index])
             if abs(self._surprises[index]) > _SURPRISE:
-                self._doubt(index, share * error**2)
+                self._doubt(index, share * errors[index] ** 2)
         kalman.state[SOFTNESS] = min(max(kalman.state[SOFTNESS], 0.0), 2.0)
 
     def _doubt(self, index: int, variance: float) -> None:
@@ -185,7 +186,7 @@ class BaseEstimator:
         allowed += max(motion.load[2], 0.0) / spring.stiffness
         if (excess := -motion.height - lowest.height - allowed) > 0:
             self._filter.variances[HEIGHT] += excess**2  # it may have started off the floor
-            self._filter.observe(UNIT[HEIGHT], excess, _DEPTH_NOISE**2)
+            self._filter.observe_part(HEIGHT, excess, _DEPTH_NOISE)
 
 
 def _is_sound(state: State, imu: Imu) -> bool:

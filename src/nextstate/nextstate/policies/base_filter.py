@@ -1,6 +1,8 @@
 """A Kalman filter on a base's height and velocity, and on what its IMU and feet get wrong."""
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg.lapack import dgesv
 
 from nextstate.arrays import Array
 
@@ -33,13 +35,16 @@ class BaseFilter:
         """Learn gravity and bias from the accelerometer of a base at rest."""
         rows = np.zeros((3, SIZE))
         rows[:, _BIAS], rows[2, GRAVITY] = rotation, 1.0
-        for row, felt in zip(rows, rotation @ acceleration, strict=True):
-            self.observe(row, felt - row @ self.state, _READING_NOISE**2)
+        self.observe(rows, rotation @ acceleration - rows @ self.state, _READING_NOISE**2)
 
     def hold_still(self, deviation: float) -> None:
         """Learn that the velocity is zero, to within a standard deviation in m/s."""
-        for row in UNIT[VELOCITY]:
-            self.observe(row, -row @ self.state, deviation**2)
+        self.variances[VELOCITY] += self.state[VELOCITY] ** 2  # an unfelt stop is no sign of bias
+        self.observe(UNIT[VELOCITY], -self.state[VELOCITY], deviation**2)
+
+    def observe_part(self, index: int, error: float, deviation: float) -> None:
+        """Learn that one part of the state is ``error`` more than it is here."""
+        self.observe(UNIT[index : index + 1], [error], deviation**2)
 
     def advance(
         self, rotation: Array, acceleration: Array, time: float, seen: float
@@ -49,24 +54,31 @@ class BaseFilter:
         Returns that acceleration in the world's frame, less the bias. It points up at rest.
         """
         state, transition = self.state, self._transition
-        x, y, z = (rotation @ (acceleration - state[_BIAS])).tolist()
+        x, y, z = rotation.dot(acceleration - state[_BIAS]).tolist()
         transition[VELOCITY, _BIAS] = -seen * rotation
         transition[Z, GRAVITY], transition[HEIGHT, Z] = -seen, time
         transition[HEIGHT, Z + 1 :] = time / 2 * transition[Z, Z + 1 :]
         gained = seen * (z - state[GRAVITY])
         state[: Z + 1] += (time * (state[Z] + gained / 2), seen * x, seen * y, gained)
-        np.matmul(transition @ self._covariance, transition.T, out=self._covariance)
+        half = transition.dot(self._covariance).dot(transition.T) / 2
+        np.add(half, half.T, out=self._covariance)  # rounding must not pile up over hours
         speed = _ACCELERATION_NOISE**2 * time + (_SCALE_ERROR * seen) ** 2 * (x * x + y * y + z * z)
         speed += (_UNSEEN_ACCELERATION * (time - seen)) ** 2
         height, bias = _HEIGHT_WALK**2 * time + speed * time**2 / 4, _BIAS_WALK**2 * time
         self.variances += (height, *[speed] * 3, *[bias] * 4, _SOFTNESS_WALK**2 * time)
         return x, y, z
 
-    def observe(self, row: Array, error: float, variance: float) -> float:
-        """Learn that ``row @ state`` is ``error`` more. Returns the variance expected of it."""
-        shared = self._covariance @ row
-        expected = float(shared @ row) + variance
-        gain = shared / expected
-        self.state += error * gain
-        self._covariance -= gain[:, None] * shared
-        return expected
+    def observe(self, rows: Array, errors: ArrayLike, variances: ArrayLike) -> list[float]:
+        """Learn that ``rows @ state``, shape (N,), is ``errors`` more than it is here.
+
+        Returns the state's own variances along the rows, as they were before.
+        """
+        shared = rows.dot(self._covariance)
+        spread = shared.dot(rows.T)
+        diagonal = spread.reshape(-1)[:: len(rows) + 1]
+        before: list[float] = diagonal.tolist()
+        diagonal += variances
+        gain = dgesv(spread, shared)[2]  # NumPy's solver takes four times as long
+        self.state += np.dot(errors, gain)
+        self._covariance -= shared.T.dot(gain)
+        return before

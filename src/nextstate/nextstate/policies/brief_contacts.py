@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 
 from nextstate.arrays import Array
-from nextstate.policies.base_filter import GRAVITY, HEIGHT, UNIT, BaseFilter, X, Y
+from nextstate.policies.base_filter import GRAVITY, HEIGHT, BaseFilter, X, Y
 from nextstate.policies.footing import Spring
 from nextstate.robot.scene import Scene
 from nextstate.ticks import State
@@ -43,7 +43,7 @@ class BriefContacts:
         height, sole = self._go_to_deepest(before, after, time)
         spring = self._springs[sole]
         depth = spring.slack + _DEPTH * spring.damping_time * impulse
-        kalman.observe(UNIT[HEIGHT], -depth - height, _DEPTH_NOISE**2)
+        kalman.observe_part(HEIGHT, -depth - height, _DEPTH_NOISE)
         if impulse < _FIRM * kalman.state[GRAVITY] * time:
             return
         slide = np.clip(self._slide_of(sole), -_WILD_SLIP, _WILD_SLIP)
@@ -52,7 +52,7 @@ class BriefContacts:
         allowed = min(allowed, 0.8 * _WILD_SLIP)
         for axis, slip in zip((X, Y), self._slip.tolist(), strict=True):
             if abs(slip) > allowed:
-                kalman.observe(UNIT[axis], math.copysign(allowed, slip) - slip, allowed**2)
+                kalman.observe_part(axis, math.copysign(allowed, slip) - slip, allowed)
 
     def _go_to_deepest(self, before: State, after: State, time: float) -> tuple[float, int]:
         """Returns the lowest sole's height there, and which it is."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
+from nextstate.arrays import Array
 from nextstate.robot.scene import Scene
 from nextstate.ticks import State
 
@@ -53,7 +54,9 @@ class Footing:
         self._data = mujoco.MjData(self._model)
         self._bodies: list[int] = self._model.geom_bodyid.tolist()
         self.springs = {sole: self._probe(sole) for sole in scene.soles}
-        self._center = self._data.subtree_com[scene.base_body]  # a view, as is the next
+        # Views, which follow the pose.
+        self.rotation: Array = self._data.xmat[scene.base_body].reshape(3, 3)  # base to world
+        self._center = self._data.subtree_com[scene.base_body]
         self._floor = self._data.geom_xpos[scene.floor]
 
     def pose(self, state: State) -> tuple[Vector, Vector]:
@@ -138,7 +141,7 @@ class Footing:
         slack = heavy - float(wanted[1]) / stiffness
         is_pyramid = model.opt.cone == mujoco.mjtCone.mjCONE_PYRAMIDAL
         grip = stiffness * (friction**2 / 2 if is_pyramid else float(model.opt.impratio))
-        return Spring(stiffness, slack, rates[1] / rate, 1 / rate, grip, friction)
+        return Spring(stiffness, slack, max(rates[1], 1.0) / rate, 1 / rate, grip, friction)
 
 
 def _velocity(twist: list[float], center: Vector, place: Vector) -> Vector:

@@ -19,7 +19,7 @@ _SHOCK_TIME = 0.01  # m of doubt in height for each m/s by which a point's veloc
 _SLIDE_TIME = 0.005  # the same for each m/s of its speed along the floor
 _VELOCITY_NOISE = 0.02  # m/s
 _HARD_SHOCK = 0.25  # m/s of change in a tick, above which doubt grows with its square
-_CREEP_ERROR = 0.4  # share of the creep that comes from the source's contact law
+_CREEP_ERROR = 0.2  # share of the creep that comes from the source's contact law
 _CONE_SLIP = 0.2  # m/s expected of a foot at the edge of its friction cone
 
 
