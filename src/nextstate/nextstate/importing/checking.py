@@ -69,7 +69,7 @@ def check_policy(
 def _causes(robot: Robot, network: Callable[[Array], Array] | None) -> Iterator[str]:
     for advice, change in _repairs(robot):
         spec = robot.spec.model_copy(update={"policy": robot.spec.policy.model_copy(update=change)})
-        verdict = roll_out(Robot(spec, robot.description, robot.path), network)
+        verdict = roll_out(Robot(spec, robot.description, robot.path), network, hasty=True)
         if verdict.behaves and verdict.is_judged:
             yield advice
             return

@@ -37,7 +37,7 @@ def draft(reading: Reading, description: Description, facts: Facts, notes: Notes
     order = reading.command_order or [name for name in description.joints if name in reading.joints]
     if locked := [name for name in description.joints if name not in order]:
         notes.add("Joints that the policy does not know are locked", *locked)
-    joints = _Joints(reading, description, facts, notes)
+    joints = _Joints(reading, replace(description, floating_base=floats), facts, notes)
     entries = joints.of_walker() if floats else joints.of_arm()
     simulation: dict[str, Any] = {}
     if floats and not facts.states_step:

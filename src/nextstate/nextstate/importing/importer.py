@@ -149,7 +149,7 @@ class _Importer:
         tried = []
         for reading in readings[:_MOST_ROLLOUTS]:
             robot, _ = self._robot(reading)
-            verdict = roll_out(robot, self._network)
+            verdict = roll_out(robot, self._network, hasty=bool(tried))
             if verdict.behaves and (verdict.is_judged or not tried):
                 return reading, verdict
             tried.append((reading, verdict))

@@ -44,11 +44,13 @@ class Verdict:
         return not self.problems
 
 
-def roll_out(robot: Robot, network: Callable[[Array], Array] | None = None) -> Verdict:
-    """Four goals in a row, with true state and no gap. A fall ends it."""
+def roll_out(
+    robot: Robot, network: Callable[[Array], Array] | None = None, hasty: bool = False
+) -> Verdict:
+    """Four goals in a row, with true state and no gap. A fall ends it; if hasty, any problem."""
     policy = LearnedPolicy(robot, network)
     with closing(Target(make_engine(robot.source_engine, robot), Gap())) as target:
-        return _Rollout(robot, policy, target).run()
+        return _Rollout(robot, policy, target).run(hasty)
 
 
 def feeds_back(robot: Robot, network: Callable[[Array], Array] | None = None) -> bool:
@@ -69,7 +71,7 @@ class _Rollout:
         self._saturated: list[Array] = []
         self._motion_errors: list[Array] = []
 
-    def run(self) -> Verdict:
+    def run(self, hasty: bool) -> Verdict:
         robot, verdict, rng = self._robot, self._verdict, np.random.default_rng(0)
         lowest, highest = velocity_range(robot)
         full = np.where(highest > 0, np.minimum(highest, _FASTEST), np.maximum(lowest, -_FASTEST))
@@ -80,6 +82,8 @@ class _Rollout:
             if (states := self._stage(goal)) is None:
                 return verdict
             self._judge(goal, states)
+            if hasty and verdict.problems:
+                return verdict
         self._judge_whole()
         return verdict
 

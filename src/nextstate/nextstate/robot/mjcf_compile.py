@@ -40,7 +40,7 @@ def compile_mjcf(root: Element, path: Path, notes: Notes) -> tuple[Any, dict[str
 def read_spec(
     root: Element, path: Path, notes: Notes, contacts: bool = False
 ) -> tuple[Any, dict[str, dict[str, str]]]:
-    """The ``MjSpec`` and its meshes. ``contacts`` keeps the pairs and exclusions."""
+    """The ``MjSpec`` and its meshes. ``contacts`` keeps pairs, whose geoms may be gone."""
     try:
         import mujoco
     except ImportError as error:
@@ -60,10 +60,6 @@ def read_spec(
         if len(spec.bodies) > urdf.MAX_LINKS:
             raise InputError(f"{path}: too many bodies. Accepted: up to {urdf.MAX_LINKS}")
         meshes = _keep_found_meshes(spec, folder, notes)
-    geoms = {geom.name for geom in spec.geoms}
-    for pair in spec.pairs:
-        if not {pair.geomname1, pair.geomname2} <= geoms:
-            spec.delete(pair)
     return spec, meshes
 
 

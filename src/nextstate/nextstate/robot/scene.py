@@ -1,6 +1,7 @@
 """A floating robot on a floor, as a MuJoCo model. Every engine and the estimator start from it."""
 
 import math
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,13 +23,14 @@ if TYPE_CHECKING:
 try:
     import mujoco
 
-    from nextstate.robot.scene_feet import add_boxes, bare_feet
+    from nextstate.robot.scene_feet import bare_feet, shoe
 except ImportError as error:
     raise InputError("a floating base needs MuJoCo. Run: pip install mujoco") from error
 
 _LONGEST_STEP = 0.005  # s
 _PLANAR_AXES = [[1, 0, 0], [0, 0, 1], [0, 1, 0]]  # slide along x, slide along z, turn about y
 _TO_WXYZ, _TO_XYZW = [3, 0, 1, 2], [1, 2, 3, 0]
+_FLOOR_NAME = re.compile("floor|ground|terrain|plane", re.IGNORECASE)
 _LIFTED = 10.0  # m, clear of the floor
 _FALLEN_HEIGHT = 0.4  # of the starting height
 
@@ -196,6 +198,14 @@ class Scene:
             floor = spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 0.1])
             floor.contype = floor.conaffinity = 2**31 - 1
             floor.condim = 3
+            # A robot's file may pair its feet with the floor of the scene that includes it.
+            paired = {name for pair in spec.pairs for name in (pair.geomname1, pair.geomname2)}
+            lacking = sorted(paired - {geom.name for geom in spec.geoms})
+            floor.name = next((name for name in lacking if _FLOOR_NAME.search(name)), "")
+        geoms = {geom.name for geom in spec.geoms}
+        for pair in spec.pairs:
+            if not {pair.geomname1, pair.geomname2} <= geoms:
+                spec.delete(pair)
 
     def _add_servo(self, spec: Any, index: int, name: str) -> None:
         robot, joint = self._robot, spec.joint(name)
@@ -240,11 +250,11 @@ class Scene:
 
     def _give_feet_shapes(self, spec: Any) -> None:
         lowest_sole = _LIFTED - self._standing_height(self._robot.home)
-        if feet := bare_feet(self.model, self._data, self.base_body, lowest_sole):
+        if feet := bare_feet(self.model, self._data, self.soles, lowest_sole):
             names = [self.model.body(foot).name for foot in feet]
-            self.notes.add("Feet without a collision shape get a box of their inertia", *names)
+            self.notes.add("Feet that could not touch the floor got a stand-in shape", *names)
             with self._explained():
-                add_boxes(spec, self.model, feet, self.floor)
+                shoe(spec, self.model, self._data, feet, self.floor)
                 self.model = self._compile(spec)
             self._data, self.soles = mujoco.MjData(self.model), self._geoms_that_meet_the_floor()
         if not self.soles:

@@ -9,46 +9,54 @@ from nextstate.arrays import Array
 
 _THINNEST = 0.01  # m, half of a box's side
 _LEVEL = 0.05  # m within which the ends of limbs count as equally low
+_WEIGHTLESS = 1e-4  # kg
 _FLOOR_ONLY = 1 << 30  # a collision bit that descriptions do not use
 
 
-def bare_feet(model: Any, data: Any, base: int, lowest_sole: float) -> list[int]:
-    """The lowest ends of limbs, if nothing that can touch the floor reaches as low.
+def bare_feet(model: Any, data: Any, soles: list[int], lowest_sole: float) -> list[int]:
+    """The lowest ends of limbs, where nothing that can touch the floor reaches as low.
 
     ``data`` holds the kinematics of the standing pose, in which ``lowest_sole`` is a height.
     """
+    weld, base = model.body_weldid, model.jnt_bodyid[0]
     limbs = [body for body in range(model.nbody) if model.body_rootid[body] == base]
-    weld = model.body_weldid
     carriers = {weld[model.body_parentid[body]] for body in limbs if weld[body] == body}
     ends: dict[int, tuple[float, int]] = {}  # by rigid group: its lowest body's height and index
     for body in limbs:
-        if weld[body] not in carriers and (model.body_mass[body] > 1e-4 or _is_foot(model, body)):
-            reach = np.abs(data.ximat[body, 6:]) @ _half_sides(model, body)
-            found = (float(data.xipos[body, 2] - reach), body)
+        if weld[body] not in carriers and _is_solid(model, body):
+            found = (float(data.xipos[body, 2] - _half_sides(model, data, body)[2]), body)
             ends[weld[body]] = min(found, ends.get(weld[body], found))
     lowest = min((height for height, _ in ends.values()), default=np.inf)
-    if lowest > lowest_sole - _LEVEL:
-        return []
-    return [body for height, body in ends.values() if height < lowest + _LEVEL]
+    below, shod = min(lowest + _LEVEL, lowest_sole - _THINNEST), weld[model.geom_bodyid[soles]]
+    return [body for group, (height, body) in ends.items() if height < below and group not in shod]
 
 
-def add_boxes(spec: Any, model: Any, bodies: list[int], floor: int) -> None:
-    """Give each body the box that has its inertia. ``model`` is what ``spec`` compiled to."""
+def shoe(spec: Any, model: Any, data: Any, feet: list[int], floor: int) -> None:
+    """Let each foot's shapes meet the floor, or give it a level box with its inertia.
+
+    ``model`` is what ``spec`` compiled to, and ``data`` holds the standing pose.
+    """
     next(geom for geom in spec.geoms if geom.id == floor).contype |= _FLOOR_ONLY
     by_index = {body.id: body for body in spec.bodies}
-    for body in bodies:
-        box = by_index[body].add_geom(type=mujoco.mjtGeom.mjGEOM_BOX)
-        box.size, box.fromto = _half_sides(model, body), np.full(6, np.nan)
-        box.pos, box.quat = model.body_ipos[body], model.body_iquat[body]
-        box.contype, box.conaffinity, box.condim, box.mass = 0, _FLOOR_ONLY, 3, 0.0
+    for foot in feet:
+        if not by_index[foot].geoms:
+            box = by_index[foot].add_geom(type=mujoco.mjtGeom.mjGEOM_BOX)
+            box.size, box.fromto = _half_sides(model, data, foot), np.full(6, np.nan)
+            box.pos, box.quat = model.body_ipos[foot], data.xquat[foot] * [1, -1, -1, -1]
+            box.contype, box.conaffinity, box.mass = 0, 0, 0.0
+        for geom in by_index[foot].geoms:
+            geom.conaffinity |= _FLOOR_ONLY
+            geom.condim = max(geom.condim, 3)
 
 
-def _is_foot(model: Any, body: int) -> bool:
+def _is_solid(model: Any, body: int) -> bool:
     """Other bodies without mass only mark frames, which may lie anywhere."""
-    return any(word in model.body(body).name.lower() for word in ("foot", "toe", "sole"))
+    is_named = any(word in model.body(body).name.lower() for word in ("foot", "toe", "sole"))
+    return is_named or bool(model.body_mass[body] > _WEIGHTLESS)
 
 
-def _half_sides(model: Any, body: int) -> Array:
-    mass, moments = model.body_mass[body], model.body_inertia[body]
-    squares = 1.5 * (moments.sum() - 2 * moments) / max(mass, 1e-4)
+def _half_sides(model: Any, data: Any, body: int) -> Array:
+    """Along the world's axes."""
+    moments = data.ximat[body].reshape(3, 3) ** 2 @ model.body_inertia[body]
+    squares = 1.5 * (moments.sum() - 2 * moments) / max(model.body_mass[body], _WEIGHTLESS)
     return np.asarray(np.sqrt(np.maximum(squares, _THINNEST**2)))
