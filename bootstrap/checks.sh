@@ -5,6 +5,8 @@ set -u
 root=$(dirname -- "$(dirname -- "$0")")
 export ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST GZ_IP=127.0.0.1
 unset ROS_STATIC_PEERS ROS_DISCOVERY_SERVER
+# The tests start hundreds of processes, and each would compile the source again.
+unset PYTHONDONTWRITEBYTECODE
 
 # Paths among the arguments are the caller's inside the checkout, and the checkout's outside it.
 case "$(pwd -P)/" in
@@ -24,7 +26,7 @@ check ruff check .
 check ruff format --check .
 check mypy
 check lint-imports
-check python -P -m pytest --numprocesses 2 --dist loadfile
+check python -P -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 if [ -n "$failed" ]; then
     echo "These checks failed:$failed" >&2
