@@ -1,11 +1,12 @@
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
 import yaml
 
 from nextstate.engines import effects as fx
-from nextstate.engines.engine import make_engine
+from nextstate.engines.engine import Drive, make_engine
 from nextstate.engines.gap import Gap
 from nextstate.engines.target import Target
 from nextstate.policies.base_estimator import BaseEstimator
@@ -44,8 +45,8 @@ def table(folder, foot="sphere", **base):
     )
     (folder / "table.xml").write_text(
         '<mujoco><asset><mesh name="wedge" vertex=".04 0 0 -.03 .03 0 -.03 -.03 0 0 0 .04"/>'
-        '</asset><worldbody><body name="top"><freejoint/><geom type="box" size=".3 .2 .02" mass="8"/>'
-        f"{legs}</body></worldbody></mujoco>"
+        '</asset><worldbody><body name="top"><freejoint/>'
+        f'<geom type="box" size=".3 .2 .02" mass="8"/>{legs}</body></worldbody></mujoco>'
     )
     limits = {"lower": -1, "upper": 1, "max_velocity": 50, "max_effort": 500, "rotor_inertia": 0.02}
     joints = [
@@ -140,6 +141,19 @@ def test_learns_gravity(swaying, start):
     assert estimator.gravity == pytest.approx(1.5 * 9.81, abs=0.2)
     assert height < 0.002
     assert velocity < 0.03
+
+
+def test_the_simulator_predicts_the_joints_from_the_estimate(swaying):
+    robot = swaying[0]
+    measurements, _ = record(robot, sway, 1.5)
+    estimator, source = BaseEstimator(robot), make_engine("mujoco", robot)
+    misses, changes = [], []
+    for now, then in pairwise(measurements):
+        source.set_state(estimator.complete(now).state)
+        source.drive(Drive(sway(now.stamp, None)))
+        misses.append(source.read_state().velocity - then.state.velocity)
+        changes.append(then.state.velocity - now.state.velocity)
+    assert np.linalg.norm(misses) < 0.1 * np.linalg.norm(changes)
 
 
 def test_finds_the_floor_after_a_drop_from_the_gantry(tmp_path):
