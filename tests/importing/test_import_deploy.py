@@ -169,6 +169,21 @@ def test_an_unknown_term_is_named_and_can_be_supplied(tmp_path, monkeypatch):
     np.testing.assert_allclose(command, wanted, atol=1e-6)
 
 
+def test_the_motion_beside_the_file_is_built_into_the_copy(tmp_path):
+    changes = {"observations": {"motion_command": {}, "motion_anchor_ori_b": {}}}
+    with pytest.raises(InputError, match=r"tracks a motion, and 0 \.npz files"):
+        run_import(tmp_path, changes, (14, 4))
+    positions = 0.01 * np.arange(20).reshape(5, 4)
+    motion = {"joint_pos": positions, "joint_vel": -positions, "body_pos_w": np.zeros((5, 5, 3))}
+    np.savez(tmp_path / "m.npz", fps=[50], body_quat_w=np.tile([1, 0, 0, 0], (5, 5, 1)), **motion)
+    robot = run_import(tmp_path, changes).check.robot
+    policy = LearnedPolicy(robot)
+    for frame in (0, 2, 4, 4):  # the policy runs at half the motion's rate
+        policy.act(robot.at_rest(), Goal(0.0, np.zeros(3), np.zeros(3)))
+        seen = np.concatenate([positions[frame], -positions[frame], [1, 0, 0, 1, 0, 0]])
+        np.testing.assert_allclose(policy.last_action, seen @ weights(14, 4), atol=1e-6)
+
+
 def _actions(**action):
     return {"actions": {"JointPositionAction": action}}
 

@@ -1,4 +1,5 @@
 import textwrap
+from pathlib import Path
 
 import mujoco
 import numpy as np
@@ -14,6 +15,7 @@ from nextstate.policies.learned import LearnedPolicy
 from nextstate.policies.onnx_policy import OnnxPolicy
 from nextstate.policies.pilots import LearnedPilot
 from nextstate.policies.terms import TERMS
+from nextstate.robot.policy_spec import ActionSpec, TermSpec
 from nextstate.robot.robot import load_robot
 from nextstate.ticks import Base, EpisodePlan, Measurement, State
 
@@ -34,6 +36,13 @@ def table(folder, terms=(), entry_point="mine.py:make", **description):
     return load_robot(folder)
 
 
+def test_the_manual_lists_every_term_and_field():
+    page = (Path(__file__).parents[2] / "docs" / "policies.md").read_text("utf-8")
+    names = [*TERMS, *(f"observations[].{name}" for name in TermSpec.model_fields)]
+    names += [f"action.{name}" for name in ActionSpec.model_fields]
+    assert [name for name in names if f"`{name}`" not in page] == []
+
+
 def test_quaternions_and_gravity_agree_with_mujocos_own(tmp_path):
     names = ("base_quat_wxyz", "base_quat_xyzw", "projected_gravity", "base_lin_vel")
     robot = table(tmp_path, [{"term": name} for name in names])
@@ -51,7 +60,7 @@ def test_quaternions_and_gravity_agree_with_mujocos_own(tmp_path):
 def test_a_batch_sees_what_each_of_its_robots_would(tmp_path):
     params = {"gait_phase": {"period": 0.7}, "joint_vel": {"joints": JOINTS[::-2]}}
     params["base_lin_vel"] = {"offset": [0.1, 0.2, 0.3], "orientation": [0.6, 0, 0, 0.8]}
-    names = [name for name in TERMS if not name.startswith(("motion", "goal_offset"))]
+    names = [name for name in TERMS if not name.startswith(("motion", "goal_offset", "goal_pull"))]
     robot = table(tmp_path, [{"term": n, "history": 2, "params": params.get(n, {})} for n in names])
     batch, *singles = (Observations(robot, Actions(robot)) for _ in range(3))
     rng = np.random.default_rng(0)

@@ -181,7 +181,10 @@ def test_the_manual_lists_every_field():
         "": spec.RobotSpec,
         "joints[].": spec.JointSpec,
         "command.": spec.CommandSpec,
+        "base.": spec.BaseSpec,
+        "simulation.": spec.SimulationSpec,
         "policy.": spec.PolicySpec,
+        "task.": spec.TaskSpec,
         "adaptation.": spec.AdaptationSpec,
     }
     fields = [prefix + name for prefix, schema in sections.items() for name in schema.model_fields]

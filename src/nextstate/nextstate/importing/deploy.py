@@ -23,6 +23,7 @@ from nextstate.importing.reading import (
 from nextstate.robot.description import Description
 from nextstate.robot.spec import CommandKind
 
+_ANCHOR = "torso_link"
 _SWITCHES = ("scale_first", "use_gym_history")
 _TERM_FIELDS = set(Observation.model_fields)
 # The motors' order in Unitree's SDK, where it is not that of the descriptions. "" is a gap.
@@ -106,7 +107,9 @@ class DeployReader:
             stiffness=self._gains("stiffness", file.stiffness),
             damping=self._gains("damping", file.damping),
             command_order=[name for _, name in sorted(zip(self._map, joints, strict=True))],
-            stack="by_tick" if any(group.get("use_gym_history") for group in groups) else "by_term",
+            stack="by_tick"
+            if any(_is_on(group, "use_gym_history") for group in groups)
+            else "by_term",
             task={field: span for field, span in task if span},
             assumptions=(origin,),
         )
@@ -132,7 +135,8 @@ class DeployReader:
             some = self._select(action, joints, source)
             driven += some
             rest = [pose[joint] if kind == "position" else 0.0 for joint in some]
-            defaults = {"scale": [1.0] * len(some), "offset": rest, "clip": [None] * len(some)}
+            defaults: dict[str, list[Any]] = {"offset": rest, "clip": [None] * len(some)}
+            defaults["scale"] = [1.0] * len(some)
             for field, column in columns.items():
                 column += _spread(action, field, some, defaults[field], f"{source}.{field}")
         clips = [finite_range(ends) for ends in columns["clip"]]
@@ -181,7 +185,7 @@ class DeployReader:
                 f"{self._path}: observations: has the groups {', '.join(given)}. Accepted: the "
                 f"network's inputs, {', '.join(inputs)}"
             )
-        if any(group.get("use_gym_history") for group in entries):
+        if any(_is_on(group, "use_gym_history") for group in entries):
             raise InputError(f"{self._path}: observations: use_gym_history needs a single group")
         return [given[name] for name in inputs]
 
@@ -189,14 +193,12 @@ class DeployReader:
         self, groups: list[dict[str, Any]], joints: list[str], names: TermNames
     ) -> list[Term]:
         given = [(str(name), group) for group in groups for name in group if name not in _SWITCHES]
-        # Unitree keeps the motion in a file of its own, which is not read.
-        meanings = {f"motion_{part}": "" for part in ("command", "anchor_pos_b", "anchor_ori_b")}
-        terms = names.find([name for name, _ in given], meanings, f"{self._path}: observations")
+        terms = names.find([name for name, _ in given], {}, f"{self._path}: observations")
         observations = []
         for term, (name, group) in zip(terms, given, strict=True):
             source = f"{self._path}: observations.{name}"
             entry = schema.validate(Observation, group[name] or {}, source)
-            params = dict(entry.params)
+            params = (self._anchor() if term.startswith("motion_") else {}) | entry.params
             if isinstance(asset := params.get("asset_cfg"), dict):
                 place = f"{source}.params.asset_cfg"
                 some = self._select(schema.validate(Selection, asset, place), joints, place)
@@ -207,12 +209,18 @@ class DeployReader:
                     "term": term,
                     "scale": one_if_equal(scale or [1.0]) if isinstance(scale, list) else scale,
                     "clip": clip,
-                    "scale_first": bool(clip and group.get("scale_first")),
+                    "scale_first": bool(clip) and _is_on(group, "scale_first"),
                     "history": max(1, entry.history_length),
                     "params": accepted_params(term, params),
                 }
             )
         return observations
+
+    def _anchor(self) -> dict[str, Any]:
+        """The body by which Unitree's players follow a motion."""
+        bodies = self._facts.bodies
+        body = bodies.index(_ANCHOR) if _ANCHOR in bodies else 0
+        return {"link": bodies[body], "body": body} if bodies else {}
 
     def _variants(self, reading: Reading, names: TermNames) -> Iterator[Reading]:
         """Two terms mean different things to Unitree's exporters."""
@@ -221,7 +229,9 @@ class DeployReader:
             still = {"still_below": MJLAB_GAIT["still_below"]}
             gaits = [
                 _changed(reading, "gait_phase", "gait_phase runs under a command of zero too"),
-                _changed(reading, "gait_phase", "gait_phase is zero when the command is", **still),
+                _changed(
+                    reading, "gait_phase", "gait_phase is zero when the command is", "", **still
+                ),
             ]
             if self._facts.is_mjcf and not self._facts.actuated:  # as mjlab's descriptions are
                 gaits.reverse()
@@ -229,6 +239,11 @@ class DeployReader:
         if "joint_pos" in terms and not names.is_supplied("joint_pos"):
             note = "joint_pos is taken relative to the default pose"
             yield _changed(gaits[0], "joint_pos", note, "joint_pos_rel")
+
+
+def _is_on(group: dict[str, Any], switch: str) -> bool:
+    """In the spellings that Unitree's C++ takes, quoted or not."""
+    return str(group.get(switch)).lower() in ("true", "yes", "on", "y", "1")
 
 
 def _changed(

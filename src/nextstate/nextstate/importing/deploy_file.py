@@ -32,7 +32,7 @@ class _TagLoader(schema.UniqueKeyLoader):
         return items
 
 
-_TagLoader.add_multi_constructor(None, _TagLoader.construct_tagged)  # type: ignore[no-untyped-call]
+_TagLoader.add_multi_constructor(None, _TagLoader.construct_tagged)
 
 
 def plain_indices(value: Any) -> Any:

@@ -25,6 +25,7 @@ class Facts:
     is_mjcf: bool = False
     states_step: bool = False  # whether it gives a physics step
     actuated: list[str] = field(default_factory=list)  # joints, in the actuators' order
+    bodies: list[str] = field(default_factory=list)  # the base first
     command_ranges: dict[str, list[float]] = field(default_factory=dict)  # by joint
     poses: dict[str, dict[str, float]] = field(default_factory=dict)  # by keyframe, then joint
     sensors: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # params by term
@@ -62,6 +63,7 @@ def read_facts(description: Description) -> Facts:
         is_mjcf=True,
         states_step=states_step,
         actuated=list(motors),
+        bodies=[model.body(index).name for index in range(1, model.nbody)],
         command_ranges={
             name: motor.ctrlrange.round(6).tolist()
             for name, motor in motors.items()

@@ -15,6 +15,7 @@ from nextstate.importing.drafting import draft
 from nextstate.importing.facts import read_facts
 from nextstate.importing.layouts import guesses, starter
 from nextstate.importing.metadata import Metadata, has_metadata
+from nextstate.importing.motion_file import build_in, read_motion
 from nextstate.importing.onnx_file import COPY, OnnxFile
 from nextstate.importing.reading import Reading, TermNames
 from nextstate.importing.robot_text import robot_text
@@ -89,8 +90,12 @@ class _Importer:
 
     def write(self, folder: Path, deploy: Path | None, names: TermNames) -> Imported:
         self._path = folder / FILE_IN_FOLDER
-        self._network = network = OnnxPolicy(self._file.copy_into(folder))
+        copy = self._file.copy_into(folder)
+        self._network = OnnxPolicy(copy)
         form, readings = self._read(deploy, names)
+        if deploy is not None:
+            self._add_motion(readings[0], deploy, copy)
+        network = self._network
         if readings:
             reading, verdict = self._choose(readings)
             robot, notes = self._robot(reading)
@@ -126,6 +131,13 @@ class _Importer:
         names.find([], {}, str(self.source))
         return GUESS, guesses(description, facts, network)
 
+    def _add_motion(self, reading: Reading, deploy: Path, copy: Path) -> None:
+        terms = [term["term"] for term in reading.observations if term["term"] in TERMS]
+        if any(term.startswith("motion_") for term in terms) and not self._network.has_clock:
+            sizes = len(reading.joints), len(self._facts.bodies)
+            build_in(copy, read_motion(deploy, *sizes, 1 / reading.rate))
+            self._network = OnnxPolicy(copy)
+
     def _with_history(self, readings: list[Reading]) -> list[Reading]:
         """Older exporters leave the history out, and then only the network's size tells it."""
         robot, _ = self._robot(readings[0])
@@ -146,7 +158,7 @@ class _Importer:
 
     def _choose(self, readings: list[Reading]) -> tuple[Reading, Verdict]:
         """The first that behaves. Failing that, the likeliest."""
-        tried = []
+        tried: list[tuple[Reading, Verdict]] = []
         for reading in readings[:_MOST_ROLLOUTS]:
             robot, _ = self._robot(reading)
             verdict = roll_out(robot, self._network, hasty=bool(tried))

@@ -97,9 +97,8 @@ def starter(description: Description, facts: Facts, network: OnnxPolicy) -> Read
     joints = driven_joints(description, facts, network)
     terms = [_LINEAR, _ANGULAR, _GRAVITY, _COMMAND] if description.floating_base else []
     pose = next(iter(facts.poses.values()), None)
-    reading = Reading(
-        joints, [*terms, *_JOINTS], {"scale": 0.5}, default_pose=pose and _in_order(pose, joints)
-    )
+    default_pose = _in_order(pose, joints) if pose else None
+    reading = Reading(joints, [*terms, *_JOINTS], {"scale": 0.5}, default_pose=default_pose)
     has_servos = any(hints.stiffness for hints in description.hints.values())
     if facts.actuated and not has_servos:
         return replace(reading, kind="effort", action={"scale": 1.0})
@@ -119,7 +118,7 @@ def _settings(
     servos = [name for name, hints in description.hints.items() if hints.stiffness]
     if layout.trainer == _PLAYGROUND and set(joints) <= set(servos) & set(facts.command_ranges):
         ranges = [facts.command_ranges[name] for name in joints]
-    keys = list(facts.poses)[:_KEYFRAMES] or [None]
+    keys: list[str | None] = [*itertools.islice(facts.poses, _KEYFRAMES)] if facts.poses else [None]
     choices = itertools.product(enumerate(_RATES), enumerate(keys), enumerate(layout.action_scales))
     for (rare_rate, rate), (rare_key, key), (rare_scale, scale) in choices:
         pose = "" if key is None else f", and the keyframe '{key}' as the default pose"

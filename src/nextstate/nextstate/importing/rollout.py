@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.arrays import Array, Mask
 from nextstate.engines.engine import make_engine
 from nextstate.engines.gap import Gap
 from nextstate.engines.target import Target
@@ -23,7 +23,7 @@ _COMMANDS = np.array([[0.0, 0.0, 0.0], [0.7, 0.0, 0.0], [0.6, 0.0, 0.7], [0.5, 0
 _TOLERANCE = 0.5  # of what was asked
 _SLACK = np.array([0.15, 0.25])  # m/s and rad/s that may always be missed
 _WILD_ACTION = 1e4
-_MOTION_ERROR = 0.35  # rad RMS
+_MOTION_ERROR = 0.3  # rad RMS
 _SATURATED = 0.5  # share of ticks at a motor's limit
 
 
@@ -68,7 +68,7 @@ class _Rollout:
         self._robot, self._policy, self._target = robot, policy, target
         self._terms = {spec.term for spec in robot.spec.policy.observations}
         self._verdict = Verdict()
-        self._saturated: list[Array] = []
+        self._saturated: list[Mask] = []
         self._motion_errors: list[Array] = []
 
     def run(self, hasty: bool) -> Verdict:
@@ -96,7 +96,11 @@ class _Rollout:
             if policy.motion:
                 wanted = policy.motion.joints()[0]
                 self._motion_errors.append(wanted - state.position[policy.actions.order])
-            command = policy.act(state, replace(goal, time=verdict.seconds))
+            try:
+                command = policy.act(state, replace(goal, time=verdict.seconds))
+            except Exception as error:  # a user's term or policy can raise anything
+                verdict.problems.append(f"it raised {error!r} after {verdict.seconds:.1f} s")
+                return None
             if not np.abs(policy.last_action).max() < _WILD_ACTION:
                 verdict.problems.append(f"its action blew up after {verdict.seconds:.1f} s")
                 return None
@@ -122,7 +126,7 @@ class _Rollout:
             elif "velocity_commands" in self._terms:
                 self._judge_velocity(goal.velocity, velocity)
             return
-        if self._terms & {"goal_point", "goal_offset"}:
+        if any(term.startswith("goal_") for term in self._terms):
             ends = tip_position(robot, np.array([states[0].position, states[-1].position]))
             first, last = np.linalg.norm(ends - goal.point, axis=-1)
             self._note(last / max(_TOLERANCE * first, 0.03), "its tip does not reach its goals")
@@ -152,7 +156,7 @@ class _Rollout:
         if miss > 1 and problem not in verdict.problems:
             verdict.problems.append(problem)
 
-    def _name_joints(self, applies: Array, problem: str) -> None:
+    def _name_joints(self, applies: Mask, problem: str) -> None:
         known = any(each.startswith(problem) for each in self._verdict.problems)
         if applies.any() and not known:
             names = ", ".join(self._robot.joints[index] for index in np.flatnonzero(applies))

@@ -10,7 +10,7 @@ from nextstate.errors import InputError
 from nextstate.policies.onnx_policy import OnnxPolicy
 from nextstate.robot.rotations import rotation_matrix
 
-_OUTPUTS = ["joint_pos", "joint_vel", "body_pos_w", "body_quat_w"]
+OUTPUTS = ["joint_pos", "joint_vel", "body_pos_w", "body_quat_w"]
 
 
 def holds_motion(network: object) -> TypeGuard[OnnxPolicy]:
@@ -18,7 +18,7 @@ def holds_motion(network: object) -> TypeGuard[OnnxPolicy]:
     return (
         isinstance(network, OnnxPolicy)
         and network.has_clock
-        and set(_OUTPUTS) <= set(network.outputs)
+        and set(OUTPUTS) <= set(network.outputs)
     )
 
 
@@ -59,7 +59,7 @@ class Motion:
 
     def _frame(self) -> list[Array]:
         if self._tick != self._network.ticks:
-            self._tick, self._values = self._network.ticks, self._network.look_up(_OUTPUTS)
+            self._tick, self._values = self._network.ticks, self._network.look_up(OUTPUTS)
         return self._values
 
 

@@ -42,6 +42,7 @@ class OnnxPolicy:
         self._wanted = [action, *self._feeds.values()]
         self.inputs = {name: self._blank[name].size for name in sensed if name not in self._feeds}
         self.input_size, self.output_size = sum(self.inputs.values()), math.prod(shapes[action])
+        self.action, self.feeds = action, self._feeds  # output names; the latter by state input
         self.is_recurrent = bool(self._feeds)
         self.reset()
 
@@ -70,7 +71,8 @@ class OnnxPolicy:
     def _pair(self, inputs: list[str], shapes: dict[str, tuple[int, ...]]) -> dict[str, str]:
         """The output that feeds each state: the one named alike, or else the next of its shape."""
         observation = next((name for name in inputs if name.startswith("obs")), inputs[0])
-        states, feeds = [name for name in inputs if name != observation], {}
+        states = [name for name in inputs if name != observation]
+        feeds: dict[str, str] = {}
         for by_name in (True, False):
             for state in [name for name in states if name not in feeds]:
                 for output, shape in shapes.items():
