@@ -215,6 +215,7 @@ class EpisodePlan:
     layers: Layers = Layers()
     cycle: Cycle | None = None  # followed in place of the task's trajectory
     velocity: tuple[float, float, float] | None = None  # a command in place of drawn ones
+    policy: str | None = None  # an ONNX file that acts in place of the robot file's
 
 
 class Outcome(Enum):

@@ -24,6 +24,7 @@ class Episodes:
 
     def request(self, episode: int, plan: EpisodePlan) -> None:
         """Begin an episode, in a simulation at the next reset. Episode 0 is holding still."""
+        self._planner.prepare(plan)
         is_new = self._claim.take(episode, self._is_busy)
         if episode == 0:
             self._pending, self._id = None, 0

@@ -12,6 +12,9 @@ from nextstate.errors import InputError
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 RobotOption = Annotated[str, typer.Option(help="A shipped robot's name, or a robot file.")]
+RayOption = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Spread the runs over this Ray cluster.")
+]
 MappingOption = Annotated[
     Path | None, typer.Option(help="A mapping file for logs that are not in the default form.")
 ]

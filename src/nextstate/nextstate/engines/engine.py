@@ -67,6 +67,8 @@ class Parameters:
     hard_friction: bool = False  # whether joints stick, where MuJoCo would let them creep
     ground_friction: float = 1.0  # times the description's
     ground_softness: float = 1.0  # times the time constant of contacts
+    ground_hardness: float = 1.0  # times the stiffness of contacts, at the same time constant
+    stop_hardness: float = 1.0  # the same for the joints' end stops
     pushes: tuple[Force, ...] = ()
 
 
@@ -100,6 +102,7 @@ class Engine(ABC):
         self.window = window
         # A position or velocity servo is stiff, and its torque is applied explicitly.
         longest = self.longest_physics_step if robot.spec.command.kind == "effort" else 0.0005
+        longest = robot.spec.simulation.physics_step or longest
         self.substeps = math.ceil(robot.period / longest - 1e-9)
         self.physics_step = robot.period / self.substeps
 

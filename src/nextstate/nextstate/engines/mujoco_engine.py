@@ -1,5 +1,6 @@
 """MuJoCo behind the engine interface."""
 
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
@@ -23,6 +24,11 @@ class MuJoCoEngine(Engine):
         self._window = Window(window)
         self._load(Parameters())
         self.set_state(State(robot.home, np.zeros_like(robot.home)))
+
+    @property
+    def model(self) -> Any:
+        """MuJoCo's model, with the present parameters."""
+        return self._model
 
     def set_state(self, state: State) -> None:
         self._data.qpos[self._dofs] = state.position

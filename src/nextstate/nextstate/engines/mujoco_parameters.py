@@ -1,6 +1,6 @@
 """Writing an engine's parameters into a copy of a scene's MuJoCo model, without compiling."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import mujoco
 import numpy as np
@@ -8,15 +8,22 @@ import numpy as np
 from nextstate.arrays import Array
 from nextstate.engines.engine import Parameters
 from nextstate.robot.robot import Robot
-from nextstate.robot.scene import Scene
 
 _INERTIAL = ("body_mass", "body_ipos", "body_iquat", "body_inertia")
 _RESTORED = (*_INERTIAL, "dof_frictionloss", "dof_damping", "geom_friction", "pair_friction")
 _CONTACT = ("geom_solref", "pair_solref", "dof_solref", "dof_solimp")
+_IMPEDANCES = ("geom_solimp", "pair_solimp", "jnt_solimp")
+
+
+class Described(Protocol):
+    """A model as it was compiled, such as a scene's, and where the robot's joints are in it."""
+
+    model: Any
+    dofs: Any
 
 
 def write_parameters(
-    model: Any, robot: Robot, parameters: Parameters, scene: Scene | None = None
+    model: Any, robot: Robot, parameters: Parameters, scene: Described | None = None
 ) -> None:
     """Replace whatever was written before. Pushes belong to the data, and are left out."""
     scene = scene or robot.scene
@@ -48,6 +55,9 @@ def write_parameters(
     if parameters.ground_softness != 1.0:
         for reference in (model.geom_solref, model.pair_solref):
             reference[reference[:, 0] > 0, 0] *= parameters.ground_softness
+    for name in _IMPEDANCES:
+        hardness = parameters.stop_hardness if name == "jnt_solimp" else parameters.ground_hardness
+        getattr(model, name)[:] = _hardened(getattr(scene.model, name), hardness)
     model.body_subtreemass[:] = model.body_mass
     for body in range(model.nbody - 1, 0, -1):
         model.body_subtreemass[model.body_parentid[body]] += model.body_subtreemass[body]
@@ -60,6 +70,16 @@ def write_motor_gain(model: Any, robot: Robot, gain: Array | float) -> None:
     model.actuator_gainprm[:] = share * nominal.actuator_gainprm
     model.actuator_biasprm[:] = share * nominal.actuator_biasprm
     model.actuator_forcerange[:] = share * nominal.actuator_forcerange
+
+
+def _hardened(impedance: Array, factor: float) -> Array:
+    """A constraint's stiffness goes with d / (1 - d), and d rises over the width in column 2."""
+    if factor == 1.0:
+        return impedance
+    harder, ends = impedance.copy(), impedance[:, :2]
+    harder[:, :2] = factor * ends / (1 - ends + factor * ends)
+    harder[:, 2] /= factor
+    return harder
 
 
 def _add_point_mass(model: Any, body: int, mass: float, place: Array) -> None:

@@ -42,11 +42,14 @@ def velocity_range(robot: Robot) -> Array:
 
 def tip_position(robot: Robot, position: Array) -> Array:
     """Where a fixed-base robot's tip is, from shape (..., J) to (..., 3)."""
-    link = robot.spec.task.tip or robot.payload_link
-    robot.check_link(link, f"{robot.path}: task.tip")
-    poses = position.reshape(-1, position.shape[-1])
-    points = [robot.dynamics.link_position(pose, link) for pose in poses]
-    return np.reshape(points, (*position.shape[:-1], 3))
+    if position.ndim == 1:
+        return robot.dynamics.link_position(position, tip_link(robot))
+    return robot.dynamics.chain(tip_link(robot)).position(position)
+
+
+def tip_link(robot: Robot) -> str:
+    """The link that reaches."""
+    return robot.check_link(robot.spec.task.tip or robot.payload_link, f"{robot.path}: task.tip")
 
 
 class Goals:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from nextstate.arrays import Array
 from nextstate.policies.goals import Goal, Goals, velocity_range
 from nextstate.policies.learned import LearnedPolicy
+from nextstate.policies.onnx_policy import OnnxPolicy
 from nextstate.policies.task import Approach, Coast, Trajectory, cycle_sines, random_sines
 from nextstate.policies.tracker import Tracker
 from nextstate.robot.robot import Robot
@@ -74,7 +76,8 @@ class LearnedPilot:
 
     def __init__(self, robot: Robot, policy: LearnedPolicy | None = None) -> None:
         self._robot = robot
-        self.policy = policy or LearnedPolicy(robot)
+        self.policy = self._own = policy or LearnedPolicy(robot)
+        self._guest: tuple[str, LearnedPolicy] | None = None
         self._holder = TrackingPilot(robot)
         self._is_acting = False
         self._goals: Goals | None = None
@@ -86,6 +89,14 @@ class LearnedPilot:
         lowest, highest = velocity_range(self._robot)
         self._steering = None if velocity is None else np.clip(velocity, lowest, highest)
 
+    def policy_of(self, plan: EpisodePlan) -> LearnedPolicy:
+        """The robot's own, or the one that the plan names, which is loaded when first asked for."""
+        if plan.policy is None:
+            return self._own
+        if self._guest is None or self._guest[0] != plan.policy:
+            self._guest = plan.policy, LearnedPolicy(self._robot, OnnxPolicy(Path(plan.policy)))
+        return self._guest[1]
+
     def stand_by(self, measurement: Measurement) -> None:
         self._is_acting = False
         self._holder.stand_by(measurement)
@@ -95,7 +106,8 @@ class LearnedPilot:
         self._goals = Goals(self._robot, plan.seed)
         if plan.cycle is not None and not self._robot.floats:
             self._holder.start(plan, measurement)
-        elif not self._is_acting:
+        elif not self._is_acting or self.policy is not self.policy_of(plan):
+            self.policy = self.policy_of(plan)
             self.policy.reset()
             self._is_acting, self._ticks = True, 0.0
 

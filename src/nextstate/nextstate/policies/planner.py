@@ -43,8 +43,14 @@ class Planner:
         self._forget()
         self.begin(plan or EpisodePlan())
 
+    def prepare(self, plan: EpisodePlan) -> None:
+        """Load the policy that a plan names, so that a bad one is refused before it could act."""
+        if isinstance(self.pilot, LearnedPilot):
+            self.pilot.policy_of(plan)
+
     def begin(self, plan: EpisodePlan) -> None:
         """Start an episode on the next tick in control."""
+        self.prepare(plan)
         self.plan = plan
         self.outcome: Outcome | None = None
         self.has_started = False  # whether the task is under way

@@ -12,7 +12,7 @@ import numpy as np
 
 from nextstate.arrays import Array
 from nextstate.errors import InputError
-from nextstate.policies.goals import Goal, tip_position
+from nextstate.policies.goals import Goal, tip_link, tip_position
 from nextstate.robot.robot import Robot
 from nextstate.robot.rotations import into_body, rotation_matrix
 from nextstate.ticks import Base, State
@@ -173,6 +173,14 @@ def goal_offset(view: View) -> Array:
     return view.goal.point - tip_position(view.robot, view.state.position)
 
 
+def goal_pull(view: View) -> Array:
+    """The torques of a unit spring from the tip to its goal, in the robot file's order."""
+    dynamics, link, position = view.robot.dynamics, tip_link(view.robot), view.state.position
+    if position.ndim == 1:
+        return goal_offset(view) @ dynamics.jacobian(position, link)
+    return dynamics.chain(link).gradient(position, goal_offset(view))
+
+
 def _motion(view: View) -> "Motion":
     if view.motion is None:
         raise InputError("it needs an export that holds its motion, with a time_step input")
@@ -204,7 +212,15 @@ TERMS: dict[str, Term] = {
     for term in (
         *(base_lin_vel, base_world_vel, base_ang_vel, projected_gravity, base_height, heading),
         *(joint_pos, joint_pos_rel, joint_pos_cos_sin, joint_vel, last_action),
-        *(velocity_commands, gait_phase, goal_point, goal_offset, base_quat_xyzw, base_quat_wxyz),
+        *(
+            velocity_commands,
+            gait_phase,
+            goal_point,
+            goal_offset,
+            goal_pull,
+            base_quat_xyzw,
+            base_quat_wxyz,
+        ),
         *(motion_command, motion_anchor_pos_b, motion_anchor_ori_b),
     )
 }

@@ -24,4 +24,4 @@ class SimulationSpec(Schema):
     """The source simulator."""
 
     engine: Literal["pybullet", "mujoco"] | None = None  # None: MuJoCo if floating, else PyBullet
-    physics_step: float | None = Field(None, ge=1e-4)  # s; floating bases only
+    physics_step: float | None = Field(None, ge=1e-4)  # s, at most

@@ -6,6 +6,7 @@ import numpy as np
 import pinocchio
 
 from nextstate.arrays import Array
+from nextstate.robot.chain import Chain
 
 SLIP_SPEED = 0.01  # rad/s over which models let dry friction change sign
 BODY_PARAMETERS = ("m", "mx", "my", "mz", "Ixx", "Ixy", "Iyy", "Ixz", "Iyz", "Izz")
@@ -26,6 +27,7 @@ class Dynamics:
         self._theirs = np.argsort(self._ours)
         columns = np.concatenate([10 * (i - 1) + np.arange(10) for i in self._ids])
         self._regressor_cells = np.ix_(self._ours, columns)
+        self._chains: dict[str, Chain] = {}
         self.rotor_inertia = rotor_inertia
         self.damping: Array = np.array(self._model.damping)[self._ours]  # N m s/rad
         self.dry_friction: Array = np.array(self._model.friction)[self._ours]  # N m
@@ -82,6 +84,18 @@ class Dynamics:
         pinocchio.forwardKinematics(self._model, self._data, position[self._theirs])
         frame = self._model.getFrameId(link, pinocchio.FrameType.BODY)
         return np.array(pinocchio.updateFramePlacement(self._model, self._data, frame).translation)
+
+    def chain(self, link: str) -> Chain:
+        """A link's origin, for batches of poses."""
+        if link not in self._chains:
+            zero = np.zeros(len(self._ids))
+            frame = self._model.getFrameId(link, pinocchio.FrameType.BODY)
+            twists = pinocchio.computeFrameJacobian(
+                self._model, self._data, zero, frame, pinocchio.WORLD
+            ).reshape(6, -1)[:, self._ours]
+            order = [int(joint) for joint in self._theirs[::-1] if twists[:, joint].any()]
+            self._chains[link] = Chain(self.link_position(zero, link), twists.T, order)
+        return self._chains[link]
 
     def moving_links(self) -> dict[str, tuple[int, Array]]:
         """For each link that moves: its body's index, and its (4, 4) frame in that body's."""

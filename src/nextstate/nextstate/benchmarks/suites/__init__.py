@@ -25,6 +25,7 @@ class Request:
     task: str | None = None  # None runs every task that can be run
     data: Path | None = None  # the folder of real robots' logs
     progress: Callable[[str], None] = lambda message: None
+    ray: str | None = None  # a cluster's address, for a suite that sets ``SPREADS``
 
     def wants(self, task: str) -> bool:
         """Whether a task is to be run."""

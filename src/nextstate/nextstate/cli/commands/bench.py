@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from nextstate.cli.output import JsonOption, print_json, print_table, progress
+from nextstate.cli.output import JsonOption, RayOption, print_json, print_table, progress
 from nextstate.errors import InputError
 
 _COLUMNS = ("task", "gap", "method", "metric")
@@ -26,6 +26,7 @@ def bench(
         Path | None,
         typer.Option(envvar="NEXTSTATE_DATA", help="The folder of real robots' logs."),
     ] = None,
+    ray: RayOption = None,
     json: JsonOption = False,
 ) -> None:
     """Run a benchmark suite."""
@@ -36,7 +37,9 @@ def bench(
         raise InputError(f"--task: got '{task}'. Accepted: {', '.join(module.TASKS)}")
     if data is not None and not data.is_dir():
         raise InputError(f"--data (or NEXTSTATE_DATA): {data} is not a folder")
-    result = module.run(Request(quick, task, data, progress))
+    if ray is not None and not getattr(module, "SPREADS", False):
+        raise InputError(f"--ray: the suite '{suite}' runs on this machine only")
+    result = module.run(Request(quick, task, data, progress, ray))
     if json:
         print_json({"suite": suite, "quick": quick, **result})
         return

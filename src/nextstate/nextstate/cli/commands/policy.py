@@ -3,6 +3,7 @@
 import typer
 
 from nextstate.cli.policy_import import check_command, import_command
+from nextstate.cli.policy_train import train_command
 
 
 def register(app: typer.Typer) -> None:
@@ -10,4 +11,5 @@ def register(app: typer.Typer) -> None:
     group = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Get a learned policy.")
     group.command("import")(import_command)
     group.command("check")(check_command)
+    group.command("train")(train_command)
     app.add_typer(group, name="policy")

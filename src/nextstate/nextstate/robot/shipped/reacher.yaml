@@ -18,7 +18,8 @@ policy:
     - {term: joint_vel}
     - {term: goal_point}
     - {term: goal_offset}
+    - {term: goal_pull}
   action:
     clip: [-1, 1]
     scale: 50
-task: {kind: reach, duration: 10, hold_time: 1, action_cost: 0.0625, tip: fingertip, start_noise: 0.1}
+task: {kind: reach, duration: 10, hold_time: 2, action_cost: 0.0625, tip: fingertip, start_noise: 0.1}

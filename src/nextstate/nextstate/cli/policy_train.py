@@ -1,0 +1,63 @@
+"""``nextstate policy train``."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from nextstate.cli import output
+from nextstate.errors import InputError
+
+
+def train_command(
+    robot: output.RobotOption,
+    recipe: Annotated[
+        list[str], typer.Option(help="A shipped recipe's name, or a file. Repeat it for a sweep.")
+    ],
+    logs: Annotated[
+        list[Path] | None, typer.Argument(help="Bags or tables, for methods that learn from them.")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="A new folder, or a run to resume. The default is under runs/."),
+    ] = None,
+    seeds: Annotated[int, typer.Option(min=1, max=1000, help="Runs of each recipe.")] = 1,
+    ray: output.RayOption = None,
+    mapping: output.MappingOption = None,
+    namespace: Annotated[str, typer.Option(help="The running graph's, for on_robot.")] = "",
+    json: output.JsonOption = False,
+) -> None:
+    """Train a policy as a recipe says, and write a robot file that runs it."""
+    try:
+        from nextstate.rl.job import usable_cores
+        from nextstate.rl.runs import Run, sweep
+        from nextstate.rl.trainer import train
+    except ImportError as error:
+        raise InputError(f"{error}. Run: pip install 'nextstate[rl]'") from error
+
+    names = dict.fromkeys(Path(name).stem for name in (robot, *recipe))
+    run = Run(
+        robot, recipe[0], out or Path("runs", "-".join(names)), logs or [], mapping, namespace
+    )
+    is_sweep = len(recipe) > 1 or seeds > 1 or ray is not None
+    if is_sweep:
+        summaries = sweep(run, recipe, seeds, ray)
+    else:
+        job = run.job(usable_cores(), output.progress)
+        for note in (f"{log.source}: {note}" for log in job.logs for note in log.notes):
+            output.progress(f"note: {note}")
+        summaries = [train(job)]
+    if json:
+        output.print_json({"runs": summaries} if is_sweep else summaries[0])
+    else:
+        _print(summaries)
+
+
+def _print(summaries: list[dict[str, Any]]) -> None:
+    for each in summaries:
+        print(
+            f"{each['robot']}: return {each['return']:.4g} in simulation, where "
+            f"{each['falls']:.0%} of episodes fell, after {each['simulator_steps']:,} steps"
+        )
+    model = f" model:={summaries[0]['model']}" if "model" in summaries[0] else ""
+    print(f"Try it with: nextstate up sim robot:={summaries[0]['robot']}{model}")

@@ -1,0 +1,1 @@
+"""Training policies: one PPO trainer, and the methods that plug into it."""

@@ -1,0 +1,195 @@
+"""Going on learning on the robot itself, through its running graph and behind the monitor."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveInt
+from stable_baselines3.common.buffers import RolloutBuffer
+from torch import Tensor
+
+from nextstate.arrays import Array
+from nextstate.errors import InputError
+from nextstate.loop.rig import Rig
+from nextstate.rl.actors import Actor, as_tensor
+from nextstate.rl.experience import Experience, experience_of
+from nextstate.rl.export import export
+from nextstate.rl.learner import Learner, standardise
+from nextstate.rl.part import Method, Part
+from nextstate.rl.run_folder import write_bytes
+from nextstate.ticks import DIRECT, EpisodePlan, Outcome
+
+if TYPE_CHECKING:
+    from nextstate.rl.job import Job
+
+_BATCHES = 4  # in an epoch
+_TRIAL_SEED = 1
+
+
+class OnRobot(Method):
+    """It follows the recipe's steps in simulation. The result is kept only if a trial is better."""
+
+    kind: Literal["on_robot"] = "on_robot"
+    episodes: PositiveInt = 20  # that explore; each is followed by an update
+    duration: float | None = Field(None, ge=1.0, le=3600.0)  # s; None is the task's
+    noise: float = Field(0.2, gt=0.0)  # of the action
+    roles = ("the network",)
+
+    def part(self, job: "Job") -> Part[Any]:
+        return _OnRobotPart(self, job)
+
+
+class _Exploring(Actor):
+    """Adds noise that was drawn beforehand, so that the learner knows what each action was."""
+
+    memory_size = 1  # the tick
+    noise: Tensor
+
+    def __init__(self, actor: Actor, noise: Array) -> None:
+        super().__init__()
+        self.actor = actor
+        self.register_buffer("noise", as_tensor(np.vstack([noise, 0 * noise[:1]])))
+
+    def forward(self, observation: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        tick = memory[:, 0].clamp(max=len(self.noise) - 1).long()
+        return self.actor(observation, memory[:, :0])[0] + self.noise[tick], memory + 1
+
+
+@dataclass
+class _Progress:
+    episodes: int = 0
+    samples: int = 0
+    before: float | None = None  # the reward per tick in the first trial
+    snapshot: dict[str, Any] | None = None
+
+
+class _OnRobotPart(Part[OnRobot]):
+    def __init__(self, method: OnRobot, job: "Job") -> None:
+        super().__init__(method, job)
+        self._progress = _Progress()
+        self._duration = method.duration or job.robot.spec.task.duration
+
+    def check(self) -> None:
+        job = self.job
+        if job.connect is None:
+            raise self.refusal("it needs a running graph")
+        if not (job.recipe.has("residual") or job.recipe.has("fine_tune")):
+            raise self.refusal("it improves the robot's own policy. Add residual or fine_tune")
+
+    def prepare(self) -> None:
+        """A missing graph shows now, and not after the steps in simulation."""
+        self._connect().close()
+
+    def finish(self, learner: Learner, actor: Actor) -> Actor:
+        job, progress, untouched = self.job, self._progress, learner.snapshot()
+        with closing(self._connect()) as rig:
+            if progress.before is None:
+                progress.before = self._trial(rig, actor)
+            if progress.snapshot is not None:
+                learner.restore(progress.snapshot)
+            learner.ppo.policy.log_std.data.fill_(np.log(self.method.noise))
+            learner.ppo.policy.log_std.requires_grad_(False)  # the user chose what is safe
+            while progress.episodes < self.method.episodes:
+                self._explore(rig, learner)
+                progress.episodes, progress.snapshot = progress.episodes + 1, learner.snapshot()
+                job.save()
+            after = self._trial(rig, learner.actor())
+        job.target_samples += progress.samples
+        is_better = after > progress.before
+        job.report["on_robot"] = {"before": progress.before, "after": after, "kept": is_better}
+        verdict = "kept" if is_better else "no better, so left out"
+        job.progress(f"reward per tick {progress.before:.4g}, then {after:.4g}: {verdict}")
+        if not is_better:
+            learner.restore(untouched)
+        return learner.actor()
+
+    def state(self) -> dict[str, Any]:
+        return vars(self._progress)
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._progress = _Progress(**state)
+
+    def _connect(self) -> Rig:
+        if self.job.connect is None:
+            raise self.refusal("it needs a running graph")
+        return self.job.connect()
+
+    def _trial(self, rig: Rig, actor: Actor) -> float:
+        """The reward per tick. Ticks that an early end cost count as the episode's worst, or 0."""
+        rewards = self._run(rig, actor, _TRIAL_SEED, "trial").rewards
+        lost = max(round(self._duration / self.job.robot.period) - len(rewards), 0)
+        return float((rewards.sum() + lost * rewards.min(initial=0.0)) / (len(rewards) + lost))
+
+    def _explore(self, rig: Rig, learner: Learner) -> None:
+        job, number = self.job, self._progress.episodes + 1
+        rng = np.random.default_rng([job.recipe.seed, 0x0B, number])
+        shape = (round(self._duration / job.robot.period) + 1, learner.world.actions.size)
+        noise = self.method.noise * rng.standard_normal(shape)
+        seed = 2 * int(rng.integers(1, 2**30)) + 1  # odd, unlike any scoring seed
+        lived = self._run(rig, _Exploring(learner.actor(), noise), seed, f"episode{number:03d}")
+        if len(lived.rewards) >= 2 * _BATCHES:
+            _update(learner, lived, noise)
+            learner.logger.record("robot/reward", lived.rewards.mean())
+            learner.logger.dump(learner.steps + self._progress.samples)
+            job.progress(f"episode {number}: reward per tick {lived.rewards.mean():.4g}")
+
+    def _run(self, rig: Rig, actor: Actor, seed: int, name: str) -> Experience:
+        job = self.job
+        bag = _unused(job.folder.resolve() / "bags", name)
+        policy = bag.with_suffix(".onnx")
+        write_bytes(policy, export(actor, job))
+        # With no layer of the inverse model, the policy sees the very states that are recorded.
+        plan = EpisodePlan(
+            seed,
+            self._duration,
+            stop_on_stray=not rig.resettable,
+            layers=DIRECT,
+            policy=str(policy),
+        )
+        episode = rig.run_episode(plan, bag)
+        self._progress.samples += len(episode.log.time)
+        if episode.outcome is Outcome.STRAYED:
+            job.save()
+            raise InputError(
+                f"{bag}: the robot strayed from what the simulator expects, and now holds still. "
+                "Look for a collision or a snag, then run the same command to resume"
+            )
+        return experience_of(episode, plan, job.given, job.reward, rig.resettable)
+
+
+def _update(learner: Learner, lived: Experience, noise: Array) -> None:
+    """One PPO update on one episode."""
+    ppo, environment = learner.ppo, learner.environment
+    count, simulated = len(lived.rewards), (ppo.rollout_buffer, ppo.batch_size)
+    seen = torch.as_tensor(environment.normalize_obs(lived.observations), device=ppo.device)
+    with torch.no_grad():
+        distribution, values = ppo.policy.get_distribution(seen), ppo.policy.predict_values(seen)
+        drawn = np.vstack([noise, np.zeros((len(seen), noise.shape[1]))])[: len(seen)]
+        actions = distribution.mode() + as_tensor(drawn).to(ppo.device)
+        likelihoods = distribution.log_prob(actions)
+    buffer = RolloutBuffer(
+        count, ppo.observation_space, ppo.action_space, ppo.device, ppo.gae_lambda, ppo.gamma
+    )
+    rewards = environment.normalize_reward(lived.rewards)
+    buffer.observations[:, 0], buffer.actions[:, 0], buffer.values[:], buffer.log_probs[:, 0] = (
+        each[:count].cpu().numpy() for each in (seen, actions, values, likelihoods)
+    )
+    buffer.rewards[:, 0], buffer.full = rewards, True
+    buffer.compute_returns_and_advantage(values[count], np.array([lived.fell]))
+    standardise(buffer.advantages)
+    ppo.rollout_buffer, ppo.batch_size = buffer, -(-count // _BATCHES)
+    ppo.train()
+    ppo.rollout_buffer, ppo.batch_size = simulated
+    learner.adapt_rate()
+
+
+def _unused(folder: Path, name: str) -> Path:
+    """A bag that a killed run left behind is kept."""
+    path, attempt = folder / name, 1
+    while path.exists():
+        attempt += 1
+        path = folder / f"{name}_{attempt}"
+    return path

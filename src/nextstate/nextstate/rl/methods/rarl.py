@@ -1,0 +1,86 @@
+"""Robust adversarial learning (Pinto et al. 2017): a second learner pushes the robot around."""
+
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from pydantic import PositiveFloat
+from stable_baselines3.common.logger import Logger
+
+from nextstate.arrays import Array
+from nextstate.rl.environment import Environment
+from nextstate.rl.learner import Design, Learner, make_ppo, standardise
+from nextstate.rl.part import Method, Part
+
+if TYPE_CHECKING:
+    from nextstate.rl.job import Job
+
+_GRAVITY = 9.81  # m/s^2
+
+
+class Rarl(Method):
+    """It pushes a floating base sideways, and otherwise each joint."""
+
+    kind: Literal["rarl"] = "rarl"
+    strength: PositiveFloat = 0.05  # share of the robot's weight, or of each effort limit
+
+    def part(self, job: "Job") -> Part[Any]:
+        return RarlPart(self, job)
+
+
+class RarlPart(Part[Rarl]):
+    """Both sides learn from the same rollouts, so the adversary costs no simulator steps."""
+
+    def attach(self, learner: Learner) -> None:
+        robot, settings = self.job.robot, self.job.recipe.ppo
+        if robot.floats:
+            axes = np.eye(3)[: 1 if robot.scene.planar else 2]
+            self._forces = self.method.strength * _GRAVITY * robot.scene.mass * axes
+        else:
+            self._forces = self.method.strength * np.diag(robot.max_effort)
+        pushes = spaces.Box(-1.0, 1.0, (len(self._forces),), np.float32)
+        # It is never stepped: the adversary takes only its spaces from it.
+        view = Environment(learner.world, learner.design.observe, learner.world.step, pushes)
+        self.adversary = make_ppo(Design(), view, settings, lambda _: settings.learning_rate)
+        self.adversary.set_logger(Logger(None, []))
+
+    def before_step(self, learner: Learner) -> None:
+        world, seen = learner.world, self._seen(learner)
+        with torch.no_grad():
+            action, value, likelihood = self.adversary.policy(seen)
+        self._chosen = seen.cpu().numpy(), action.cpu().numpy(), world.restarted, value, likelihood
+        force = np.clip(self._chosen[1], -1.0, 1.0) @ self._forces
+        if world.robot.floats:
+            world.push = force
+        else:
+            world.efforts = force
+
+    def after_step(self, learner: Learner, reward: Array) -> None:
+        seen, action, started, value, likelihood = self._chosen
+        timed_out = learner.world.restarted & ~learner.world.fell
+        to_come = self.job.recipe.ppo.discount * timed_out * value.cpu().numpy().ravel()
+        gain = to_come - learner.environment.normalize_reward(reward)
+        self.adversary.rollout_buffer.add(seen, action, gain, started, value, likelihood)
+
+    def before_update(self, learner: Learner, buffer: Any) -> None:
+        own = self.adversary.rollout_buffer
+        learner.logger.record("rarl/push", np.abs(np.clip(own.actions, -1.0, 1.0)).mean())
+        with torch.no_grad():
+            values = self.adversary.policy.predict_values(self._seen(learner))
+        own.compute_returns_and_advantage(values, learner.world.restarted)
+        standardise(own.advantages)
+        self.adversary.train()
+        own.reset()
+
+    def state(self) -> dict[str, Any]:
+        policy = self.adversary.policy
+        return {"weights": policy.state_dict(), "optimiser": policy.optimizer.state_dict()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.adversary.policy.load_state_dict(state["weights"])
+        self.adversary.policy.optimizer.load_state_dict(state["optimiser"])
+
+    def _seen(self, learner: Learner) -> torch.Tensor:
+        seen = learner.environment.normalize_obs(learner.design.observe(learner.world))
+        return torch.as_tensor(seen, device=self.adversary.device)

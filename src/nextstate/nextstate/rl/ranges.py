@@ -1,0 +1,110 @@
+"""The parameters that training can randomise, and the ranges from which it draws them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import yaml
+from pydantic import field_validator, model_validator
+
+from nextstate import schema
+from nextstate.arrays import Array
+from nextstate.files import write_atomically
+from nextstate.robot.policy_spec import Range
+
+FORMAT_VERSION = 1
+FACTORS = ("mass", "gravity", "motor_gain", "ground_friction")
+NOISES = ("motor_noise", "position_noise", "velocity_noise", "encoder_offset")
+LONGEST_DELAY = 0.3  # s
+
+
+class Ranges(schema.Schema):
+    """Torques are those of the strongest joint. The others get theirs in proportion."""
+
+    format_version: int = FORMAT_VERSION
+    mass: Range | None = None  # factor, for every link
+    payload: Range | None = None  # kg
+    gravity: Range | None = None  # factor
+    motor_gain: Range | None = None  # factor
+    dry_friction: Range | None = None  # N m
+    viscous_friction: Range | None = None  # N m s/rad
+    ground_friction: Range | None = None  # factor
+    delay: Range | None = None  # s; a negative one shortens an identified delay
+    lag: Range | None = None  # s
+    motor_noise: Range | None = None  # N m; these four are standard deviations
+    position_noise: Range | None = None  # rad
+    velocity_noise: Range | None = None  # rad/s
+    encoder_offset: Range | None = None  # rad
+
+    @field_validator("format_version")
+    @classmethod
+    def _check_version(cls, found: int) -> int:
+        return schema.check_format_version(found, FORMAT_VERSION)
+
+    @model_validator(mode="after")
+    def _check_ends(self) -> "Ranges":
+        for name, (low, high) in self.given().items():
+            if name in FACTORS and low <= 0:
+                raise ValueError(f"{name}: got {low}. Accepted: factors above zero")
+            if name == "delay" and max(-low, high) > LONGEST_DELAY:
+                raise ValueError(f"delay: got {[low, high]}. Accepted: up to {LONGEST_DELAY} s")
+            if name != "delay" and low < 0:
+                raise ValueError(f"{name}: got {low}. Accepted: zero or more")
+        return self
+
+    def given(self) -> dict[str, tuple[float, float]]:
+        """The ranges that are set."""
+        return self.model_dump(exclude_none=True, exclude={"format_version"})
+
+
+def nominal(name: str) -> float:
+    """The value that changes nothing."""
+    return 1.0 if name in FACTORS else 0.0
+
+
+@dataclass(frozen=True)
+class Box:
+    """Ranges as arrays of shape (P,)."""
+
+    names: tuple[str, ...]
+    low: Array
+    high: Array
+
+    @classmethod
+    def of(cls, ranges: Mapping[str, tuple[float, float]]) -> "Box":
+        """From each parameter's two ends."""
+        low, high = np.array(list(ranges.values()), dtype=float).reshape(-1, 2).T
+        return cls(tuple(ranges), low, high)
+
+    @classmethod
+    def load(cls, path: Path) -> "Box":
+        """Read a ranges file."""
+        return cls.of(schema.load(Ranges, path).given())
+
+    @property
+    def nominal(self) -> Array:
+        """The point that is nearest to the description."""
+        return np.clip([nominal(name) for name in self.names], self.low, self.high)
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        """Uniform values, shape (count, P)."""
+        return rng.uniform(self.low, self.high, (count, len(self.names)))
+
+    def scaled(self, values: Array) -> Array:
+        """Values with each range mapped to [-1, 1]."""
+        return (2 * values - self.low - self.high) / np.maximum(self.high - self.low, 1e-9)
+
+    def unscaled(self, scaled: Array) -> Array:
+        """The reverse of ``scaled``, kept within the ranges."""
+        return np.asarray(self.low + (np.clip(scaled, -1.0, 1.0) + 1) / 2 * (self.high - self.low))
+
+    def ends(self) -> dict[str, list[float]]:
+        """Each range, to four digits."""
+        pairs = zip(self.names, self.low, self.high, strict=True)
+        return {name: [float(f"{end:.4g}") for end in ends] for name, *ends in pairs}
+
+    def save(self, path: Path) -> None:
+        """Write a file that a recipe can name as its ``ranges``."""
+        data = {"format_version": FORMAT_VERSION, **self.ends()}
+        write_atomically(path, yaml.safe_dump(data, default_flow_style=None, sort_keys=False))

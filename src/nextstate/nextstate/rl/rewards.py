@@ -1,0 +1,82 @@
+"""The reward that training maximises."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from nextstate.arrays import Array, Mask
+from nextstate.errors import InputError
+from nextstate.policies.entry_points import load_entry_point
+from nextstate.policies.goals import Goal, task_reward
+from nextstate.rl.settings import RewardSettings
+from nextstate.robot.robot import Robot
+from nextstate.ticks import State
+
+
+@dataclass(frozen=True)
+class Tick:
+    """One tick of N robots, which is what a user's reward function is given."""
+
+    robot: Robot
+    before: State  # arrays of shape (N, J)
+    after: State
+    goal: Goal
+    action: Array  # the policy's own, before scaling
+    last_action: Array
+    command: Array
+    last_acceleration: Array  # of the joints, over the tick before
+    fell: Mask  # shape (N,)
+
+    @property
+    def acceleration(self) -> Array:
+        """Of the joints, over this tick."""
+        return (self.after.velocity - self.before.velocity) / self.robot.period
+
+
+class Reward:
+    """From a ``Tick`` to shape (N,)."""
+
+    def __init__(self, settings: RewardSettings, source: Path) -> None:
+        self._settings, self._field = settings, f"{source}: reward.function"
+        self._function = None
+        if settings.function is not None:
+            try:
+                self._function = load_entry_point(settings.function, source.parent)
+            except InputError as error:
+                raise InputError(f"{self._field}: {error}") from error
+
+    def __call__(self, tick: Tick) -> Array:
+        weights, robot, after = self._settings, tick.robot, tick.after
+        reward = self._earned(tick) - weights.fall * tick.fell
+        if weights.action_rate:
+            reward -= weights.action_rate * ((tick.action - tick.last_action) ** 2).sum(-1)
+        if weights.jerk:
+            jerk = (tick.acceleration - tick.last_acceleration) / robot.period
+            reward -= weights.jerk * (jerk**2).sum(-1)
+        if weights.energy:
+            effort = np.abs(robot.servo.effort(tick.command, tick.before))
+            moved = np.abs(after.position - tick.before.position)
+            reward -= weights.energy * (np.minimum(effort, robot.max_effort) * moved).sum(-1)
+        if weights.tilt:
+            reward -= weights.tilt * 4 * (after.floating_base.orientation[:, :2] ** 2).sum(-1)
+        if weights.speed or weights.top_speed:
+            run = after.floating_base.position[:, 0] - tick.before.floating_base.position[:, 0]
+            beyond = np.maximum(run / robot.period - (weights.top_speed or np.inf), 0.0)
+            reward += weights.speed * (run / robot.period - beyond) - beyond
+        return reward
+
+    def _earned(self, tick: Tick) -> Array:
+        if self._function is None:
+            return task_reward(tick.robot, tick.before, tick.action, tick.after, tick.goal)
+        try:
+            reward = np.asarray(self._function(tick), dtype=float)
+        except Exception as error:  # a user's code can raise anything
+            raise InputError(f"{self._field}: {type(error).__name__}: {error}") from error
+        if reward.shape != tick.fell.shape or not np.isfinite(reward).all():
+            found = "a value that is not finite" if reward.shape == tick.fell.shape else None
+            raise InputError(
+                f"{self._field}: it gave {found or f'shape {reward.shape}'}. Accepted: a finite "
+                f"number for each robot, shape {tick.fell.shape}"
+            )
+        return reward

@@ -1,0 +1,1 @@
+"""Many simulated robots at once, each with parameters of its own."""

@@ -1,0 +1,128 @@
+"""A batch of simulated robots with motors and sensors: what ``engines.target`` is for one."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextstate.arrays import Array
+from nextstate.engines.effects import MotorNoise
+from nextstate.rl.ranges import LONGEST_DELAY, NOISES
+from nextstate.rl.simulation.rows import to_state
+from nextstate.rl.simulation.simulator import BODY_NAMES, Simulator
+from nextstate.ticks import State
+
+Indices = NDArray[np.intp]
+
+_NOISE_MEMORY = MotorNoise.model_fields["time_constant"].default  # s
+
+
+class Fleet:
+    """``rows``, shape (N, R), are the true states, and ``values`` (N, P) those of ``names``."""
+
+    def __init__(self, simulator: Simulator, names: Sequence[str], size: int, seed: int) -> None:
+        self._simulator, self._names = simulator, tuple(names)
+        self._robot = robot = simulator.robot
+        self._joints = joints = len(robot.joints)
+        self._rng = np.random.default_rng([seed, 0xF1])
+        self._bodies = simulator.make_bodies(size)
+        self._reshapes = simulator.body is not None or bool(BODY_NAMES & set(names))
+        self._is_late = bool(simulator.delay or simulator.lag or {"delay", "lag"} & set(names))
+        self.everyone: Indices = np.arange(size)
+        self.rows: Array = np.zeros((size, 2 * joints + 13 * robot.floats))
+        self.values: Array = np.zeros((size, len(names)))
+        self._of = {name: np.zeros((size, 1)) for name in ("delay", "lag", *NOISES)}
+        remembers = self._is_late or simulator.groundings
+        ticks = math.ceil(LONGEST_DELAY / robot.period) + 3 if remembers else 1
+        self._commands = np.zeros((size, ticks, joints))  # newest first, as are the past rows
+        self._past = np.zeros((size, ticks if simulator.groundings else 1, self.rows.shape[1]))
+        self._is_fresh = np.ones(size, dtype=bool)
+        self._motor, self._hum, self._offset = np.zeros((3, size, joints))
+
+    def configure(self, indices: Indices, values: Array) -> None:
+        """Give some robots other parameters, shape (len(indices), P). They keep their states."""
+        simulator = self._simulator
+        self.values[indices] = values
+        given = dict(zip(self._names, values.T, strict=True))
+        for name, column in self._of.items():
+            column[indices, 0] = given.get(name, 0.0)
+        delay, lag = self._of["delay"], self._of["lag"]
+        delay[indices] = np.clip(delay[indices] + simulator.delay, 0.0, LONGEST_DELAY)
+        lag[indices] += simulator.lag
+        if self._reshapes:
+            named = (dict(zip(self._names, row, strict=True)) for row in values.tolist())
+            bodies = map(simulator.body_with, named)
+            self._bodies.reshape(list(zip(indices.tolist(), bodies, strict=True)))
+
+    def place(self, indices: Indices, rows: Array) -> None:
+        """Start some robots anew. Their first command stands for all before it."""
+        self.rows = self.rows.copy()  # states that were handed out stay as they are
+        self.rows[indices], self._is_fresh[indices] = rows, True
+        shape = (2, len(indices), self._joints)
+        self._hum[indices], self._offset[indices] = self._rng.standard_normal(shape)
+
+    def recall(self, rows: Array, commands: Array) -> None:
+        """After placing all robots: the earlier ticks of each, oldest first along axis 1."""
+        for tick in range(rows.shape[1]):
+            self._acting(rows[:, tick], commands[:, tick])
+
+    def step(
+        self, commands: Array, efforts: Array | float = 0.0, push: Array | None = None
+    ) -> None:
+        """Advance one tick. ``efforts`` act on the joints, and ``push`` on a floating base."""
+        acting, groundings = self._acting(self.rows, commands), self._simulator.groundings
+        outside = efforts + self._motor_noise()
+        for grounding in groundings:
+            outside = outside + grounding.effort(self._past, self._commands)
+        self.rows = self._bodies.step(self.rows, acting, outside, push)
+        for grounding in groundings:
+            self.rows = grounding.nudged(self._past, self._commands, self.rows)
+
+    def state(self) -> State:
+        """The true states."""
+        return to_state(self.rows, self._joints)
+
+    def measure(self) -> State:
+        """The states as the encoders report them."""
+        state, of = self.state(), self._of
+        if not set(NOISES[1:]) & set(self._names):
+            return state
+        first, second = self._rng.standard_normal((2, *state.position.shape))
+        error = of["position_noise"] * first + of["encoder_offset"] * self._offset
+        velocity = state.velocity + of["velocity_noise"] * second
+        return State(state.position + error, velocity, state.base)
+
+    def close(self) -> None:
+        """Release the simulators."""
+        self._bodies.close()
+
+    def _acting(self, rows: Array, commands: Array) -> Array:
+        """Record a tick, and give what the motors follow on each physics step of it."""
+        fresh, count = self._is_fresh, self._bodies.substeps
+        for history, newest in ((self._commands, commands), (self._past, rows)):
+            history[:, 1:] = history[:, :-1]
+            history[:, 0] = newest
+            history[fresh] = newest[fresh, None]
+        self._motor[fresh], self._is_fresh[:] = commands[fresh], False
+        if not self._is_late:
+            return np.repeat(commands[:, None], count, axis=1)
+        step, lag = self._robot.period / count, self._of["lag"]
+        steps_late = np.rint(self._of["delay"] / step).astype(int)
+        ages = (steps_late - np.arange(count) + count - 1) // count
+        acting: Array = self._commands[self.everyone[:, None], ages]
+        if lag.any():
+            share = -np.expm1(-step / np.maximum(lag, 1e-9))
+            for arrived in acting.swapaxes(0, 1):
+                behind = self._motor - arrived
+                self._motor -= share * behind
+                arrived += behind * (share * lag / step)
+        return acting
+
+    def _motor_noise(self) -> Array:
+        if "motor_noise" not in self._names:
+            return np.zeros_like(self._hum)
+        kept = math.exp(-self._robot.period / _NOISE_MEMORY)
+        fresh = self._rng.standard_normal(self._hum.shape)
+        self._hum = kept * self._hum + math.sqrt(1 - kept**2) * fresh
+        return np.asarray(self._of["motor_noise"] * self._simulator.strength * self._hum)

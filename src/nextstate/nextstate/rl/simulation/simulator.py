@@ -1,0 +1,87 @@
+"""What a policy trains in: a robot's source simulator, and whatever logs have added to it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from nextstate.arrays import Array
+from nextstate.engines.effects import Payload
+from nextstate.engines.engine import Load, MassChange, Parameters
+from nextstate.rl.simulation.bodies import Bodies, Body, EngineBodies
+from nextstate.robot.robot import Robot
+
+BODY_NAMES = frozenset(
+    "mass payload gravity motor_gain dry_friction viscous_friction ground_friction".split()  # noqa: SIM905
+)
+_PAYLOAD_PLACE = Payload.model_fields["offset"].default
+
+
+class Grounding:
+    """Something learned from logs that changes each tick. Histories have the newest tick first."""
+
+    def effort(self, rows: Array, commands: Array) -> Array | float:
+        """A torque (N, J) to add, from recent rows (N, H, R) and commands (N, H, J)."""
+        return 0.0
+
+    def nudged(self, rows: Array, commands: Array, after: Array) -> Array:
+        """The rows after the tick, corrected."""
+        return after
+
+
+@dataclass(frozen=True)
+class Simulator:
+    """Randomised values act on top of ``body``, ``delay`` and ``lag``."""
+
+    robot: Robot
+    cores: int = 1
+    body: Body | None = None  # None is the description's
+    delay: float = 0.0  # s
+    lag: float = 0.0  # s
+    groundings: tuple[Grounding, ...] = field(default=())
+
+    @property
+    def strength(self) -> Array:
+        """Each joint's effort limit over the strongest joint's."""
+        return np.asarray(self.robot.max_effort / self.robot.max_effort.max())
+
+    def make_bodies(self, size: int) -> Bodies:
+        """The fastest way to step this robot on its source engine."""
+        robot, cores = self.robot, min(self.cores, size)
+        if robot.source_engine == "mujoco" and (
+            robot.floats or robot.spec.command.kind == "effort"
+        ):
+            from nextstate.rl.simulation.mujoco_bodies import FixedBodies, FloatingBodies
+
+            return (FloatingBodies if robot.floats else FixedBodies)(robot, size, cores)
+        from nextstate.rl.simulation.workers import WorkerBodies
+
+        return WorkerBodies(robot, cores) if cores > 1 else EngineBodies(robot)
+
+    def body_with(self, values: Mapping[str, float]) -> Body:
+        """The body under randomised values, each of which acts as the gap effect of its name."""
+        robot = self.robot
+        body = self.body or Body(Parameters(), np.ones(len(robot.joints)))
+        base, (x, y, z) = body.parameters, body.parameters.gravity
+        heavier, payload, gravity = (
+            values.get("mass", 1.0),
+            values.get("payload", 0.0),
+            values.get("gravity", 1.0),
+        )
+        scaled = robot.links if heavier != 1.0 else []
+        loads = [Load(robot.payload_link, payload, _PAYLOAD_PLACE)] if payload else []
+
+        def friction(name: str) -> Array:
+            known = getattr(base, name)
+            return values.get(name, 0.0) * self.strength + (0.0 if known is None else known)
+
+        parameters = replace(
+            base,
+            masses=(*base.masses, *(MassChange(link, heavier, (0, 0, 0)) for link in scaled)),
+            loads=(*base.loads, *loads),
+            gravity=(gravity * x, gravity * y, gravity * z),
+            dry_friction=friction("dry_friction"),
+            viscous_friction=friction("viscous_friction"),
+            ground_friction=base.ground_friction * values.get("ground_friction", 1.0),
+        )
+        return Body(parameters, body.gain * values.get("motor_gain", 1.0))

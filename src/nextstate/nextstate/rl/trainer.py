@@ -1,0 +1,202 @@
+"""The one trainer. Every method is a part that it calls."""
+
+import json
+import math
+import time
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.logger import Logger, TensorBoardOutputFormat
+from stable_baselines3.common.utils import set_random_seed
+
+from nextstate.errors import InputError
+from nextstate.files import write_atomically
+from nextstate.rl.actors import Acting, Actor
+from nextstate.rl.export import export
+from nextstate.rl.job import Job
+from nextstate.rl.learner import Learner
+from nextstate.rl.robot_files import POLICY_FILE, ROBOT_FILE, robot_file_text
+from nextstate.rl.run_folder import (
+    CHECKPOINT,
+    SUMMARY,
+    RunFolder,
+    check_folder,
+    load_tensors,
+    save_tensors,
+    write_bytes,
+)
+from nextstate.rl.world import Finished, World
+
+_SCORING_SEED = 2**31  # no recipe's
+_SCORED_EPISODES = 16
+_SAVE_EVERY, _REPORT_EVERY = 60.0, 10.0  # s
+
+
+def check(job: Job) -> None:
+    """Refuse a job that cannot work, within a moment and without writing anything."""
+    recipe, robot = job.recipe, job.robot
+    needs_base = {
+        "reward.tilt": recipe.reward.tilt,
+        "reward.speed": recipe.reward.speed,
+        "reward.top_speed": recipe.reward.top_speed,
+        "ranges.ground_friction": recipe.ranges.ground_friction,
+    }
+    if not robot.floats and (fields := [name for name, value in needs_base.items() if value]):
+        raise InputError(f"{job.source}: {fields[0]}: needs a robot with a floating base")
+    if robot.floats == (robot.spec.task.kind == "reach") and not recipe.reward.function:
+        accepted = "velocity or run" if robot.floats else "reach"
+        raise InputError(
+            f"{robot.path}: task.kind: got {robot.spec.task.kind}. Accepted for this base: "
+            f"{accepted}, or a reward.function in the recipe"
+        )
+    for part in job.parts:
+        if part.reads_logs and not job.logs:
+            raise part.refusal("it learns from logs. Name them on the command line")
+        part.check()
+    if job.logs and not any(part.reads_logs for part in job.parts):
+        raise InputError(f"{job.source}: methods: logs were given, but no method here reads them")
+    least = recipe.ppo.robots * recipe.ppo.horizon + sum(part.steps for part in job.parts)
+    if recipe.steps < least and not (recipe.has("fine_tune") and recipe.has("on_robot")):
+        raise InputError(f"{job.source}: steps: got {recipe.steps}. Accepted: {least} or more")
+    check_folder(job)
+    alone = replace(job.simulator, cores=1)
+    with closing(World(alone, job.box, job.reward, recipe.start, 3, 0)) as world:
+        world.reset()
+        world.step(np.zeros((world.size, world.actions.size)))
+
+
+def train(job: Job) -> dict[str, Any]:
+    """Train or resume, write the policy and its robot file, and give the summary."""
+    check(job)
+    # More threads slow networks this small down, and checking each distribution costs a tenth.
+    torch.set_num_threads(1 if max(job.recipe.ppo.layers) <= 128 else job.cores)
+    torch.distributions.Distribution.set_default_validate_args(False)
+    with ExitStack() as resources:
+        resources.enter_context(closing(RunFolder(job)))
+        set_random_seed(job.recipe.seed)
+        for part in job.parts:
+            part.prepare()
+        if any(part.reads_logs for part in job.parts):
+            job.target_samples += sum(len(log.time) for log in job.logs)
+        return Trainer(job, resources).run()
+
+
+class Trainer:
+    """Iterates, scores, saves and exports."""
+
+    def __init__(self, job: Job, resources: ExitStack) -> None:
+        self._job, recipe = job, job.recipe
+        path = job.folder / CHECKPOINT
+        self._stored = load_tensors(path) if path.is_file() else None
+        seed = (recipe.seed + (self._stored["steps"] if self._stored else 0)) % _SCORING_SEED
+        set_random_seed(seed)
+        world = resources.enter_context(closing(job.new_world(recipe.ppo.robots, seed)))
+        world.reset(staggered=True)
+        board = TensorBoardOutputFormat(str(job.folder / "tensorboard"))
+        logger = resources.enter_context(closing(Logger(None, [board])))
+        self._learner = Learner(job, world, logger)
+        self._best: dict[str, Any] = {"return": -math.inf}
+        self._latest: dict[str, Any] | None = None  # PPO's last state, once it has ended
+        job.save = self._save
+
+    def run(self) -> dict[str, Any]:
+        """The summary."""
+        job, learner = self._job, self._learner
+        self._begin()
+        first, started = learner.steps, time.monotonic()
+        self._learn()
+        speed = (learner.steps - first) / max(time.monotonic() - started, 1e-9)
+        self._latest = learner.snapshot()
+        if "snapshot" in self._best:
+            learner.restore(self._best["snapshot"])
+        actor = trained = learner.actor()
+        for part in job.parts:
+            actor = part.finish(learner, actor)
+        is_scored = actor is trained and "snapshot" in self._best
+        score = self._best if is_scored else self._score(actor, deployed=True)
+        self._save(final=learner.snapshot())
+        write_bytes(job.folder / POLICY_FILE, export(actor, job))
+        write_atomically(job.folder / ROBOT_FILE, robot_file_text(job.robot, job.folder))
+        for part in job.parts:
+            part.publish()
+        summary = {
+            "robot": str(job.folder / ROBOT_FILE),
+            "methods": [part.method.kind for part in job.parts],
+            "return": score["return"],
+            "falls": score["falls"],
+            "simulator_steps": learner.steps + sum(part.steps for part in job.parts),
+            "fitting_steps": job.fitting_steps,
+            "target_samples": job.target_samples,
+            "steps_per_second": round(speed),
+            "device": str(learner.ppo.device),
+            "ranges": job.box.ends(),
+            **job.report,
+        }
+        write_atomically(job.folder / SUMMARY, json.dumps(summary, indent=1) + "\n")
+        return summary
+
+    def _begin(self) -> None:
+        learner, parts, stored = self._learner, self._job.parts, self._stored
+        for part in parts:
+            part.attach(learner)
+        if stored is None:
+            for part in parts:
+                part.start(learner)
+            return
+        learner.restore(stored["latest"])
+        learner.steps, self._best = stored["steps"], stored["best"]
+        for part, state in zip(parts, stored["parts"], strict=True):
+            part.restore(state)
+        self._job.progress(f"resuming after {learner.steps:,} steps")
+
+    def _learn(self) -> None:
+        job, learner = self._job, self._learner
+        between = learner.budget / job.recipe.checks
+        saved = reported = time.monotonic()
+        while not learner.is_done:
+            learner.iterate()
+            now, steps = time.monotonic(), learner.steps
+            line = f"{steps:,} of {learner.budget:,} steps"
+            is_due = learner.is_done or steps // between > (steps - learner.stride) // between
+            if is_due:
+                score = self._score(learner.actor(), deployed=False)
+                for name, value in score.items():
+                    learner.logger.record(f"check/{name}", value)
+                if score["return"] > self._best["return"]:
+                    self._best = {**score, "snapshot": learner.snapshot()}
+                job.progress(f"{line}: return {score['return']:.4g}, {score['falls']:.0%} fell")
+                reported = now
+            elif now - reported > _REPORT_EVERY:
+                job.progress(line)
+                reported = now
+            learner.logger.dump(steps)
+            if is_due or now - saved > _SAVE_EVERY:
+                self._save()
+                saved = now
+
+    def _score(self, actor: Actor, deployed: bool) -> dict[str, float]:
+        """Without noise, on the same episodes each time, over the whole of the ranges."""
+        first: dict[int, Finished] = {}
+        with closing(self._job.new_world(_SCORED_EPISODES, _SCORING_SEED)) as world:
+            world.reset()
+            acting = Acting(actor, world.size)
+            while len(first) < world.size:
+                seen = world.observation if deployed else self._learner.design.observe(world)
+                world.step(acting(seen, world.restarted))
+                first = {episode.robot: episode for episode in world.finished} | first
+        reward, falls = np.mean([(each.reward, each.fell) for each in first.values()], axis=0)
+        return {"return": float(reward), "falls": float(falls)}
+
+    def _save(self, final: dict[str, Any] | None = None) -> None:
+        learner = self._learner
+        checkpoint = {
+            "steps": learner.steps,
+            "latest": self._latest or learner.snapshot(),
+            "best": self._best,
+            "final": final,
+            "parts": [part.state() for part in self._job.parts],
+        }
+        save_tensors(self._job.folder / CHECKPOINT, checkpoint)
