@@ -131,6 +131,15 @@ def test_follows_a_runner_through_flight(name, engine, seconds, most):
     assert not estimated[:, [1, 3, 5, 8, 10, 12]].any()
 
 
+def test_brief_contacts_bound_the_drift():
+    robot = load_robot("half_cheetah")
+    policy, goal = LearnedPolicy(robot), Goal(0.0, np.zeros(3), np.zeros(3))
+    drift = fx.ImuError(acceleration_bias=(0.5, 0, 0), start=1.0)  # 9.5 m/s by the end
+    measurements, true = record(robot, lambda _, s: policy.act(s, goal), 20.0, [drift])
+    estimated = estimates(BaseEstimator(robot), measurements)
+    assert np.abs(estimated[:, 7] - true[:, 7]).max() < 5.0
+
+
 @pytest.mark.parametrize("start", [0.0, 0.7])
 def test_learns_gravity(swaying, start):
     robot = swaying[0]

@@ -16,7 +16,7 @@ _DEPTH = 0.22  # of the impulse times the contact's damping time; measured in Mu
 _DEPTH_NOISE = 0.012  # m
 _FIRM = 1.5  # times the weight; a lighter touch may be that of a swinging foot
 _SLIP, _SLIP_SHARE = 0.3, 0.25  # m/s, and share of the speed, by which feet may slip on average
-_WILD_SLIP = 3.0  # m/s
+_WILD_SLIP = 4.0  # m/s
 _FOOTFALLS = 10  # in that average
 _FAR = 10.0  # m
 
@@ -49,10 +49,12 @@ class BriefContacts:
         slide = np.clip(self._slide_of(sole), -_WILD_SLIP, _WILD_SLIP)
         self._slip += (slide - self._slip) / _FOOTFALLS
         allowed = _SLIP + _SLIP_SHARE * math.hypot(kalman.state[X], kalman.state[Y])
-        allowed = min(allowed, 0.8 * _WILD_SLIP)
+        allowed = min(allowed, _WILD_SLIP / 2)
         for axis, slip in zip((X, Y), self._slip.tolist(), strict=True):
             if abs(slip) > allowed:
-                kalman.observe_part(axis, math.copysign(allowed, slip) - slip, allowed)
+                error = math.copysign(allowed, slip) - slip
+                kalman.variances[axis] += error**2  # so the drift is faster than was believed
+                kalman.observe_part(axis, error, allowed)
 
     def _go_to_deepest(self, before: State, after: State, time: float) -> tuple[float, int]:
         """Returns the lowest sole's height there, and which it is."""
