@@ -17,6 +17,7 @@ from nextstate.logs.reading import read_log
 from nextstate.logs.segments import to_segments
 from nextstate.loop.in_process import InProcessRig
 from nextstate.ticks import DIRECT, EpisodePlan
+from nextstate.training.logged_base import with_estimated_base
 
 STORE = get_typestore(Stores.ROS2_JAZZY)
 NAMES = "x y z qx qy qz qw vx vy vz wx wy wz".split()  # noqa: SIM905
@@ -80,7 +81,11 @@ def test_another_recorders_odometry_is_interpolated_by_its_stamps(run, measured,
     np.testing.assert_allclose(base[::2, :3], seen.base[: len(base) : 2, :3])
     apart = Rotation.from_quat(base[:, 3:7]).inv() * Rotation.from_quat(seen.base[: len(base), 3:7])
     assert apart.magnitude().max() < 0.005
-    assert read_log(tmp_path / "theirs", stool).base is None
+    without = read_log(tmp_path / "theirs", stool)
+    assert without.base is None
+    estimated = to_segments(with_estimated_base(without, stool), stool)[0].base
+    np.testing.assert_allclose(estimated[: len(base), 2], base[:, 2], atol=0.005)
+    assert np.ptp(base[:, 2]) > 0.015
 
 
 def write_table(path, names=NAMES):

@@ -13,6 +13,7 @@ from nextstate.engines.gap import Gap
 from nextstate.loop.in_process import InProcessRig
 from nextstate.robot.robot import load_robot
 from nextstate.safety.companions import Companions
+from nextstate.safety.imu_window import ImuWindow
 from nextstate.safety.legged import Damping
 from nextstate.safety.monitor import Monitor
 from nextstate.safety.watchdog import Watchdog
@@ -191,3 +192,11 @@ def test_an_imu_on_its_own_clock_gives_its_latest_until_it_freezes():
     assert paired(events) == [(k, k + 0.3) for k in range(1, 5)]
     frozen = [event for k in range(5, 30) for event in (("imu", 4.3), ("joints", k))]
     assert paired(events + frozen)[-1][0] < 10
+
+
+def test_a_fast_imus_footfall_counts_once_and_a_slow_imu_is_left_alone():
+    window, level = ImuWindow(0.02), imu_tilted_by(0.0)
+    blows = [replace(level, acceleration=np.full(3, 100.0 * (k == 13))) for k in range(31)]
+    seen = [window.averaged(imu, 0.002 * k).acceleration[2] for k, imu in enumerate(blows)]
+    assert seen[10::10] == [0, 10, 0]
+    assert all(window.averaged(imu, 0.018 * k) is imu for k, imu in enumerate(blows))

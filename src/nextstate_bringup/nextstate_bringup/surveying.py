@@ -79,7 +79,7 @@ class _SensorListener:
 
     def finish(self, since: float) -> Sensor:
         """What came from a time on."""
-        topic, stamp, kept, unusable = self._subscription.topic_name, None, [], 0
+        topic, stamp, kept, unusable = self._subscription.topic_name, 0.0, [], 0
         self._node.destroy_subscription(self._subscription)
         for received, message in self._messages:
             previous, stamp = stamp, seconds_of(message.header.stamp)

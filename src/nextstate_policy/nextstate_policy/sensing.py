@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from sensor_msgs.msg import Imu as ImuMessage
 from sensor_msgs.msg import JointState
 
 from nextstate.safety.companions import Companions
+from nextstate.safety.imu_window import ImuWindow
 from nextstate.safety.limits import Limits
 from nextstate.ticks import Base, Imu, Measurement
 from nextstate_ros import base_wire, wire
@@ -43,7 +45,8 @@ class Sensing:
         if not robot.floats:
             node.subscribe(wire.state_topic(robot), lambda message: deliver(Sensed(message)))
             return
-        readers: list[tuple[Any, Any]] = [(base_wire.imu_topic(robot), base_wire.imu_of)]
+        self._window = ImuWindow(robot.period)
+        readers: list[tuple[Any, Any]] = [(base_wire.imu_topic(robot), self._read_imu)]
         if robot.spec.base.state == "odom":
             readers.append((base_wire.odom_topic(robot), base_wire.base_of))
         max_age = math.inf if settings.lockstep else Limits(robot).max_age
@@ -58,6 +61,10 @@ class Sensing:
     def problem(self) -> str | None:
         """Which of a floating base's topics holds the ticks up."""
         return self._companions.problem(time.monotonic()) if self._companions else None
+
+    def _read_imu(self, message: ImuMessage) -> Imu | None:
+        stamp = seconds_of(message.header.stamp) or self._node.arrival()
+        return (imu := base_wire.imu_of(message)) and self._window.averaged(imu, stamp)
 
     def _on_reading(
         self, companions: Companions, topic: str, read: Callable[[Any], Any], message: Any

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nextstate.arrays import Array
+from nextstate.errors import InputError
 from nextstate.logs import signals
 from nextstate.logs.base_rows import BASE_ORIENTATION, rows_at
 from nextstate.logs.blocks import Indices
@@ -20,6 +21,8 @@ def to_segments(log: Log, robot: Robot) -> list[Segment]:
     found = find_stretches(log, robot.period, robot.spec.command.kind, robot.floats)
     if not robot.floats:
         log = replace(log, base=None)
+    elif log.base is None:
+        raise InputError(f"{log.source}: has an IMU but no base, which only `train` estimates")
     parts = (_unwrapped(_cut(log, found, rows), robot) for rows in found.rows)
     if found.at_rate:
         return [_passed_through(part, robot.period) for part in parts]

@@ -38,7 +38,7 @@ def find_stretches(log: Log, period: float, kind: str, floats: bool = False) -> 
     if velocity is not None:
         usable &= _finite(velocity)
     if floats:
-        usable &= _finite(_base(log))
+        usable &= _finite(_base_or_imu(log))
     step = signals.typical_step(log.time)
     if step > MAX_UPSAMPLING * period * 1.01:
         raise InputError(
@@ -81,14 +81,16 @@ def _commands(log: Log, kind: str) -> tuple[Array, bool]:
     return command, stand_in
 
 
-def _base(log: Log) -> Array:
-    if log.base is None or not _finite(log.base).any():
+def _base_or_imu(log: Log) -> Array:
+    """Training estimates the one from the other."""
+    rows = log.imu if log.base is None else log.base
+    if rows is None or not _finite(rows).any():
         raise InputError(
             f"{log.source}: nothing to learn from: it lacks the floating base. Accepted: a bag "
-            "that nextstate recorded, one with odometry and base.state: odom in the robot file, "
+            "with an IMU, one with odometry and base.state: odom in the robot file, "
             "or a table with base columns" + "".join(f"; {note}" for note in log.notes)
         )
-    return log.base
+    return rows
 
 
 def _for_every_joint(values: Array | None) -> Array | None:
