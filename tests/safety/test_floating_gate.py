@@ -11,10 +11,12 @@ from nextstate.engines.effects import Push
 from nextstate.engines.engine import make_engine
 from nextstate.engines.gap import Gap
 from nextstate.loop.in_process import InProcessRig
-from nextstate.robot.robot import load_robot
+from nextstate.robot.robot import Robot, load_robot
+from nextstate.robot.safety_spec import SafetySpec
 from nextstate.safety.companions import Companions
 from nextstate.safety.imu_window import ImuWindow
 from nextstate.safety.legged import Damping
+from nextstate.safety.limits import Limits
 from nextstate.safety.monitor import Monitor
 from nextstate.safety.watchdog import Watchdog
 from nextstate.ticks import DIRECT, EpisodePlan, Imu, Measurement, Mode, Outcome, Proposal, State
@@ -54,9 +56,18 @@ class Bench:
 @pytest.mark.parametrize("name", ["hopper", "reacher"])
 def test_a_shipped_policy_passes_unchanged(name):
     with closing(InProcessRig(load_robot(name), Gap())) as rig:
-        steps = list(rig.steps(EpisodePlan(duration=2.0, layers=DIRECT)))
+        steps = list(rig.steps(EpisodePlan(duration=5.0, layers=DIRECT)))
         assert rig.planner.outcome is Outcome.COMPLETED, rig.monitor.reason
     assert all(np.array_equal(step.command, step.proposed) for step in steps)
+
+
+def test_an_arms_learned_policy_may_hit_the_stops_only_if_its_file_says_so():
+    reacher = load_robot("reacher")
+    beyond = State(np.array([0.0, 3.02]), np.zeros(2))
+    assert Limits(reacher).violation(beyond) is None
+    careful = reacher.spec.model_copy(update={"safety": SafetySpec()})
+    robot = Robot(careful, reacher.description, reacher.path)
+    assert "position limits" in Limits(robot).violation(beyond)
 
 
 def test_a_policy_may_lean_on_stops_aim_past_them_and_reverse(stool):

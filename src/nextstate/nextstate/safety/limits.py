@@ -29,6 +29,8 @@ class Limits:
         joints = zip(robot.spec.joints, rate, strict=True)
         self.max_rate: Array = np.array([joint.max_rate or derived for joint, derived in joints])
         self.blend_time = robot.spec.safety.blend_time  # s
+        is_learned = robot.spec.policy.kind != "tracker"
+        self._may_hit_stops = is_learned and robot.spec.safety.braking_time == 0
         self._slowest = float(robot.max_velocity.min())
 
     def is_usable(self, values: Array) -> bool:
@@ -40,6 +42,8 @@ class Limits:
         robot, position, velocity = self._robot, state.position, state.velocity
         if fast := self._too_fast(velocity, robot.max_velocity):
             return fast
+        if self._may_hit_stops:
+            return None
         rest = position + robot.spec.safety.braking_time * velocity
         for where, verb in ((position, "is"), (rest, "would stop")):
             outside = np.maximum(robot.lower - where, where - robot.upper) > _NOISE_ROOM
