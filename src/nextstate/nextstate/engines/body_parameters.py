@@ -31,6 +31,8 @@ class BodyParameters:
             "rotor_inertia": 0.1,  # of each joint's inertia
             "log_ground_friction": 0.3,
             "log_ground_softness": 0.5,
+            "log_ground_hardness": 1.0,
+            "log_stop_hardness": 1.0,
             **{f"{joint}.log_motor_gain": 0.05 for joint in robot.joints},
         }
         self.names = tuple(priors)
@@ -71,6 +73,8 @@ class BodyParameters:
             rotor_inertia=np.maximum(rotors, 0.2 * robot.rotor_inertia),
             ground_friction=math.exp(value["log_ground_friction"]),
             ground_softness=math.exp(value["log_ground_softness"]),
+            ground_hardness=math.exp(value["log_ground_hardness"]),
+            stop_hardness=math.exp(value["log_stop_hardness"]),
         )
 
 

@@ -9,6 +9,7 @@ from nextstate.arrays import Array
 from nextstate.ticks import Timing
 
 _MEMORY = 0.4  # s of commands that can still be acting
+_MOST_RINGING = 0.5  # the share of a command's lead that may swing back on the next tick
 
 
 def history_length(period: float) -> int:
@@ -44,6 +45,14 @@ class CommandHistory:
             self.commands = np.tile(command, (history_length(self._period), 1))
         else:
             self.commands = np.concatenate([command[None], self.commands[:-1]])
+
+
+def lead(acting: Array, sent: Array, lag: float, period: float) -> Array:
+    """The command under which lagging motors follow ``acting``. ``sent`` is newest first."""
+    on_average, at_the_end = substep_weights(lag, period, 1)
+    motors = at_the_end @ sent
+    factor = min(1 / on_average[0], (1 + _MOST_RINGING) / at_the_end[0])
+    return np.asarray(motors + factor * (acting - motors))
 
 
 @lru_cache(maxsize=256)

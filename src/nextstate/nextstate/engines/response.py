@@ -22,10 +22,16 @@ class Response:
     gain: Array  # shape (V, J): the change in velocity after one tick, per N m
     mass: Array  # shape (V, V)
     free: Array  # shape (J,): each joint's own gain if nothing held it
+    travel: int = 0  # how many of the velocities are the base's linear ones
 
-    def effort_for(self, change: Array, caution: float = CAUTION) -> Array:
-        """The torque that leaves the least kinetic energy in the miss of a change in velocity."""
+    def effort_for(self, change: Array, caution: float = CAUTION, base: float = 1.0) -> Array:
+        """The torque that leaves the least kinetic energy in the miss of a change in velocity.
+
+        The energy of the base's travel counts ``base`` times.
+        """
         weighted = self.gain.T @ self.mass
+        if base != 1.0 and self.travel:
+            weighted[:, : self.travel] += (base - 1) * self.mass[0, 0] * self.gain[: self.travel].T
         normal = weighted @ self.gain
         normal.flat[:: len(normal) + 1] += caution * self.free
         return np.asarray(dposv(normal, weighted @ change)[1])
@@ -74,4 +80,5 @@ class _WithContacts:
             firmness = data.efc_D[first:] * (data.efc_force[first:] != 0)
             inertia += (1 + _CONTACT_DAMPING * self._robot.period / 2) * (rows.T * firmness) @ rows
         own = (mass + self._held).diagonal()[self._scene.dofs]
-        return Response(dposv(inertia, self._impulses)[1], mass, self._robot.period**2 / own)
+        gain, travel = dposv(inertia, self._impulses)[1], 2 if self._scene.planar else 3
+        return Response(gain, mass, self._robot.period**2 / own, travel)

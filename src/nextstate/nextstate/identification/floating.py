@@ -81,9 +81,8 @@ class FloatingIdentifier:
         last, self._last, now = self._last, step, step.measurement
         unbroken = last and last.measurement.tick + 1 == now.tick and last.mode.in_control
         if last and unbroken and now.state.base and self._sent.commands is not None:
-            velocity = self._simulator.velocity_of(now.state)
             self._recent.append(
-                Transition(last.measurement.state, self._sent.commands, velocity, True)
+                Transition(last.measurement.state, self._sent.commands, now.state, True)
             )
         else:
             self._recent.clear()
@@ -93,7 +92,7 @@ class FloatingIdentifier:
         simulator, belief, newest = self._simulator, self._belief, self._recent[-1]
         simulator.use(belief.values, belief.timing)
         predicted = simulator.step(newest.state, newest.commands[belief.timing.delay :])
-        self._errors.append(_size(newest.velocity[self._robot.scene.dofs] - predicted.velocity))
+        self._errors.append(_size(newest.after.velocity - predicted.velocity))
         if len(self._errors) != self._errors.maxlen:
             return False
         expected = max(_SURPRISE * self._known_error, _LEAST_ERROR)

@@ -21,9 +21,9 @@ _LAG_PRIOR, _LEAST_LAG = 0.02, 0.0005  # s
 _NUDGE = 0.01  # of a parameter's prior deviation
 _EXACT = 1e-4  # rad/s or m/s; smaller errors are not worth explaining
 _OUTLIER = 3.0  # times the usual squared error, at which a tick counts half
-_ROWS_PER_SAMPLE = 4.0  # errors are shared between ticks and between coordinates
-_SIGNIFICANT = 3.0  # standard deviations
-_PROGRESS = 0.03  # in the logarithm of the error
+_ROWS_PER_SAMPLE = 1.5  # errors are shared between ticks and between coordinates
+_SIGNIFICANT = 2.0  # standard deviations
+_PROGRESS = 0.01  # in the logarithm of the error
 _TIMING_SAMPLES = 48
 
 Work = Generator[None, None, Array]
@@ -35,7 +35,7 @@ class Transition:
 
     state: State
     commands: Array  # shape (H, J), newest first, from the one that was sent on seeing ``state``
-    velocity: Array  # shape (V,), one tick later
+    after: State
     follows: bool  # whether the transition before it in a list is the tick before
 
 
@@ -85,13 +85,13 @@ class FloatingFit:
         simulator.use(belief.values, belief.timing)
         for each in self._transitions[:count]:
             predicted = simulator.step(each.state, each.commands[belief.timing.delay :])
-            rows.append(each.velocity - simulator.velocity_of(predicted))
+            rows.append(simulator.velocity_of(each.after) - simulator.velocity_of(predicted))
             yield
         return np.nan_to_num(np.array(rows), nan=1e3).clip(-1e3, 1e3)
 
     def _search_timing(self, errors: Array) -> Work:
         period, best = self._simulator.robot.period, self.belief
-        longest = min(max(round(_LONGEST_DELAY / period), 2), history_length(period) // 2)
+        longest = longest_delay(period)
         least, tried = errors[:_TIMING_SAMPLES], {best.timing}
         for stage in ("delay", "lag", "trade"):
             delay, lag = best.timing.delay, best.timing.lag
@@ -101,7 +101,8 @@ class FloatingFit:
                 "trade": [Timing(delay + k, max(lag - k * period, 0.0)) for k in (-2, -1, 1)],
             }[stage]
             for timing in candidates:
-                if timing in tried or not (0 <= timing.delay <= longest and timing.lag <= _LONGEST_LAG):
+                possible = 0 <= timing.delay <= longest and timing.lag <= _LONGEST_LAG
+                if timing in tried or not possible:
                     continue
                 tried.add(timing)
                 trial = replace(best, timing=timing)
@@ -175,6 +176,11 @@ class FloatingFit:
         follows = self._follows[: rows.shape[-2], None]
         fresh = rows - memory * np.roll(rows, 1, axis=-2)
         return np.where(follows, fresh, math.sqrt(1 - memory**2) * rows)
+
+
+def longest_delay(period: float) -> int:
+    """In ticks, of those that are tried."""
+    return min(max(round(_LONGEST_DELAY / period), 2), history_length(period) // 2)
 
 
 def finish(work: Work) -> Array:

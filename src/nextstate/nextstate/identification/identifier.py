@@ -53,7 +53,8 @@ class Identifier:
         if alarmed and self._tracker.expect_change():
             self._forget_rows()
         self._mode = step.mode
-        if label is None or not step.mode.in_control:
+        # Feedback ties a random torque to the commands, and it would pass for delay and inertia.
+        if label is None or not step.mode.in_control or self.model.restless:
             self._forget_rows()
         else:
             row, moving = self._smooth(label), self._is_moving(label)

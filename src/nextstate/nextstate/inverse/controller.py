@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from nextstate.arrays import Array
+from nextstate.engines.motor import lead
 from nextstate.inverse.hindsight import Hindsight
 from nextstate.inverse.model import Model
 from nextstate.inverse.network import Window
@@ -55,6 +56,8 @@ class InverseController:
         self._window.push(desired.start)
         window = self._window.followed_by(desired.next)
         motion = Motion.between(desired.start, desired.next, self._robot.period)
+        if self._robot.on_stop(desired.start.position, desired.next.position):
+            motion = self._without_stop(motion, desired.action)
         features = self._physics.with_friction_direction(
             self._physics.features(motion), self._stiction.push_direction(motion)
         )
@@ -68,6 +71,13 @@ class InverseController:
 
     def close(self) -> None:
         """It holds nothing."""
+
+    def _without_stop(self, motion: Motion, action: Array) -> Motion:
+        """An end stop's impact is not the motors' work, and must not be corrected as if it were."""
+        robot, state = self._robot, motion.state
+        bias = robot.dynamics.inverse(state.position, state.velocity, 0 * action)
+        spare = robot.servo.effort(action, state) - bias
+        return Motion(state, np.linalg.solve(robot.dynamics.mass_matrix(state.position), spare))
 
     def _forget(self) -> None:
         self._adopt(self._incoming or self.model)
@@ -91,7 +101,9 @@ class InverseController:
         if not (self._in_control and layers.observer):
             self._observer.reset()
         elif label is not None:
-            timing = Timing(self._lateness if layers.delay else layers.observer_shift)
+            timing = (
+                Timing(self._lateness, self._lag) if layers.delay else Timing(layers.observer_shift)
+            )
             effort = self._hindsight.asked_effort(label, timing)
             if layers.network:
                 effort = effort - self.model.network_effort(label.window[None])[0]
@@ -106,7 +118,10 @@ class InverseController:
         if layers.network:
             correction += self.model.network_effort(window[None])[0]
         correction += self._observer.missing_effort(values)
-        return desired.action + correction / self._robot.servo.gain + self._handover
+        command = desired.action + correction / self._robot.servo.gain
+        if self._lag and layers.delay and (sent := self._hindsight.history.commands) is not None:
+            command = lead(command, sent, self._lag, self._robot.period)
+        return command + self._handover
 
     def _bandwidth(self, layers: Layers) -> float:
         return layers.observer_bandwidth or self._safe_bandwidth
@@ -114,13 +129,16 @@ class InverseController:
     def _use(self, values: Array, deviations: Array, timing: Timing) -> None:
         """Inertia sets the loop's gain, so act on its estimate only as far as that is certain."""
         rotors, robot = self._physics.rotor_inertia, self._robot
-        self._values, self._lateness = values.copy(), timing.lateness(robot.period)
+        self._values, self._lateness = values.copy(), robot.lateness(timing)
+        self._lag = 0.0 if robot.spec.policy.kind == "tracker" else timing.lag  # to be inverted
         lighter = np.minimum(values[rotors], 0.0)
         self._values[rotors] += np.minimum(-lighter, deviations[rotors])
         # A fast observer shakes a joint that is lighter than believed, so it starts slowly.
         inertia = robot.inertia + np.maximum(values[rotors], 0.0)
         doubt = float((deviations[rotors] / inertia).max()) / _TOLERATED_INERTIA_DOUBT
         share = max(1 / (1 + doubt**4), _LEAST_BANDWIDTH_SHARE)
-        if not self.model.id:  # the delay is only roughly known
+        if self.model.restless:  # a slow observer would leave that torque to the policy
+            share = 1.0
+        elif not self.model.id:  # the delay is only roughly known
             share = min(share, _UNTRAINED_BANDWIDTH_SHARE)
         self._safe_bandwidth = share * robot.spec.adaptation.observer_bandwidth

@@ -1,14 +1,17 @@
 """The layered inverse model on a floating base with contacts."""
 
 import math
+from collections import deque
 
 import numpy as np
 
 from nextstate.arrays import Array
 from nextstate.engines.identified import IdentifiedSimulator
+from nextstate.engines.motor import history_length
 from nextstate.inverse.floating_observer import FloatingObserver
 from nextstate.inverse.inversion import Inversion
 from nextstate.inverse.model import Model
+from nextstate.inverse.network import Window
 from nextstate.robot.robot import Robot
 from nextstate.ticks import Desired, Estimate, Layers, Measurement, Proposal, Step, Timing
 
@@ -49,14 +52,15 @@ class FloatingController:
             self._forget()
         self._configure(layers)
         self._observe(measurement, layers)
-        disturbance = self._observer.effort
+        learned, familiarity = self._network_effort(desired)
+        disturbance = self._observer.effort - learned
         command = self._command(desired, disturbance) + self._handover
         if self._incoming is not None:
             self._adopt(self._incoming)
             self._configure(layers)
             self._handover = command - self._command(desired, disturbance)
         self._handover = self._handover * math.exp(-self._robot.period / _HANDOVER_TIME)
-        return Proposal(measurement, desired.reference, command, 1.0, disturbance)
+        return Proposal(measurement, desired.reference, command, familiarity, disturbance)
 
     def close(self) -> None:
         """Release the simulator."""
@@ -72,6 +76,8 @@ class FloatingController:
     def _adopt(self, model: Model) -> None:
         self.model, self._incoming = model, None
         self._values, self._timing = model.values, model.timing
+        self._window = Window()
+        self._learned: deque[Array] = deque(maxlen=history_length(self._robot.period))  # new first
 
     def _configure(self, layers: Layers) -> None:
         values = self._values if layers.physics else self._untrained.values
@@ -82,10 +88,20 @@ class FloatingController:
         if last is None or sent is None or not layers.observer:
             self._observer.reset()
         elif last.tick + 1 == measurement.tick:
-            arrived = sent[simulator.timing.delay :]
-            predicted = simulator.step(last.state, arrived)
-            felt = self._inversion.effort_between(predicted, measurement.state, arrived[0])
-            self._observer.update(felt, simulator.timing.delay + 1)
+            delay = simulator.timing.delay
+            felt = self._inversion.unexplained_effort(last.state, sent[delay:], measurement.state)
+            if len(self._learned) > delay:
+                felt = felt + self._learned[delay]
+            self._observer.update(felt, delay + 1)
+
+    def _network_effort(self, desired: Desired) -> tuple[Array | float, float]:
+        """The torque that the network adds, and how familiar the state is to it."""
+        if self.model.network is None or not desired.layers.network:
+            return 0.0, 1.0
+        self._window.push(desired.start)
+        window = self._window.followed_by(desired.next)
+        self._learned.appendleft(self.model.network_effort(window[None])[0])
+        return self._learned[0], float(self.model.familiarity(window))
 
     def _command(self, desired: Desired, disturbance: Array) -> Array:
         layers = desired.layers

@@ -46,7 +46,7 @@ class Hindsight:
         self.history.push(command)
 
     def label(self, measurement: Measurement) -> Label | None:
-        """The transition that ends here, unless no command drove it or its length is off."""
+        """The transition that ends here, unless it had no command, an odd length or an end stop."""
         previous, self._previous = self._previous, measurement
         if previous is None:
             return None
@@ -54,6 +54,8 @@ class Hindsight:
         seconds = measurement.stamp - previous.stamp
         shortest, longest = _USABLE_PERIODS
         if self.history.commands is None or not shortest < seconds / self._robot.period < longest:
+            return None
+        if self._robot.on_stop(previous.state.position, measurement.state.position):
             return None
         motion = Motion.between(previous.state, measurement.state, seconds)
         features = self._physics.features(motion)

@@ -1,16 +1,22 @@
 """Finding the command under which a simulator comes nearest to a desired next state."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from nextstate.arrays import Array
 from nextstate.engines.identified import OneTickSimulator
-from nextstate.engines.response import CAUTION, Responses
+from nextstate.engines.motor import lead
+from nextstate.engines.response import Response, Responses
 from nextstate.ticks import Desired, State
 
 _NEGLIGIBLE = 1e-4  # rad/s or m/s
-_MOST_RINGING = 0.5  # the share of a command's lead that may swing back on the next tick
+_LONG_TICK = 0.04  # s, within which feet land and leave, so that no one linearisation holds
+_NUDGE = 0.04  # of the effort limit
+# Joints that follow exactly let a heavier base sink, which no policy has seen. Weighing the base
+# more asks the legs for the forces that it needs.
+_BASE_WEIGHT = 3.0
 
 
 class Inversion:
@@ -23,35 +29,60 @@ class Inversion:
 
     def command(self, desired: Desired, disturbance: Array, sent: Array | None) -> Array:
         """``disturbance`` is the torque to allow for, and ``sent`` the commands so far."""
+        simulator, acting = self._simulator, self._first_guess(desired, disturbance)
+        for _ in range(self._iterations):
+            reached = simulator.follow(desired.start, acting, disturbance)
+            miss = self._miss(reached, desired.next)
+            if not _matters(miss):
+                break
+            response = self.response(desired.start, acting, disturbance, reached)
+            lacking = response.effort_for(miss, base=_BASE_WEIGHT)
+            acting = acting + lacking / (simulator.gain * self._robot.servo.gain)
+        lag = simulator.timing.lag
+        return lead(acting, sent, lag, self._robot.period) if lag and sent is not None else acting
+
+    def unexplained_effort(self, before: State, arrived: Array, after: State) -> Array:
+        """The torque from outside that best explains a tick. ``arrived`` is as for ``step``."""
+        simulator = self._simulator
+        reached = simulator.step(before, arrived)
+        # Measured positions are too noisy to say more than the velocities do.
+        miss = simulator.velocity_of(after) - simulator.velocity_of(reached)
+        if not _matters(miss):
+            return np.zeros_like(arrived[0])
+        return self._responses.at(reached, arrived[0]).effort_for(miss)
+
+    def response(
+        self, start: State, acting: Array, disturbance: Array | float, reached: State
+    ) -> Response:
+        """How the end of a tick, which was ``reached``, would answer to more torque."""
+        response = self._responses.at(reached, acting)
+        if self._robot.period < _LONG_TICK:
+            return response
+        nudges, follow = _NUDGE * self._robot.max_effort, self._simulator.follow
+        ends = [follow(start, acting, disturbance + nudge) for nudge in np.diag(nudges)]
+        return replace(response, gain=np.array([self._miss(reached, e) for e in ends]).T / nudges)
+
+    def _first_guess(self, desired: Desired, disturbance: Array) -> Array:
+        """The command that gives the policy's torque. It is exact if only the motors differ."""
         simulator, servo, limit = self._simulator, self._robot.servo, self._robot.max_effort
         start, goal, pace = desired.start, desired.next, simulator.pace
         middle = State((start.position + goal.position) / 2, (start.velocity + goal.velocity) / 2)
         effort = servo.effort(desired.action, middle if pace == 1 else middle.sped_up(1 / pace))
         beyond = effort - np.minimum(np.maximum(effort, -limit), limit)
         needed = (pace**2 * (effort - beyond) - disturbance) / simulator.gain
-        acting = servo.command(needed + beyond, middle)
-        for _ in range(self._iterations):
-            reached = simulator.follow(start, acting, disturbance)
-            lacking = self.effort_between(reached, goal, acting)
-            if not lacking.any():
-                break
-            acting = acting + X["share"] * lacking / (simulator.gain * servo.gain)
-        return self._lead(acting, sent)
+        return servo.command(needed + beyond, middle)
 
-    def effort_between(self, reached: State, wanted: State, command: Array) -> Array:
-        """The further torque that would have ended a tick nearer to ``wanted``."""
-        miss = self._simulator.velocity_of(wanted) - self._simulator.velocity_of(reached)
-        if not _NEGLIGIBLE < np.abs(miss).max() < math.inf:
-            return np.zeros_like(command)
-        return self._responses.at(reached, command).effort_for(miss, X["caution"])
-
-    def _lead(self, acting: Array, sent: Array | None) -> Array:
-        """The command under which lagging motors follow ``acting``."""
-        if (weights := self._simulator.weights) is None or sent is None:
-            return acting
-        motors = weights[-1] @ sent
-        lead = min(1 / weights[:-1, 0].mean(), (1 + X["ring"]) / weights[-1, 0])
-        return np.asarray(motors + lead * (acting - motors))
+    def _miss(self, reached: State, wanted: State) -> Array:
+        """Half in the final velocities, half in the way there, which an impact does not hide."""
+        simulator, robot = self._simulator, self._robot
+        final = simulator.velocity_of(wanted) - simulator.velocity_of(reached)
+        way = (
+            robot.scene.apart(reached, wanted)
+            if robot.floats
+            else wanted.position - reached.position
+        )
+        return final / 2 + way / robot.period
 
 
-X = {"share": 1.0, "caution": CAUTION, "ring": _MOST_RINGING}
+def _matters(miss: Array) -> bool:
+    return bool(_NEGLIGIBLE < np.abs(miss).max() < math.inf)

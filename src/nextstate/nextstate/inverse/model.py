@@ -33,6 +33,8 @@ class Model:
     network: Network | None = None
     calibration: Calibration | None = None
     data: tuple[tuple[str, float], ...] = ()  # each log's name and seconds
+    # Whether a large, slow torque that nothing explains dwarfed the sensors' noise in the logs.
+    restless: bool = False
 
     @classmethod
     def untrained(cls, robot: Robot) -> "Model":

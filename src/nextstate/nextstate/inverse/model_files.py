@@ -14,7 +14,7 @@ from nextstate.errors import InputError
 from nextstate.files import new_folder
 from nextstate.inverse.calibration import Calibration
 from nextstate.inverse.model import Model, parameter_names
-from nextstate.inverse.network import HISTORY_LAGS, Network
+from nextstate.inverse.network import HISTORY_LAGS, Network, state_row
 from nextstate.inverse.stored import (
     MadeFor,
     StoredCoverage,
@@ -24,7 +24,7 @@ from nextstate.inverse.stored import (
     shaped,
 )
 from nextstate.robot.robot import Robot
-from nextstate.ticks import Timing
+from nextstate.ticks import Base, State, Timing
 
 FORMAT_VERSION = 1
 
@@ -42,6 +42,7 @@ class _ModelFile(schema.Schema):
     delay_ticks: NonNegativeInt
     lag: float = Field(ge=0.0, le=0.1)
     noise: list[PositiveFloat]
+    restless: bool = False
     network_sha256: str | None
     calibration: Calibration | None
     parameters: dict[str, float]
@@ -60,6 +61,7 @@ def save_model(model: Model, robot: Robot, folder: Path) -> None:
         delay_ticks=model.timing.delay,
         lag=model.timing.lag,
         noise=model.noise.tolist(),
+        restless=model.restless,
         network_sha256=hashlib.sha256(model.network.onnx).hexdigest() if model.network else None,
         calibration=model.calibration,
         parameters=dict(zip(parameter_names(robot), model.values.tolist(), strict=True)),
@@ -78,6 +80,7 @@ def load_model(folder: Path, robot: Robot) -> Model:
     stored = _read(path)
     check_robot(stored.robot, robot, path)
     names, joints = parameter_names(robot), len(robot.joints)
+    row = len(state_row(_any_state(robot)))
     if missing := [name for name in names if name not in stored.parameters]:
         raise InputError(f"{path}: parameters: '{missing[0]}' is missing. Train the model again")
     if stored.delay_ticks > (longest := history_length(robot.period) // 2):
@@ -88,11 +91,16 @@ def load_model(folder: Path, robot: Robot) -> Model:
         covariance=_read_covariance(stored.covariance, len(names), f"{path}: covariance"),
         noise=shaped(stored.noise, (joints,), f"{path}: noise"),
         timing=Timing(stored.delay_ticks, stored.lag),
-        coverage=stored.coverage.restore(2 * joints, path) if stored.coverage else None,
-        network=_warm_network(folder / "network.onnx", stored.network_sha256, joints),
+        coverage=stored.coverage.restore(row, path) if stored.coverage else None,
+        network=_warm_network(folder / "network.onnx", stored.network_sha256, row),
         calibration=stored.calibration,
+        restless=stored.restless,
         data=tuple((log.name, log.seconds) for log in stored.data),
     )
+
+
+def _any_state(robot: Robot) -> State:
+    return State(robot.home, robot.home, Base.upright(1.0) if robot.floats else None)
 
 
 def _read(path: Path) -> _ModelFile:
@@ -108,11 +116,11 @@ def _read(path: Path) -> _ModelFile:
     return schema.validate(_ModelFile, data, path)
 
 
-def _warm_network(path: Path, digest: str | None, joints: int) -> Network | None:
+def _warm_network(path: Path, digest: str | None, row: int) -> Network | None:
     if digest is None:
         return None
     network = read_network(path, digest)
-    network(np.zeros((1, len(HISTORY_LAGS) + 1, 2 * joints)))  # the first call is the slow one
+    network(np.zeros((1, len(HISTORY_LAGS) + 1, row)))  # the first call is the slow one
     return network
 
 

@@ -6,9 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from nextstate.arrays import Array
+from nextstate.robot.rotations import rotation_matrix
 from nextstate.ticks import State
 
 HISTORY_LAGS = (8, 3, 0)  # ticks before the present of each state in the window
+
+
+def state_row(state: State) -> Array:
+    """A state as a network's input. Where a base stands and faces has no bearing on dynamics."""
+    if (base := state.base) is None:
+        return np.concatenate([state.position, state.velocity])
+    rotation = rotation_matrix(base.orientation)
+    moves = (base.velocity @ rotation, base.angular_velocity)
+    return np.concatenate([state.position, state.velocity, base.position[2:], rotation[2], *moves])
 
 
 class Window:
@@ -19,13 +29,13 @@ class Window:
 
     def push(self, state: State) -> None:
         """Add the present state."""
-        self._states.appendleft(np.concatenate([state.position, state.velocity]))
+        self._states.appendleft(state_row(state))
 
     def followed_by(self, state: State) -> Array:
         """Rows of positions and velocities, oldest first; a short history repeats its oldest."""
         oldest = len(self._states) - 1
         rows = [self._states[min(lag, oldest)] for lag in HISTORY_LAGS]
-        return np.array([*rows, np.concatenate([state.position, state.velocity])])
+        return np.array([*rows, state_row(state)])
 
 
 @dataclass(frozen=True)

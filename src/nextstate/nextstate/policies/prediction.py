@@ -61,7 +61,7 @@ class SourcePredictor:
             self._actions[tick] = self._actions[tick] + (step.command - step.proposed)
 
     def on_estimate(self, estimate: Estimate) -> None:
-        self._lateness = estimate.timing.lateness(self._source.robot.period)
+        self._lateness = self._source.robot.lateness(estimate.timing)
 
     def predict(self, measurement: Measurement) -> tuple[State, int]:
         state, tick = measurement.state, measurement.tick

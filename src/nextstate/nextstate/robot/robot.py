@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,11 +14,12 @@ from nextstate.robot.dynamics import Dynamics
 from nextstate.robot.packages import package_folders
 from nextstate.robot.servo import Servo
 from nextstate.robot.spec import RobotSpec
-from nextstate.ticks import State
+from nextstate.ticks import State, Timing
 
 if TYPE_CHECKING:
     from nextstate.robot.scene import Scene
 
+_NEAR_STOP = 0.005  # rad or m
 SHIPPED = Path(__file__).parent / "shipped"
 FILE_IN_FOLDER = "robot.yaml"
 
@@ -102,6 +103,21 @@ class Robot:
         """Where a simulated episode starts."""
         noise = np.random.default_rng([seed, 0x57A]).uniform(-1.0, 1.0, len(self.joints))
         return np.clip(self.home + self.spec.task.start_noise * noise, self.lower, self.upper)
+
+    def lateness(self, timing: Timing) -> int:
+        """How many ticks ahead control predicts. The tracker knows its path, so it only has to
+        start early; for a learned policy the lag is inverted instead."""
+        return timing.lateness(self.period) if self.spec.policy.kind == "tracker" else timing.delay
+
+    def on_stop(self, *positions: Array) -> Any:
+        """Whether an end stop may bear on a joint in any of the poses, each of shape (..., J).
+
+        The tracker keeps clear of them, and its logs may go past limits that were only guessed.
+        """
+        if self.spec.policy.kind == "tracker":
+            return np.False_
+        beyond = [np.maximum(self.lower - each, each - self.upper).max(-1) for each in positions]
+        return np.max(beyond, axis=0) > -_NEAR_STOP
 
     def to_wire(self, command: Array, state: State) -> Array:
         """The command to send: without the gravity torque, if the robot adds that itself."""

@@ -101,6 +101,13 @@ class Scene:
         qvel[self.dofs] = state.velocity
         return qvel
 
+    def apart(self, one: State, other: State) -> Array:
+        """The way from one pose to another, in the coordinates of ``velocity``."""
+        way = np.empty(self.model.nv)
+        start, end = self.coordinates(one)[0], self.coordinates(other)[0]
+        mujoco.mj_differentiatePos(self.model, way, 1.0, start, end)
+        return way
+
     def state(self, qpos: Array, qvel: Array) -> State:
         """The reverse of ``coordinates``. It shares no memory with them."""
         base = np.zeros((*qpos.shape[:-1], Base.SIZE))

@@ -23,6 +23,7 @@ from nextstate.training.train import effort_error, train_model
 
 _SETTLE = 1.5  # s of each episode that validation skips
 _SLOW_TRIAL_SPEED = 0.4
+_CLEARLY_LONGER = 1.5
 _OFFLINE_TOLERANCE = 1.1  # one short episode cannot tell smaller differences apart
 
 
@@ -125,11 +126,18 @@ class Collector:
                 if slow.tracking_rms is None or slow.tracking_rms > 2 * _score(check):
                     return False, f"the slow trial {_describe(slow)}; the check {_describe(check)}"
             trial = self._run(f"{name}_trial", plan)
-            accepted = _score(trial) < _score(check)
+            accepted = _score(trial) < _score(check) or self._outlasts(trial, check)
             return accepted, f"the trial {_describe(trial)}; the old model {_describe(check)}"
         finally:
             if not accepted:
                 self._rig.load_model(self._incumbent)
+
+    def _outlasts(self, trial: EpisodeRecord, check: EpisodeRecord) -> bool:
+        """In simulation, a walker that falls much later has improved, though it still falls."""
+        if not (self._robot.floats and self._rig.resettable) or check.tracking_rms is not None:
+            return False
+        new, old = (self._contents(self._journal.folder / each.bag)[1] for each in (trial, check))
+        return new > _CLEARLY_LONGER * old
 
     def _plan(self, number: int, index: int) -> EpisodePlan:
         # Odd, so that no episode here shares its trajectory with an even scoring seed.

@@ -32,6 +32,7 @@ class Transitions:
         after = State(segment.position[1:], segment.velocity[1:])
         self.motion = Motion.between(before, after, robot.period)
         self.weight = sliding_weight(self.motion.state.velocity)  # shape (N, J)
+        self.weight *= ~robot.on_stop(before.position, after.position)[..., None]
         self.windows = _windows(np.hstack([segment.position, segment.velocity]))  # (N, 4, 2 J)
         self.features = self._smoothed_features()  # shape (M, J, F)
 

@@ -13,6 +13,7 @@ from nextstate.logs.log import Segment
 from nextstate.robot.robot import Robot
 from nextstate.training.dataset import Dataset
 from nextstate.training.fit_physics import fit_physics
+from nextstate.training.restless import guard_against_random_torque
 
 _WORTHWHILE = 0.97  # of the held-out error without the network
 
@@ -27,8 +28,13 @@ def fit_model(
     model = fit_physics(robot, data, model)
     if held_out:
         model = _with_network(robot, data, Dataset.of(robot, held_out), model, seed)
+    model = guard_against_random_torque(robot, data, model)
     used = tuple((Path(s.source).name, (len(s.time) - 1) * robot.period) for s in segments)
-    content = model.values.tobytes() + (model.network.onnx if model.network else b"")
+    content = (
+        model.values.tobytes()
+        + model.noise.tobytes()
+        + (model.network.onnx if model.network else b"")
+    )
     return replace(model, id=hashlib.sha256(content).hexdigest()[:12], data=used)
 
 

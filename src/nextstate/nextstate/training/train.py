@@ -22,6 +22,10 @@ _SAME_TASK = 0.03  # rad
 
 def train_model(robot: Robot, segments: list[Segment], held_out: list[Segment], seed: int) -> Model:
     """Fit on ``segments``; ``held_out`` judges the network and calibrates the detector."""
+    if robot.floats:
+        from nextstate.training.fit_floating import fit_floating  # fixed bases need no MuJoCo
+
+        return fit_floating(robot, segments, held_out, seed)
     model = fit_model(robot, segments, held_out, seed)
     return replace(model, calibration=calibrate(robot, model, held_out))
 
@@ -51,6 +55,10 @@ def hold_out(segments: list[Segment]) -> tuple[list[Segment], list[Segment]]:
 
 def effort_error(robot: Robot, model: Model, segments: list[Segment]) -> Array:
     """RMS of the smoothed effort that a model leaves unexplained while joints move, shape (J,)."""
+    if robot.floats:
+        from nextstate.training.fit_floating import floating_effort_error
+
+        return floating_effort_error(robot, model, segments)
     error = Dataset.of(robot, segments).error(PhysicsLayer(robot), model)
     return np.asarray(np.sqrt((error**2).mean(0)) + 1e-12)
 
@@ -68,4 +76,5 @@ def _cut(segment: Segment, part: slice) -> Segment:
     reference = None if segment.reference is None else segment.reference[part]
     signals = (segment.time, segment.position, segment.velocity, segment.command)
     time, position, velocity, command = (signal[part] for signal in signals)
-    return Segment(segment.source, time, position, velocity, command, reference)
+    base = None if segment.base is None else segment.base[part]
+    return Segment(segment.source, time, position, velocity, command, reference, base)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from nextstate.errors import InputError
+from nextstate.identification.floating_fit import longest_delay
 from nextstate.identification.timing import candidate_timings
 from nextstate.inverse.hindsight import sliding_weight
 from nextstate.inverse.model import Model
@@ -29,7 +30,8 @@ def vet_logs(robot: Robot, segments: list[Segment]) -> list[str]:
         raise InputError(f"{source}: the robot stands still. Training needs a log of it moving")
     if not np.ptp(np.concatenate([s.command for s in segments]), axis=0).any():
         raise InputError(f"{source}: the commands never change. Are they the right columns?")
-    if robot.spec.command.kind == "effort" and (wrong := _inverted_joints(robot, segments)):
+    is_torqued_arm = robot.spec.command.kind == "effort" and not robot.floats
+    if is_torqued_arm and (wrong := _inverted_joints(robot, segments)):
         raise InputError(
             f"{source}: the commands of {', '.join(wrong)} fit the motion only with the opposite "
             "sign. Check the log's convention against the description's joint axes"
@@ -49,7 +51,14 @@ def vet_logs(robot: Robot, segments: list[Segment]) -> list[str]:
 
 def vet_model(robot: Robot, model: Model) -> list[str]:
     """Warnings about a fit."""
-    if model.timing.delay < max(timing.delay for timing in candidate_timings(robot.period)):
+    if model.restless:
+        return [
+            "a large, slowly changing torque is left unexplained, and would mislead a fit. This "
+            "model keeps the description, runs the observer at its full bandwidth, and turns "
+            "online identification off"
+        ]
+    longest = max(timing.delay for timing in candidate_timings(robot.period))
+    if model.timing.delay < (longest_delay(robot.period) if robot.floats else longest):
         return []
     return [
         "the delay came out at the longest that is searched. Check that commands and states are "

@@ -153,7 +153,7 @@ def settling(time: Array, estimate: Array, mass: float) -> tuple[float, float, f
 
 def _estimates_in_process(robot: Robot, gap: Gap, seed: int, trained: bool) -> tuple[Array, Array]:
     rig = InProcessRig(robot, gap)
-    index, found = rig.identifier.physics.payload.start, []
+    index, found = rig.identifier.names.index("payload.m"), []
     try:
         if trained:  # on other trajectories, which end before the load comes
             plans = [EpisodePlan(100 + 4 * seed + i, _TRAINING, exploration=1) for i in range(4)]

@@ -23,19 +23,20 @@ def train(
 ) -> None:
     """Fit an inverse model to logs, and calibrate the change detector."""
     from nextstate.files import refuse_existing
-    from nextstate.inverse.model import Model
+    from nextstate.inverse.model import Model, parameter_names
     from nextstate.inverse.model_files import save_model
     from nextstate.logs.reading import read_log
     from nextstate.logs.segments import to_segments
     from nextstate.robot.robot import load_robot
     from nextstate.training import train as training
+    from nextstate.training.logged_base import with_estimated_base
     from nextstate.training.vetting import vet_logs, vet_model
 
     refuse_existing(out)
     target = load_robot(robot)
     segments = []
     for path in logs:
-        log = read_log(path, target, mapping)
+        log = with_estimated_base(read_log(path, target, mapping), target)
         for note in log.notes:
             output.progress(f"{path}: {note}")
         segments += to_segments(log, target)
@@ -60,6 +61,9 @@ def train(
         "network": model.network is not None,
         "calibration": model.calibration and model.calibration.describe(),
     }
+    if target.floats:
+        found = zip(parameter_names(target), model.values.tolist(), strict=True)
+        result["parameters"] = {name: value for name, value in found if value}
     (output.print_json if json else _print)(result)
 
 
@@ -72,5 +76,10 @@ def _print(result: Any) -> None:
     )
     print(f"delay {1e3 * result['delay_s']:.0f} ms, lag {1e3 * result['lag_s']:.0f} ms")
     print("network: " + ("kept" if result["network"] else "left out; it did not help"))
-    print(f"change detector: {result['calibration'] or 'too little held-out data to calibrate'}")
+    if "parameters" in result:
+        found = [f"{name} {value:.3g}" for name, value in result["parameters"].items()]
+        print(f"differs from the description in: {', '.join(found) or 'nothing else'}")
+    else:
+        lacking = "too little held-out data to calibrate"
+        print(f"change detector: {result['calibration'] or lacking}")
     print(f"wrote {result['model']}")

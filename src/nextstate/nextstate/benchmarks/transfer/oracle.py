@@ -1,0 +1,53 @@
+"""The ceiling: it inverts the true target. Nothing else that controls may see the gap."""
+
+import numpy as np
+
+from nextstate.engines.engine import make_engine
+from nextstate.engines.gap import Gap
+from nextstate.engines.identified import OneTickSimulator, pace_under
+from nextstate.engines.target import Target
+from nextstate.inverse.inversion import Inversion
+from nextstate.inverse.model import Model
+from nextstate.robot.robot import Robot
+from nextstate.ticks import Desired, Estimate, Proposal, Step, Timing
+
+_ITERATIONS = 2
+
+
+class Oracle:
+    """It has the target's engine, parameters and timing, and the motors' noise a tick early."""
+
+    def __init__(self, robot: Robot, gap: Gap, engine: str, target: Target) -> None:
+        now = gap.conditions(robot, 0.0)
+        self.simulator = simulator = OneTickSimulator(make_engine(engine, robot))
+        simulator.engine.set_parameters(now.parameters())
+        simulator.gain = now.motor_gain
+        ticks, rest = divmod(now.delay + 1e-9, robot.period)
+        lag = now.lag + rest
+        simulator.set_timing(Timing(int(ticks), lag if lag > 1e-6 else 0.0))
+        if robot.floats:
+            simulator.pace = pace_under(float(np.linalg.norm(now.gravity)) / 9.81)
+        self._target = target
+        self._inversion = Inversion(simulator, _ITERATIONS)
+
+    def load_model(self, model: Model | None) -> None:
+        """It needs none."""
+
+    def on_estimate(self, estimate: Estimate) -> None:
+        """It needs none."""
+
+    def on_step(self, step: Step) -> None:
+        """Learn which command was applied."""
+        self._sent.push(step.command)
+
+    def propose(self, desired: Desired) -> Proposal:
+        """This tick's command."""
+        if desired.measurement.tick == 0:
+            self._sent = self.simulator.new_history()
+        noise = self._target.coming_noise() + np.zeros_like(desired.action)
+        command = self._inversion.command(desired, noise, self._sent.commands)
+        return Proposal(desired.measurement, desired.reference, command, 1.0, noise)
+
+    def close(self) -> None:
+        """Release the simulator."""
+        self.simulator.close()

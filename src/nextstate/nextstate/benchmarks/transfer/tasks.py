@@ -1,0 +1,113 @@
+"""The transfer benchmark's robots and gaps. Sizes were fixed before any method was tuned."""
+
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from nextstate.benchmarks.transfer.rigs import Setting
+from nextstate.engines import effects as fx
+from nextstate.engines.gap import Gap
+from nextstate.errors import InputError
+from nextstate.robot.robot import Robot, load_robot
+
+HEADROOM = 2.0  # the motors' limit over the torque that the policy was made for
+_MILDER = 1 / 3
+_OBSERVER_BANDWIDTH = 250.0  # rad/s on the arms, whose sensors are exact here; for every gap
+_GO1_EPISODE = 10.0  # s
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """On legged tasks ``benchmarks/size_gaps.py`` found them: each halves the direct score."""
+
+    noise: float  # a standard deviation, as a share of each motor's limit
+    lag: float  # s
+    payload: float  # kg
+
+
+SIZES = {
+    "reacher": Sizes(0.1, 0.06, 20.0),
+    "hopper": Sizes(0.055, 0.0077, 2.3),
+    "half_cheetah": Sizes(0.152, 0.045, 10.2),
+    "humanoid": Sizes(0.073, 0.0084, 8.5),
+    "iiwa": Sizes(0.02, 0.03, 2.0),
+    "go1": Sizes(0.12, 0.084, 23.0),
+}
+GAPS = ("gravity", "noise", "weak", "lag", "delay", "payload", "engine", "mixed")
+
+# A MEMS IMU and ordinary encoders, for the runs in which the base is estimated.
+_SENSORS = (
+    fx.SensorNoise(position=2e-4, velocity=0.02),
+    fx.ImuError(
+        orientation=0.001,
+        angular_velocity=0.01,
+        acceleration=0.05,
+        angular_velocity_bias=(0.002, -0.002, 0.001),
+        acceleration_bias=(0.03, -0.02, 0.03),
+    ),
+)
+
+
+def load_task(name: str, data: Path | None, scratch: Path) -> Robot:
+    """A task's robot, with its base measured. The Go1 is imported into ``scratch``."""
+    if name != "go1":
+        robot = _changed(load_robot(name), "odom")
+        fast = robot.spec.adaptation.model_copy(update={"observer_bandwidth": _OBSERVER_BANDWIDTH})
+        return Robot(
+            robot.spec.model_copy(update={"adaptation": fast}), robot.description, robot.path
+        )
+    if data is None:
+        raise InputError("--data: the Go1 needs the folder that holds MuJoCo Playground's policy")
+    from nextstate.importing.playground_go1 import import_go1
+
+    go1 = import_go1(data, Path(tempfile.mkdtemp(dir=scratch)) / name)
+    task = go1.spec.task.model_copy(
+        update={"duration": _GO1_EPISODE, "hold_time": _GO1_EPISODE / 3}
+    )
+    go1 = Robot(go1.spec.model_copy(update={"task": task}), go1.description, go1.path)
+    return _changed(go1, "odom", HEADROOM)
+
+
+def source_setting(robot: Robot) -> Setting:
+    """No gap at all."""
+    return Setting(robot, Gap(), robot.source_engine)
+
+
+def target_setting(robot: Robot, gap: str, sizes: Sizes) -> Setting:
+    """One of ``GAPS``. ``mixed`` has a third of each effect, in the other engine."""
+    effects = _effects(robot, sizes, _MILDER if gap == "mixed" else 1.0)
+    chosen = [effect for name, effect in effects.items() if gap in (name, "mixed")]
+    other = "pybullet" if robot.source_engine == "mujoco" else "mujoco"
+    engine = other if gap in ("engine", "mixed") else robot.source_engine
+    return Setting(robot, Gap(effects=chosen), engine)
+
+
+def loaded_and_late(robot: Robot) -> Setting:
+    """The Go1's endurance test, with the motors that its description gives it."""
+    effects = (fx.Delay(seconds=0.04), fx.Payload(mass=4.0), fx.MotorGain(gain=0.8))
+    return Setting(_changed(robot, "odom", 1 / HEADROOM), Gap().plus(*effects), robot.source_engine)
+
+
+def with_estimated_base(setting: Setting) -> Setting:
+    """The same target with noisy sensors, and no measurement of its base."""
+    robot = _changed(setting.robot, "estimate")
+    return replace(setting, robot=robot, gap=setting.gap.plus(*_SENSORS))
+
+
+def _effects(robot: Robot, sizes: Sizes, share: float) -> dict[str, fx.AnyEffect]:
+    return {
+        "gravity": fx.Gravity(scale=1 + 0.5 * share),
+        "noise": fx.MotorNoise(effort=(share * sizes.noise * robot.max_effort).tolist()),
+        "weak": fx.MotorGain(gain=1 - 0.4 * share),
+        "lag": fx.Lag(time_constant=share * sizes.lag),
+        "delay": fx.Delay(seconds=share * robot.period),
+        "payload": fx.Payload(mass=share * sizes.payload),
+    }
+
+
+def _changed(robot: Robot, base_state: str, strength: float = 1.0) -> Robot:
+    spec = robot.spec
+    joints = [j.model_copy(update={"max_effort": strength * j.max_effort}) for j in spec.joints]
+    base = spec.base.model_copy(update={"state": base_state})
+    changed = spec.model_copy(update={"joints": joints, "base": base})
+    return Robot(changed, robot.description, robot.path)
