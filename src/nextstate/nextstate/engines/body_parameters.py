@@ -12,7 +12,10 @@ _GRAVITY = 9.81  # m/s^2
 
 
 class BodyParameters:
-    """All are zero for the description. Those named ``log_`` are logarithms of a factor."""
+    """All are zero for the description. Those named ``log_`` are logarithms of a factor.
+
+    A slope is not among them. Other contacts pass for one, and leaning against that trips a robot.
+    """
 
     def __init__(self, robot: Robot) -> None:
         self._robot = robot
@@ -22,7 +25,6 @@ class BodyParameters:
         priors = {
             "log_motor_gain": 0.3,
             "log_gravity": 0.2,
-            **{f"tilt_{axis}": 0.05 for axis in axes[:-1]},
             "payload_kg": 0.3 * scene.mass,
             **{f"payload_{axis}": size for axis in axes},
             **{f"centre_{axis}": size / 10 for axis in axes},
@@ -59,15 +61,13 @@ class BodyParameters:
         def vector(name: str) -> Array:
             return np.array([value.get(f"{name}_{axis}", 0.0) for axis in "xyz"])
 
-        down = vector("tilt") - [0, 0, 1]
-        gravity = _GRAVITY * math.exp(value["log_gravity"]) * down / np.linalg.norm(down)
         link, mass = robot.payload_link, value["payload_kg"]
         place = _point(self._centre + vector("payload"))
         rotors = robot.rotor_inertia + value["rotor_inertia"] * robot.inertia
         return Parameters(
             loads=(Load(link, mass, place),) if mass else (),
             masses=(MassChange(link, 1.0, _point(vector("centre"))),),
-            gravity=_point(gravity),
+            gravity=(0.0, 0.0, -_GRAVITY * math.exp(value["log_gravity"])),
             dry_friction=value["dry_friction"] * robot.max_effort,
             viscous_friction=value["viscous_friction"] * robot.max_effort / robot.max_velocity,
             rotor_inertia=np.maximum(rotors, 0.2 * robot.rotor_inertia),

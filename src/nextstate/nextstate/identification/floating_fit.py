@@ -61,12 +61,13 @@ class FloatingFit:
 
     def run(self, iterations: int) -> Work:
         """Improve ``belief``, and return the errors that it leaves, shape (N, V)."""
-        errors = yield from self.errors(self.belief)
+        start = self.belief
+        errors = yield from self.errors(start)
         shared, everything = self._simulator.parameters.shared, len(self._prior) - 1
         count, searches = shared, True
         for _ in range(iterations):
             before = errors
-            if np.median(np.abs(errors), axis=0).max() < _EXACT:
+            if _is_exact(errors):
                 break
             if searches:
                 errors = yield from self._search_timing(errors)
@@ -77,7 +78,24 @@ class FloatingFit:
                 count, searches = everything, True
             else:
                 searches = not searches
-        return errors
+        return (yield from self._try_delay_for_lag(start, errors, iterations))
+
+    def _try_delay_for_lag(self, start: Belief, errors: Array, iterations: int) -> Work:
+        """A lag and a higher gain can imitate a delay so well that no single change undoes it."""
+        found, period = self.belief, self._simulator.robot.period
+        ticks = round(found.timing.lag / period)
+        if not ticks or found.timing.delay + ticks > longest_delay(period) or _is_exact(errors):
+            return errors
+        self.belief = replace(start, timing=Timing(found.timing.delay + ticks))
+        left = yield from self.errors(self.belief)
+        for attempt in range(iterations):
+            before, left = left, (yield from self._improve(left, self._simulator.parameters.shared))
+            ahead = self._gain(errors, left) > _PROGRESS
+            if _is_exact(left) or self._gain(before, left) < _PROGRESS or (attempt and not ahead):
+                break
+        if not ahead:
+            self.belief = found
+        return left if ahead else errors
 
     def errors(self, belief: Belief, count: int | None = None) -> Work:
         """Measured minus predicted velocities, shape (N, V)."""
@@ -191,6 +209,10 @@ def finish(work: Work) -> Array:
         except StopIteration as end:
             result: Array = end.value
             return result
+
+
+def _is_exact(errors: Array) -> bool:
+    return bool(np.quantile(np.abs(errors), 0.7, axis=0).max() < _EXACT)
 
 
 def _usual(errors: Array) -> Array:

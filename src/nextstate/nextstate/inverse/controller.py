@@ -77,7 +77,8 @@ class InverseController:
         robot, state = self._robot, motion.state
         bias = robot.dynamics.inverse(state.position, state.velocity, 0 * action)
         spare = robot.servo.effort(action, state) - bias
-        return Motion(state, np.linalg.solve(robot.dynamics.mass_matrix(state.position), spare))
+        mass = robot.dynamics.mass_matrix(state.position)
+        return Motion(state, np.asarray(np.linalg.solve(mass, spare), dtype=float))
 
     def _forget(self) -> None:
         self._adopt(self._incoming or self.model)

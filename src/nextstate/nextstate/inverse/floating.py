@@ -21,6 +21,9 @@ _HANDOVER_TIME = 0.1  # s
 class FloatingController:
     """Finds the command under which the identified simulator comes nearest the desired state."""
 
+    _last: Measurement | None  # the tick before, if it was in control
+    _handover: Array  # what a new model's command still differs by from the old one's
+
     def __init__(self, robot: Robot, model: Model | None = None) -> None:
         self._robot = robot
         self._simulator = IdentifiedSimulator(robot)
@@ -69,9 +72,9 @@ class FloatingController:
     def _forget(self) -> None:
         self._adopt(self._incoming or self.model)
         self._sent = self._simulator.new_history()
-        self._last: Measurement | None = None
+        self._last = None
         self._observer.reset()
-        self._handover: Array = np.zeros(len(self._robot.joints))
+        self._handover = np.zeros(len(self._robot.joints))
 
     def _adopt(self, model: Model) -> None:
         self.model, self._incoming = model, None

@@ -39,7 +39,9 @@ class Inversion:
             lacking = response.effort_for(miss, base=_BASE_WEIGHT)
             acting = acting + lacking / (simulator.gain * self._robot.servo.gain)
         lag = simulator.timing.lag
-        return lead(acting, sent, lag, self._robot.period) if lag and sent is not None else acting
+        if lag and sent is not None:
+            return lead(acting, sent, lag, self._robot.period)
+        return np.asarray(acting)
 
     def unexplained_effort(self, before: State, arrived: Array, after: State) -> Array:
         """The torque from outside that best explains a tick. ``arrived`` is as for ``step``."""

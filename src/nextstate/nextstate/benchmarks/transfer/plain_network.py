@@ -7,9 +7,9 @@ from nextstate.arrays import Array
 from nextstate.benchmarks.transfer.baselines import Direct, Scales
 from nextstate.ticks import Desired, State, Step
 
-_WIDTH, _BATCH, _LEARNING_RATE = 128, 128, 4e-3
+_WIDTH, _BATCH, _LEARNING_RATE, _DECAY = 128, 128, 1e-2, 0.1
 _EPOCHS, _LEAST_UPDATES, _MOST_UPDATES = 40, 400, 6000
-_NOISY_SHARE, _NOISE = 0.3, 0.5  # of ticks while collecting, and of the commands' spread
+_NOISY_SHARE, _NOISE = 0.5, 1.0  # of ticks while collecting, and of the commands' spread
 
 
 class PlainNetwork(Direct):
@@ -28,9 +28,11 @@ class PlainNetwork(Direct):
         command, scales = desired.action, self._scales
         if self._layers and self.acts:
             hidden = (self._input(self.past, desired.start, desired.next) - self._mean) / self._std
-            for index, (weight, bias) in enumerate(self._layers):
+            (weight, bias), *deep = self._layers
+            straight = weight @ hidden + bias
+            for index, (weight, bias) in enumerate(deep):
                 hidden = weight @ (np.maximum(hidden, 0.0) if index else hidden) + bias
-            command = scales.command_mean + scales.command_spread * hidden
+            command = scales.command_mean + scales.command_spread * (straight + hidden)
         if self.explores and self._rng.random() < _NOISY_SHARE:
             noise = self._rng.uniform(-_NOISE, _NOISE, len(command))
             command = command + noise * scales.command_spread
@@ -57,18 +59,24 @@ class PlainNetwork(Direct):
         sizes = [(rows.shape[1], _WIDTH), (_WIDTH, _WIDTH), (_WIDTH, labels.shape[1])]
         first, second, last = layers = [torch.nn.Linear(*size) for size in sizes]
         network = torch.nn.Sequential(first, torch.nn.ReLU(), second, torch.nn.ReLU(), last)
+        # Inverse dynamics is nearly linear in the next state, so give that a path of its own.
+        straight = torch.nn.Linear(rows.shape[1], labels.shape[1])
+        for layer in (straight, last):
+            torch.nn.init.zeros_(layer.weight)
+        parameters = [{"params": straight.parameters(), "weight_decay": 0.0}]
+        parameters.append({"params": network.parameters(), "weight_decay": _DECAY})
         updates = min(max(_EPOCHS * len(rows) // _BATCH, _LEAST_UPDATES), _MOST_UPDATES)
-        optimizer = torch.optim.AdamW(network.parameters(), _LEARNING_RATE, fused=True)
+        optimizer = torch.optim.AdamW(parameters, _LEARNING_RATE, fused=True)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, updates)
         for batch in torch.randint(len(rows), (updates, _BATCH)):
             optimizer.zero_grad()
             loss = torch.nn.functional.smooth_l1_loss(
-                network(inputs[batch]), labels[batch], beta=0.1
+                straight(inputs[batch]) + network(inputs[batch]), labels[batch], beta=0.1
             )
             loss.backward()
             optimizer.step()
             schedule.step()
-        self._layers = [(_array(layer.weight), _array(layer.bias)) for layer in layers]
+        self._layers = [(_array(layer.weight), _array(layer.bias)) for layer in (straight, *layers)]
 
     def _input(self, past: list[tuple[State, Array]], now: State, after: State) -> Array:
         """Other states go in as differences, which a network learns from far more easily."""

@@ -1,6 +1,7 @@
 """From each method's scores to the benchmark's rows, intervals and curves."""
 
 from collections.abc import Mapping
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ def summarise(findings: Mapping[Cell, Finding]) -> dict[str, Any]:
     for cell, curve in curves.items():
         names, samples = dict(zip(("task", "gap", "method"), cell, strict=True)), max(curve)
         scores = curve[samples]
-        result["rows"] += [row(*cell, "score", np.mean(scores)), row(*cell, "samples", samples)]
+        result["rows"] += [row(*cell, "score", fmean(scores)), row(*cell, "samples", samples)]
         if cell[1] == "mean" and samples:
             result["rows"].append(row(*cell, *_samples_needed(curve)))
         low, high = _interval(scores)
