@@ -1,6 +1,7 @@
 """The inverse model, identification and training on a floating base."""
 
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -22,7 +23,18 @@ from nextstate.inverse.floating_observer import FloatingObserver
 from nextstate.inverse.model import Model, parameter_names
 from nextstate.inverse.model_files import load_model, save_model
 from nextstate.robot.robot import load_robot
-from nextstate.ticks import DIRECT, Base, EpisodePlan, Layers, Mode, State, Timing
+from nextstate.ticks import (
+    DIRECT,
+    Base,
+    EpisodePlan,
+    Layers,
+    Measurement,
+    Mode,
+    Outcome,
+    State,
+    Step,
+    Timing,
+)
 from nextstate.training.train import effort_error, train_model
 
 
@@ -125,6 +137,47 @@ def test_a_swapped_model_does_not_jump_the_command(hopper):
             commands.append([next(steps).command for _ in range(15)])
     apart = np.abs(np.subtract(*commands)).max(1)
     assert apart[0] < 1e-9 < 5 < apart.max()
+
+
+def test_a_swap_does_not_drop_what_the_observer_was_correcting(hopper):
+    values = Model.untrained(hopper).values.copy()
+    values[0] = np.log(0.7)
+    with rig_for(target(hopper, fx.MotorGain(gain=0.7))) as rig:
+        steps = rig.steps(EpisodePlan(4, 1.0))
+        before = list(islice(steps, 70))[-12:]
+        rig.use_model(replace(Model.untrained(hopper), id="weak", values=values))
+        after = list(islice(steps, 12))
+    old, new = (
+        np.mean([np.abs(s.measurement.state.velocity - s.reference.velocity) for s in part])
+        for part in (before, after)
+    )
+    assert new < 1.5 * old
+
+
+def test_a_robot_that_is_armed_again_after_its_episode_runs_its_policy(hopper):
+    with rig_for(target(hopper)) as rig:
+        run_episode(rig, hopper, EpisodePlan(4, 2 * hopper.period))
+        now = rig.tick().measurement.stamp
+        rig.monitor.stop(now)
+        now = rig.tick().measurement.stamp
+        assert rig.monitor.reset(now).ok and rig.monitor.arm(now).ok
+        assert all(rig.tick().mode is Mode.RUNNING for _ in range(200))
+        assert rig.planner.outcome is Outcome.COMPLETED
+
+
+def test_a_skipped_state_is_not_taken_for_a_torque(hopper):
+    with rig_for(target(hopper)) as rig:
+        steps = rig.steps(EpisodePlan(4, 1.0))
+        last = list(islice(steps, 30))[-1]
+        for tick in range(30, 36):
+            for _ in range(2):
+                rig.target.step(last.command)
+            stamp = last.measurement.stamp + 2 * hopper.period
+            measurement = Measurement(tick, stamp, rig.target.true_state())
+            proposal = rig.controller.propose(rig.planner.desire(measurement))
+            last = Step(measurement, Mode.RUNNING, proposal.command)
+            rig.controller.on_step(last)
+            assert np.abs(proposal.disturbance).max() < 1e-3
 
 
 @pytest.mark.parametrize(("kept", "least", "most"), [(0.97, 0.0, 0.15), (0.0, 0.9, 1.1)])

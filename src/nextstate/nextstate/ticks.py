@@ -102,6 +102,10 @@ class Measurement:
     effort: Array | None = None  # as the robot reports it, if it does
     imu: Imu | None = None
 
+    def is_a_period_after(self, earlier: "Measurement", period: float) -> bool:
+        """A late node skips states, and numbers its ticks without a gap all the same."""
+        return abs(self.stamp - earlier.stamp - period) < period / 2
+
 
 @dataclass(frozen=True)
 class Layers:

@@ -20,6 +20,7 @@ _BETTER = 0.7  # of the error, on ticks that came after the fit's
 _LEAST_TRAVEL = 0.05  # rad within the window; with less, the robot stands still
 _ITERATIONS = 4
 _LOAD = 0.3  # the share of each tick that a fit may take on an ordinary processor
+_PYBULLET_SLOWNESS = 8.0  # the time of its step, with the reloads that a fit causes, over MuJoCo's
 
 
 class FloatingIdentifier:
@@ -34,6 +35,8 @@ class FloatingIdentifier:
         self._simulator = IdentifiedSimulator(robot)
         self.names = self._simulator.parameters.names
         step_time = 60e-6 + 2e-6 * robot.scene.substeps * robot.scene.model.nv  # s
+        if robot.source_engine == "pybullet":
+            step_time *= _PYBULLET_SLOWNESS
         self._steps_per_tick = max(round(_LOAD * robot.period / step_time), 2)
         self._forget_history()
         self.load_model(model)
@@ -81,9 +84,12 @@ class FloatingIdentifier:
         last, self._last, now = self._last, step, step.measurement
         unbroken = last and last.measurement.tick + 1 == now.tick and last.mode.in_control
         if last and unbroken and now.state.base and self._sent.commands is not None:
-            self._recent.append(
-                Transition(last.measurement.state, self._sent.commands, now.state, True)
-            )
+            before = last.measurement
+            if now.is_a_period_after(before, self._robot.period):
+                follows = bool(self._recent) and self._recent[-1].after is before.state
+                self._recent.append(
+                    Transition(before.state, self._sent.commands, now.state, follows)
+                )
         else:
             self._recent.clear()
         self._sent.push(step.command)

@@ -55,12 +55,13 @@ class FloatingController:
             self._forget()
         self._configure(layers)
         self._observe(measurement, layers)
-        learned, familiarity = self._network_effort(desired)
-        disturbance = self._observer.effort - learned
+        disturbance, familiarity = self._disturbance(desired)
         command = self._command(desired, disturbance) + self._handover
         if self._incoming is not None:
             self._adopt(self._incoming)
             self._configure(layers)
+            self._observer.reset()  # it holds the old model's errors
+            disturbance, familiarity = self._disturbance(desired)
             self._handover = command - self._command(desired, disturbance)
         self._handover = self._handover * math.exp(-self._robot.period / _HANDOVER_TIME)
         return Proposal(measurement, desired.reference, command, familiarity, disturbance)
@@ -88,23 +89,25 @@ class FloatingController:
 
     def _observe(self, measurement: Measurement, layers: Layers) -> None:
         last, sent, simulator = self._last, self._sent.commands, self._simulator
+        period = self._robot.period
         if last is None or sent is None or not layers.observer:
             self._observer.reset()
-        elif last.tick + 1 == measurement.tick:
+        elif last.tick + 1 == measurement.tick and measurement.is_a_period_after(last, period):
             delay = simulator.timing.delay
             felt = self._inversion.unexplained_effort(last.state, sent[delay:], measurement.state)
             if len(self._learned) > delay:
                 felt = felt + self._learned[delay]
             self._observer.update(felt, delay + 1)
 
-    def _network_effort(self, desired: Desired) -> tuple[Array | float, float]:
-        """The torque that the network adds, and how familiar the state is to it."""
+    def _disturbance(self, desired: Desired) -> tuple[Array, float]:
+        """The torque that observer and network expect, and how familiar the state is."""
         if self.model.network is None or not desired.layers.network:
-            return 0.0, 1.0
+            self._learned.clear()
+            return self._observer.effort, 1.0
         self._window.push(desired.start)
         window = self._window.followed_by(desired.next)
         self._learned.appendleft(self.model.network_effort(window[None])[0])
-        return self._learned[0], float(self.model.familiarity(window))
+        return self._observer.effort - self._learned[0], float(self.model.familiarity(window))
 
     def _command(self, desired: Desired, disturbance: Array) -> Array:
         layers = desired.layers

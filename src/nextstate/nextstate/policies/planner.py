@@ -121,6 +121,11 @@ class Planner:
             self.outcome = self._judge(measurement)
             if self.outcome is not None:
                 self.pilot.finish(measurement)
+        elif self._robot.floats and not self.has_started:
+            # It was armed again after its episode, and only its policy can keep it up.
+            self.pilot.start(EpisodePlan(), measurement)
+            self.pilot.finish(measurement)
+            self.has_started = True
 
     def _judge(self, measurement: Measurement) -> Outcome | None:
         # Every footfall would count as straying; the fall detector ends such episodes instead.
