@@ -50,7 +50,7 @@ class Inversion:
         # Measured positions are too noisy to say more than the velocities do.
         miss = simulator.velocity_of(after) - simulator.velocity_of(reached)
         if not _matters(miss):
-            return np.zeros_like(arrived[0])
+            return np.zeros(arrived.shape[1])
         return self._responses.at(reached, arrived[0]).effort_for(miss)
 
     def response(
