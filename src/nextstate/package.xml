@@ -6,7 +6,7 @@
   <maintainer email="maintainers@nextstate.invalid">nextstate maintainers</maintainer>
   <license>Apache-2.0</license>
 
-  <!-- pip supplies mcap, rosbags, typer and pydantic 2: see docs/install.md. -->
+  <!-- pip supplies mcap, rosbags, typer, pydantic 2 and what training needs: see docs/install.md. -->
   <exec_depend>python3-jinja2</exec_depend>
   <exec_depend>python3-lz4</exec_depend>
   <exec_depend>python3-matplotlib</exec_depend>

@@ -21,7 +21,8 @@ def pins(name):
 def test_every_dependency_is_pinned_within_its_range():
     project = PYPROJECT["project"]
     extras = project["optional-dependencies"]
-    for wanted in map(Requirement, project["dependencies"] + extras["mujoco"] + extras["train"]):
+    optional = [name for extra in extras.values() for name in extra if "nextstate" not in name]
+    for wanted in map(Requirement, project["dependencies"] + optional):
         assert pins("core")[wanted.name] in wanted.specifier
     assert not pins("core").keys() & pins("ros-wheels").keys()
 

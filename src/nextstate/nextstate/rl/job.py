@@ -46,15 +46,11 @@ class Job:
     target_samples: int = 0  # ticks of the real robot
 
     def __post_init__(self) -> None:
-        self.simulator = Simulator(trainable(self.given), self.cores)
+        self.robot = trainable(self.given)
+        self.simulator = Simulator(self.robot, self.cores)
         self.box = Box.of(self.recipe.ranges.given())
         self.reward = Reward(self.recipe.reward, self.source)
         self.parts: list[Part[Any]] = [method.part(self) for method in self.recipe.methods]
-
-    @property
-    def robot(self) -> Robot:
-        """The robot of the simulator."""
-        return self.simulator.robot
 
     @cached_property
     def segments(self) -> list[Segment]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -35,7 +36,7 @@ class Windows:
         past = round(LONGEST_DELAY / period)
         span = np.arange(past + ticks + 1)
         ends = np.cumsum([0, *(len(segment.time) for segment in segments)])
-        starts = [np.arange(a, b - len(span) + 1) for a, b in zip(ends, ends[1:], strict=False)]
+        starts = [np.arange(a, b - len(span) + 1) for a, b in pairwise(ends)]
         if not any(map(len, starts)):
             raise InputError(
                 f"the logs have no {len(span) * period:.2g} s in a row with states and commands. "

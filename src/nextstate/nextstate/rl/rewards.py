@@ -58,6 +58,10 @@ class Reward:
             effort = np.abs(robot.servo.effort(tick.command, tick.before))
             moved = np.abs(after.position - tick.before.position)
             reward -= weights.energy * (np.minimum(effort, robot.max_effort) * moved).sum(-1)
+        if weights.limits:
+            margin = np.nan_to_num(0.1 * (robot.upper - robot.lower), posinf=0.0)
+            room = np.minimum(after.position - robot.lower, robot.upper - after.position)
+            reward -= weights.limits * np.maximum(margin - room, 0.0).sum(-1)
         if weights.tilt:
             reward -= weights.tilt * 4 * (after.floating_base.orientation[:, :2] ** 2).sum(-1)
         if weights.speed or weights.top_speed:

@@ -80,7 +80,8 @@ def load_tensors(path: Path) -> dict[str, Any]:
 def _record(job: Job) -> dict[str, Any]:
     recipe = job.recipe.model_dump(mode="json", exclude={"steps", "checks", "format_version"})
     for method in recipe["methods"]:
-        method.pop("episodes", None)  # the length of a run on the robot
+        if method["kind"] == "on_robot":
+            del method["rounds"]
     return {
         "format_version": FORMAT_VERSION,
         "robot": job.given.spec.model_dump(mode="json"),

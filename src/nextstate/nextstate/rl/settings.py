@@ -35,6 +35,7 @@ class RewardSettings(Schema):
     action_rate: NonNegativeFloat = 0.0  # the squared change of the action
     jerk: NonNegativeFloat = 0.0  # the squared jerk of the joints, in rad/s^3
     energy: NonNegativeFloat = 0.0  # J that the motors give or take in a tick
+    limits: NonNegativeFloat = 0.0  # rad by which joints are in the outer tenths of their ranges
     tilt: NonNegativeFloat = 0.0  # the squared angle of the base from upright
     fall: NonNegativeFloat = 0.0  # once, on falling
     speed: NonNegativeFloat = 0.0  # the one that adds: m/s along x

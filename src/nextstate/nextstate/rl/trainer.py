@@ -148,8 +148,8 @@ class Trainer:
             return
         learner.restore(stored["latest"])
         learner.steps, self._best = stored["steps"], stored["best"]
-        for part, state in zip(parts, stored["parts"], strict=True):
-            part.restore(state)
+        for part in parts:
+            part.restore(stored["parts"].get(part.method.kind, {}))
         self._job.progress(f"resuming after {learner.steps:,} steps")
 
     def _learn(self) -> None:
@@ -197,6 +197,6 @@ class Trainer:
             "latest": self._latest or learner.snapshot(),
             "best": self._best,
             "final": final,
-            "parts": [part.state() for part in self._job.parts],
+            "parts": {part.method.kind: part.state() for part in self._job.parts},
         }
         save_tensors(self._job.folder / CHECKPOINT, checkpoint)

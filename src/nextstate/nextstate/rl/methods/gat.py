@@ -63,7 +63,7 @@ class _GatPart(Part[Gat]):
         network.load_state_dict(stored["weights"])
         scale = self.method.share * stored["scale"].numpy() * job.robot.max_effort
         grounding = _Transformation(job.robot, network, scale)
-        job.simulator = replace(job.simulator, groundings=(grounding,))
+        job.simulator = replace(job.simulator, groundings=(*job.simulator.groundings, grounding))
 
     def _lacking_efforts(self, windows: Windows) -> Array:
         """A Gauss-Newton step on the simulator toward each logged next state, shape (W, J)."""

@@ -6,14 +6,20 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from nextstate.arrays import Array
 from nextstate.engines.body_parameters import BodyParameters
-from nextstate.files import new_folder
+from nextstate.engines.engine import Parameters
+from nextstate.files import new_folder, write_atomically
 from nextstate.inverse.model import Model
 from nextstate.inverse.model_files import load_model, save_model
 from nextstate.rl.part import Method, Part
 from nextstate.rl.simulation.bodies import Body
+from nextstate.rl.simulation.simulator import Grounding
+from nextstate.robot.description import Description, load_description
+from nextstate.robot.packages import package_folders
 from nextstate.robot.robot import Robot, load_robot
 from nextstate.training.train import hold_out, train_model
+from nextstate.twin.export_urdf import identified_urdf
 from nextstate.twin.identification import identify
 from nextstate.twin.outputs import ROBOT_FILE, SOURCE_URDF, write_models
 from nextstate.twin.parameter_file import load_parameters
@@ -22,6 +28,7 @@ if TYPE_CHECKING:
     from nextstate.rl.job import Job
 
 MODEL_FOLDER = "model"
+_FITTED = {"rotor_inertia", "stiffness", "damping"}  # of each joint
 
 
 class Identified(Method):
@@ -73,24 +80,29 @@ class _IdentifiedPart(Part[Identified]):
         (self._use_model if job.robot.floats else self._use_description)(folder)
 
     def _use_description(self, folder: Path) -> None:
+        """The result's source is the fitted robot file. Only the full fit has the timing."""
         job, own, fitted = self.job, self.job.robot, load_robot(folder / ROBOT_FILE)
-        theirs = {joint.name: joint for joint in fitted.spec.joints}
-        kept = {"rotor_inertia", "stiffness", "damping"}
-        changes = {
-            "description": SOURCE_URDF,
-            "description_args": {},
-            "packages": fitted.spec.packages,
-            "joints": [
-                joint.model_copy(update=theirs[joint.name].model_dump(include=kept))
-                for joint in own.spec.joints
-            ],
-        }
-        robot = Robot(own.spec.model_copy(update=changes), fitted.description, own.path)
-        job.simulator = replace(job.simulator, robot=robot)
-        if not job.recipe.has("correct"):
-            full = load_parameters(folder, own)
-            delay, lag = float(full.delay[0]), float(np.mean(full.lag))
-            job.simulator = replace(job.simulator, delay=max(delay, 0.0), lag=lag)
+        joints = [joint.model_dump(include=_FITTED) for joint in fitted.spec.joints]
+        job.robot = _refitted(own, fitted.description, fitted.spec.packages, joints)
+        job.simulator = replace(job.simulator, robot=job.robot)
+        if job.recipe.has("correct"):
+            return
+        full, path = load_parameters(folder, own), job.folder / "simulator.urdf"
+        write_atomically(path, identified_urdf(own, full))
+        packages = package_folders(fitted.spec.packages, folder)
+        joints = [
+            {name: value for name in _FITTED if (value := float(getattr(full, name)[index])) > 0}
+            for index in range(len(own.joints))
+        ]
+        gain = full.gain if own.spec.command.kind == "effort" else np.ones(len(joints))
+        job.simulator = replace(
+            job.simulator,
+            robot=_refitted(own, load_description(path, {}, packages), {}, joints),
+            body=None if (gain == 1.0).all() else Body(Parameters(), gain),
+            delay=max(float(full.delay[0]), 0.0),
+            lag=float(np.mean(full.lag)),
+            groundings=(_Offset(full.offset),),
+        )
 
     def _use_model(self, folder: Path) -> None:
         job, robot = self.job, self.job.robot
@@ -107,6 +119,26 @@ class _CorrectPart(Part[Correct]):
             job.progress("fitting the inverse model")
             save_model(_fit_model(job), job.robot, folder)
         job.report["model"] = str(folder)
+
+
+class _Offset(Grounding):
+    def __init__(self, effort: Array) -> None:
+        self._effort = effort
+
+    def effort(self, rows: Array, commands: Array) -> Array:
+        return self._effort
+
+
+def _refitted(
+    robot: Robot, description: Description, packages: dict[str, str], joints: list[dict[str, Any]]
+) -> Robot:
+    """With the policy, task and limits that it has, and another description."""
+    changes = {"description": SOURCE_URDF, "description_args": {}, "packages": packages}
+    pairs = zip(robot.spec.joints, joints, strict=True)
+    updated = [joint.model_copy(update=fitted) for joint, fitted in pairs]
+    return Robot(
+        robot.spec.model_copy(update={**changes, "joints": updated}), description, robot.path
+    )
 
 
 def _fit_model(job: "Job") -> Model:

@@ -33,9 +33,9 @@ class OnRobot(Method):
     """It follows the recipe's steps in simulation. The result is kept only if a trial is better."""
 
     kind: Literal["on_robot"] = "on_robot"
-    episodes: PositiveInt = 20  # that explore; each is followed by an update
+    rounds: PositiveInt = 10  # of two exploring episodes and an update
     duration: float | None = Field(None, ge=1.0, le=3600.0)  # s; None is the task's
-    noise: float = Field(0.2, gt=0.0)  # of the action
+    noise: float = Field(0.1, gt=0.0)  # of the action
     roles = ("the network",)
 
     def part(self, job: "Job") -> Part[Any]:
@@ -60,7 +60,7 @@ class _Exploring(Actor):
 
 @dataclass
 class _Progress:
-    episodes: int = 0
+    rounds: int = 0
     samples: int = 0
     before: float | None = None  # the reward per tick in the first trial
     snapshot: dict[str, Any] | None = None
@@ -74,8 +74,6 @@ class _OnRobotPart(Part[OnRobot]):
 
     def check(self) -> None:
         job = self.job
-        if job.connect is None:
-            raise self.refusal("it needs a running graph")
         if not (job.recipe.has("residual") or job.recipe.has("fine_tune")):
             raise self.refusal("it improves the robot's own policy. Add residual or fine_tune")
 
@@ -92,9 +90,9 @@ class _OnRobotPart(Part[OnRobot]):
                 learner.restore(progress.snapshot)
             learner.ppo.policy.log_std.data.fill_(np.log(self.method.noise))
             learner.ppo.policy.log_std.requires_grad_(False)  # the user chose what is safe
-            while progress.episodes < self.method.episodes:
+            while progress.rounds < self.method.rounds:
                 self._explore(rig, learner)
-                progress.episodes, progress.snapshot = progress.episodes + 1, learner.snapshot()
+                progress.rounds, progress.snapshot = progress.rounds + 1, learner.snapshot()
                 job.save()
             after = self._trial(rig, learner.actor())
         job.target_samples += progress.samples
@@ -124,17 +122,22 @@ class _OnRobotPart(Part[OnRobot]):
         return float((rewards.sum() + lost * rewards.min(initial=0.0)) / (len(rewards) + lost))
 
     def _explore(self, rig: Rig, learner: Learner) -> None:
-        job, number = self.job, self._progress.episodes + 1
+        """The two episodes have the same goals and opposite noise, so that luck cancels."""
+        job, number = self.job, self._progress.rounds + 1
         rng = np.random.default_rng([job.recipe.seed, 0x0B, number])
         shape = (round(self._duration / job.robot.period) + 1, learner.world.actions.size)
         noise = self.method.noise * rng.standard_normal(shape)
         seed = 2 * int(rng.integers(1, 2**30)) + 1  # odd, unlike any scoring seed
-        lived = self._run(rig, _Exploring(learner.actor(), noise), seed, f"episode{number:03d}")
-        if len(lived.rewards) >= 2 * _BATCHES:
-            _update(learner, lived, noise)
-            learner.logger.record("robot/reward", lived.rewards.mean())
+        actor, pair = learner.actor(), []
+        for name, drawn in (("a", noise), ("b", -noise)):
+            lived = self._run(rig, _Exploring(actor, drawn), seed, f"round{number:03d}{name}")
+            pair += [(lived, drawn)] if len(lived.rewards) >= _BATCHES else []
+        if pair:
+            _update(learner, pair)
+            reward = np.concatenate([lived.rewards for lived, _ in pair]).mean()
+            learner.logger.record("robot/reward", reward)
             learner.logger.dump(learner.steps + self._progress.samples)
-            job.progress(f"episode {number}: reward per tick {lived.rewards.mean():.4g}")
+            job.progress(f"round {number}: reward per tick {reward:.4g}")
 
     def _run(self, rig: Rig, actor: Actor, seed: int, name: str) -> Experience:
         job = self.job
@@ -160,10 +163,22 @@ class _OnRobotPart(Part[OnRobot]):
         return experience_of(episode, plan, job.given, job.reward, rig.resettable)
 
 
-def _update(learner: Learner, lived: Experience, noise: Array) -> None:
-    """One PPO update on one episode."""
-    ppo, environment = learner.ppo, learner.environment
-    count, simulated = len(lived.rewards), (ppo.rollout_buffer, ppo.batch_size)
+def _update(learner: Learner, episodes: list[tuple[Experience, Array]]) -> None:
+    """One PPO update on episodes and their noise."""
+    ppo, parts = learner.ppo, [_buffer(learner, *each) for each in episodes]
+    buffer, simulated = parts[0], (ppo.rollout_buffer, ppo.batch_size)
+    for name in ("observations", "actions", "values", "log_probs", "advantages", "returns"):
+        setattr(buffer, name, np.concatenate([getattr(part, name) for part in parts]))
+    buffer.buffer_size, buffer.full = len(buffer.returns), True
+    standardise(buffer.advantages)
+    ppo.rollout_buffer, ppo.batch_size = buffer, -(-buffer.buffer_size // _BATCHES)
+    ppo.train()
+    ppo.rollout_buffer, ppo.batch_size = simulated
+    learner.adapt_rate()
+
+
+def _buffer(learner: Learner, lived: Experience, noise: Array) -> Any:
+    ppo, environment, count = learner.ppo, learner.environment, len(lived.rewards)
     seen = torch.as_tensor(environment.normalize_obs(lived.observations), device=ppo.device)
     with torch.no_grad():
         distribution, values = ppo.policy.get_distribution(seen), ppo.policy.predict_values(seen)
@@ -173,17 +188,12 @@ def _update(learner: Learner, lived: Experience, noise: Array) -> None:
     buffer = RolloutBuffer(
         count, ppo.observation_space, ppo.action_space, ppo.device, ppo.gae_lambda, ppo.gamma
     )
-    rewards = environment.normalize_reward(lived.rewards)
     buffer.observations[:, 0], buffer.actions[:, 0], buffer.values[:], buffer.log_probs[:, 0] = (
         each[:count].cpu().numpy() for each in (seen, actions, values, likelihoods)
     )
-    buffer.rewards[:, 0], buffer.full = rewards, True
+    buffer.rewards[:, 0] = environment.normalize_reward(lived.rewards)
     buffer.compute_returns_and_advantage(values[count], np.array([lived.fell]))
-    standardise(buffer.advantages)
-    ppo.rollout_buffer, ppo.batch_size = buffer, -(-count // _BATCHES)
-    ppo.train()
-    ppo.rollout_buffer, ppo.batch_size = simulated
-    learner.adapt_rate()
+    return buffer
 
 
 def _unused(folder: Path, name: str) -> Path:

@@ -8,9 +8,9 @@ from gymnasium import spaces
 from pydantic import PositiveFloat
 from stable_baselines3.common.logger import Logger
 
-from nextstate.arrays import Array
+from nextstate.rl.actors import as_tensor
 from nextstate.rl.environment import Environment
-from nextstate.rl.learner import Design, Learner, make_ppo, standardise
+from nextstate.rl.learner import Design, Learner, make_ppo
 from nextstate.rl.part import Method, Part
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class Rarl(Method):
 
 
 class RarlPart(Part[Rarl]):
-    """Both sides learn from the same rollouts, so the adversary costs no simulator steps."""
+    """Both sides learn from the same rollouts and critic, so the adversary costs no steps."""
 
     def attach(self, learner: Learner) -> None:
         robot, settings = self.job.robot, self.job.recipe.ppo
@@ -42,34 +42,28 @@ class RarlPart(Part[Rarl]):
         pushes = spaces.Box(-1.0, 1.0, (len(self._forces),), np.float32)
         # It is never stepped: the adversary takes only its spaces from it.
         view = Environment(learner.world, learner.design.observe, learner.world.step, pushes)
-        self.adversary = make_ppo(Design(), view, settings, lambda _: settings.learning_rate)
+        design = Design(options={"net_arch": {"pi": settings.layers, "vf": []}})
+        self.adversary = make_ppo(design, view, settings, lambda _: settings.learning_rate)
+        self.adversary.vf_coef = 0.0
         self.adversary.set_logger(Logger(None, []))
 
     def before_step(self, learner: Learner) -> None:
-        world, seen = learner.world, self._seen(learner)
+        world, adversary = learner.world, self.adversary
+        seen: Any = learner.environment.normalize_obs(learner.design.observe(world))
         with torch.no_grad():
-            action, value, likelihood = self.adversary.policy(seen)
-        self._chosen = seen.cpu().numpy(), action.cpu().numpy(), world.restarted, value, likelihood
-        force = np.clip(self._chosen[1], -1.0, 1.0) @ self._forces
+            chosen, value, likelihood = adversary.policy(as_tensor(seen).to(adversary.device))
+        action, nothing = chosen.cpu().numpy(), np.zeros(world.size)
+        adversary.rollout_buffer.add(seen, action, nothing, world.restarted, value, likelihood)
+        force = np.clip(action, -1.0, 1.0) @ self._forces
         if world.robot.floats:
             world.push = force
         else:
             world.efforts = force
 
-    def after_step(self, learner: Learner, reward: Array) -> None:
-        seen, action, started, value, likelihood = self._chosen
-        timed_out = learner.world.restarted & ~learner.world.fell
-        to_come = self.job.recipe.ppo.discount * timed_out * value.cpu().numpy().ravel()
-        gain = to_come - learner.environment.normalize_reward(reward)
-        self.adversary.rollout_buffer.add(seen, action, gain, started, value, likelihood)
-
     def before_update(self, learner: Learner, buffer: Any) -> None:
         own = self.adversary.rollout_buffer
         learner.logger.record("rarl/push", np.abs(np.clip(own.actions, -1.0, 1.0)).mean())
-        with torch.no_grad():
-            values = self.adversary.policy.predict_values(self._seen(learner))
-        own.compute_returns_and_advantage(values, learner.world.restarted)
-        standardise(own.advantages)
+        own.advantages[:] = -buffer.advantages
         self.adversary.train()
         own.reset()
 
@@ -80,7 +74,3 @@ class RarlPart(Part[Rarl]):
     def restore(self, state: dict[str, Any]) -> None:
         self.adversary.policy.load_state_dict(state["weights"])
         self.adversary.policy.optimizer.load_state_dict(state["optimiser"])
-
-    def _seen(self, learner: Learner) -> torch.Tensor:
-        seen = learner.environment.normalize_obs(learner.design.observe(learner.world))
-        return torch.as_tensor(seen, device=self.adversary.device)

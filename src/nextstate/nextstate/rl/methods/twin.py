@@ -1,6 +1,5 @@
 """Training in the hybrid twin: the simulator with the networks that ``nextstate hybrid`` fits."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -9,7 +8,7 @@ from nextstate.arrays import Array
 from nextstate.files import new_folder
 from nextstate.rl.part import Method, Part
 from nextstate.rl.simulation.rows import to_state
-from nextstate.rl.simulation.simulator import Grounding
+from nextstate.rl.simulation.simulator import Grounding, Simulator
 from nextstate.robot.robot import Robot
 from nextstate.twin.hybrid.fitting import fit_hybrid
 from nextstate.twin.hybrid.hybrid_files import Hybrid, load_hybrid, save_hybrid
@@ -52,9 +51,9 @@ class _TwinPart(Part[Twin]):
                 save_hybrid(hybrid, scratch)
         corrections = load_hybrid(folder, robot).corrections
         job.report["twin_networks"] = [each.kind for each in corrections]
-        if corrections:  # they were fitted around an engine with no delay, and have learned it
+        if corrections:  # they were fitted around the robot file alone, and stand for all else
             groundings = tuple(HybridNetwork(robot, each) for each in corrections)
-            job.simulator = replace(job.simulator, groundings=groundings, delay=0.0, lag=0.0)
+            job.simulator = Simulator(robot, job.cores, groundings=groundings)
 
 
 class HybridNetwork(Grounding):

@@ -14,11 +14,12 @@ from nextstate.rl.simulation.simulator import Simulator
 from nextstate.robot.robot import load_robot
 
 TASK = "friction"
-GOAL, SECONDS = 1.0, 20.0  # m, s
+MASS, GOAL, SECONDS, STEP = 1.0, 1.0, 20.0, 0.02  # kg, m, s, s
+_AT_REST = 1e-6  # m/s
 TRAINED_ON = (0.0, 2.0)  # N of friction
 _TESTED_ON = (0.0, 1.4, 3.0)
 _BOUNDS = np.array([60.0, 20.0, 40.0])  # of the proportional, derivative and integral gains
-_CANDIDATES, _ELITE, _ROUNDS, _DRAWS = 20, 5, 4, 4
+_CANDIDATES, _ELITE, _ROUNDS, _DRAWS = 48, 8, 6, 8
 _WORST = 10.0  # m
 _ROBOT = Path(__file__).parent / "shipped" / "slider.yaml"
 
@@ -33,10 +34,17 @@ def run(progress: Callable[[str], None]) -> dict[str, list[Any]]:
         "tuned_randomised": tune(TRAINED_ON),
     }
     cases = [(method, friction) for method in gains for friction in _TESTED_ON]
-    misses = errors(np.array([gains[m] for m, _ in cases]), np.array([f for _, f in cases]))[-1]
+    tried = np.array([gains[method] for method, _ in cases]), np.array([f for _, f in cases])
+    left, in_mujoco = np.abs(errors(*tried)), np.abs(errors_in_mujoco(*tried))
+    metrics = {
+        "final_error_m": left[-1],
+        "seconds_beyond_1cm": STEP * (left > 0.01).sum(0),
+        "final_error_mujoco_m": in_mujoco[-1],
+    }
     rows = [
-        row(TASK, f"friction_{friction:.1f}", method, "final_error_m", abs(miss))
-        for (method, friction), miss in zip(cases, misses, strict=True)
+        row(TASK, f"friction_{friction:.1f}", method, metric, values[index])
+        for index, (method, friction) in enumerate(cases)
+        for metric, values in metrics.items()
     ]
     for method, values in gains.items():
         named = zip(("kp", "kd", "ki"), values, strict=True)
@@ -49,16 +57,39 @@ def run(progress: Callable[[str], None]) -> dict[str, list[Any]]:
 
 
 def errors(gains: Array, frictions: Array) -> Array:
-    """The distance left on each tick, shape (ticks, N), under gains (N, 3) and frictions (N,)."""
-    robot, count = load_robot(_ROBOT), len(gains)
-    left, summed = [], np.zeros(count)
-    with closing(Fleet(Simulator(robot), ["dry_friction"], count, 0)) as fleet:
+    """The distance left on each tick, shape (ticks, N), under gains (N, 3) and frictions (N,).
+
+    This is the textbook's model: a joint at rest sticks, and a moving one is slowed by as much.
+    """
+
+    def step(position: Array, speed: Array, force: Array) -> tuple[Array, Array]:
+        at_rest = np.abs(speed) < _AT_REST
+        held = np.where(at_rest, np.clip(force, -frictions, frictions), frictions * np.sign(speed))
+        speed = speed + STEP * (force - held) / MASS
+        return position + STEP * speed, speed
+
+    return _control(gains, step)
+
+
+def errors_in_mujoco(gains: Array, frictions: Array) -> Array:
+    """The same in MuJoCo, whose friction also catches a joint that slows down within a step."""
+    with closing(Fleet(Simulator(load_robot(_ROBOT)), ["dry_friction"], len(gains), 0)) as fleet:
         fleet.configure(fleet.everyone, frictions[:, None])
-        for _ in range(round(SECONDS / robot.period)):
-            error, speed = GOAL - fleet.rows[:, 0], fleet.rows[:, 1]
-            summed += robot.period * error
-            fleet.step((gains * np.stack([error, -speed, summed], axis=1)).sum(1, keepdims=True))
-            left.append(GOAL - fleet.rows[:, 0])
+
+        def step(position: Array, speed: Array, force: Array) -> tuple[Array, Array]:
+            fleet.step(force[:, None])
+            return fleet.rows[:, 0], fleet.rows[:, 1]
+
+        return _control(gains, step)
+
+
+def _control(gains: Array, step: Callable[[Array, Array, Array], tuple[Array, Array]]) -> Array:
+    (position, speed, summed), (kp, kd, ki), left = np.zeros((3, len(gains))), gains.T, []
+    for _ in range(round(SECONDS / STEP)):
+        summed = summed + STEP * (GOAL - position)
+        force = kp * (GOAL - position) - kd * speed + ki * summed
+        position, speed = step(position, speed, force)
+        left.append(GOAL - position)
     return np.array(left)
 
 

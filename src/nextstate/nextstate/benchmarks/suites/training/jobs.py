@@ -4,7 +4,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from nextstate.rl.robot_files import POLICY_FILE, ROBOT_FILE
 from nextstate.rl.run_folder import RunFolder, write_bytes
 from nextstate.rl.trainer import train
 from nextstate.robot.robot import Robot, load_robot
-from nextstate.ticks import EpisodePlan
+from nextstate.ticks import DIRECT, EpisodePlan, Layers
 
 Files = dict[str, bytes]
 
@@ -67,14 +67,16 @@ def train_first(run: Run) -> Result:
 
 
 def gather(run: Run) -> Evidence:
-    """Record the nominal policy on a target, under the untrained stack, and fit to the logs."""
+    """Record the nominal policy on a target, and fit to the logs."""
     task, (episodes, seconds) = run.task, run.task.logged
     with _scratch() as folder:
         robot = _nominal_robot(run, folder)
         with closing(InProcessRig(robot, task.targets[str(run.target)])) as rig:
-            plans = (
-                EpisodePlan(2 * index + 1, seconds, exploration=1) for index in range(episodes)
+            # A walker would fall at once without the layers that learn online.
+            plan = EpisodePlan(
+                0, seconds, exploration=1, layers=Layers() if robot.floats else DIRECT
             )
+            plans = (replace(plan, seed=2 * index + 1) for index in range(episodes))
             logs = [rig.run_episode(plan).log for plan in plans]
 
         def fitted(name: str, *methods: str) -> Files:

@@ -48,26 +48,26 @@ class Task:
 
 def lift(quick: bool) -> Task:
     """A delay limits the gain that a policy can use, and under an unknown load a low gain sags."""
-    steps = 61_440 if quick else 245_760
+    steps = 51_200 if quick else 204_800
     ppo = {"robots": 64, "horizon": 16, "batch": 512, "epochs": 6, "discount": 0.9}
-    ppo |= {"learning_rate": 0.005, "noise": 0.4}
+    ppo |= {"learning_rate": 0.005, "noise": 0.22, "layers": [32, 32]}
     noise = fx.SensorNoise(position=1e-3, velocity=1e-2)
 
-    def target(payload: float, gain: float, friction: float, delay: float) -> Gap:
-        body = fx.Payload(mass=payload), fx.MotorGain(gain=gain), fx.Friction(dry=friction)
+    def target(payload: float, friction: float, delay: float) -> Gap:
+        body = fx.Payload(mass=payload), fx.Friction(dry=friction)
         return Gap(effects=[*body, fx.Delay(seconds=delay), noise])
 
-    on_robot = {"kind": "on_robot", "episodes": 8 if quick else 24, "duration": 24, "noise": 0.15}
+    on_robot = {"kind": "on_robot", "rounds": 6 if quick else 24, "duration": 10, "noise": 0.12}
     stacked = schema.read_yaml(RECIPES / "stacked.yaml")
     grounded = {"randomises": False, "sees_target": True}
-    warm_up = {"steps": 8192, "ppo": ppo | {"learning_rate": 0.002, "noise": 0.15}}
+    warm_up = {"steps": 8192, "ppo": ppo | {"learning_rate": 0.002, "noise": 0.12}}
     methods = {
         NOMINAL: Entry(randomises=False),
         "randomised": Entry(),
         "recurrent": Entry(({"kind": "recurrent", "size": 16},)),
-        "adr": Entry(({"kind": "adr", "widen_above": -55, "trials": 3, "step": 0.2},)),
+        "adr": Entry(({"kind": "adr", "widen_above": -20, "trials": 3, "step": 0.34},)),
         "epopt": Entry(("epopt",)),
-        "rarl": Entry(({"kind": "rarl", "strength": 0.15},), randomises=False),
+        "rarl": Entry(({"kind": "rarl", "strength": 0.1},), randomises=False),
         "simopt": Entry(("simopt",), sees_target=True),
         "bayessim": Entry(("bayessim",), sees_target=True),
         "identified": Entry(("identified",), **grounded),
@@ -76,30 +76,31 @@ def lift(quick: bool) -> Task:
         "teacher_student": Entry(("teacher_student",)),
         "up_osi": Entry(("up_osi",)),
         "rma": Entry(("rma",)),
-        "residual": Entry(({"kind": "residual", "bound": 0.6}, on_robot), False, True, warm_up),
+        "residual": Entry(
+            ({"kind": "residual", "bound": 0.4}, on_robot | {"noise": 0.3}), False, True, warm_up
+        ),
         "fine_tune": Entry(("fine_tune", on_robot), False, True, warm_up | {"steps": 0}),
         STACKED: Entry(tuple(stacked["methods"]), False, True, {"ranges": stacked["ranges"]}),
     }
     return Task(
         name="lift",
-        recipe={"steps": steps, "checks": 1, "ppo": ppo, "start": {"position": 2}},
+        recipe={"steps": steps, "checks": 1, "ppo": ppo, "start": {"position": 3}},
         ranges={
-            "payload": (0.0, 2.0),
-            "motor_gain": (0.7, 1.2),
+            "payload": (0.0, 3.0),
             "dry_friction": (0.0, 3.0),
-            "delay": (0.0, 0.08),
+            "delay": (0.0, 0.1),
         },
         targets={
-            "inside": target(1.4, 0.85, 1.5, 0.07),
-            "outside": target(2.5, 0.8, 4.0, 0.12),
-            "unmodelled": target(0.5, 1.0, 1.0, 0.06).plus(
+            "inside": target(2.5, 1.5, 0.08),
+            "outside": target(3.4, 4.0, 0.12),
+            "unmodelled": target(0.5, 1.0, 0.04).plus(
                 fx.Cable(radius=1.0, stiffness=12.0, slack=0.0)
             ),
         },
         methods=methods,
         seeds=3 if quick else 5,
         logged=(5, 6.0),
-        scored=(1 if quick else 3, 30.0),
+        scored=(1 if quick else 4, 25.0),
     )
 
 
@@ -113,7 +114,7 @@ def hopper(quick: bool) -> Task:
 
     return Task(
         name="hopper",
-        recipe=shipped | {"steps": 204_800 if quick else 1_024_000, "checks": 1, "ppo": ppo},
+        recipe=shipped | {"steps": 122_880 if quick else 1_024_000, "checks": 1, "ppo": ppo},
         ranges={"mass": (0.8, 1.3), "motor_gain": (0.75, 1.1), "delay": (0.0, 0.016)},
         targets={
             "inside": target(1.2, 0.85, 0.012),

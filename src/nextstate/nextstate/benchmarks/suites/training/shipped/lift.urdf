@@ -11,6 +11,7 @@
     <parent link="rail"/>
     <child link="carriage"/>
     <axis xyz="0 0 1"/>
-    <limit lower="-8" upper="8" effort="60" velocity="50"/>
+    <dynamics damping="2"/>
+    <limit lower="-20" upper="20" effort="150" velocity="50"/>
   </joint>
 </robot>

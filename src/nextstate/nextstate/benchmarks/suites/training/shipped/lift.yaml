@@ -1,4 +1,4 @@
-# A 1 kg carriage on a vertical rail, which goes to a new height every 1.5 s.
+# A 1 kg carriage on a vertical rail, which goes to a new height every 2.5 s.
 format_version: 1
 name: lift
 description: lift.urdf
@@ -6,7 +6,7 @@ simulation: {engine: mujoco, physics_step: 0.01}
 rate: 25
 command: {kind: effort, adds_gravity: false}
 joints:
-  - {name: slide, max_velocity: 50, max_effort: 60, max_rate: 3000}
+  - {name: slide, max_velocity: 50, max_effort: 150, max_rate: 7500}
 safety: {braking_time: 0, blend_time: 0}
 adaptation: {observer_bandwidth: 8, exploration: 15, stray_limit: 100}
 policy:
@@ -16,6 +16,5 @@ policy:
     - {term: goal_pull}
     - {term: joint_pos}
     - {term: joint_vel}
-    - {term: last_action}
-  action: {clip: [-1, 1], scale: 50, offset: 9.81}
-task: {kind: reach, duration: 3, hold_time: 1.5, action_cost: 0.1}
+  action: {clip: [-1, 1], scale: 100, offset: 9.81}
+task: {kind: reach, duration: 2.5, hold_time: 2.5, action_cost: 0.2}
