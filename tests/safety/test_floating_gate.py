@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from nextstate.engines.effects import Push
 from nextstate.engines.engine import make_engine
 from nextstate.engines.gap import Gap
+from nextstate.inverse.model import Model
 from nextstate.loop.in_process import InProcessRig
 from nextstate.robot.robot import Robot, load_robot
 from nextstate.robot.safety_spec import SafetySpec
@@ -19,7 +20,17 @@ from nextstate.safety.legged import Damping
 from nextstate.safety.limits import Limits
 from nextstate.safety.monitor import Monitor
 from nextstate.safety.watchdog import Watchdog
-from nextstate.ticks import DIRECT, EpisodePlan, Imu, Measurement, Mode, Outcome, Proposal, State
+from nextstate.ticks import (
+    DIRECT,
+    EpisodePlan,
+    Estimate,
+    Imu,
+    Measurement,
+    Mode,
+    Outcome,
+    Proposal,
+    State,
+)
 
 ONES = np.ones(4)
 
@@ -211,3 +222,20 @@ def test_a_fast_imus_footfall_counts_once_and_a_slow_imu_is_left_alone():
     seen = [window.averaged(imu, 0.002 * k).acceleration[2] for k, imu in enumerate(blows)]
     assert seen[10::10] == [0, 10, 0]
     assert all(window.averaged(imu, 0.018 * k) is imu for k, imu in enumerate(blows))
+
+
+def test_legs_that_do_not_move_latch_the_fallback_before_the_command_winds_up(stool, monkeypatch):
+    with closing(InProcessRig(stool, Gap())) as rig:
+        monkeypatch.setattr(rig.target, "step", lambda command: None)  # an inactive controller
+        steps = list(rig.steps(EpisodePlan(0, 6.0, velocity=(1.0, 0.5, 0.0))))
+    assert steps[-1].mode is Mode.FALLBACK
+    assert "does not follow" in rig.monitor.reason
+
+
+def test_a_model_arms_only_once_the_policy_can_know_its_delay(stool):
+    bench, model = Bench(stool), replace(Model.untrained(stool), id="trained")
+    bench.monitor.load_model(model)
+    bench.tick()
+    assert "no estimate" in bench.monitor.arm(bench.now).message
+    bench.monitor.on_estimate(Estimate(9, model.id, model.values, model.values, model.timing))
+    assert bench.monitor.arm(bench.now).ok

@@ -100,14 +100,15 @@ def test_an_end_stop_gives_no_label(reacher):
 def test_the_summary_has_one_row_for_each_figure():
     findings = {
         ("hopper", "weak", "nextstate"): Finding({0: [0.2, 0.4], 200: [1.0, 0.8]}),
-        ("hopper", "lag", "nextstate"): Finding({0: [0.9, 0.9], 200: [1.0, 1.0]}),
-        ("hopper", "weak", "plain"): Finding({2000: [0.1, 0.3]}),
+        ("hopper", "lag", "nextstate"): Finding({0: [0.9, 0.9], 200: [1.2, 1.2]}),
+        ("hopper", "weak", "plain"): Finding({600: [0.1, 0.1], 2000: [0.1, 0.3]}),
         ("hopper", "weak", "gaussian"): Finding({0: [0.5, 0.5]}, {"prior": 1.0}),
     }
     result = json.loads(json.dumps(summarise(findings), allow_nan=False))
     rows = {(row["gap"], row["method"], row["metric"]): row["value"] for row in result["rows"]}
     assert len(rows) == len(result["rows"])
-    assert rows["mean", "nextstate", "score"] == pytest.approx(0.95)
+    assert rows["mean", "nextstate", "score"] == pytest.approx(1.05)
+    assert rows["mean", "nextstate", "score_capped"] == pytest.approx(0.95)
     assert rows["mean", "nextstate", "samples_to_0.8"] == 200
     assert rows["mean", "plain", "samples_short_of_0.8"] == 2000
     first = result["intervals"][0]

@@ -24,7 +24,8 @@ class BodyParameters:
         size = 0.2 * scene.height  # m
         priors = {
             "log_motor_gain": 0.3,
-            "log_gravity": 0.2,
+            # On Earth a tether or a load could pass for it, and would change the policy's pace.
+            "log_gravity": 0.2 if robot.spec.adaptation.unknown_gravity else 1e-4,
             "payload_kg": 0.3 * scene.mass,
             **{f"payload_{axis}": size for axis in axes},
             **{f"centre_{axis}": size / 10 for axis in axes},

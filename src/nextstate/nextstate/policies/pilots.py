@@ -133,7 +133,8 @@ class LearnedPilot:
     def _goal(self, stamp: float) -> Goal:
         """With no end and nobody steering, a robot must not wander off on drawn commands."""
         if self._goals is None:
-            return replace(self.goal, velocity=np.zeros(3))
+            steering = np.zeros(3) if self._steering is None else self._steering
+            return replace(self.goal, velocity=steering)
         goal, plan = self._goals.at(stamp - self._started), self._plan
         if self._steering is not None:
             return replace(goal, velocity=self._steering)

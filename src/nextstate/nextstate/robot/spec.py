@@ -56,6 +56,7 @@ class AdaptationSpec(Schema):
     exploration: NonNegativeFloat = 2.0  # rad/s^2, the most that noise accelerates a joint
     exploration_share: float = Field(0.2, ge=0.0, le=1.0)  # of ticks that get noise
     stray_limit: PositiveFloat = 6.0  # rad/s of velocity missed within about half a second
+    unknown_gravity: bool = False  # whether a floating robot identifies it; for simulated ones
     payload_link: str | None = None  # where loads are carried; None: the last link, or the base
 
 

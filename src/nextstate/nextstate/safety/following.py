@@ -19,7 +19,7 @@ class Following:
     """Notices an inactive controller, engaged brakes or a blocked joint, as the command winds up.
 
     A tracking error alone proves nothing: direct transfer has large ones, with the arm moving.
-    A floating robot is not judged: standing legs push hard and do not move.
+    Standing legs push hard and do not move, so on them only the observer's share is judged.
     """
 
     def __init__(self, robot: Robot) -> None:
@@ -43,12 +43,18 @@ class Following:
     def update(self, proposal: Proposal, command: Array, saturated: Mask) -> None:
         """Take the command that answered a proposal, and which motors it asks all of."""
         state, reference = proposal.measurement.state, proposal.reference.position
-        if self._robot.floats or np.shape(reference) != state.position.shape:
+        if np.shape(reference) != state.position.shape:
             return
-        effort = self._robot.servo.effort(command, state)
-        standing = self._standing(state.position, reference, effort)
-        losing = self._losing(np.abs(reference - state.position), saturated)
-        if sign := standing or losing:
+        if not self._robot.floats:
+            effort = self._robot.servo.effort(command, state)
+            standing = self._standing(state.position, reference, effort)
+            losing = self._losing(np.abs(reference - state.position), saturated)
+            sign = standing or losing
+        elif proposal.disturbance is None or proposal.disturbance.shape != command.shape:
+            return
+        else:
+            sign = self._standing(state.position, reference, proposal.disturbance)
+        if sign:
             self.problem = (
                 f"the robot does not follow: {sign}. "
                 "Is its controller active, are its brakes off, and is its way clear?"
@@ -61,14 +67,15 @@ class Following:
             return None
         _, first_reference, first_effort = self._anchor
         error, period = np.abs(reference - position), self._robot.period
-        pushed = (np.abs(effort - first_effort) > self._push) & (error > self._least_error)
+        is_off = (error > self._least_error) | self._robot.floats
+        pushed = (np.abs(effort - first_effort) > self._push) & is_off
         self._still += period
         self._pushing = self._pushing + period if pushed.any() else 0.0
         if self._pushing > _PUSH_TIME:
             joint = self._robot.joints[int(pushed.argmax())]
             return f"no joint moves while the command of {joint} winds up"
         gone = np.minimum(np.abs(reference - first_reference), error).max()
-        if self._still > _LEFT_BEHIND_TIME and gone > _LEFT_BEHIND:
+        if self._still > _LEFT_BEHIND_TIME and gone > _LEFT_BEHIND and not self._robot.floats:
             return f"no joint has moved while the reference went {gone:.2f} away"
         return None
 

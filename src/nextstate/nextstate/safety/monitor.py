@@ -41,6 +41,7 @@ class Monitor:
         self._alarms: deque[Alarm] = deque(maxlen=_ALARMS_KEPT)
         self._supervisor = Supervisor(robot, self._alarms.append)
         self._has_own_states = False
+        self._estimated_model: str | None = None
         self._imu = ImuFeed(robot) if robot.floats else None
         self.load_model(model)
         self._forget()
@@ -57,6 +58,7 @@ class Monitor:
 
     def on_estimate(self, estimate: Estimate) -> None:
         """Take the online estimate, by which recovery from a change is judged."""
+        self._estimated_model = estimate.model_id
         self._supervisor.on_estimate(estimate)
 
     def on_measurement(self, measurement: Measurement, now: float) -> None:
@@ -109,6 +111,9 @@ class Monitor:
             return Verdict(False, f"the fallback is latched ({self.reason}); reset first")
         if (problem := self._input_problem(now)) or self.measurement is None:
             return Verdict(False, f"cannot arm: {problem}")
+        if self._robot.floats and self.model and self.model.id not in ("", self._estimated_model):
+            # The policy node learns the model's delay from the estimates alone.
+            return Verdict(False, "cannot arm: the sysid node has sent no estimate of this model")
         self._outlet.expected_load = self._supervisor.expected_load(self.measurement.state)
         self._outlet.take_over(self.measurement, "hold")
         self._supervisor.restart()

@@ -53,9 +53,8 @@ def vet_model(robot: Robot, model: Model) -> list[str]:
     """Warnings about a fit."""
     if model.restless:
         return [
-            "a large, slowly changing torque is left unexplained, and would mislead a fit. This "
-            "model keeps the description, runs the observer at its full bandwidth, and turns "
-            "online identification off"
+            "a large, slowly changing torque is left unexplained, and would mislead a fit. With "
+            "this model the observer runs at its full bandwidth, and online identification is off"
         ]
     longest = max(timing.delay for timing in candidate_timings(robot.period))
     if model.timing.delay < (longest_delay(robot.period) if robot.floats else longest):

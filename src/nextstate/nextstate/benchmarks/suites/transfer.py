@@ -1,6 +1,5 @@
 """How much of a policy's return each method keeps across reality gaps."""
 
-import os
 import tempfile
 from dataclasses import dataclass
 from functools import cache
@@ -22,6 +21,7 @@ from nextstate.benchmarks.transfer.study import (
 from nextstate.benchmarks.transfer.summary import Cell, summarise
 from nextstate.benchmarks.transfer.tasks import GAPS, HEADROOM, SIZES, load_task, target_setting
 from nextstate.rl.spreading import spreading
+from nextstate.rl.job import usable_cores
 from nextstate.robot.robot import Robot
 
 TASKS = tuple(SIZES)
@@ -46,7 +46,7 @@ def run(request: Request) -> dict[str, Any]:
     falls = []
     with (
         tempfile.TemporaryDirectory() as scratch,
-        spreading(request.ray, len(os.sched_getaffinity(0))) as spread,
+        spreading(None, usable_cores()) as spread,
     ):
         jobs = [
             _Job(cell, effort, request.data, Path(scratch))

@@ -99,7 +99,12 @@ class _OnTheSourceModel(Direct):
 class OutputErrorControl(_OnTheSourceModel):
     """Plans on the source model plus a low-passed prediction error."""
 
-    GRID = {"share": (0.1, 0.02, 0.4, 1.0), "caution": (0.02, 0.5), "base": (1, 3), "shift": (0, 1)}
+    GRID = {
+        "share": (0.1, 0.02, 0.4, 1.0),
+        "caution": (0.02, 0.5),
+        "base": (1, 3, 10),
+        "shift": (0, 1),
+    }
 
     def __init__(
         self, robot: Robot, _: Scales, share: float, caution: float, base: float, shift: float
@@ -127,9 +132,9 @@ class GaussianAdaptation(_OnTheSourceModel):
 
     GRID = {
         "memory": (1.0, 0.1, 10.0),
-        "prior": (10.0, 1.0, 300.0),
+        "prior": (10.0, 0.1, 1.0, 300.0),
         "caution": (0.02, 0.5),
-        "base": (1, 3),
+        "base": (1, 3, 10),
     }
 
     def __init__(

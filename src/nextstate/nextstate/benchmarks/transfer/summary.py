@@ -29,7 +29,9 @@ def summarise(findings: Mapping[Cell, Finding]) -> dict[str, Any]:
         names, samples = dict(zip(("task", "gap", "method"), cell, strict=True)), max(curve)
         scores = curve[samples]
         result["rows"] += [row(*cell, "score", fmean(scores)), row(*cell, "samples", samples)]
-        if cell[1] == "mean" and samples:
+        if cell[1] == "mean":
+            result["rows"].append(row(*cell, "score_capped", _capped_mean(findings, cell)))
+        if cell[1] == "mean" and len(curve) > 1:
             result["rows"].append(row(*cell, *_samples_needed(curve)))
         low, high = _interval(scores)
         result["intervals"].append(names | {"low": low, "high": high, "seeds": scores})
@@ -39,6 +41,12 @@ def summarise(findings: Mapping[Cell, Finding]) -> dict[str, Any]:
         if cell in findings and findings[cell].tuned:
             result["tuned"].append(names | findings[cell].tuned)
     return result
+
+
+def _capped_mean(findings: Mapping[Cell, Finding], mean: Cell) -> float:
+    """A score above 1, as at a faster pace, must not hide a loss on another gap."""
+    own = [each.curve for cell, each in findings.items() if cell[::2] == mean[::2]]
+    return fmean(min(fmean(curve[max(curve)]), 1.0) for curve in own)
 
 
 def _samples_needed(curve: Curve) -> tuple[str, int]:

@@ -51,21 +51,16 @@ _SENSORS = (
 def load_task(name: str, data: Path | None, scratch: Path) -> Robot:
     """A task's robot, with its base measured. The Go1 is imported into ``scratch``."""
     if name != "go1":
-        robot = _changed(load_robot(name), "odom")
-        fast = robot.spec.adaptation.model_copy(update={"observer_bandwidth": _OBSERVER_BANDWIDTH})
-        return Robot(
-            robot.spec.model_copy(update={"adaptation": fast}), robot.description, robot.path
-        )
+        robot = _with(load_robot(name), "adaptation", observer_bandwidth=_OBSERVER_BANDWIDTH)
+        return _with(robot, "base", state="odom")
     if data is None:
         raise InputError("--data: the Go1 needs the folder that holds MuJoCo Playground's policy")
     from nextstate.importing.playground_go1 import import_go1
 
     go1 = import_go1(data, Path(tempfile.mkdtemp(dir=scratch)) / name)
-    task = go1.spec.task.model_copy(
-        update={"duration": _GO1_EPISODE, "hold_time": _GO1_EPISODE / 3}
-    )
-    go1 = Robot(go1.spec.model_copy(update={"task": task}), go1.description, go1.path)
-    return _changed(go1, "odom", HEADROOM)
+    go1 = _with(go1, "task", duration=_GO1_EPISODE, hold_time=_GO1_EPISODE / 3)
+    go1 = _with(go1, "adaptation", unknown_gravity=True)
+    return _stronger(_with(go1, "base", state="odom"), HEADROOM)
 
 
 def source_setting(robot: Robot) -> Setting:
@@ -85,12 +80,12 @@ def target_setting(robot: Robot, gap: str, sizes: Sizes) -> Setting:
 def loaded_and_late(robot: Robot) -> Setting:
     """The Go1's endurance test, with the motors that its description gives it."""
     effects = (fx.Delay(seconds=0.04), fx.Payload(mass=4.0), fx.MotorGain(gain=0.8))
-    return Setting(_changed(robot, "odom", 1 / HEADROOM), Gap().plus(*effects), robot.source_engine)
+    return Setting(_stronger(robot, 1 / HEADROOM), Gap().plus(*effects), robot.source_engine)
 
 
 def with_estimated_base(setting: Setting) -> Setting:
     """The same target with noisy sensors, and no measurement of its base."""
-    robot = _changed(setting.robot, "estimate")
+    robot = _with(setting.robot, "base", state="estimate")
     return replace(setting, robot=robot, gap=setting.gap.plus(*_SENSORS))
 
 
@@ -105,9 +100,11 @@ def _effects(robot: Robot, sizes: Sizes, share: float) -> dict[str, fx.AnyEffect
     }
 
 
-def _changed(robot: Robot, base_state: str, strength: float = 1.0) -> Robot:
-    spec = robot.spec
-    joints = [j.model_copy(update={"max_effort": strength * j.max_effort}) for j in spec.joints]
-    base = spec.base.model_copy(update={"state": base_state})
-    changed = spec.model_copy(update={"joints": joints, "base": base})
-    return Robot(changed, robot.description, robot.path)
+def _with(robot: Robot, section: str, **changes: object) -> Robot:
+    changed = getattr(robot.spec, section).model_copy(update=changes)
+    return Robot(robot.spec.model_copy(update={section: changed}), robot.description, robot.path)
+
+
+def _stronger(robot: Robot, factor: float) -> Robot:
+    joints = [j.model_copy(update={"max_effort": factor * j.max_effort}) for j in robot.spec.joints]
+    return Robot(robot.spec.model_copy(update={"joints": joints}), robot.description, robot.path)

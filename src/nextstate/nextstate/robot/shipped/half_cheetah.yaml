@@ -13,6 +13,7 @@ joints:
   - {name: fthigh, lower: -1, upper: 0.7, max_velocity: 60, max_effort: 240, rotor_inertia: 0.1}
   - {name: fshin, lower: -1.2, upper: 0.87, max_velocity: 60, max_effort: 120, rotor_inertia: 0.1}
   - {name: ffoot, lower: -0.5, upper: 0.5, max_velocity: 60, max_effort: 60, rotor_inertia: 0.1}
+adaptation: {unknown_gravity: true}
 safety: {fallback: damp}
 policy:
   kind: onnx

@@ -10,6 +10,7 @@ joints:
   - {name: thigh_joint, lower: -2.618, upper: 0, max_velocity: 60, max_effort: 400, rotor_inertia: 1}
   - {name: leg_joint, lower: -2.618, upper: 0, max_velocity: 60, max_effort: 400, rotor_inertia: 1}
   - {name: foot_joint, lower: -0.7854, upper: 0.7854, max_velocity: 60, max_effort: 400, rotor_inertia: 1}
+adaptation: {unknown_gravity: true}
 safety: {fallback: damp}
 policy:
   kind: onnx

@@ -24,6 +24,7 @@ joints:
   - {name: left_shoulder1, lower: -1.047, upper: 1.484, max_velocity: 100, max_effort: 20, rotor_inertia: 0.0068}
   - {name: left_shoulder2, lower: -1.047, upper: 1.484, max_velocity: 100, max_effort: 20, rotor_inertia: 0.0051}
   - {name: left_elbow, lower: -1.571, upper: 0.8727, max_velocity: 100, max_effort: 20, rotor_inertia: 0.0028}
+adaptation: {unknown_gravity: true}
 safety: {fallback: damp}
 policy:
   kind: onnx
