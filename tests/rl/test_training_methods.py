@@ -178,12 +178,17 @@ def test_a_residual_keeps_the_state_of_a_recurrent_policy(tmp_path):
         assert new(np.ones(3)) == pytest.approx(old(np.ones(3)), abs=1e-7)
 
 
-def test_fine_tuning_imitates_a_policy_that_has_no_checkpoint(tmp_path, nominal):
+@pytest.mark.parametrize("layers", [[32, 32], [24]])
+def test_fine_tuning_copies_or_imitates_a_policy_that_has_no_checkpoint(tmp_path, nominal, layers):
     (tmp_path / "policy.onnx").write_bytes((nominal.job.folder / "policy.onnx").read_bytes())
     (tmp_path / "lift.urdf").write_text(LIFT.with_suffix(".urdf").read_text())
     (tmp_path / "lift.yaml").write_text(LIFT.read_text())
-    job = make_job(tmp_path, "fine_tune", robot=tmp_path / "lift.yaml", rollouts=5)
-    assert train(job)["return"] == pytest.approx(nominal.summary["return"], rel=0.2)
+    job = make_job(
+        tmp_path, "fine_tune", robot=tmp_path / "lift.yaml", rollouts=5, ppo={"layers": layers}
+    )
+    summary = train(job)
+    assert ("imitation_error" in summary) == (layers == [24])
+    assert summary["return"] == pytest.approx(nominal.summary["return"], rel=0.2)
 
 
 def test_learning_on_the_robot_gains_on_its_gap(tmp_path, nominal):

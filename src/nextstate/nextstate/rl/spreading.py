@@ -1,5 +1,6 @@
 """Running independent jobs side by side: on this machine's cores, or on a Ray cluster."""
 
+import logging
 import multiprocessing
 import signal
 import socket
@@ -54,7 +55,7 @@ class _Cluster:
         try:
             if address != "auto":
                 _knock(address)
-            ray.init(address, log_to_driver=False, logging_level="error")
+            ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
         except (OSError, ValueError, RuntimeError, ImportError, OverflowError) as error:
             raise InputError(f"--ray: no cluster at '{address}': {error}. {accepted}") from error
 

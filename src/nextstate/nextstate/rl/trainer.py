@@ -145,6 +145,8 @@ class Trainer:
         if stored is None:
             for part in parts:
                 part.start(learner)
+            if self._job.recipe.has("fine_tune") and not learner.is_done:
+                self._check()  # so that the result is no worse than what it started from
             return
         learner.restore(stored["latest"])
         learner.steps, self._best = stored["steps"], stored["best"]
@@ -162,11 +164,7 @@ class Trainer:
             line = f"{steps:,} of {learner.budget:,} steps"
             is_due = learner.is_done or steps // between > (steps - learner.stride) // between
             if is_due:
-                score = self._score(learner.actor(), deployed=False)
-                for name, value in score.items():
-                    learner.logger.record(f"check/{name}", value)
-                if score["return"] > self._best["return"]:
-                    self._best = {**score, "snapshot": learner.snapshot()}
+                score = self._check()
                 job.progress(f"{line}: return {score['return']:.4g}, {score['falls']:.0%} fell")
                 reported = now
             elif now - reported > _REPORT_EVERY:
@@ -176,6 +174,16 @@ class Trainer:
             if is_due or now - saved > _SAVE_EVERY:
                 self._save()
                 saved = now
+
+    def _check(self) -> dict[str, float]:
+        """Score the policy, and keep it if it is the best."""
+        learner = self._learner
+        score = self._score(learner.actor(), deployed=False)
+        for name, value in score.items():
+            learner.logger.record(f"check/{name}", value)
+        if score["return"] > self._best["return"]:
+            self._best = {**score, "snapshot": learner.snapshot()}
+        return score
 
     def _score(self, actor: Actor, deployed: bool) -> dict[str, float]:
         """Without noise, on the same episodes each time, over the whole of the ranges."""

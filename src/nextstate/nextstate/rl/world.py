@@ -75,7 +75,7 @@ class World:
         action = self.actions.clipped(self.transform(np.array(action, dtype=float)))
         command, before, rows = self.actions.command(action), fleet.state(), fleet.rows
         fleet.step(command, self.efforts, self.push)
-        self.fell = ~(np.abs(fleet.rows) < _BLOWN_UP).all(axis=1)
+        self.fell = ~(np.abs(fleet.rows).max(axis=1) < _BLOWN_UP)
         fleet.rows[self.fell] = rows[self.fell]
         after, last = fleet.state(), (self._last_action, command, self._acceleration)
         if after.base is not None:

@@ -70,7 +70,7 @@ class AdrPart(Part[Adr]):
 
     def _draw(self, count: int) -> Array:
         rng, size = self._rng, self.ends.shape[1]
-        values: Array = rng.uniform(*self.ends, (count, size))
+        values: Array = rng.uniform(self.ends[0], self.ends[1], (count, size))
         pinned = np.flatnonzero(rng.random(count) < _AT_AN_END)
         sides, indices = rng.integers(2, size=len(pinned)), rng.integers(size, size=len(pinned))
         values[pinned, indices] = self.ends[sides, indices]

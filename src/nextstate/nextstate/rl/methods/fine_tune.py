@@ -1,12 +1,17 @@
 """Training on from the robot's own policy."""
 
+from collections import defaultdict
+from collections.abc import Callable
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+import onnx
 import torch
+from onnx import numpy_helper
 from torch import nn
 
+from nextstate.arrays import Array
 from nextstate.errors import InputError
 from nextstate.rl.actors import Acting, as_tensor
 from nextstate.rl.methods.frozen_policy import FrozenPolicy, own_policy_file
@@ -20,12 +25,12 @@ if TYPE_CHECKING:
 
 _IMITATING, _MOST_STEPS = 0.15, 200_000  # share of the recipe's steps
 _ROUNDS, _UPDATES = 3, 1000
-_CRITIC_ONLY = 5  # rollouts, since a new critic's advice would undo the policy
+_CRITIC_ONLY, _LEAST_WAIT = 0.15, 5  # share, and rollouts: a new critic would undo the policy
 _SETTLED = 1e12  # samples, after which a normaliser no longer moves
 
 
 class FineTune(Method):
-    """The weights come from the checkpoint beside the policy, or else by imitating it."""
+    """The weights come from the checkpoint beside the policy, from its file, or by imitation."""
 
     kind: Literal["fine_tune"] = "fine_tune"
     roles = ("what training starts from",)
@@ -45,8 +50,11 @@ class _FineTunePart(Part[FineTune]):
             raise self.refusal(self._needs_steps())
 
     def start(self, learner: "Learner") -> None:
-        if not self._load(learner):
+        if self._succeeds(learner, self._load_checkpoint):
+            return
+        if not self._succeeds(learner, self._copy_weights):
             self._imitate(learner)
+        self._waiting = max(round(_CRITIC_ONLY * learner.budget / learner.stride), _LEAST_WAIT)
 
     def before_update(self, learner: "Learner", buffer: Any) -> None:
         if self._waiting:
@@ -59,24 +67,52 @@ class _FineTunePart(Part[FineTune]):
         self._waiting = state["waiting"]
 
     def _needs_steps(self) -> str:
-        return f"it has to imitate {self._file} in simulation first. Accepted: more steps"
+        return f"{self._file} has no checkpoint, so it needs simulation first. Accepted: more steps"
 
-    def _load(self, learner: "Learner") -> bool:
-        """Whether there is a checkpoint of this very policy, with the recipe's network."""
+    def _succeeds(self, learner: "Learner", take_over: Callable[["Learner"], None]) -> bool:
+        """Whether the learner then acts as the policy does. If not, it is left as it was."""
         fresh, job = learner.snapshot(), self.job
         with (
-            suppress(InputError, KeyError, TypeError, RuntimeError),
+            suppress(InputError, LookupError, TypeError, ValueError, RuntimeError),
             closing(job.new_world(4, 0)) as world,
         ):
-            learner.restore(load_tensors(self._file.with_name(CHECKPOINT))["final"])
+            take_over(learner)
             world.reset()
-            ours = Acting(learner.actor(), 4)(learner.design.observe(world), world.restarted)
-            if np.allclose(world.actions.clipped(ours), FrozenPolicy(self._file, world)(), 0, 1e-4):
+            frozen, acting = FrozenPolicy(self._file, world), Acting(learner.actor(), world.size)
+            for _ in range(5):
+                ours = acting(learner.design.observe(world), world.restarted)
+                if not np.allclose(world.actions.clipped(ours), frozen(), 0.0, 1e-4):
+                    break
+                world.step(ours)
+            else:
                 learner.rate = job.recipe.ppo.learning_rate
                 learner.ppo.policy.log_std.data.fill_(np.log(job.recipe.ppo.noise))
                 return True
         learner.restore(fresh)
         return False
+
+    def _load_checkpoint(self, learner: "Learner") -> None:
+        learner.restore(load_tensors(self._file.with_name(CHECKPOINT))["final"])
+
+    def _copy_weights(self, learner: "Learner") -> None:
+        """For the usual export: a normaliser, then layers of the recipe's sizes."""
+        graph, policy = onnx.load(self._file).graph, learner.ppo.policy
+        arrays = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
+        constants: dict[str, list[list[Any]]] = defaultdict(list)
+        for node in graph.node:
+            constants[node.op_type].append([arrays[name] for name in node.input if name in arrays])
+        layers = [each for each in policy.mlp_extractor.policy_net if isinstance(each, nn.Linear)]
+        for layer, (weight, bias) in zip(
+            [*layers, policy.action_net], constants["Gemm"], strict=True
+        ):
+            layer.weight.data.zero_()  # so that privileged inputs start with no effect
+            layer.weight.data[:, : weight.shape[1]] = torch.tensor(weight)
+            layer.bias.data[:] = torch.tensor(bias)
+        mean, scale, deviation = (
+            next((found[0].ravel() for found in constants[name] if found), default)
+            for name, default in (("Sub", 0.0), ("Mul", 1.0), ("Div", 1.0))
+        )
+        _settle(learner, mean, (deviation / np.asarray(scale, dtype=float)) ** 2 - 1e-8)
 
     def _imitate(self, learner: "Learner") -> None:
         """The frozen policy acts in the first round, and only gives labels after that."""
@@ -89,7 +125,6 @@ class _FineTunePart(Part[FineTune]):
         network = nn.Sequential(
             policy.pi_features_extractor, policy.mlp_extractor.policy_net, policy.action_net
         )
-        statistics: Any = environment.obs_rms
         seen, labels = [], []
         for number in range(_ROUNDS):
             acting = Acting(learner.actor(), world.size)
@@ -100,11 +135,16 @@ class _FineTunePart(Part[FineTune]):
                 world.step(action + job.recipe.ppo.noise * world.rng.standard_normal(action.shape))
             inputs = np.concatenate(seen)
             if number == 0:
-                own = world.observations.size  # parameters follow, scaled to [-1, 1]
-                statistics.mean[:own] = inputs[:, :own].mean(0)
-                statistics.var[:own], statistics.count = inputs[:, :own].var(0) + 1e-4, _SETTLED
+                own = inputs[:, : world.observations.size]
+                _settle(learner, own.mean(0), own.var(0) + 1e-4)
             given = torch.as_tensor(environment.normalize_obs(inputs))
             error = fit(network, given, as_tensor(np.concatenate(labels)), _UPDATES)
         job.report["imitation_error"] = error**0.5
         learner.steps += _ROUNDS * ticks * world.size
-        self._waiting = _CRITIC_ONLY
+
+
+def _settle(learner: "Learner", mean: Array | float, variance: Array) -> None:
+    """Fix the normaliser. Parameters may follow the observation, and are scaled already."""
+    statistics: Any = learner.environment.obs_rms
+    own, statistics.count = learner.world.observations.size, _SETTLED
+    statistics.mean[:own], statistics.var[:own] = mean, variance

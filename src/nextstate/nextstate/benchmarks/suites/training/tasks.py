@@ -49,7 +49,7 @@ class Task:
 def lift(quick: bool) -> Task:
     """A delay limits the gain that a policy can use, and under an unknown load a low gain sags."""
     steps = 51_200 if quick else 204_800
-    ppo = {"robots": 64, "horizon": 16, "batch": 512, "epochs": 6, "discount": 0.9}
+    ppo: dict[str, Any] = {"robots": 64, "horizon": 16, "batch": 512, "epochs": 6, "discount": 0.9}
     ppo |= {"learning_rate": 0.005, "noise": 0.22, "layers": [32, 32]}
     noise = fx.SensorNoise(position=1e-3, velocity=1e-2)
 
@@ -59,7 +59,7 @@ def lift(quick: bool) -> Task:
 
     on_robot = {"kind": "on_robot", "rounds": 6 if quick else 24, "duration": 10, "noise": 0.12}
     stacked = schema.read_yaml(RECIPES / "stacked.yaml")
-    grounded = {"randomises": False, "sees_target": True}
+    grounded: dict[str, Any] = {"randomises": False, "sees_target": True}
     warm_up = {"steps": 8192, "ppo": ppo | {"learning_rate": 0.002, "noise": 0.12}}
     methods = {
         NOMINAL: Entry(randomises=False),
@@ -107,14 +107,14 @@ def lift(quick: bool) -> Task:
 def hopper(quick: bool) -> Task:
     """Each method goes on from the shipped policy, since learning to hop would take the budget."""
     shipped = schema.read_yaml(RECIPES / "hopper.yaml")
-    ppo = shipped["ppo"] | {"horizon": 32, "noise": 0.15, "learning_rate": 5e-4, "discount": 0.99}
+    ppo = shipped["ppo"] | {"robots": 32, "horizon": 128, "noise": 0.15, "learning_rate": 2e-4}
 
     def target(mass: float, gain: float, delay: float) -> Gap:
         return Gap(effects=[fx.Mass(scale=mass), fx.MotorGain(gain=gain), fx.Delay(seconds=delay)])
 
     return Task(
         name="hopper",
-        recipe=shipped | {"steps": 122_880 if quick else 1_024_000, "checks": 1, "ppo": ppo},
+        recipe=shipped | {"steps": 163_840 if quick else 1_024_000, "checks": 2, "ppo": ppo},
         ranges={"mass": (0.8, 1.3), "motor_gain": (0.75, 1.1), "delay": (0.0, 0.016)},
         targets={
             "inside": target(1.2, 0.85, 0.012),
