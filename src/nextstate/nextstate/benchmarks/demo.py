@@ -13,6 +13,7 @@ from nextstate.benchmarks.demo_worker import worker
 from nextstate.benchmarks.tracking import OBSERVER_GRID, SETTLE, Score
 from nextstate.engines.engine import make_engine
 from nextstate.engines.gap import demo_gap
+from nextstate.extras import why_no_network
 from nextstate.files import refuse_existing, write_atomically
 from nextstate.inverse.model import Model
 from nextstate.inverse.model_files import load_model
@@ -120,6 +121,7 @@ class Demo:
                 "bandwidth": observer.observer_bandwidth,
                 "shift": observer.observer_shift,
             },
+            "network_tried": why_no_network() is None,
             "network_kept": model.network is not None,
             "rounds": [record.model_dump(exclude={"trained_on"}) for record in journal.rounds],
             "parameters": compare_with_truth(self._robot, model, self._gap),

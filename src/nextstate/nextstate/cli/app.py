@@ -4,11 +4,11 @@ import importlib
 import pkgutil
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
-from nextstate import __version__
+from nextstate import __version__, extras
 from nextstate.cli import commands
 from nextstate.errors import InputError
 
@@ -43,5 +43,13 @@ def main() -> None:
     try:
         build_app()(prog_name="nextstate")
     except (InputError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
+        _fail(error)
+    except ModuleNotFoundError as error:
+        if error.name not in extras.EXTRA_OF_MODULE:
+            raise
+        _fail(extras.missing(error.name, "this command"))
+
+
+def _fail(error: Exception) -> NoReturn:
+    print(f"error: {error}", file=sys.stderr)
+    sys.exit(2)

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from nextstate.errors import InputError
+from nextstate.extras import why_no_network
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 RobotOption = Annotated[str, typer.Option(help="A shipped robot's name, or a robot file.")]
@@ -34,6 +35,12 @@ def pairs(words: list[str], separator: str, what: str, form: str) -> dict[str, s
 def progress(message: str) -> None:
     """Tell the user what is happening."""
     print(message, file=sys.stderr, flush=True)
+
+
+def warn_if_no_network() -> None:
+    """Before a model is trained, say if this install cannot give it a network."""
+    if reason := why_no_network():
+        progress(f"warning: {reason}")
 
 
 def print_json(result: object) -> None:

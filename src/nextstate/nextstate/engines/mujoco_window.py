@@ -6,12 +6,13 @@ import os
 import threading
 from typing import Any
 
+from nextstate import extras
 from nextstate.errors import InputError
 
 try:
     import mujoco
 except ImportError as error:
-    raise InputError("engine: MuJoCo is not installed. Run: pip install mujoco") from error
+    raise extras.missing("mujoco", "the engine mujoco") from error
 
 __all__ = ["Window", "mujoco"]  # with the error above, where it is missing
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, Protocol, TypeVar
 
+from nextstate import extras
 from nextstate.errors import InputError
 
 ItemT = TypeVar("ItemT")
@@ -50,7 +51,7 @@ class _Cluster:
         try:
             import ray
         except ImportError as error:
-            raise InputError("--ray needs Ray. Run: pip install 'nextstate[ray]'") from error
+            raise extras.missing("ray", "--ray") from error
         self._ray: Any = ray
         try:
             if address != "auto":

@@ -10,6 +10,7 @@ from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
+from nextstate import extras
 from nextstate.errors import InputError
 from nextstate.robot import urdf
 from nextstate.robot.urdf import Notes
@@ -44,7 +45,7 @@ def read_spec(
     try:
         import mujoco
     except ImportError as error:
-        raise InputError(f"{path}: reading MJCF needs MuJoCo: pip install mujoco") from error
+        raise extras.missing("mujoco", f"{path}: reading MJCF") from error
 
     # Left alone, MuJoCo prints its warnings, and writes them to the user's working directory.
     mujoco.set_mju_user_warning(logging.getLogger("mujoco").info)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
 
+from nextstate import extras
 from nextstate.errors import InputError
 from nextstate.files import read_text
 
@@ -62,6 +63,8 @@ class Packages:
 
 def missing_package(name: str) -> str:
     """What to tell someone whose description needs a package that cannot be found."""
+    if name in extras.EXTRA_OF_MODULE:
+        return str(extras.missing(name, "it"))
     return (
         f"the package '{name}' was not found. Source its workspace, or name its folder with "
         f"`init --package {name}=DIR` (`packages` in a robot file)"

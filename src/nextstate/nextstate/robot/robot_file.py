@@ -14,6 +14,7 @@ from nextstate.robot.joint_defaults import describe_joints
 from nextstate.robot.packages import Packages, package_folders, package_of
 from nextstate.robot.spec import CommandKind, CommandSpec, RobotSpec
 from nextstate.robot.urdf import Notes
+from nextstate.text import printable
 
 RATE = 100.0  # Hz
 
@@ -125,11 +126,6 @@ def comment(text: str, bullet: str = "") -> str:
         break_on_hyphens=False,
     )
     return "\n".join(lines) + "\n"
-
-
-def printable(text: str) -> str:
-    """Text from a description, without the characters that would end a line or steer a terminal."""
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
 
 
 def _yaml(data: object) -> str:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nextstate import extras
 from nextstate.arrays import Array
 from nextstate.errors import InputError
 from nextstate.robot.mjcf_compile import read_spec
@@ -25,7 +26,7 @@ try:
 
     from nextstate.robot.scene_feet import bare_feet, shoe
 except ImportError as error:
-    raise InputError("a floating base needs MuJoCo. Run: pip install mujoco") from error
+    raise extras.missing("mujoco", "a floating base") from error
 
 _LONGEST_STEP = 0.005  # s
 _PLANAR_AXES = [[1, 0, 0], [0, 0, 1], [0, 1, 0]]  # slide along x, slide along z, turn about y

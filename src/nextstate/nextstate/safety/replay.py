@@ -1,13 +1,45 @@
 """The change detector over a recorded log."""
 
+from typing import Any
+
+import numpy as np
+
 from nextstate.identification.identifier import Identifier
 from nextstate.inverse.model import Model
-from nextstate.logs.log import Segment
+from nextstate.logs.log import Log, Segment
+from nextstate.logs.segments import to_segments
 from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm
 from nextstate.safety.detector import Detector
 from nextstate.safety.signals import Transitions, samples
 from nextstate.ticks import Measurement, Mode, Step
+
+
+def require_detectable(robot: Robot) -> None:
+    """Refuse a robot that has no change detector."""
+    robot.require_fixed_base("detect", "On a floating one the monitor detects only falls.")
+
+
+def summarise_changes(robot: Robot, model: Model, log: Log) -> dict[str, Any]:
+    """The alarms as plain data, with times in s from the log's first sample."""
+    segments = to_segments(log, robot)
+    start = float(log.time[np.isfinite(log.time)][0])
+    changes = [
+        {
+            "time": round(alarm.stamp - start, 6),
+            "change_time": round(float(alarm.change_stamp or alarm.stamp) - start, 6),
+            "joint": alarm.joint,
+            "message": alarm.message,
+        }
+        for alarm in detect_changes(robot, model, segments)
+    ]
+    return {
+        "alarms": [change["time"] for change in changes],
+        "changes": changes,
+        "calibration": model.calibration and model.calibration.model_dump(exclude={"scales"}),
+        "start_stamp": start,
+        "seconds": sum(float(segment.time[-1] - segment.time[0]) for segment in segments),
+    }
 
 
 def detect_changes(robot: Robot, model: Model, segments: list[Segment]) -> list[Alarm]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from nextstate.extras import why_no_network
 from nextstate.inverse.model import Model
 from nextstate.inverse.network import Coverage, Network
 from nextstate.inverse.physics import PhysicsLayer
@@ -26,7 +27,7 @@ def fit_model(
     states = np.concatenate([part.windows[:, -2] for part in data.parts])
     model = replace(Model.untrained(robot), coverage=Coverage.of(states))
     model = fit_physics(robot, data, model)
-    if held_out:
+    if held_out and not why_no_network():
         model = _with_network(robot, data, Dataset.of(robot, held_out), model, seed)
     model = guard_against_random_torque(robot, data, model)
     used = tuple((Path(s.source).name, (len(s.time) - 1) * robot.period) for s in segments)

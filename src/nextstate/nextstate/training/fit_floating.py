@@ -10,6 +10,7 @@ import numpy as np
 from nextstate.arrays import Array
 from nextstate.engines.identified import IdentifiedSimulator
 from nextstate.errors import InputError
+from nextstate.extras import why_no_network
 from nextstate.identification.floating import typical_error
 from nextstate.identification.floating_fit import Belief, FloatingFit, Transition, finish
 from nextstate.inverse.inversion import Inversion
@@ -42,7 +43,7 @@ def fit_floating(
         timing=fit.belief.timing,
         data=tuple((Path(s.source).name, (len(s.time) - 1) * robot.period) for s in segments),
     )
-    if held_out and model.noise.max() > _EXPLAINED:
+    if held_out and model.noise.max() > _EXPLAINED and not why_no_network():
         model = _with_network(robot, model, segments, held_out, seed)
     content = model.values.tobytes() + repr(model.timing).encode()
     content += model.network.onnx if model.network else b""

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from nextstate.cli import output
+from nextstate.text import printable
 
 
 def register(app: typer.Typer) -> None:
@@ -36,13 +37,8 @@ def check(
     else:
         for each in findings:
             status = each.status if each.status == "pass" else each.status.upper()
-            print(f"{status}  {each.check:<17} {_printable(each.detail)}")
+            print(f"{status}  {each.check:<17} {printable(each.detail)}")
             if each.fix:
-                print(f"{'fix:':>23} {_printable(each.fix)}")
+                print(f"{'fix:':>23} {printable(each.fix)}")
         print(f"\nDo not arm. Failed: {', '.join(failed)}." if failed else "\nNo check failed.")
     raise typer.Exit(1 if failed else 0)
-
-
-def _printable(text: str) -> str:
-    """Names come from the network, and must not steer the terminal."""
-    return "".join(character if character.isprintable() else "?" for character in text)

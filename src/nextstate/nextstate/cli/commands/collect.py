@@ -43,6 +43,7 @@ def collect(
         target.require_fixed_base("--trajectory", "Leave it out, and the policy explores.")
     cycle = None if trajectory is None else load_cycle(trajectory, target)
     settings = CollectSettings(rounds, episodes, duration, seed, model and model.resolve(), cycle)
+    output.warn_if_no_network()
     with (
         closing(Journal(out, target.spec.name)) as journal,
         closing(attach_rig(target, namespace)) as rig,

@@ -27,6 +27,7 @@ def demo(
     from nextstate.report.demo import METHODS, headline
 
     out = out or next(path for n in count(1) if not (path := Path(f"demo-{n}")).exists())
+    output.warn_if_no_network()
     size = QUICK if quick else FULL
     summary = Demo(out, engine, seed, size, output.progress).run(use_ros=not in_process)
     if json:

@@ -8,6 +8,7 @@ import typer
 
 from nextstate.cli import output
 from nextstate.errors import InputError
+from nextstate.text import printable
 
 if TYPE_CHECKING:
     from nextstate.twin.excite.collision import SelfCollision
@@ -31,7 +32,6 @@ def excite(
     """Design a trajectory for identification, which collect --trajectory runs."""
     from nextstate.files import refuse_existing
     from nextstate.robot.robot import load_robot
-    from nextstate.robot.robot_file import printable
     from nextstate.twin.excite.collision import SelfCollision
     from nextstate.twin.excite.cycle_file import save_cycle
     from nextstate.twin.excite.design import design_cycle

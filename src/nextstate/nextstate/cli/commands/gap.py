@@ -9,6 +9,7 @@ import typer
 
 from nextstate.cli import output
 from nextstate.errors import InputError
+from nextstate.text import printable
 
 
 def register(app: typer.Typer) -> None:
@@ -65,7 +66,6 @@ def gap(
 
 def _print(summary: dict[str, Any], out: Path | None, json: bool) -> None:
     from nextstate.report.gap import MODELS, figure_text, overall_rows, verdict
-    from nextstate.robot.robot_file import printable
 
     for kind in ("note", "warning"):
         for text in summary[f"{kind}s"]:

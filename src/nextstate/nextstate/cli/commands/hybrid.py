@@ -5,7 +5,9 @@ from typing import Annotated
 
 import typer
 
+from nextstate import extras
 from nextstate.cli import output
+from nextstate.text import printable
 
 
 def register(app: typer.Typer) -> None:
@@ -23,10 +25,10 @@ def hybrid(
     json: output.JsonOption = False,
 ) -> None:
     """Train an actuator network and a residual network around the simulator; keep what helps."""
+    extras.require("train", "hybrid")
     from nextstate.files import new_folder, refuse_existing
     from nextstate.logs.reading import read_log
     from nextstate.robot.robot import load_robot
-    from nextstate.robot.robot_file import printable
     from nextstate.twin.hybrid.fitting import fit_hybrid
     from nextstate.twin.hybrid.hybrid_files import Hybrid, save_hybrid
 

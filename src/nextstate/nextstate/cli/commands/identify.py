@@ -8,6 +8,7 @@ import typer
 
 from nextstate.cli import output
 from nextstate.errors import InputError
+from nextstate.text import printable
 
 if TYPE_CHECKING:
     from nextstate.arrays import Array
@@ -37,7 +38,6 @@ def identify(
     from nextstate.logs.reading import read_log
     from nextstate.report.identification import write_report
     from nextstate.robot.robot import load_robot
-    from nextstate.robot.robot_file import printable
     from nextstate.twin import identification
     from nextstate.twin.findings import summarise
     from nextstate.twin.outputs import write_models
@@ -76,7 +76,6 @@ def _gears(mapping: Path | None, robot: "Robot") -> "Array | None":
 
 
 def _print(summary: dict[str, Any], out: Path, json: bool) -> None:
-    from nextstate.robot.robot_file import printable
 
     for warning in summary["warnings"]:
         output.progress(f"warning: {printable(warning)}")

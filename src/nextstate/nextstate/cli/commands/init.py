@@ -9,6 +9,7 @@ import typer
 from nextstate.cli.output import JsonOption, pairs, print_json
 from nextstate.errors import InputError
 from nextstate.files import refuse_existing, write_atomically
+from nextstate.text import printable
 
 
 class Command(Enum):
@@ -40,7 +41,7 @@ def init(
     json: JsonOption = False,
 ) -> None:
     """Write a robot file for a description, and say what was assumed."""
-    from nextstate.robot.robot_file import draft_robot_file, printable
+    from nextstate.robot.robot_file import draft_robot_file
 
     if out.is_dir():
         raise InputError(f"--out: {out} is a folder. Accepted: a new file, such as robot.yaml")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from nextstate.cli.output import JsonOption, MappingOption, print_json, print_table
+from nextstate.text import printable
 
 if TYPE_CHECKING:
     from nextstate.logs.health import JointHealth, Timing
@@ -40,12 +41,12 @@ def inspect(
 def _show(found: "Inspection") -> None:
     table = found.format == "table"
     contents = f"{found.messages} rows" if table else f"{found.messages} messages ({found.format})"
-    print(_plain(f"{found.log}: {contents}"))
+    print(printable(f"{found.log}: {contents}"))
     if found.topics:
         print_table(
             ("topic", "type", "messages", "Hz"),
             [
-                (_plain(t.name), _plain(t.type), str(t.messages), _short(t.rate))
+                (printable(t.name), printable(t.type), str(t.messages), _short(t.rate))
                 for t in found.topics
             ],
         )
@@ -55,8 +56,8 @@ def _show(found: "Inspection") -> None:
         print_table(header, map(_joint_row, found.joints))
     for label, lines in (("note", found.notes), ("problem", found.problems)):
         for line in lines:
-            print(_plain(f"{label}: {line}"))
-    print(_plain(found.verdict))
+            print(printable(f"{label}: {line}"))
+    print(printable(found.verdict))
 
 
 def _timing_line(timing: "Timing") -> str:
@@ -68,13 +69,8 @@ def _timing_line(timing: "Timing") -> str:
 
 def _joint_row(joint: "JointHealth") -> list[str]:
     counts = [str(sum(joint.nans.values())), str(joint.wraps), f"{joint.saturation:.1%}"]
-    return [_plain(joint.name), _short(joint.lowest), _short(joint.highest), *counts]
+    return [printable(joint.name), _short(joint.lowest), _short(joint.highest), *counts]
 
 
 def _short(value: float | None) -> str:
     return "-" if value is None else f"{value:.4g}"
-
-
-def _plain(text: str) -> str:
-    """Control characters spelled out, so that a name cannot steer the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

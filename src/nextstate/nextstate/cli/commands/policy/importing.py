@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from nextstate.cli.output import JsonOption, RobotOption, pairs, print_json, print_table, progress
+from nextstate.text import printable
 
 if TYPE_CHECKING:
     from nextstate.importing.checking import Check
@@ -35,7 +36,6 @@ def import_command(
 ) -> None:
     """Make a runnable robot from an exported policy, and say whether it behaves."""
     from nextstate.importing.importer import import_policy
-    from nextstate.robot.robot_file import printable
 
     terms = pairs(term or [], "=", "--term", "NAME=file.py:function")
     imported = import_policy(onnx, description, out, deploy, terms)
@@ -64,7 +64,6 @@ def check_command(robot: RobotOption, json: JsonOption = False) -> None:
 
 
 def _print_check(check: "Check") -> None:
-    from nextstate.robot.robot_file import printable
 
     terms = check.summary()["observations"]
     rows = [(printable(term["term"]), str(term["size"]), str(term["history"])) for term in terms]
@@ -84,7 +83,6 @@ def _print_check(check: "Check") -> None:
 
 
 def _warn(check: "Check") -> None:
-    from nextstate.robot.robot_file import printable
 
     for warning in check.warnings:
         progress(f"warning: {printable(warning)}")

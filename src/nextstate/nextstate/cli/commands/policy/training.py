@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
+from nextstate import extras
 from nextstate.cli import output
-from nextstate.errors import InputError
 
 
 def train_command(
@@ -28,12 +28,10 @@ def train_command(
     json: output.JsonOption = False,
 ) -> None:
     """Train a policy as a recipe says, and write a robot file that runs it."""
-    try:
-        from nextstate.rl.job import usable_cores
-        from nextstate.rl.runs import Run, sweep
-        from nextstate.rl.trainer import train
-    except ImportError as error:
-        raise InputError(f"{error}. Run: pip install 'nextstate[rl]'") from error
+    extras.require("rl", "policy train")
+    from nextstate.rl.job import usable_cores
+    from nextstate.rl.runs import Run, sweep
+    from nextstate.rl.trainer import train
 
     names = dict.fromkeys(Path(name).stem for name in (robot, *recipe))
     run = Run(

@@ -2,8 +2,8 @@
 
 import typer
 
-from nextstate.cli.policy_import import check_command, import_command
-from nextstate.cli.policy_train import train_command
+from nextstate.cli.commands.policy.importing import check_command, import_command
+from nextstate.cli.commands.policy.training import train_command
 
 
 def register(app: typer.Typer) -> None:

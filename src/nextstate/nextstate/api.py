@@ -1,0 +1,96 @@
+"""The functions behind ``nextstate.__all__``. docs/api.md describes them.
+
+Robots, models and gaps are named as on the command line, so that no inner class becomes public.
+"""
+
+import math
+import os
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import replace
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+from nextstate.engines.gap import Gap, load_gap
+from nextstate.errors import InputError
+from nextstate.inverse.model_files import load_model
+from nextstate.logs import reading
+from nextstate.logs.log import Log
+from nextstate.loop.in_process import InProcessRig
+from nextstate.robot.robot import Robot, load_robot
+from nextstate.safety.replay import require_detectable, summarise_changes
+from nextstate.ticks import DIRECT, EpisodePlan, Layers, Outcome
+from nextstate.training.from_logs import train_from_logs
+
+__all__ = ["Log", "detect", "read_log", "simulate", "train"]
+
+StrPath = str | os.PathLike[str]
+
+
+def read_log(path: StrPath, *, robot: StrPath | None = None, mapping: StrPath | None = None) -> Log:
+    """Read a bag or a table, in SI units. With a robot, the joints are its own, in its order."""
+    loaded = None if robot is None else load_robot(os.fspath(robot))
+    return reading.read_log(_path(path), loaded, None if mapping is None else _path(mapping))
+
+
+def simulate(
+    *,
+    robot: StrPath,
+    duration: float,
+    gap: StrPath | None = None,
+    model: StrPath | None = None,
+    direct: bool = False,
+    engine: str | None = None,
+    seed: int = 0,
+    record: StrPath | None = None,
+) -> Log:
+    """Run the robot's task for ``duration`` seconds on a simulated target, without ROS.
+
+    ``direct`` sends the policy's own commands. ``record`` is a new folder, which becomes a bag.
+    """
+    if not isinstance(duration, Real) or not 0 < duration < math.inf:
+        raise InputError(f"duration: got {duration!r}. Accepted: a finite number of seconds over 0")
+    plan = EpisodePlan(_seed(seed), float(duration), layers=DIRECT if direct else Layers())
+    loaded = load_robot(os.fspath(robot))
+    effects = Gap() if gap is None else load_gap(os.fspath(gap), loaded, plan.seed)
+    with closing(InProcessRig(loaded, effects, engine)) as rig:
+        rig.load_model(None if model is None else _path(model))
+        episode = rig.run_episode(plan, None if record is None else _path(record))
+    if episode.outcome is Outcome.COMPLETED:
+        return episode.log
+    return replace(episode.log, notes=(*episode.log.notes, "the monitor ended the run early"))
+
+
+def train(
+    logs: Log | StrPath | Iterable[Log | StrPath], *, robot: StrPath, out: StrPath, seed: int = 0
+) -> dict[str, Any]:
+    """Write a model to the new folder ``out``. Returns what ``nextstate train --json`` prints."""
+    given = [logs] if isinstance(logs, Log | str | os.PathLike) else list(logs)
+    if not given:
+        raise InputError("logs: got none. Accepted: one or more bags, tables or Log objects")
+    loaded = load_robot(os.fspath(robot))
+    read = (_log(each, loaded) for each in given)
+    return train_from_logs(loaded, read, _path(out), _seed(seed), lambda message: None)
+
+
+def detect(log: Log | StrPath, *, robot: StrPath, model: StrPath) -> dict[str, Any]:
+    """Find where a log departs from a model. Returns what ``nextstate detect --json`` prints."""
+    loaded = load_robot(os.fspath(robot))
+    require_detectable(loaded)
+    frozen = load_model(_path(model), loaded)
+    return summarise_changes(loaded, frozen, _log(log, loaded))
+
+
+def _path(path: StrPath) -> Path:
+    return Path(path).expanduser()
+
+
+def _log(log: Log | StrPath, robot: Robot) -> Log:
+    return log if isinstance(log, Log) else reading.read_log(_path(log), robot)
+
+
+def _seed(seed: object) -> int:
+    if not isinstance(seed, Integral) or not 0 <= int(seed) <= 2**31:
+        raise InputError(f"seed: got {seed!r}. Accepted: a whole number from 0 to {2**31}")
+    return int(seed)
