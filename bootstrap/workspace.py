@@ -17,7 +17,6 @@ from bootstrap.steps import ROOT, SetupError, fingerprint, run_step
 from bootstrap.variables import Variables, prepend
 
 CORE = ROOT / "src" / "nextstate"
-_INSTALLED_FROM_ROOT = {"nextstate_bringup": ("launch", "config")}
 _LITTER = re.compile(r"__pycache__|.*\.egg-info|\..*|build")
 
 
@@ -78,8 +77,6 @@ def _files(folder: Path, skip: Sequence[str] = ()) -> Iterator[Path]:
 def _inputs(package: Path, environment: Environment) -> str:
     """A fingerprint of all that a package's build depends on."""
     files = list(_files(package, skip=(package.name, "test") if is_python(package) else ()))
-    for name in _INSTALLED_FROM_ROOT.get(package.name, ()):
-        files += _files(ROOT / name)
     if not is_python(package):
         files += [ROOT / "colcon.meta", PINS / "ros-wheels.txt"]
     return fingerprint(files, environment.version)
@@ -128,8 +125,7 @@ def _plain_workspace(environment: Environment) -> Iterator[Path]:
     parent = None if re.fullmatch(r"[\w/.-]+", tempfile.gettempdir(), re.ASCII) else "/tmp"
     with tempfile.TemporaryDirectory(prefix="nextstate-build-", dir=parent) as name:
         workspace = Path(name)
-        folders = ["src", *(folder for each in _INSTALLED_FROM_ROOT.values() for folder in each)]
-        for file in [ROOT / "colcon.meta", *(f for each in folders for f in _files(ROOT / each))]:
+        for file in [ROOT / "colcon.meta", *_files(ROOT / "src")]:
             copy = workspace / file.relative_to(ROOT)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(file, copy)

@@ -6,22 +6,23 @@
   <maintainer email="maintainers@nextstate.invalid">nextstate maintainers</maintainer>
   <license>Apache-2.0</license>
 
-  <!-- pip supplies mcap, rosbags, typer, pydantic 2 and what training needs: see docs/install.md. -->
+  <!-- rosdep has no key for lz4, mcap, onnx or zstandard, and its pydantic and typer are too old.
+       requirements/jazzy.txt supplies those: see docs/install.md. -->
+  <exec_depend>pinocchio</exec_depend>
   <exec_depend>python3-jinja2</exec_depend>
-  <exec_depend>python3-lz4</exec_depend>
   <exec_depend>python3-matplotlib</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-onnxruntime-pip</exec_depend>
-  <exec_depend>python3-pil</exec_depend>
   <exec_depend>python3-psutil</exec_depend>
   <exec_depend>python3-pybullet-pip</exec_depend>
   <exec_depend>python3-rich</exec_depend>
+  <exec_depend>python3-rosbags-pip</exec_depend>
   <exec_depend>python3-scipy</exec_depend>
   <exec_depend>python3-transforms3d</exec_depend>
   <exec_depend>python3-yaml</exec_depend>
-  <exec_depend>python3-zstandard</exec_depend>
-  <exec_depend>pinocchio</exec_depend>
   <exec_depend>xacro</exec_depend>
+
+  <test_depend>python3-pytest</test_depend>
 
   <export>
     <build_type>ament_python</build_type>

@@ -9,6 +9,7 @@ setup(
     license="Apache-2.0",
     packages=find_packages(include=["nextstate*"]),
     package_data={"": ["*", "shipped/**/*", "templates/**/*"]},
+    extras_require={"test": ["pytest"]},
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/nextstate"]),
         ("share/nextstate", ["package.xml"]),

@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 
 from setuptools import setup
@@ -7,11 +6,14 @@ HERE = Path(__file__).resolve().parent
 
 
 def shared(folder: str) -> list[tuple[str, list[str]]]:
-    """The files of a folder at the project's root. colcon takes only relative paths."""
-    root = HERE.parents[1]
+    """The files of a folder at the project's root, which ``share`` links to.
+
+    A path with ``..`` would make ``colcon build --symlink-install`` write outside ``build``.
+    """
+    root = HERE / "share"
     files = [p for p in sorted((root / folder).rglob("*.*")) if "__pycache__" not in p.parts]
     return [
-        (f"share/nextstate_bringup/{file.parent.relative_to(root)}", [os.path.relpath(file, HERE)])
+        (f"share/nextstate_bringup/{file.parent.relative_to(root)}", [str(file.relative_to(HERE))])
         for file in files
         if file.is_file()
     ]
@@ -21,6 +23,7 @@ setup(
     name="nextstate_bringup",
     packages=["nextstate_bringup"],
     package_data={"": ["py.typed"]},
+    extras_require={"test": ["pytest"]},
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/nextstate_bringup"]),
         ("share/nextstate_bringup", ["package.xml"]),

@@ -4,6 +4,7 @@ setup(
     name="nextstate_inverse_dynamics",
     packages=["nextstate_inverse_dynamics"],
     package_data={"": ["py.typed"]},
+    extras_require={"test": ["pytest"]},
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/nextstate_inverse_dynamics"]),
         ("share/nextstate_inverse_dynamics", ["package.xml"]),

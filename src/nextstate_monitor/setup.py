@@ -4,6 +4,7 @@ setup(
     name="nextstate_monitor",
     packages=["nextstate_monitor"],
     package_data={"": ["py.typed"]},
+    extras_require={"test": ["pytest"]},
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/nextstate_monitor"]),
         ("share/nextstate_monitor", ["package.xml"]),

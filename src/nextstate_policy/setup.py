@@ -4,6 +4,7 @@ setup(
     name="nextstate_policy",
     packages=["nextstate_policy"],
     package_data={"": ["py.typed"]},
+    extras_require={"test": ["pytest"]},
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/nextstate_policy"]),
         ("share/nextstate_policy", ["package.xml"]),

@@ -6,6 +6,7 @@
   <maintainer email="maintainers@nextstate.invalid">nextstate maintainers</maintainer>
   <license>Apache-2.0</license>
 
+  <!-- pydantic 2 comes with the core's libraries: rosdep's is too old. -->
   <exec_depend>builtin_interfaces</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>geometry_msgs</exec_depend>
@@ -20,6 +21,8 @@
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
   <exec_depend>trajectory_msgs</exec_depend>
+
+  <test_depend>python3-pytest</test_depend>
 
   <export>
     <build_type>ament_python</build_type>

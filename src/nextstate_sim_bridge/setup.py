@@ -4,6 +4,7 @@ setup(
     name="nextstate_sim_bridge",
     packages=["nextstate_sim_bridge"],
     package_data={"": ["py.typed"]},
+    extras_require={"test": ["pytest"]},
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/nextstate_sim_bridge"]),
         ("share/nextstate_sim_bridge", ["package.xml"]),

@@ -15,15 +15,18 @@ PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 
 def pins(name):
     lines = (ROOT / "requirements" / f"{name}.txt").read_text().splitlines()
-    return dict(line.split("==") for line in lines if not line.startswith("#"))
+    return dict(line.split("==") for line in lines if not line.startswith(("#", "-r ")))
 
 
 def test_every_dependency_is_pinned_within_its_range():
     project = PYPROJECT["project"]
     extras = project["optional-dependencies"]
     optional = [name for extra in extras.values() for name in extra if "nextstate" not in name]
-    for wanted in map(Requirement, project["dependencies"] + optional):
-        assert pins("core")[wanted.name] in wanted.specifier
+    for on_jazzy, names in (("jazzy", project["dependencies"]), ("jazzy-all", optional)):
+        for wanted in map(Requirement, names):
+            assert pins("core")[wanted.name] in wanted.specifier
+            assert pins(on_jazzy)[wanted.name] in wanted.specifier
+    assert pins("jazzy")["numpy"].startswith("1.26.") and "torch" not in pins("jazzy")
     assert not pins("core").keys() & pins("ros-wheels").keys()
 
 

@@ -4,15 +4,15 @@ from importlib.util import find_spec
 
 from nextstate.errors import InputError
 
-EXTRA_OF_MODULE = {
-    "gymnasium": "mujoco",
-    "mujoco": "mujoco",
-    "onnxscript": "train",
-    "ray": "ray",
-    "sb3_contrib": "rl",
-    "stable_baselines3": "rl",
-    "tensorboard": "rl",
+EXTRA_OF_MODULE = {  # a message names the first that is missing
     "torch": "train",
+    "onnxscript": "train",
+    "mujoco": "mujoco",
+    "gymnasium": "mujoco",
+    "stable_baselines3": "rl",
+    "sb3_contrib": "rl",
+    "tensorboard": "rl",
+    "ray": "ray",
 }
 
 

@@ -28,7 +28,7 @@ def collect(
     seed: Annotated[int, typer.Option(min=0, max=2**31, help="Draws the trajectories.")] = 0,
     json: output.JsonOption = False,
 ) -> None:
-    """Run, record, train, validate and swap, in rounds, on a running graph."""
+    """Run, record, train and swap, in rounds, on a running graph."""
     from nextstate.inverse.model_files import load_model
     from nextstate.loop.ros_support import attach_rig
     from nextstate.robot.robot import load_robot

@@ -22,7 +22,7 @@ def demo(
     in_process: Annotated[bool, typer.Option("--in-process", help="Do without ROS.")] = False,
     json: output.JsonOption = False,
 ) -> None:
-    """Show a policy failing across a reality gap, then learn from bags and close the gap."""
+    """Show a policy failing across a reality gap, then close it."""
     from nextstate.benchmarks.demo import FULL, QUICK, Demo
     from nextstate.report.demo import METHODS, headline
 

@@ -21,7 +21,7 @@ def detect(
     mapping: MappingOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Find the moments in a log at which the robot stopped behaving as a model predicts."""
+    """Find where in a log the robot departs from a model."""
     from nextstate.inverse.model_files import load_model
     from nextstate.logs.reading import read_log
     from nextstate.robot.robot import load_robot

@@ -29,7 +29,7 @@ def excite(
     seed: Annotated[int, typer.Option(min=0, max=2**31, help="Draws the first guess.")] = 0,
     json: output.JsonOption = False,
 ) -> None:
-    """Design a trajectory for identification, which collect --trajectory runs."""
+    """Design a trajectory that identifies well, for collect."""
     from nextstate.files import refuse_existing
     from nextstate.robot.robot import load_robot
     from nextstate.twin.excite.collision import SelfCollision

@@ -32,7 +32,7 @@ def gap(
     ] = None,
     json: output.JsonOption = False,
 ) -> None:
-    """Replay a log in the simulator, before and after identification, and name the cause."""
+    """Measure how wrong the simulator is on a log, and say why."""
     from nextstate.files import new_folder
     from nextstate.logs.mapping import load_mapping
     from nextstate.logs.reading import read_log

@@ -24,7 +24,7 @@ def hybrid(
     seed: Annotated[int, typer.Option(min=0, max=2**31, help="Draws the first weights.")] = 0,
     json: output.JsonOption = False,
 ) -> None:
-    """Train an actuator network and a residual network around the simulator; keep what helps."""
+    """Train networks for what the simulator still misses."""
     extras.require("train", "hybrid")
     from nextstate.files import new_folder, refuse_existing
     from nextstate.logs.reading import read_log

@@ -33,7 +33,7 @@ def identify(
     ] = None,
     json: output.JsonOption = False,
 ) -> None:
-    """Fit inertias, friction and motors to logs, and write the models and a report."""
+    """Fit a simulator's inertias, friction and motors to logs."""
     from nextstate.files import new_folder, refuse_existing
     from nextstate.logs.reading import read_log
     from nextstate.report.identification import write_report

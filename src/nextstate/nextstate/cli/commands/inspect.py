@@ -27,7 +27,7 @@ def inspect(
     mapping: MappingOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Say what a log holds, what is wrong with it, and whether it can train a model."""
+    """Say what a log holds, and what is wrong with it."""
     from nextstate.logs.inspection import inspect_log
     from nextstate.robot.robot import load_robot
 

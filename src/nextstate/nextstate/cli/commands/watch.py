@@ -22,7 +22,7 @@ def watch(
     namespace: Annotated[str, typer.Option(help="The running graph's namespace.")] = "",
     json: Annotated[bool, typer.Option("--json", help="Print one reading as JSON.")] = False,
 ) -> None:
-    """Show a running graph's mode, rate, latency, tracking, parameters and detector, live."""
+    """Show a running graph's mode, timing and estimates, live."""
     from rich.console import Console
     from rich.live import Live
 
