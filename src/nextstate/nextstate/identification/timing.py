@@ -24,6 +24,13 @@ def candidate_timings(period: float) -> list[Timing]:
     return [Timing(int(delay), lag) for delay in delays for lag in _LAGS]
 
 
+def later_timings(period: float) -> list[Timing]:
+    """From the longest usual delay on, as far as the history of commands reaches."""
+    first = candidate_timings(period)[-1].delay
+    delays = np.unique(np.linspace(first, history_length(period) // 2, 29).round().astype(int))
+    return [Timing(int(delay), lag) for delay in delays for lag in _LAGS]
+
+
 class TimingSearch:
     """Scores every candidate online, and moves to one only when it is clearly better."""
 

@@ -10,6 +10,7 @@ from nextstate.engines.identified import IdentifiedSimulator, OneTickSimulator
 from nextstate.ticks import Estimate, Layers, Measurement, State, Step, Timing
 
 _TICKS_KEPT = 256
+_HEFT_KEPT, _MOST_HEFT = 0.98, 20.0  # of the evidence, each tick; and the largest ratio believed
 
 
 class Predictor(Protocol):
@@ -34,6 +35,28 @@ class Predictor(Protocol):
         """How much faster than in the source the robot's motion has to play."""
 
 
+class _Heft:
+    """How many times the source's effort each joint needs, from how proposals follow actions.
+
+    Effort that a limit withholds from a heavy robot costs it less motion than it would the source.
+    """
+
+    def __init__(self) -> None:
+        self._last: tuple[Array, Array] | None = None
+        self._product: Array | float = 0.0
+        self._power: Array | float = 0.0
+
+    def update(self, action: Array, proposed: Array) -> None:
+        if self._last is not None:
+            change = action - self._last[0]
+            self._product = _HEFT_KEPT * self._product + change * (proposed - self._last[1])
+            self._power = _HEFT_KEPT * self._power + change * change
+        self._last = action, proposed
+
+    def ratio(self) -> Array:
+        return np.asarray(np.clip(self._product / (self._power + 1e-12), 1.0, _MOST_HEFT))
+
+
 class SourcePredictor:
     """For a fixed base, on which every transition of the source can be matched.
 
@@ -49,6 +72,7 @@ class SourcePredictor:
     def forget(self) -> None:
         self._lateness = 0  # ticks
         self._actions: dict[int, Array] = {}
+        self._heft = _Heft()
 
     def on_action(self, tick: int, action: Array) -> None:
         self._actions[tick] = action
@@ -58,7 +82,11 @@ class SourcePredictor:
     def on_step(self, step: Step) -> None:
         tick = step.measurement.tick
         if tick in self._actions and step.command is not None and step.proposed is not None:
-            self._actions[tick] = self._actions[tick] + (step.command - step.proposed)
+            action = self._actions[tick]
+            if step.mode.in_control:
+                self._heft.update(action, step.proposed)
+            if (withheld := step.proposed - step.command).any():
+                self._actions[tick] = action - withheld / self._heft.ratio()
 
     def on_estimate(self, estimate: Estimate) -> None:
         self._lateness = self._source.robot.lateness(estimate.timing)

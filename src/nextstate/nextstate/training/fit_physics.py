@@ -8,7 +8,7 @@ from scipy.optimize import lsq_linear
 
 from nextstate.arrays import Array
 from nextstate.identification.smoothing import whitening_taps
-from nextstate.identification.timing import candidate_timings
+from nextstate.identification.timing import candidate_timings, later_timings
 from nextstate.inverse.model import Model
 from nextstate.inverse.physics import PhysicsLayer
 from nextstate.inverse.prior import effort_scale, prior_deviations
@@ -23,6 +23,9 @@ _LEAST_NOISE = 1e-3  # of a typical effort; a noiseless simulation must not give
 _OUTLIER = 3.0  # standard deviations beyond which a row's pull stops growing
 _DISTRUST = (1.0, 5.0, 25.0)  # multiples of the bodies' prior deviations to choose from
 _DISTRUST_MARGIN = 0.1  # the share of the squared error that each step of distrust must explain
+_STUCK = 0.3  # of the description's error; a fit that leaves more gets a second start
+_FAR = 20.0  # prior deviations; so does one that has moved a parameter this far
+_LOOSE, _MUCH_BETTER = 100.0, 0.3  # that start's prior, and the share of the error it may leave
 
 
 class LinearProblem:
@@ -97,7 +100,29 @@ def _repetition(errors: Array) -> float:
 
 def fit_physics(robot: Robot, data: Dataset, model: Model) -> Model:
     """Refit the parameters, timing and noise of a model; its network stays as it is."""
-    prior = prior_deviations(robot, PhysicsLayer(robot))
+    physics = PhysicsLayer(robot)
+    prior, described = prior_deviations(robot, physics), replace(model, values=0 * model.values)
+    near = _descend(robot, data, model, prior)
+    left = _share(near.noise, np.sqrt((data.error(physics, described) ** 2).mean(0)))
+    if left < _STUCK and (np.abs(near.values) < _FAR * prior).all():
+        return near
+    # On a robot far from its description the errors are so systematic that the data counts for
+    # little, and the fit stops short. So try again from where the data points.
+    loose = model
+    for _ in range(2):
+        loose = _gauss_newton(robot, data, loose, _LOOSE * prior, steps=3)
+        loose = replace(loose, timing=_best_timing(robot, data, loose, _LOOSE * prior))
+    loose = _gauss_newton(robot, data, loose, _LOOSE * prior, steps=3)
+    far = _gauss_newton(robot, data, loose, prior, steps=3)
+    return far if _share(far.noise, near.noise) < _MUCH_BETTER else near
+
+
+def _share(errors: Array, of: Array) -> float:
+    """The geometric mean over the joints."""
+    return float(np.exp(np.log(errors / (of + 1e-12)).mean()))
+
+
+def _descend(robot: Robot, data: Dataset, model: Model, prior: Array) -> Model:
     for _ in range(2):
         model = _gauss_newton(robot, data, model, prior, steps=3)
         prior = choose_prior(robot, data, model)
@@ -143,6 +168,9 @@ def _best_timing(robot: Robot, data: Dataset, model: Model, prior: Array) -> Tim
         errors = problem.solve(data.asked_effort(timing))[1]
         return float(np.log((errors**2).sum(0) + 1e-12).sum())
 
-    coarse = min(candidate_timings(robot.period), key=misfit)
+    usual = candidate_timings(robot.period)
+    coarse = min(usual, key=misfit)
+    if coarse.delay == usual[-1].delay:
+        coarse = min(later_timings(robot.period), key=misfit)
     lags = np.unique(np.maximum(coarse.lag + np.arange(-4, 5) * 0.001, 0.0).round(4))
     return min((Timing(coarse.delay, float(lag)) for lag in lags), key=misfit)

@@ -6,7 +6,7 @@ import numpy as np
 
 from nextstate.errors import InputError
 from nextstate.identification.floating_fit import longest_delay
-from nextstate.identification.timing import candidate_timings
+from nextstate.identification.timing import later_timings
 from nextstate.inverse.hindsight import sliding_weight
 from nextstate.inverse.model import Model
 from nextstate.logs.log import Segment
@@ -56,7 +56,7 @@ def vet_model(robot: Robot, model: Model) -> list[str]:
             "a large, slowly changing torque is left unexplained, and would mislead a fit. With "
             "this model the observer runs at its full bandwidth, and online identification is off"
         ]
-    longest = max(timing.delay for timing in candidate_timings(robot.period))
+    longest = later_timings(robot.period)[-1].delay
     if model.timing.delay < (longest_delay(robot.period) if robot.floats else longest):
         return []
     return [
