@@ -91,3 +91,8 @@ def test_a_comparison_gives_each_cell_once_and_charges_for_logs(monkeypatch):
 def test_ray_is_never_asked_to_start_a_cluster():
     with pytest.raises(InputError, match="--ray: got 'local'"), spreading("local", 1):
         pass
+
+
+def test_a_worker_that_dies_is_reported_and_not_waited_for():
+    with pytest.raises(InputError, match="worker process died"), spreading(None, 2) as spread:
+        list(spread(os._exit, [1]))

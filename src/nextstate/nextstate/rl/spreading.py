@@ -5,6 +5,7 @@ import multiprocessing
 import signal
 import socket
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from contextlib import closing, contextmanager
 from typing import Any, Protocol, TypeVar
 
@@ -30,11 +31,25 @@ def spreading(ray_address: str | None, cores: int) -> Iterator[Spread]:
         with closing(_Cluster(ray_address)) as cluster:
             yield cluster
     elif cores > 1:
-        # A fork would copy torch's threads. Leaving the block ends the workers.
-        with multiprocessing.get_context("spawn").Pool(cores, _leave_ctrl_c_to_parent) as pool:
-            yield pool.imap
+        with _local_pool(cores) as pool:
+            yield pool.map
     else:
         yield map
+
+
+@contextmanager
+def _local_pool(cores: int) -> Iterator[ProcessPoolExecutor]:
+    others = set(multiprocessing.active_children())
+    context = multiprocessing.get_context("spawn")  # a fork would copy torch's threads
+    with ProcessPoolExecutor(cores, context, _leave_ctrl_c_to_parent) as pool:
+        try:
+            yield pool
+        except BrokenProcessPool as error:
+            raise InputError("a worker process died, most likely for lack of memory") from error
+        except BaseException:
+            for worker in set(multiprocessing.active_children()) - others:
+                worker.terminate()  # or leaving the pool would wait for every job
+            raise
 
 
 def _leave_ctrl_c_to_parent() -> None:

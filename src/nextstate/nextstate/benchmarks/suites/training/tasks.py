@@ -48,7 +48,7 @@ class Task:
 
 def lift(quick: bool) -> Task:
     """A delay limits the gain that a policy can use, and under an unknown load a low gain sags."""
-    steps = 51_200 if quick else 204_800
+    steps = 102_400 if quick else 409_600
     ppo: dict[str, Any] = {"robots": 64, "horizon": 16, "batch": 512, "epochs": 6, "discount": 0.9}
     ppo |= {"learning_rate": 0.005, "noise": 0.22, "layers": [32, 32]}
     noise = fx.SensorNoise(position=1e-3, velocity=1e-2)
@@ -107,14 +107,14 @@ def lift(quick: bool) -> Task:
 def hopper(quick: bool) -> Task:
     """Each method goes on from the shipped policy, since learning to hop would take the budget."""
     shipped = schema.read_yaml(RECIPES / "hopper.yaml")
-    ppo = shipped["ppo"] | {"robots": 32, "horizon": 128, "noise": 0.15, "learning_rate": 2e-4}
+    ppo = shipped["ppo"] | {"noise": 0.3}
 
     def target(mass: float, gain: float, delay: float) -> Gap:
         return Gap(effects=[fx.Mass(scale=mass), fx.MotorGain(gain=gain), fx.Delay(seconds=delay)])
 
     return Task(
         name="hopper",
-        recipe=shipped | {"steps": 163_840 if quick else 1_024_000, "checks": 2, "ppo": ppo},
+        recipe=shipped | {"steps": 327_680 if quick else 1_638_400, "checks": 3, "ppo": ppo},
         ranges={"mass": (0.8, 1.3), "motor_gain": (0.75, 1.1), "delay": (0.0, 0.016)},
         targets={
             "inside": target(1.2, 0.85, 0.012),
@@ -127,7 +127,7 @@ def hopper(quick: bool) -> Task:
             "rarl": Entry(("fine_tune", {"kind": "rarl", "strength": 0.1}), randomises=False),
             "rma": Entry(("fine_tune", {"kind": "rma", "history": 0.25, "share": 0.15})),
         },
-        seeds=2 if quick else 5,
+        seeds=3 if quick else 5,
         logged=(6, 4.0),
         scored=(2 if quick else 6, 8.0),
     )

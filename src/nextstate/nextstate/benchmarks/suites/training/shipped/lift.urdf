@@ -12,6 +12,6 @@
     <child link="carriage"/>
     <axis xyz="0 0 1"/>
     <dynamics damping="2"/>
-    <limit lower="-20" upper="20" effort="150" velocity="50"/>
+    <limit lower="-20" upper="20" effort="110" velocity="50"/>
   </joint>
 </robot>

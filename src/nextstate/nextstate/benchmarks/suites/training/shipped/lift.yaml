@@ -6,7 +6,7 @@ simulation: {engine: mujoco, physics_step: 0.01}
 rate: 25
 command: {kind: effort, adds_gravity: false}
 joints:
-  - {name: slide, max_velocity: 50, max_effort: 150, max_rate: 7500}
+  - {name: slide, max_velocity: 50, max_effort: 110, max_rate: 5500}
 safety: {braking_time: 0, blend_time: 0}
 adaptation: {observer_bandwidth: 8, exploration: 15, stray_limit: 100}
 policy:
@@ -16,5 +16,6 @@ policy:
     - {term: goal_pull}
     - {term: joint_pos}
     - {term: joint_vel}
-  action: {clip: [-1, 1], scale: 100, offset: 9.81}
+  # The policy can ask for all that the motor has, so that the inverse model gets no more.
+  action: {clip: [-1.2, 1], scale: 100, offset: 9.81}
 task: {kind: reach, duration: 2.5, hold_time: 2.5, action_cost: 0.2}
