@@ -1,7 +1,33 @@
-"""Array aliases. Docstrings give shapes with J for joints and N for samples."""
+"""Array aliases and helpers. Docstrings give shapes with J for joints and N for samples.
+
+On a robot's few joints a NumPy call costs far more than its arithmetic, and a reduction such as
+``max`` most of all. So the control path makes few calls, and reduces lists instead.
+"""
+
+import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+
+
+def is_finite(values: Array) -> bool:
+    """For a short row."""
+    return all(map(math.isfinite, values.tolist()))
+
+
+def clip(values: Array, lowest: Array | float, highest: Array | float) -> Array:
+    """As ``np.clip``, in half the time."""
+    clipped: Array = np.minimum(np.maximum(values, lowest), highest)
+    return clipped
+
+
+def matrix_of(linear: Callable[..., Sequence[Array]], inputs: int) -> Array:
+    """The matrix that does a linear function's work in one product, with its inputs as rows.
+
+    The function must treat all joints alike.
+    """
+    return np.array(linear(*np.eye(inputs)))

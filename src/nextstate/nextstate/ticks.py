@@ -92,7 +92,7 @@ class State:
         return State(self.position, factor * self.velocity, base)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)  # by identity, so that work on one can be cached
 class Measurement:
     """The robot's state at one control tick."""
 

@@ -71,6 +71,11 @@ class Conditions:
         noises = (self.position_noise, self.velocity_noise)
         return not np.any([*offsets, *noises, self.position_step, self.velocity_step])
 
+    @cached_property
+    def has_exact_imu(self) -> bool:
+        """Likewise for the IMU."""
+        return not (self.imu_noise.any() or self.imu_offset.any())
+
     @property
     def gravity(self) -> Array:
         """In the frame of the floor or the mount, shape (3,)."""

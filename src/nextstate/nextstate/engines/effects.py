@@ -268,7 +268,7 @@ class Cable(Effect):
         length = float(radius @ now.robot.home) + self.slack
 
         def pull(state: State) -> Array:
-            return -self.stiffness * max(float(radius @ state.position) - length, 0.0) * radius
+            return -self.stiffness * max(float(radius.dot(state.position)) - length, 0.0) * radius
 
         now.outside_efforts.append(pull)
 

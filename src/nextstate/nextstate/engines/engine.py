@@ -5,10 +5,11 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.arrays import Array, clip
 from nextstate.errors import InputError
 from nextstate.robot.robot import Robot
 from nextstate.ticks import State
@@ -100,6 +101,7 @@ class Engine(ABC):
     def __init__(self, robot: Robot, window: bool = False) -> None:
         self.robot = robot
         self.window = window
+        self._least_effort = -robot.max_effort
         # A position or velocity servo is stiff, and its torque is applied explicitly.
         longest = self.longest_physics_step if robot.spec.command.kind == "effort" else 0.0005
         longest = robot.spec.simulation.physics_step or longest
@@ -120,11 +122,8 @@ class Engine(ABC):
 
     def drive(self, drive: Drive) -> None:
         """Advance one control tick under commands."""
-        is_constant = drive.commands.ndim == 1 and not (drive.disturbance or drive.adds_gravity)
-        if is_constant and self.robot.spec.command.kind == "effort":
-            limit = self.robot.max_effort
-            limited = np.minimum(np.maximum(drive.commands, -limit), limit)
-            self.step(drive.gain * limited + drive.offset)
+        if self.robot.servo.is_identity and not drive.adds_gravity:
+            self.step(self._efforts(drive))
             return
         commands = iter(np.broadcast_to(drive.commands, (self.substeps, len(self.robot.joints))))
 
@@ -135,13 +134,30 @@ class Engine(ABC):
 
         self.step(law)
 
+    def _efforts(self, drive: Drive) -> Array | EffortLaw:
+        """For motors that take no notice of the state."""
+        motors = clip(drive.commands, self._least_effort, self.robot.max_effort)
+        if not _equals(drive.gain, 1.0):
+            motors *= drive.gain
+        efforts = motors if _equals(drive.offset, 0.0) else motors + drive.offset
+        disturbance, is_constant = drive.disturbance, motors.ndim == 1
+        if is_constant and disturbance is None:
+            return efforts
+        pairs = repeat((motors, efforts)) if is_constant else zip(motors, efforts, strict=True)
+
+        def law(state: State) -> Array:
+            motor, effort = next(pairs)
+            return effort if disturbance is None else effort + disturbance(state, motor)
+
+        return law
+
     def motor_effort(self, drive: Drive, command: Array, state: State) -> Array:
         """The torque that the motors deliver in a state."""
         robot = self.robot
         asked = robot.servo.effort(command, state)
         if drive.adds_gravity:
             asked = asked + robot.dynamics.gravity(state.position)
-        return drive.gain * np.minimum(np.maximum(asked, -robot.max_effort), robot.max_effort)
+        return drive.gain * clip(asked, self._least_effort, robot.max_effort)
 
     @abstractmethod
     def set_parameters(self, parameters: Parameters) -> None:
@@ -150,6 +166,10 @@ class Engine(ABC):
     @abstractmethod
     def close(self) -> None:
         """Release the simulator."""
+
+
+def _equals(values: Array | float, number: float) -> bool:
+    return isinstance(values, float) and values == number
 
 
 def make_engine(name: str, robot: Robot, window: bool = False) -> Engine:

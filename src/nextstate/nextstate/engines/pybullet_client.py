@@ -3,12 +3,15 @@
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from nextstate.arrays import Array
 from nextstate.errors import InputError
+
+_SILENCING = threading.RLock()  # or one thread could restore what another had put in place
 
 
 @contextmanager
@@ -16,22 +19,25 @@ def silenced() -> Iterator[None]:
     """Drop what PyBullet's C code prints, which would otherwise land in a command's JSON."""
     sys.stdout.flush()
     sys.stderr.flush()
-    saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
-    try:
-        with open(os.devnull, "w") as sink:
-            for descriptor in saved:
-                os.dup2(sink.fileno(), descriptor)
-        yield
-    finally:
-        for descriptor, copy in saved.items():
-            os.dup2(copy, descriptor)
-            os.close(copy)
+    with _SILENCING:
+        saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+        try:
+            with open(os.devnull, "w") as sink:
+                for descriptor in saved:
+                    os.dup2(sink.fileno(), descriptor)
+            yield
+        finally:
+            for descriptor, copy in saved.items():
+                os.dup2(copy, descriptor)
+                os.close(copy)
 
 
 with silenced():
     import pybullet
 
 __all__ = ["Client", "pybullet", "silenced"]
+
+Rows = list[list[float]]
 
 _ROTOR = """<link name="rotor{i}"><inertial><mass value="1"/>
 <inertia ixx="{inertia}" iyy="{inertia}" izz="{inertia}" ixy="0" ixz="0" iyz="0"/></inertial></link>
@@ -114,17 +120,17 @@ class Client:
 
     def place(self, body: int, joints: list[int], position: Array, velocity: Array) -> None:
         """Set the joints' state."""
-        pybullet.resetJointStatesMultiDof(
-            body,
-            joints,
-            position[:, None].tolist(),
-            velocity[:, None].tolist(),
-            physicsClientId=self.id,
-        )
+        self.place_rows(body, joints, position[:, None].tolist(), velocity[:, None].tolist())
 
-    def step(self, body: int, joints: list[int], torque: Array) -> None:
-        """One physics step under joint torques."""
-        pybullet.setJointMotorControlArray(
-            body, joints, pybullet.TORQUE_CONTROL, forces=torque.tolist(), physicsClientId=self.id
-        )
-        pybullet.stepSimulation(self.id)
+    def place_rows(self, body: int, joints: Sequence[int], position: Rows, velocity: Rows) -> None:
+        """The same from a list of one number for each joint."""
+        pybullet.resetJointStatesMultiDof(body, joints, position, velocity, self.id)
+
+    def step(self, body: int, joints: list[int], torque: Array, count: int = 1) -> None:
+        """Physics steps under joint torques."""
+        forces = torque.tolist()
+        for _ in range(count):
+            pybullet.setJointMotorControlArray(
+                body, joints, pybullet.TORQUE_CONTROL, forces=forces, physicsClientId=self.id
+            )
+            pybullet.stepSimulation(self.id)

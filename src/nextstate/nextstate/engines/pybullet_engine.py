@@ -21,19 +21,24 @@ class PyBulletEngine(Engine):
         self.set_state(State(robot.home, np.zeros_like(robot.home)))
 
     def set_state(self, state: State) -> None:
-        self._client.place(self._body, self._joints, state.position, state.velocity)
+        position, velocity = state.position[:, None].tolist(), state.velocity[:, None].tolist()
+        self._client.place_rows(self._body, self._joints, position, velocity)
         if geared := self._geared:
-            wheels = list(range(len(geared)))
-            self._client.place(self._wheels, wheels, state.position[geared], state.velocity[geared])
+            if len(geared) < len(position):
+                position, velocity = [position[j] for j in geared], [velocity[j] for j in geared]
+            self._client.place_rows(self._wheels, list(range(len(geared))), position, velocity)
 
     def read_state(self) -> State:
         joints = pybullet.getJointStates(self._body, self._joints, self._client.id)
-        return State(np.array([j[0] for j in joints]), np.array([j[1] for j in joints]))
+        position, velocity, _, _ = zip(*joints, strict=True)
+        return State(np.array(position), np.array(velocity))
 
     def step(self, effort: Array | EffortLaw) -> None:
+        if not callable(effort):
+            self._client.step(self._body, self._joints, effort, self.substeps)
+            return
         for _ in range(self.substeps):
-            torque = effort(self.read_state()) if callable(effort) else effort
-            self._client.step(self._body, self._joints, torque)
+            self._client.step(self._body, self._joints, effort(self.read_state()))
 
     def set_parameters(self, parameters: Parameters) -> None:
         # A link's centre of mass cannot be moved once it is loaded, so start over.

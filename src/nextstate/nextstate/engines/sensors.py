@@ -1,7 +1,6 @@
 """What a simulated target's encoders, IMU and odometry report."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -18,11 +17,11 @@ def read_joints(state: State, now: Conditions, rng: np.random.Generator) -> Stat
     noise = rng.standard_normal((2, len(state.position)))
     position = state.position + now.position_offset + now.position_noise * noise[0]
     velocity = state.velocity + now.velocity_offset + now.velocity_noise * noise[1]
-    return replace(
-        state,
-        position=_quantised(position, now.position_step),
-        velocity=_quantised(velocity, now.velocity_step),
+    position, velocity = (
+        _quantised(position, now.position_step),
+        _quantised(velocity, now.velocity_step),
     )
+    return State(position, velocity, state.base)
 
 
 def read_imu(base: Base, before: Base, now: Conditions, rng: np.random.Generator) -> Imu:
@@ -31,10 +30,10 @@ def read_imu(base: Base, before: Base, now: Conditions, rng: np.random.Generator
     acceleration = (base.velocity - before.velocity) / now.robot.period - gravity
     orientation, rate = base.orientation, base.angular_velocity
     acceleration = into_body(rotation_matrix(orientation), acceleration)
-    if gravity[:2].any():  # it knows which way is down, and nothing of the floor
+    if gravity[0] or gravity[1]:  # it knows which way is down, and nothing of the floor
         x, y, z = gravity.tolist()
         orientation = _product(np.array([-y, x, 0.0, math.hypot(x, y, z) - z]), orientation)
-    if now.imu_noise.any() or now.imu_offset.any():
+    if not now.has_exact_imu:
         turn, drift, shake = now.imu_offset + now.imu_noise[:, None] * rng.standard_normal((3, 3))
         orientation = _product(orientation, np.append(turn / 2, 1.0))
         rate, acceleration = rate + drift, acceleration + shake
@@ -49,7 +48,7 @@ def _product(left: Array, right: Array) -> Array:
 
 
 def _quantised(values: Array, step: Array) -> Array:
-    if not step.any():
+    if not any(step.tolist()):
         return values
     return np.asarray(
         np.where(step > 0, np.round(values / np.maximum(step, 1e-300)) * step, values)

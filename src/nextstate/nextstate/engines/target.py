@@ -2,10 +2,11 @@
 
 import math
 from collections import deque
+from functools import lru_cache
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.arrays import Array, matrix_of
 from nextstate.engines.effects import ThermalDrift
 from nextstate.engines.engine import Drive, Engine
 from nextstate.engines.gap import Gap
@@ -131,17 +132,14 @@ class Target:
         first = len(sent) - count - late
         # Jitter holds a command for longer, and never brings back an older one.
         oldest = int(max(len(sent) - count - 1 - self._followed, 0)) if now.jitter else 0
-        acting = np.array([sent[max(first + index, oldest)] for index in range(count)])
+        arrived = [sent[max(first + index, oldest)] for index in range(count)]
         self._followed = min(late, len(sent) - 1 - oldest)
-        if now.lag > 0:
-            share = -math.expm1(-step / now.lag)
-            for arrived in acting:
-                behind = self._motor - arrived
-                self._motor = self._motor - share * behind
-                arrived += behind * (share * now.lag / step)
-        else:
-            self._motor = acting[-1]
-        return acting
+        if not now.lag:
+            self._motor = arrived[-1]
+            return np.array(arrived)
+        lagging: Array = _lag_filter(now.lag, step, count).dot(np.array([self._motor, *arrived]))
+        self._motor = lagging[-1]
+        return lagging[:-1]
 
     def _noise_effort(self) -> Array | float:
         effort = self.coming_noise()
@@ -152,14 +150,13 @@ class Target:
         return effort
 
     def _outside_effort(self, state: State, motor: Array) -> Array:
-        now, effort = self._now, np.zeros_like(motor)
-        for law in now.outside_efforts:
-            effort += law(state)
+        now = self._now
+        efforts = [law(state) for law in now.outside_efforts]
         if now.stiction is not None:
-            effort += stiction_relief(now.stiction, state)
+            efforts.append(stiction_relief(now.stiction, state))
         if now.backlash is not None:
-            effort += self._backlash.effort(state, motor, now.motor_gain, now.backlash)
-        return effort
+            efforts.append(self._backlash.effort(state, motor, now.motor_gain, now.backlash))
+        return sum(efforts[1:], efforts[0])
 
     def _update_conditions(self) -> None:
         time = (self._ticks + 1e-6) * self._robot.period
@@ -171,3 +168,19 @@ class Target:
             if self._now.backlash is None:
                 self._backlash.centre()
         self._active = active
+
+
+@lru_cache(maxsize=16)
+def _lag_filter(lag: float, step: float, count: int) -> Array:
+    """From the motors' state and each physics step's command, to each step's mean and the state."""
+    share = -math.expm1(-step / lag)
+
+    def follow(motor: Array, *commands: Array) -> list[Array]:
+        means = []
+        for arrived in commands:
+            behind = motor - arrived
+            motor = motor - share * behind
+            means.append(arrived + behind * (share * lag / step))
+        return [*means, motor]
+
+    return matrix_of(follow, 1 + count)

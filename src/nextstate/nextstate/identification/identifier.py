@@ -84,7 +84,7 @@ class Identifier:
         """Smoothed features (J, F), and the effort that each recent command asks for (H, J)."""
         weight = sliding_weight(label.motion.state.velocity)
         asked = self._robot.servo.effort(label.commands, label.motion.state)
-        asked = weight * (asked - self.model.network_effort(label.window[None]))
+        asked = weight * (asked - self.model.network_share(label.window)[0])
         features = weight[:, None] * label.features
         old_features, old_asked = self._smoothed or (0 * features, 0 * asked)
         self._smoothed = (
@@ -97,8 +97,9 @@ class Identifier:
         """Judged by position, since noise can make a still robot's velocity look like motion."""
         position = label.motion.state.position
         recent = position if self._recent_position is None else self._recent_position
-        self._recent_position = recent + self._robot.period / _TRAVEL_TIME * (position - recent)
-        return bool(np.abs(position - recent).max() > _LEAST_TRAVEL)
+        travel = position - recent
+        self._recent_position = recent + self._robot.period / _TRAVEL_TIME * travel
+        return bool(max(map(abs, travel.tolist())) > _LEAST_TRAVEL)
 
     def _update(self) -> None:
         features, asked = (np.array(part) for part in zip(*self._rows, strict=True))

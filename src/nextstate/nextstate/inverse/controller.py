@@ -29,7 +29,7 @@ class InverseController:
         self._robot = robot
         self._physics = PhysicsLayer(robot)
         self._untrained = Model.untrained(robot)
-        self._no_correction = self._untrained.values
+        self._no_correction = self._physics.weights(self._untrained.values)
         self._incoming: Model | None = None
         self.model = model or self._untrained
         self._forget()
@@ -58,15 +58,13 @@ class InverseController:
         motion = Motion.between(desired.start, desired.next, self._robot.period)
         if self._robot.on_stop(desired.start.position, desired.next.position):
             motion = self._without_stop(motion, desired.action)
-        features = self._physics.with_friction_direction(
-            self._physics.features(motion), self._stiction.push_direction(motion)
-        )
-        command = self._command(desired, features, window)
+        features = self._physics.features(motion, self._stiction.push_direction(motion))
+        command, familiarity = self._command(desired, features, window)
         if self._incoming is not None:
             self._adopt(self._incoming)
-            self._handover = self._handover + command - self._command(desired, features, window)
+            swapped, familiarity = self._command(desired, features, window)
+            self._handover = self._handover + command - swapped
         self._fade_handover(desired.layers)
-        familiarity = float(self.model.familiarity(window))
         return Proposal(desired.measurement, desired.reference, command, familiarity)
 
     def close(self) -> None:
@@ -107,22 +105,24 @@ class InverseController:
             )
             effort = self._hindsight.asked_effort(label, timing)
             if layers.network:
-                effort = effort - self.model.network_effort(label.window[None])[0]
+                effort = effort - self.model.network_share(label.window)[0]
             direction = self._stiction.felt_direction(label.motion, timing)
             features = self._physics.with_friction_direction(label.features, direction)
             self._observer.update(features, effort, self._bandwidth(layers))
 
-    def _command(self, desired: Desired, features: Array, window: Array) -> Array:
+    def _command(self, desired: Desired, features: Array, window: Array) -> tuple[Array, float]:
+        """The command, and how familiar the state is."""
         layers = desired.layers
-        values = self._values if layers.physics else self._no_correction
-        correction = self._physics.effort(features, values) - features[:, 0]
+        weights = self._weights if layers.physics else self._no_correction
+        correction = self._physics.weigh(features, weights) - features[:, 0]
+        learned, familiarity = self.model.network_share(window)
         if layers.network:
-            correction += self.model.network_effort(window[None])[0]
-        correction += self._observer.missing_effort(values)
+            correction += learned
+        correction += self._observer.missing_effort(weights)
         command = desired.action + correction / self._robot.servo.gain
         if self._lag and layers.delay and (sent := self._hindsight.history.commands) is not None:
             command = lead(command, sent, self._lag, self._robot.period)
-        return command + self._handover
+        return command + self._handover, familiarity
 
     def _bandwidth(self, layers: Layers) -> float:
         return layers.observer_bandwidth or self._safe_bandwidth
@@ -130,10 +130,11 @@ class InverseController:
     def _use(self, values: Array, deviations: Array, timing: Timing) -> None:
         """Inertia sets the loop's gain, so act on its estimate only as far as that is certain."""
         rotors, robot = self._physics.rotor_inertia, self._robot
-        self._values, self._lateness = values.copy(), robot.lateness(timing)
+        used, self._lateness = values.copy(), robot.lateness(timing)
         self._lag = 0.0 if robot.spec.policy.kind == "tracker" else timing.lag  # to be inverted
         lighter = np.minimum(values[rotors], 0.0)
-        self._values[rotors] += np.minimum(-lighter, deviations[rotors])
+        used[rotors] += np.minimum(-lighter, deviations[rotors])
+        self._weights = self._physics.weights(used)
         # A fast observer shakes a joint that is lighter than believed, so it starts slowly.
         inertia = robot.inertia + np.maximum(values[rotors], 0.0)
         doubt = float((deviations[rotors] / inertia).max()) / _TOLERATED_INERTIA_DOUBT

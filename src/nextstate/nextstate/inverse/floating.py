@@ -105,9 +105,9 @@ class FloatingController:
             self._learned.clear()
             return self._observer.effort, 1.0
         self._window.push(desired.start)
-        window = self._window.followed_by(desired.next)
-        self._learned.appendleft(self.model.network_effort(window[None])[0])
-        return self._observer.effort - self._learned[0], float(self.model.familiarity(window))
+        learned, familiarity = self.model.network_share(self._window.followed_by(desired.next))
+        self._learned.appendleft(learned)
+        return self._observer.effort - learned, familiarity
 
     def _command(self, desired: Desired, disturbance: Array) -> Array:
         layers = desired.layers

@@ -1,10 +1,11 @@
 """Labels in hindsight: what the robot just did, beside the commands that made it do so."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.arrays import Array, clip, is_finite
 from nextstate.engines.motor import CommandHistory, acting_weights
 from nextstate.inverse.network import Window
 from nextstate.inverse.physics import Motion, PhysicsLayer
@@ -18,12 +19,12 @@ _STUCK_SPEED, _SLIDING_SPEED = 0.02, 0.06  # rad/s
 def sliding_weight(velocity: Array) -> Array:
     """0 for a joint that may be stuck, whose friction can then be anything; 1 once it slides."""
     share = (np.abs(velocity) - _STUCK_SPEED) / (_SLIDING_SPEED - _STUCK_SPEED)
-    return np.asarray(np.minimum(np.maximum(share, 0.0), 1.0))
+    return clip(share, 0.0, 1.0)
 
 
 @dataclass(frozen=True)
 class Label:
-    """One observed transition."""
+    """One observed transition. Others may share its arrays."""
 
     motion: Motion
     features: Array  # of the physics layer, shape (J, F); column 0 is the source's effort
@@ -57,14 +58,20 @@ class Hindsight:
             return None
         if self._robot.on_stop(previous.state.position, measurement.state.position):
             return None
-        motion = Motion.between(previous.state, measurement.state, seconds)
-        features = self._physics.features(motion)
-        if not np.isfinite(features[:, 0]).all():
+        if (seen := _transition(self._physics, previous, measurement)) is None:
             return None
-        window = self._window.followed_by(measurement.state)
-        return Label(motion, features, window, self.history.commands)
+        return Label(*seen, self._window.followed_by(measurement.state), self.history.commands)
 
     def asked_effort(self, label: Label, timing: Timing) -> Array:
         """The effort that the motors were being asked for, given how late they follow."""
-        command = acting_weights(timing, self._robot.period) @ label.commands
+        command = acting_weights(timing, self._robot.period).dot(label.commands)
         return self._robot.servo.effort(command, label.motion.state)
+
+
+@lru_cache(maxsize=1)  # in one process, three parts of the loop label each transition
+def _transition(
+    physics: PhysicsLayer, before: Measurement, after: Measurement
+) -> tuple[Motion, Array] | None:
+    motion = Motion.between(before.state, after.state, after.stamp - before.stamp)
+    features = physics.features(motion)
+    return (motion, features) if is_finite(features[:, 0]) else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
@@ -20,7 +21,7 @@ def parameter_names(robot: Robot) -> Sequence[str]:
     return BodyParameters(robot).names if robot.floats else PhysicsLayer(robot).names
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Model:
     """The physics layer's parameters, the motors' timing and, if it helped, a network."""
 
@@ -56,3 +57,17 @@ class Model:
         if self.network is None:
             return np.zeros((len(windows), len(self.noise)))
         return self.network(windows) * self.familiarity(windows)[:, None]
+
+    def network_share(self, window: Array) -> tuple[Array, float]:
+        """``network_effort`` and ``familiarity`` of one window. The effort must not be changed."""
+        return _network_share(self, window.tobytes(), len(window))
+
+
+@lru_cache(maxsize=2)  # in one process, three parts of the loop ask about each transition
+def _network_share(model: Model, content: bytes, rows: int) -> tuple[Array, float]:
+    window = np.frombuffer(content).reshape(1, rows, -1)
+    familiarity = 1.0 if model.coverage is None else model.coverage.familiarity_of(window[0, -2])
+    if model.network is None:
+        return np.zeros(len(model.noise)), familiarity
+    effort = model.network(window)[0]
+    return effort if familiarity == 1.0 else familiarity * effort, familiarity

@@ -1,11 +1,12 @@
 """Layer 2 at run time: the network, and the fade that silences it away from its data."""
 
+import math
 from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.arrays import Array, clip
 from nextstate.robot.rotations import rotation_matrix
 from nextstate.ticks import State
 
@@ -26,16 +27,19 @@ class Window:
 
     def __init__(self) -> None:
         self._states: deque[Array] = deque(maxlen=max(HISTORY_LAGS) + 1)
+        self._last: tuple[State, Array] | None = None  # a state that followed is often pushed next
 
     def push(self, state: State) -> None:
         """Add the present state."""
-        self._states.appendleft(state_row(state))
+        last = self._last
+        self._states.appendleft(last[1] if last and last[0] is state else state_row(state))
 
     def followed_by(self, state: State) -> Array:
         """Rows of positions and velocities, oldest first; a short history repeats its oldest."""
         oldest = len(self._states) - 1
         rows = [self._states[min(lag, oldest)] for lag in HISTORY_LAGS]
-        return np.array([*rows, state_row(state)])
+        self._last = state, state_row(state)
+        return np.array([*rows, self._last[1]], dtype=float)
 
 
 @dataclass(frozen=True)
@@ -59,8 +63,16 @@ class Coverage:
     def familiarity(self, states: Array) -> Array:
         """1 inside the ellipsoid, falling smoothly to 0 at twice its size. Shape (...,)."""
         distance = np.sqrt((((states - self.center) @ self.whitening.T) ** 2).sum(-1))
-        outside = np.minimum(np.maximum(distance - 1.0, 0.0), 1.0)
-        return np.asarray(1 - outside**2 * (3 - 2 * outside))
+        return np.asarray(_fade(clip(distance - 1.0, 0.0, 1.0)))
+
+    def familiarity_of(self, state: Array) -> float:
+        """The same for one state."""
+        distance = math.hypot(*self.whitening.dot(state - self.center).tolist())
+        return float(_fade(min(max(distance - 1.0, 0.0), 1.0)))
+
+
+def _fade(outside: Array | float) -> Array | float:
+    return 1 - outside**2 * (3 - 2 * outside)
 
 
 class Network:
@@ -74,7 +86,8 @@ class Network:
         # Worker threads would spin between ticks and take a core from the other nodes.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(onnx, options, ["CPUExecutionProvider"])
+        self._outputs = [self._session.get_outputs()[0].name]
 
     def __call__(self, windows: Array) -> Array:
-        efforts = self._session.run(None, {"windows": windows.astype(np.float32)})[0]
+        efforts = self._session.run(self._outputs, {"windows": windows.astype(np.float32)})[0]
         return np.asarray(efforts, dtype=float)

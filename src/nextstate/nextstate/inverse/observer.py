@@ -31,9 +31,9 @@ class Observer:
             old_effort + share * (effort - old_effort),
         )
 
-    def missing_effort(self, values: Array) -> Array | float:
-        """What to add to the physics layer's effort under these parameters."""
+    def missing_effort(self, weights: Array) -> Array | float:
+        """What to add to the physics layer's effort under the parameters with these weights."""
         if self._filtered is None:
             return 0.0
         features, effort = self._filtered
-        return effort - self._physics.effort(features, values)
+        return effort - self._physics.weigh(features, weights)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nextstate.arrays import Array
 from nextstate.robot.dynamics import BODY_PARAMETERS, SLIP_SPEED
@@ -19,6 +20,7 @@ from nextstate.ticks import State
 
 _MOST_INERTIA_LOST = 0.8
 _JOINT_TERMS = ("rotor_inertia", "dry_friction", "viscous_friction", "offset", "weakness")
+_ZERO_AND_ONE = np.array([0.0, 1.0])
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Motion:
     def between(cls, before: State, after: State, seconds: float) -> "Motion":
         """The constant acceleration that joins two states."""
         middle = State(
-            (before.position + after.position) / 2, (before.velocity + after.velocity) / 2
+            (before.position + after.position) * 0.5, (before.velocity + after.velocity) * 0.5
         )
         return cls(middle, (after.velocity - before.velocity) / seconds)
 
@@ -59,33 +61,44 @@ class PhysicsLayer:
         )
         self._inertial_count = self.rotor_inertia.stop
         self._rows = np.arange(count)
-        self._joint_cells = (np.tile(self._rows, 4), 1 + self.payload.stop + np.arange(4 * count))
-        self._ones = np.ones(count)
+        self._ones = np.ones(1 + self.weakness.start)
+        self._friction_cells = self._rows * (len(self._ones) + 1) + 1 + self.dry_friction.start
 
-    def features(self, motion: Motion) -> Array:
-        """Shape (J, F)."""
-        dynamics, state, body = self._robot.dynamics, motion.state, self._robot.payload_body
-        regressor = dynamics.regressor(state.position, state.velocity, motion.acceleration)
-        sliding = np.tanh(state.velocity / SLIP_SPEED)
-        features = np.zeros((len(self._rows), 1 + self.weakness.start))
-        features[:, 0] = dynamics.inverse(state.position, state.velocity, motion.acceleration)
-        features[:, 0] += dynamics.dry_friction * sliding
-        features[:, 1 : 1 + self.bodies.stop] = regressor
-        features[:, 1 + self.payload.start : 1 + self.payload.stop] = regressor[
-            :, 10 * body : 10 * body + 10
-        ]
-        features[self._joint_cells] = np.concatenate(
-            [motion.acceleration, sliding, state.velocity, self._ones]
-        )
+    def __eq__(self, other: object) -> bool:
+        """A layer has no state, so all of one robot's are alike."""
+        return isinstance(other, PhysicsLayer) and other._robot is self._robot
+
+    def __hash__(self) -> int:
+        return id(self._robot)
+
+    def features(self, motion: Motion, direction: Array | None = None) -> Array:
+        """Shape (J, F). Dry friction acts along the velocity, or in given directions."""
+        position, velocity = motion.state.position, motion.state.velocity
+        regressor = self._robot.dynamics.regressor(position, velocity, motion.acceleration)
+        sliding = np.tanh(velocity / SLIP_SPEED) if direction is None else direction
+        parts = (_ZERO_AND_ONE, motion.acceleration, sliding, velocity, regressor.ravel())
+        features: Array = np.concatenate(parts).take(self._layout)
+        features[:, 0] = features.dot(self._described)
         return features
 
     def with_friction_direction(self, features: Array, direction: Array) -> Array:
-        """One motion's features, with dry friction acting in given directions, shape (J,)."""
-        cells = (self._rows, 1 + self.dry_friction.start + self._rows)
+        """One motion's features, with dry friction acting in other directions, shape (J,)."""
         changed = features.copy()
-        changed[:, 0] += self._robot.dynamics.dry_friction * (direction - features[cells])
-        changed[cells] = direction
+        changed.put(self._friction_cells, direction)
+        changed[:, 0] = changed.dot(self._described)
         return changed
+
+    def weights(self, values: Array) -> Array:
+        """Shape (J, F), for ``weigh``."""
+        weights = np.empty((len(self._rows), len(self._ones)))
+        weights[:, 0], weights[:, 1:] = 1.0, values[: self.weakness.start]
+        weights[:, : 1 + self._inertial_count] *= (1 + values[self.weakness])[:, None]
+        return weights
+
+    def weigh(self, features: Array, weights: Array) -> Array:
+        """``effort``, but quicker where many motions share the values."""
+        effort: Array = (features * weights).dot(self._ones)
+        return effort
 
     def effort(self, features: Array, values: Array) -> Array:
         """The effort that the target's motors must be asked for, shape (..., J)."""
@@ -113,6 +126,29 @@ class PhysicsLayer:
         lowest[self.dry_friction] = -robot.dynamics.dry_friction
         lowest[self.weakness] = -1.0
         return lowest
+
+    @cached_property
+    def _layout(self) -> NDArray[np.intp]:
+        """For each feature, its place among the parts that ``features`` joins."""
+        rows, count, body = self._rows, len(self._rows), self._robot.payload_body
+        layout = np.zeros((count, self.weakness.start), np.intp)
+        regressor = 2 + 3 * count + np.arange(10 * count**2).reshape(count, -1)
+        layout[:, self.bodies] = regressor
+        layout[:, self.payload] = regressor[:, 10 * body : 10 * body + 10]
+        for part, term in enumerate((self.rotor_inertia, self.dry_friction, self.viscous_friction)):
+            layout[rows, term.start + rows] = 2 + part * count + rows
+        layout[rows, self.offset.start + rows] = 1
+        return np.insert(layout, 0, 0, axis=1)
+
+    @cached_property
+    def _described(self) -> Array:
+        """The description's own parameters, shape (F,), which give the source effort."""
+        dynamics, values = self._robot.dynamics, np.zeros(self.weakness.start)
+        values[self.bodies] = dynamics.body_parameters.ravel()
+        values[self.rotor_inertia] = dynamics.rotor_inertia
+        values[self.dry_friction] = dynamics.dry_friction
+        values[self.viscous_friction] = dynamics.damping
+        return np.insert(values, 0, 0.0)
 
     def _rigid(self, features: Array, values: Array) -> Array:
         split = self._inertial_count

@@ -1,5 +1,7 @@
 """Which way to push against dry friction when a joint is about to stop or start."""
 
+import math
+
 import numpy as np
 
 from nextstate.arrays import Array
@@ -25,11 +27,10 @@ class Stiction:
         One tick from rest the desired velocity is lost in the noise, and the joint would stay
         stuck until its error had grown. So near rest, go by where the acceleration leads.
         """
-        velocity = motion.state.velocity
-        ahead = _LOOK_AHEAD + _BREAKAWAY_LOOK_AHEAD * _stillness(velocity)
-        direction = np.tanh((velocity + ahead * motion.acceleration) / SLIP_SPEED)
+        velocity, acceleration = motion.state.velocity.tolist(), motion.acceleration.tolist()
+        direction = np.array(list(map(_push, velocity, acceleration)))
         self._pushed.push(direction)
-        return np.asarray(direction)
+        return direction
 
     def felt_direction(self, motion: Motion, timing: Timing) -> Array:
         """The direction for an observed motion.
@@ -38,12 +39,21 @@ class Stiction:
         observer from adding it a second time, which would overshoot at every reversal.
         """
         velocity = motion.state.velocity
-        sliding = np.tanh(velocity / SLIP_SPEED)
         if self._pushed.commands is None:
-            return np.asarray(sliding)
-        pushed = acting_weights(timing, self._period) @ self._pushed.commands
-        return np.asarray(sliding + _stillness(velocity) * (pushed - sliding))
+            return np.asarray(np.tanh(velocity / SLIP_SPEED))
+        pushed = acting_weights(timing, self._period).dot(self._pushed.commands)
+        return np.array(list(map(_felt, velocity.tolist(), pushed.tolist())))
 
 
-def _stillness(velocity: Array) -> Array:
-    return np.asarray(np.exp(-((velocity / _NEARLY_STILL) ** 2)))
+def _push(velocity: float, acceleration: float) -> float:
+    ahead = _LOOK_AHEAD + _BREAKAWAY_LOOK_AHEAD * _stillness(velocity)
+    return math.tanh((velocity + ahead * acceleration) / SLIP_SPEED)
+
+
+def _felt(velocity: float, pushed: float) -> float:
+    sliding = math.tanh(velocity / SLIP_SPEED)
+    return sliding + _stillness(velocity) * (pushed - sliding)
+
+
+def _stillness(velocity: float) -> float:
+    return math.exp(-velocity * velocity / _NEARLY_STILL**2)

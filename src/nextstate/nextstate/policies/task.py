@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -49,12 +50,19 @@ class Sines:
     phase: Array
 
     def at(self, time: float) -> Waypoint:
-        angle = self.frequency * time + self.phase
-        sine = self.amplitude * np.sin(angle)
-        return Waypoint(
-            self.center + sine.sum(0),
-            (self.amplitude * self.frequency * np.cos(angle)).sum(0),
-            -(self.frequency**2 * sine).sum(0),
+        frequency, phase, amplitude, adder = self._terms
+        sums = adder.dot(amplitude * np.sin(frequency * time + phase))
+        return Waypoint(self.center + sums[0], sums[1], sums[2])
+
+    @cached_property
+    def _terms(self) -> tuple[Array, Array, Array, Array]:
+        """The sines of position, velocity and acceleration, shape (3 S, J), and what sums each."""
+        frequency, phase = np.broadcast_arrays(self.frequency, self.phase)
+        return (
+            np.vstack([frequency] * 3),
+            np.vstack([phase + order * math.pi / 2 for order in range(3)]),
+            np.vstack([self.amplitude * frequency**order for order in range(3)]),
+            np.eye(3).repeat(len(frequency), axis=1),
         )
 
 

@@ -26,7 +26,7 @@ class Dynamics:
         self._ours = np.array([self._model.joints[i].idx_v for i in self._ids])
         self._theirs = np.argsort(self._ours)
         columns = np.concatenate([10 * (i - 1) + np.arange(10) for i in self._ids])
-        self._regressor_cells = np.ix_(self._ours, columns)
+        self._regressor_cells = self._ours[:, None] + len(joints) * columns  # in Fortran order
         self._chains: dict[str, Chain] = {}
         self.rotor_inertia = rotor_inertia
         self.damping: Array = np.array(self._model.damping)[self._ours]  # N m s/rad
@@ -64,7 +64,8 @@ class Dynamics:
         regressor = pinocchio.computeJointTorqueRegressor(
             self._model, self._data, position[order], velocity[order], acceleration[order]
         )
-        return np.asarray(regressor.reshape(len(order), -1)[self._regressor_cells])
+        ours: Array = regressor.ravel("F").take(self._regressor_cells)
+        return ours
 
     def joint_frames(self, position: Array) -> Array:
         """Each joint's frame in the base frame, shape (J, 4, 4)."""

@@ -16,13 +16,14 @@ class Servo:
     gain: Array
     stiffness: Array
     damping: Array
+    is_identity: bool = False
 
     @classmethod
     def of(cls, spec: RobotSpec) -> "Servo":
         """The servo that a robot file describes. An effort robot's is the identity."""
         zero = np.zeros(len(spec.joints))
         if spec.command.kind == "effort":
-            return cls(zero + 1.0, zero, zero)
+            return cls(zero + 1.0, zero, zero, is_identity=True)
         damping = np.array([joint.damping for joint in spec.joints], dtype=float)
         if spec.command.kind == "velocity":
             return cls(damping, zero, damping)
@@ -31,10 +32,14 @@ class Servo:
 
     def effort(self, command: Array, state: State) -> Array:
         """The torque that a command gives in a state."""
+        if self.is_identity:
+            return np.array(command, dtype=float)
         return self.gain * command - self._restoring(state)
 
     def command(self, effort: Array, state: State) -> Array:
         """The command that gives a torque in a state."""
+        if self.is_identity:
+            return np.array(effort, dtype=float)
         return (effort + self._restoring(state)) / self.gain
 
     def _restoring(self, state: State) -> Array:

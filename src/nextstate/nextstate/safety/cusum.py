@@ -14,14 +14,11 @@ class Cusum:
 
     def __init__(self, scales: Array) -> None:
         self._scales = scales
+        self._weights = WEIGHTS * np.ones_like(scales)  # broadcasting is slow
+        self.statistic = 0.0  # the largest sum
         self._sums = np.zeros_like(scales)
         self._quiet_at = np.full_like(scales, np.nan)  # s, when each sum was last zero
         self._sizes = self._earlier_sizes = np.zeros_like(scales)  # squared, scaled signals
-
-    @property
-    def statistic(self) -> float:
-        """The largest sum."""
-        return float(self._sums.max())
 
     @property
     def out_of_range(self) -> Mask:
@@ -30,14 +27,17 @@ class Cusum:
 
     def update(self, signals: Array, stamp: float) -> float:
         """Add one tick's signals, shape (C, J), and return the statistic."""
-        self._earlier_sizes, self._sizes = self._sizes, (signals / self._scales) ** 2
-        self._quiet_at[self._sums == 0] = stamp
-        self._sums = np.maximum(self._sums + WEIGHTS * (self._sizes - _ALLOWANCE), 0.0)
+        scaled = signals / self._scales
+        self._earlier_sizes, self._sizes = self._sizes, scaled * scaled
+        self._quiet_at[self._sums == 0.0] = stamp
+        self._sums = np.maximum(self._sums + self._weights * (self._sizes - _ALLOWANCE), 0.0)
+        self.statistic = self._sums.item(self._sums.argmax())  # a third of the time of ``max``
         return self.statistic
 
     def clear(self, joints: Mask) -> None:
         """Drop some joints' sums."""
         self._sums[:, joints] = 0.0
+        self.statistic = float(self._sums.max())
 
     def culprit(self) -> tuple[int, int, float]:
         """The signal and the joint with the largest sum, and the first stamp that added to it."""

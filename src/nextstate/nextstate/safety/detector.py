@@ -55,6 +55,10 @@ class Detector:
         """The statistic as a share of the threshold; above 1 is an alarm."""
         return self._cusum.statistic / self.threshold
 
+    def may_give_up(self, stamp: float) -> bool:
+        """Whether the transition that ends at a stamp could make it ask for the fallback."""
+        return self._given_up or (self.change is not None and self._is_overdue(stamp, self.change))
+
     def forget(self) -> None:
         """Go back to the model as it was trained."""
         self._reference = self._adapted = self.model
@@ -119,7 +123,7 @@ class Detector:
         calibration = self.model.calibration
         self._reference_wrong.append(bool(self._cusum.out_of_range.any()))
         self._adapted_wrong.append(bool(self._adapted_cusum.out_of_range.any()))
-        overdue = stamp - change.stamp > self._robot.spec.safety.caution_time
+        overdue = self._is_overdue(stamp, change)
         if not any(self._reference_wrong):
             self._resume()  # a knock or a false alarm has passed, and the calibration still holds
         elif not any(self._adapted_wrong):
@@ -130,6 +134,9 @@ class Detector:
                 self._given_up = True
             else:
                 self._freeze_adapted()
+
+    def _is_overdue(self, stamp: float, change: Alarm) -> bool:
+        return stamp - change.stamp > self._robot.spec.safety.caution_time
 
     def _freeze_adapted(self) -> None:
         self._reference, self._signals, self.stale = self._adapted, self._adapted_signals, True

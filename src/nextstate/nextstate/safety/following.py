@@ -31,7 +31,7 @@ class Following:
         # The position, reference and effort when a joint last moved.
         self._anchor: tuple[Array, Array, Array] | None = None
         self._still = self._pushing = 0.0  # s
-        self._saturated = np.zeros(len(robot.joints))  # s
+        self._saturated = self._never = np.zeros(len(robot.joints))  # s
         self._unsaturated_error = np.full(len(robot.joints), np.inf)
         self.problem: str | None = None
 
@@ -61,25 +61,31 @@ class Following:
             )
 
     def _standing(self, position: Array, reference: Array, effort: Array) -> str | None:
-        if self._anchor is None or np.abs(position - self._anchor[0]).max() > _MOVED:
+        if self._anchor is None or max(map(abs, (position - self._anchor[0]).tolist())) > _MOVED:
             self._anchor = position, reference, effort
             self._still = self._pushing = 0.0
             return None
         _, first_reference, first_effort = self._anchor
         error, period = np.abs(reference - position), self._robot.period
-        is_off = (error > self._least_error) | self._robot.floats
-        pushed = (np.abs(effort - first_effort) > self._push) & is_off
+        pushed = np.abs(effort - first_effort) > self._push
+        if not self._robot.floats:
+            pushed &= error > self._least_error
         self._still += period
-        self._pushing = self._pushing + period if pushed.any() else 0.0
+        self._pushing = self._pushing + period if any(pushed.tolist()) else 0.0
         if self._pushing > _PUSH_TIME:
             joint = self._robot.joints[int(pushed.argmax())]
             return f"no joint moves while the command of {joint} winds up"
+        if self._still <= _LEFT_BEHIND_TIME or self._robot.floats:
+            return None
         gone = np.minimum(np.abs(reference - first_reference), error).max()
-        if self._still > _LEFT_BEHIND_TIME and gone > _LEFT_BEHIND and not self._robot.floats:
+        if gone > _LEFT_BEHIND:
             return f"no joint has moved while the reference went {gone:.2f} away"
         return None
 
     def _losing(self, error: Array, saturated: Mask) -> str | None:
+        if not any(saturated.tolist()):
+            self._saturated, self._unsaturated_error = self._never, error
+            return None
         self._saturated = (self._saturated + self._robot.period) * saturated
         least = np.minimum(self._unsaturated_error, error)
         self._unsaturated_error = np.where(saturated, least, error)

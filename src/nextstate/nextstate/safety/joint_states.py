@@ -8,14 +8,15 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from nextstate.arrays import Array
+from nextstate.arrays import Array, is_finite
 from nextstate.robot.robot import Robot
 from nextstate.ticks import Measurement, State
 
 Values = Sequence[float] | Array
 Indices = NDArray[np.intp]
 
-_REORDERING = 0.05  # s; a stamp that is older by less is a late message, by more a clock jump
+_REORDERING = 0.05  # s; a stamp that is older by less is a late message
+_BACKWARD_JUMP = 1.0  # s; by more, a clock jump. In between, the next message tells
 _FORWARD_JUMP = 0.1  # s
 _CLOCK_DRIFT = 1e-3  # s/s between the robot's clock and ours, at most
 _PHASE_PULL = 0.02
@@ -29,13 +30,15 @@ class _Clock:
         self._now = now
         self._offset = 0.0
         self._lead = stamp - now  # on the quickest delivery lately
+        self._interval = 0.0  # s between the last two rising stamps
+        self._doubted = math.nan  # the last stamp, if it was old enough for a clock jump
 
     def advance(self, stamp: float, now: float, changed: Callable[[], bool]) -> bool:
         """Move on to a message's time, unless the message is late or a copy."""
         step, waited = stamp - self._stamp, max(now - self._now, 1e-6)
         if stamp == 0 and step == 0:  # this driver does not stamp
             self.time = max(now, self.time + 1e-6)
-        elif -_REORDERING < step < 0 or (step == 0 and not changed()):
+        elif (step < 0 and self._is_late(stamp, waited)) or (step == 0 and not changed()):
             return False
         elif step == 0:  # its clock is coarse, or stands still
             self.time += waited
@@ -43,9 +46,20 @@ class _Clock:
             leapt = min(step - waited, stamp - now - self._lead) > _FORWARD_JUMP
             if step < 0 or leapt or stamp + self._offset < self.time - _FORWARD_JUMP:
                 self._offset, self._lead = self.time + waited - stamp, stamp - now
+            elif step < _REORDERING:
+                self._interval = step
             self.time = max(stamp + self._offset, self.time + 1e-6)
         self._lead = max(self._lead - _CLOCK_DRIFT * waited, stamp - now)
-        self._stamp, self._now = stamp, now
+        self._stamp, self._now, self._doubted = stamp, now, math.nan
+        return True
+
+    def _is_late(self, stamp: float, waited: float) -> bool:
+        """A clock that was set back goes on from there, and no newer stamp comes in between."""
+        age, goes_on = self._stamp - stamp, 0 < stamp - self._doubted < _BACKWARD_JUMP
+        if age >= _BACKWARD_JUMP or (goes_on and waited > 1.5 * self._interval):
+            return False
+        if age >= _REORDERING:
+            self._doubted = stamp
         return True
 
 
@@ -59,6 +73,7 @@ class JointStateAssembler:
     def __init__(self, robot: Robot) -> None:
         self._robot = robot
         self._index = {name: index for index, name in enumerate(robot.joints)}
+        self._every_joint = list(range(len(robot.joints)))
         self._layout = lru_cache(maxsize=16)(self._find_layout)
         self._turns_freely = np.isinf(robot.lower)
         self._any_turns_freely = bool(self._turns_freely.any())
@@ -93,7 +108,8 @@ class JointStateAssembler:
             each if len(each) == len(names) else blank for each in (position, velocity, effort)
         ]
         values = np.array(fields, dtype=float).take(theirs, axis=1)
-        if not (known := np.isfinite(values[0])).all():
+        if not is_finite(values[0]):
+            known = np.isfinite(values[0])
             ours, values = ours[known], values[:, known]
         if self._any_turns_freely:
             values[0] = self._unwrapped(ours, values[0])
@@ -106,6 +122,10 @@ class JointStateAssembler:
             self._clocks[source] = _Clock(stamp, now)
         elif not self._clocks[source].advance(stamp, now, changed):
             return False
+        if self._is_whole(ours):
+            self._values = values
+            self._times.fill(self._clocks[source].time)
+            return self._finish()
         self._values[:, ours], self._fresh[ours] = values, True
         self._times[ours] = self._clocks[source].time
         return bool(self._fresh.all()) and self._finish()
@@ -117,23 +137,28 @@ class JointStateAssembler:
     def _find_layout(self, names: tuple[str, ...]) -> tuple[Indices, Indices, int]:
         """Our joints' places in a message and in the robot file, and the first of those."""
         theirs = [place for place, name in enumerate(names) if name in self._index]
+        theirs.sort(key=lambda place: self._index[names[place]])
         ours = [self._index[names[place]] for place in theirs]
         return np.array(theirs, np.intp), np.array(ours, np.intp), min(ours, default=0)
+
+    def _is_whole(self, joints: Indices) -> bool:
+        return bool(joints.tolist() == self._every_joint)
 
     def _unwrapped(self, joints: Indices, position: Array) -> Array:
         turns = np.nan_to_num(np.round((self._values[0][joints] - position) / math.tau))
         return np.asarray(position + math.tau * turns * self._turns_freely[joints])
 
     def _finish(self) -> bool:
-        position, velocity, effort = self._values.copy()
-        self._fresh[:] = False
+        values = self._values.copy()
+        position, velocity, effort = values[0], values[1], values[2]  # unpacking is slower
+        self._fresh.fill(False)
         self._past.append((self._times.copy(), position))
-        if not (given := np.isfinite(velocity)).all():
+        if not is_finite(velocity):
             if len(self._past) < 2:
                 return False
-            velocity = np.where(given, velocity, self._differenced())
+            velocity = np.where(np.isfinite(velocity), velocity, self._differenced())
         self.stamp = float(self._times[0])
-        reported = effort if np.isfinite(effort).all() else None
+        reported = effort if is_finite(effort) else None
         self._complete = (self.stamp, State(position, velocity), reported)
         return True
 

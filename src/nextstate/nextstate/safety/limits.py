@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nextstate.arrays import Array, Mask
+from nextstate.arrays import Array, Mask, clip
 from nextstate.robot.robot import Robot
 from nextstate.ticks import Measurement, State
 
@@ -32,6 +32,8 @@ class Limits:
         is_learned = robot.spec.policy.kind != "tracker"
         self._may_hit_stops = is_learned and robot.spec.safety.braking_time == 0
         self._slowest = float(robot.max_velocity.min())
+        self._bounds = np.array([robot.lower, robot.upper, robot.max_velocity]).T.tolist()
+        self._least_effort = -robot.max_effort
 
     def is_usable(self, values: Array) -> bool:
         """Whether there is one finite, sane number for each joint."""
@@ -40,6 +42,8 @@ class Limits:
     def violation(self, state: State) -> str | None:
         """Which limit a state is beyond, or too fast to stop short of."""
         robot, position, velocity = self._robot, state.position, state.velocity
+        if self._is_well_within(state):
+            return None
         if fast := self._too_fast(velocity, robot.max_velocity):
             return fast
         if self._may_hit_stops:
@@ -92,15 +96,25 @@ class Limits:
     def within_effort(self, command: Array, state: State) -> tuple[Array, Mask]:
         """The nearest command that asks the motors for no more than they have, and whose it cut."""
         servo, limit = self._robot.servo, self._robot.max_effort
-        allowed = _clip(command, servo.command(-limit, state), servo.command(limit, state))
+        lowest, highest = servo.command(self._least_effort, state), servo.command(limit, state)
+        allowed = clip(command, lowest, highest)
         return allowed, allowed != command
 
     def within_reach(self, command: Array, previous: Array | None, seconds: float) -> Array:
         """The nearest command within range and, ``seconds`` after another, within the rate."""
         if previous is not None:
             change = self.max_rate * seconds
-            command = _clip(command, previous - change, previous + change)
-        return _clip(command, self.lowest, self.highest)
+            command = clip(command, previous - change, previous + change)
+        return clip(command, self.lowest, self.highest)
+
+    def _is_well_within(self, state: State) -> bool:
+        """Nearly every tick ends with this, in a fifth of the time that naming a joint takes."""
+        time = self._robot.spec.safety.braking_time
+        joints = zip(state.position.tolist(), state.velocity.tolist(), self._bounds, strict=True)
+        return all(
+            lower <= at <= upper and lower <= at + time * speed <= upper and abs(speed) <= most
+            for at, speed, (lower, upper, most) in joints
+        )
 
     def _too_fast(self, velocity: Array, bound: Array) -> str | None:
         if not (fast := np.abs(velocity) > bound).any():
@@ -115,7 +129,3 @@ class Limits:
 def _distance(first: Array, second: Array) -> float:
     """No joint differs by more. On so few numbers it is several times quicker than NumPy."""
     return math.dist(first.tolist(), second.tolist())
-
-
-def _clip(values: Array, lowest: Array, highest: Array) -> Array:
-    return np.asarray(np.minimum(np.maximum(values, lowest), highest))  # np.clip is slower

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.arrays import Array, clip, matrix_of
 from nextstate.engines.motor import acting_weights
 from nextstate.inverse.hindsight import Hindsight, Label, sliding_weight
 from nextstate.inverse.model import Model
@@ -31,6 +32,7 @@ WEIGHTS = np.array([[1.0], [0.3], [0.05], [1.0], [0.5]])
 _WARM_UP = 0.1  # s in which the commands from before control began still act
 _FAST, _SLOW, _RECENT = 0.04, 0.15, 0.08  # s, the time constants of the low-pass filters
 _BASELINES = np.array([[0.05], [0.3]])  # s, of the high-pass filters of the first two signals
+_MEMORIES, _INPUTS = 10, 4  # rows that ``_filter`` takes
 _PROBE_TICKS = 2
 _STAMP_JITTER = 0.25  # of a tick
 
@@ -64,7 +66,7 @@ class Transitions:
         moved = measurement.state.position - previous.state.position
         expected = label.motion.state.velocity * (measurement.stamp - previous.stamp)
         slip = _beyond(moved - expected, _STAMP_JITTER * np.abs(expected))
-        network_effort = model.network_effort(label.window[None])[0]
+        network_effort = model.network_share(label.window)[0]
         return Transition(measurement.tick, measurement.stamp, label, network_effort, slip)
 
     def sent(self, command: Array | None) -> None:
@@ -94,59 +96,71 @@ class ErrorSignals:
         self._robot = robot
         self._physics = physics
         self._inertia = np.diag(robot.dynamics.mass_matrix(robot.home))
-        self._fast, self._slow, self._recent = (
-            -math.expm1(-robot.period / time) for time in (_FAST, _SLOW, _RECENT)
-        )
-        self._following = -np.expm1(-robot.period / _BASELINES)
-        joints = len(robot.joints)
-        self.error = np.zeros(joints)  # the latest, unfiltered
-        self._quick = np.zeros((4, joints))  # error, stiction, and both sides of the delay test
-        self._lasting = np.zeros((2, joints))  # error, stiction
-        self._baselines = np.zeros((2, joints))
-        self._delay_baseline = np.zeros((2, joints))
-        self._delay_sums = np.zeros(2)
-
-    def _error(self, transition: Transition, model: Model) -> Array:
-        label = transition.label
-        command = acting_weights(model.timing, self._robot.period) @ label.commands
-        asked = self._robot.servo.effort(command, label.motion.state)
-        explained = self._physics.effort(label.features, model.values) + transition.network_effort
-        return np.asarray(asked - explained)
+        self._recent = _share(robot.period, _RECENT)
+        self._filters = matrix_of(partial(_filter, robot.period), _MEMORIES + _INPUTS)
+        self._rows = np.zeros((_MEMORIES + _INPUTS, len(robot.joints)))
+        self._model: Model | None = None
+        self._product = self._power = 0.0
+        self.error = np.zeros(len(robot.joints))  # the latest, unfiltered
 
     def update(self, transition: Transition, model: Model) -> Array:
         """The signals after one more transition, shape (C, J)."""
-        label = transition.label
-        error = self.error = self._error(transition, model)
-        speeds = np.abs(label.window[-2:, len(error) :]).min(0)
-        sliding = sliding_weight(speeds)
+        if model is not self._model:
+            self._prepare(model)
+        label, servo, rows = transition.label, self._robot.servo, self._rows
+        acting = self._taps.dot(label.commands)
+        explained = self._physics.weigh(label.features, self._weights) + transition.network_effort
+        error = self.error = servo.effort(acting[0], label.motion.state) - explained
+        speeds = np.abs(label.window[-2:, len(error) :])
+        sliding = sliding_weight(np.minimum(speeds[0], speeds[1]))
         # A joint that may be stuck can hide up to its dry friction.
-        friction = self._robot.dynamics.dry_friction + model.values[self._physics.dry_friction]
-        stiction = (1 - sliding) * np.abs(friction)
-        probe = self._delay_probe(label, model)
-        inputs = np.array([error, stiction, sliding * error, sliding * probe])
-        self._quick += self._fast * (inputs - self._quick)
-        self._lasting += self._slow * (self._quick[:2] - self._lasting)
-        # A model's own faults vary smoothly with the state, so a high-pass hides most of them.
-        self._baselines += self._following * (self._quick[0] - self._baselines)
+        stiction = self._friction - sliding * self._friction
+        rows[_MEMORIES:] = error, stiction, sliding * error, sliding * servo.gain * acting[1]
+        filtered = self._filters.dot(rows)
+        rows[:_MEMORIES], outputs = filtered[:_MEMORIES], filtered[_MEMORIES:]
         signals = np.empty((len(SIGNALS), len(error)))
-        signals[[SUDDEN, GROWING]] = _beyond(self._quick[0] - self._baselines, self._quick[1])
-        signals[LASTING] = _beyond(self._lasting[0], self._lasting[1])
+        signals[:JUMP] = _beyond(outputs[:3], outputs[3:6])
         signals[JUMP] = transition.slip
-        signals[DELAY] = self._delay_score()
+        signals[DELAY] = self._delay_score(outputs[6:] / self._inertia)
         return signals
 
-    def _delay_probe(self, label: Label, model: Model) -> Array:
-        """The error that a little more delay would cause."""
-        weights = acting_weights(model.timing, self._robot.period)[:-_PROBE_TICKS]
-        change = label.commands[:-_PROBE_TICKS] - label.commands[_PROBE_TICKS:]
-        return np.asarray(self._robot.servo.gain * (weights @ change))
+    def _prepare(self, model: Model) -> None:
+        self._model, self._weights = model, self._physics.weights(model.values)
+        friction = self._robot.dynamics.dry_friction + model.values[self._physics.dry_friction]
+        self._friction = np.abs(friction)
+        # Weights on the commands: for the one that acts, and for the error that a little more
+        # delay would cause.
+        acting = acting_weights(model.timing, self._robot.period)
+        self._taps = np.array([acting, np.zeros_like(acting)])
+        self._taps[1, :-_PROBE_TICKS] += acting[:-_PROBE_TICKS]
+        self._taps[1, _PROBE_TICKS:] -= acting[:-_PROBE_TICKS]
 
-    def _delay_score(self) -> float:
+    def _delay_score(self, sides: Array) -> float:
         """The recent error's projection on the probe, over all joints, in rad/s^2."""
-        self._delay_baseline += self._recent * (self._quick[2:] - self._delay_baseline)
-        sides = (self._quick[2:] - self._delay_baseline) / self._inertia
-        self._delay_sums += self._recent * (sides @ sides[1] - self._delay_sums)
-        return float(self._delay_sums[0] / math.sqrt(self._delay_sums[1] + 1e-12))
+        product, power = sides.dot(sides[1]).tolist()
+        self._product += self._recent * (product - self._product)
+        self._power += self._recent * (power - self._power)
+        return float(self._product / math.sqrt(self._power + 1e-12))
+
+
+def _filter(period: float, *rows: Array) -> list[Array]:
+    """One tick of every filter. The inputs are error, stiction, and both sides of the delay test.
+
+    Returns the memories, three signals, the bands that they have to leave, and the two sides.
+    """
+    quick, lasting, baselines, delay_baseline, inputs = np.split(np.array(rows), [4, 6, 8, 10])
+    quick += _share(period, _FAST) * (inputs - quick)
+    lasting += _share(period, _SLOW) * (quick[:2] - lasting)
+    # A model's own faults vary smoothly with the state, so a high-pass hides most of them.
+    baselines -= np.expm1(-period / _BASELINES) * (quick[0] - baselines)
+    delay_baseline += _share(period, _RECENT) * (quick[2:] - delay_baseline)
+    memories = [*quick, *lasting, *baselines, *delay_baseline]
+    signals, bands = [*(quick[0] - baselines), lasting[0]], [quick[1], quick[1], lasting[1]]
+    return [*memories, *signals, *bands, *(quick[2:] - delay_baseline)]
+
+
+def _share(period: float, time_constant: float) -> float:
+    return -math.expm1(-period / time_constant)
 
 
 def rough_scales(robot: Robot, model: Model, size: float) -> Array:
@@ -160,4 +174,4 @@ def rough_scales(robot: Robot, model: Model, size: float) -> Array:
 
 
 def _beyond(values: Array, band: Array) -> Array:
-    return np.asarray(values - np.minimum(np.maximum(values, -band), band))
+    return values - clip(values, -band, band)

@@ -82,6 +82,10 @@ class Supervisor:
             self._transitions = Transitions(self._robot, self._physics)
             self._detector.restart()
 
+    def may_stop(self, measurement: Measurement) -> bool:
+        """Whether ``judge`` could ask for the fallback."""
+        return self._detector is not None and self._detector.may_give_up(measurement.stamp)
+
     def judge(self, measurement: Measurement, familiarity: float) -> tuple[Mode, str]:
         """The mode for this tick, and why."""
         self._familiarity = familiarity
