@@ -11,10 +11,13 @@ from nextstate.engines.gap import load_gap
 from nextstate.errors import InputError
 from nextstate.inverse.model_files import load_model
 from nextstate.robot.robot import load_robot
+from nextstate_bringup.graph import LAYOUTS
 from nextstate_ros.hardware import check_for_hardware
+from nextstate_ros.priority import HIGHEST, cpu_numbers
 from nextstate_ros.settings import DESCRIPTIONS, Settings
 
 _COMMON = {"robot": "", "model": "", "record": "", "namespace": "", "seed": "0"}
+_COMMON |= {"layout": Settings.layout, "priority": str(Settings.priority), "cpus": ""}
 _SIMULATION = {"engine": "", "gap": "none", "lockstep": "false", "window": "false"}
 DEFAULTS = {"sim": _COMMON | {"robot": "iiwa"} | _SIMULATION, "hardware": _COMMON}
 HELP = DESCRIPTIONS | {"namespace": "Put before every ROS name but /diagnostics."}
@@ -55,6 +58,7 @@ def resolve(target: str, given: Mapping[str, str]) -> tuple[Settings, str]:
         _check_new_folder(Path(record))
     alarms = f"{record}_alarms" if record else str(_ros_home() / "nextstate_alarms") + namespace
     settings = Settings(str(robot.path), model=model, seed=seed, record=record, alarms=alarms)
+    settings = _with_scheduling(settings, values)
     if target == "hardware":
         check_for_hardware(robot)
         return settings, namespace
@@ -83,6 +87,16 @@ def whole_number(name: str, text: str, least: int = 0) -> int:
 def absolute(path: str) -> str:
     """A path that means the same to every node. The shell leaves ``name:=~/path`` unexpanded."""
     return path and os.path.abspath(os.path.expanduser(path))
+
+
+def _with_scheduling(settings: Settings, values: Mapping[str, str]) -> Settings:
+    layout, priority = values["layout"], values["priority"]
+    if layout not in LAYOUTS:
+        raise InputError(f"layout: got '{layout}'. Accepted: {', '.join(LAYOUTS)}")
+    if not re.fullmatch(r"[0-9]{1,2}", priority) or int(priority) > HIGHEST:
+        raise InputError(f"priority: got '{priority}'. Accepted: 1 to {HIGHEST}, or 0 for none")
+    cpu_numbers(values["cpus"])
+    return replace(settings, layout=layout, priority=int(priority), cpus=values["cpus"])
 
 
 def _for_simulation(settings: Settings, values: Mapping[str, str]) -> Settings:

@@ -28,22 +28,34 @@ class NodeSpec:
         return arguments
 
 
+_URGENT = ("priority", "cpus")
 BRIDGE = NodeSpec(
     "nextstate_sim_bridge", "sim_bridge_node", ("engine", "gap", "seed", "window", "paused")
 )
-MONITOR = NodeSpec("nextstate_monitor", "monitor_node", ("model",), sends_commands=True)
-_OTHERS = [
-    NodeSpec("nextstate_monitor", "watchdog_node", sends_commands=True),
-    NodeSpec("nextstate_policy", "policy_node", ("seed",)),
-    NodeSpec("nextstate_inverse_dynamics", "inverse_dynamics_node", ("model",)),
-    NodeSpec("nextstate_sysid", "sysid_node", ("model",)),
+WATCHDOG = NodeSpec("nextstate_monitor", "watchdog_node", _URGENT, sends_commands=True)
+MONITOR = NodeSpec("nextstate_monitor", "monitor_node", ("model", *_URGENT), sends_commands=True)
+# The nodes that can share a process. The watchdog cannot: it is there for when that one fails.
+# Nor can the bridge, which stands for a robot that moves on while the stack stalls.
+SHARING = [
     NodeSpec("nextstate_bringup", "recorder_node", ("record", "alarms")),
+    NodeSpec("nextstate_sysid", "sysid_node", ("model",)),
+    NodeSpec("nextstate_policy", "policy_node", ("seed", *_URGENT)),
+    NodeSpec("nextstate_inverse_dynamics", "inverse_dynamics_node", ("model", *_URGENT)),
+    MONITOR,
 ]
+SINGLE = NodeSpec(
+    "nextstate_bringup",
+    "single_process",
+    tuple(dict.fromkeys(name for spec in SHARING for name in spec.parameters)),
+    sends_commands=True,
+)
+LAYOUTS = {"separate": [MONITOR, WATCHDOG, *SHARING[:-1]], "single": [SINGLE, WATCHDOG]}
 
 
 def stages(settings: Settings) -> list[list[NodeSpec]]:
-    """The nodes in starting order. The first makes sure that no robot or graph is disturbed."""
-    return [[BRIDGE], [MONITOR, *_OTHERS]] if settings.simulated else [[MONITOR], _OTHERS]
+    """The processes in starting order. The first makes sure that no robot or graph is disturbed."""
+    stack = LAYOUTS[settings.layout]
+    return [[BRIDGE], stack[:]] if settings.simulated else [stack[:1], stack[1:]]
 
 
 def node_variables() -> dict[str, str]:

@@ -33,8 +33,8 @@ _FINDING_TIME = 20.0  # s for discovering a running graph
 _LONGEST_STANDSTILL = 120.0  # s without a recorded tick
 _POLL = 0.1  # s
 _CANCELLING = 0.5  # s
-_MODEL_USERS = ("sysid", "monitor", "inverse_dynamics")
-_QUIETLY = ("--log-level", "error", "--disable-external-lib-logs")
+MODEL_USERS = ("sysid", "monitor", "inverse_dynamics")
+QUIETLY = ("--log-level", "error", "--disable-external-lib-logs")
 
 
 class GraphRig:
@@ -66,7 +66,7 @@ class GraphRig:
         if folder is not None:
             load_model(folder, self._robot)  # refused here, it has reached none of the nodes
         request = LoadModel.Request(folder="" if folder is None else str(folder.resolve()))
-        for node in _MODEL_USERS:
+        for node in MODEL_USERS:
             _accepted(node, self._client.call(LoadModel, f"{node}/load_model", request))
 
     def run_episode(self, plan: EpisodePlan, bag: Path) -> Episode:
@@ -189,7 +189,7 @@ def start_simulated_rig(robot_file: Path, gap_file: Path, engine: str) -> GraphR
         resources.callback(domain.close)
         supervisor = resources.enter_context(Supervisor(settings, "", domain.variables()))
         # With nothing to disturb, the stages can start together.
-        supervisor.start([node for stage in graph.stages(settings) for node in stage], _QUIETLY)
+        supervisor.start([node for stage in graph.stages(settings) for node in stage], QUIETLY)
 
         def check() -> None:
             if endings := supervisor.endings():

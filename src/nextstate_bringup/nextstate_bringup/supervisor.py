@@ -33,7 +33,7 @@ class NodeProcess:
         self.ready = threading.Event()
         # In a session of its own it misses the terminal's Ctrl-C, and can be ended in order.
         self.process = subprocess.Popen(
-            [sys.executable, str(_executable(spec)), "--ros-args", *ros_arguments],
+            [sys.executable, *_program(spec), "--ros-args", *ros_arguments],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             env=env,
@@ -88,11 +88,15 @@ class Supervisor:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def launch(self, spec: NodeSpec, extra: Sequence[str] = ()) -> None:
+        """Start a node, with further ROS arguments."""
+        ros_arguments = [*spec.ros_arguments(self._settings, self._namespace), *extra]
+        self.nodes.append(NodeProcess(spec, ros_arguments, self._env))
+
     def start(self, specs: Sequence[NodeSpec], extra: Sequence[str] = ()) -> None:
-        """Start some nodes, with further ROS arguments, and wait until they are active."""
+        """Launch some nodes, and wait until all that have been launched are active."""
         for spec in specs:
-            ros_arguments = [*spec.ros_arguments(self._settings, self._namespace), *extra]
-            self.nodes.append(NodeProcess(spec, ros_arguments, self._env))
+            self.launch(spec, extra)
         deadline = time.monotonic() + _START_TIME
         while starting := [node for node in self.nodes if not node.ready.is_set()]:
             for node in self.nodes:
@@ -148,9 +152,12 @@ def _say(message: str) -> None:
         print(message, file=sys.stderr, flush=True)
 
 
-def _executable(spec: NodeSpec) -> Path:
+def _program(spec: NodeSpec) -> list[str]:
+    """A dotted name is a module, for the benchmark's nodes, which are not installed as programs."""
+    if "." in spec.executable:
+        return ["-P", "-m", f"{spec.package}.{spec.executable}"]
     try:
-        return Path(get_package_prefix(spec.package), "lib", spec.package, spec.executable)
+        return [str(Path(get_package_prefix(spec.package), "lib", spec.package, spec.executable))]
     except (PackageNotFoundError, OSError) as error:
         raise InputError(
             f"the ROS package {spec.package} was not found. Use ./run, or build the workspace "

@@ -28,6 +28,7 @@ class WatchdogNode(StackNode):
 
     name = "watchdog"
     urgent = True
+    precedence = 1  # a node that spins on the same CPU must not keep it from acting
 
     def load(self) -> None:
         if not self.settings.simulated:

@@ -57,7 +57,7 @@ class PolicyNode(StackNode):
         self._timed_tick = self.meter.around(self._run_tick)
         self.serve(RunEpisode, "episode", self._on_episode)
         if not settings.lockstep:
-            self.every(0.25, self._check_client)
+            self.every(0.25, self._check_client, wakes=False)
 
     def disconnect(self) -> None:
         self._planner.close()

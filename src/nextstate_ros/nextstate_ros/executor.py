@@ -1,6 +1,6 @@
 """An executor whose cost for each message is small beside a control tick."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -10,6 +10,8 @@ from rclpy.impl.implementation_singleton import rclpy_implementation
 
 from nextstate_ros.node import StackNode
 
+_CHORE_DELAY = 0.25  # s that a timer which does not wake waits for a message to follow
+
 
 class LoopExecutor(SingleThreadedExecutor):
     """Calls subscriptions and then timers directly, and leaves everything else to rclpy.
@@ -17,19 +19,31 @@ class LoopExecutor(SingleThreadedExecutor):
     rclpy builds two wait sets and a coroutine for each message, which takes longer than a node's
     own work. This keeps one wait set. So those two kinds of callback must be plain functions, and
     must not create or destroy entities. Services may do both.
+
+    Nodes are served in the order given, so one turn carries a tick through all of them.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, nodes: Sequence[StackNode]) -> None:
         super().__init__()
         # rclpy's own wait would use up a trigger of its guard that another thread has just set.
         self._woken = GuardCondition(None, None, context=self.context)
         self._wait_set: Any = None
+        self.nodes = list(nodes)
+        self.serving: StackNode | None = None  # whose callback ran last, if that is known
+        for node in nodes:
+            self.add_node(node)
 
     def wake(self) -> None:
         """From any thread: end the present wait, and resume tasks."""
         self._woken.trigger()
 
-    def turn(self, timeout: float | None = None) -> None:
+    def drop(self, node: StackNode) -> None:
+        """Stop serving a node."""
+        self.nodes.remove(node)
+        self.remove_node(node)
+        self._wait_set = None
+
+    def turn(self, timeout: float = _CHORE_DELAY) -> None:
         """Wait for work, for some seconds at most, and do all that is ready."""
         if self._wait_set is None:
             self._gather()
@@ -37,44 +51,60 @@ class LoopExecutor(SingleThreadedExecutor):
         wait_set.clear_entities()
         for add, handle in self._additions:
             add(handle)
-        wait_set.wait(-1 if timeout is None else round(timeout * 1e9))
+        wait_set.wait(round(timeout * 1e9))
         ready = wait_set.get_ready_entities
         pointers = ready("subscription")
-        for pointer, empty in self._subscriptions:
-            if pointer is None or pointer in pointers:
-                empty()
-        self._catch_up()
-        for timer, callback in self._timers:
+        self._take_messages(pointers)
+        for node, timer, callback in self._timers:
             if timer.is_timer_ready():
+                self.serving = node
                 timer.call_timer()
                 callback()
+        self._do_a_chore(0.0 if pointers else _CHORE_DELAY)
         if ready("guard_condition") or ready("service") or ready("client"):
             self._wait_set = None
             self._do_the_rest()
-            self._catch_up()
+            for node in self.nodes:
+                self._catch_up(node)
 
-    def _catch_up(self) -> None:
-        for node in self._stack_nodes:
-            if node.connected:
-                node.caught_up()
+    def _take_messages(self, pointers: list[int]) -> None:
+        for place, (node, subscriptions) in enumerate(self._subscriptions):
+            self.serving = node
+            for pointer, empty in subscriptions:
+                # The nodes before this one may have published since the wait.
+                if pointer is None or place > 0 or pointer in pointers:
+                    empty()
+            self._catch_up(node)
+
+    def _catch_up(self, node: StackNode) -> None:
+        if node.connected:
+            self.serving = node
+            node.caught_up()
+
+    def _do_a_chore(self, overdue: float) -> None:
+        """Just after a message, the next one is as far away as it gets."""
+        for node, timer, callback in self._chores:
+            if timer.time_until_next_call() <= -1e9 * overdue:
+                self.serving = node
+                timer.call_timer()
+                callback()
+                return
 
     def _do_the_rest(self) -> None:
         with suppress(TimeoutException):
             while True:
-                handler, _, _ = self.wait_for_ready_callbacks(timeout_sec=0)
+                handler, _, self.serving = self.wait_for_ready_callbacks(timeout_sec=0)
                 handler()
                 if (error := handler.exception()) is not None:
                     raise error
 
     def _gather(self) -> None:
+        quiet = [each for node in self.nodes for each in node.quiet]
         subscriptions, timers, clients, services = (
-            [entity for node in self.get_nodes() for entity in getattr(node, kind)]
+            [each for node in self.nodes for each in getattr(node, kind) if each not in quiet]
             for kind in ("subscriptions", "timers", "clients", "services")
         )
-        self._stack_nodes: list[StackNode] = self.get_nodes()
-        quiet = [each for node in self._stack_nodes for each in node.quiet_subscriptions]
-        waking = [each for each in subscriptions if each not in quiet]
-        groups = (waking, [self._guard, self._woken], timers, clients, services)
+        groups = (subscriptions, [self._guard, self._woken], timers, clients, services)
         wait_set = rclpy_implementation.WaitSet(*map(len, groups), 0, self.context.handle)
         kinds = ("subscription", "guard_condition", "timer", "client", "service")
         self._additions = [
@@ -83,15 +113,22 @@ class LoopExecutor(SingleThreadedExecutor):
             for entity in group
         ]
         self._subscriptions = [
-            (None if each in quiet else each.handle.pointer, _emptier(each))
-            for each in subscriptions
+            (node, [_taker(each, each in quiet) for each in node.subscriptions])
+            for node in self.nodes
         ]
-        self._timers = [(each.handle, each.callback) for each in timers]
+        owned = [(node, timer) for node in self.nodes for timer in node.timers]
+        self._timers, self._chores = (
+            [(node, t.handle, t.callback) for node, t in owned if (t in quiet) == is_chore]
+            for is_chore in (False, True)
+        )
         self._wait_set = wait_set
 
 
-def _emptier(subscription: Any) -> Callable[[], None]:
-    """Takes at most one queue's length, so that a flood cannot keep the timers from running."""
+def _taker(subscription: Any, is_quiet: bool) -> tuple[int | None, Callable[[], None]]:
+    """How the wait set names a subscription, and what takes its messages.
+
+    That takes at most one queue's length, so that a flood cannot keep the timers from running.
+    """
     take, kind = subscription.handle.take_message, subscription.msg_type
     callback, depth = subscription.callback, subscription.qos_profile.depth
 
@@ -101,4 +138,4 @@ def _emptier(subscription: Any) -> Callable[[], None]:
                 return
             callback(*taken)
 
-    return empty
+    return None if is_quiet else subscription.handle.pointer, empty

@@ -13,12 +13,14 @@ from rclpy.event_handler import PublisherEventCallbacks, SubscriptionEventCallba
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from rclpy.publisher import Publisher
 from rclpy.subscription import Subscription
+from rclpy.timer import Timer
 
 from nextstate.errors import InputError
 from nextstate.robot.robot import load_robot
 from nextstate_ros import topics
 from nextstate_ros.diagnostics import OK, WARN, Health, Meter, status_message
 from nextstate_ros.priority import Priority
+from nextstate_ros.repeats import without_repeats
 from nextstate_ros.settings import declare
 from nextstate_ros.topics import Topic
 
@@ -33,14 +35,18 @@ class StackNode(LifecycleNode):
     name: ClassVar[str]
     parameters: ClassVar[tuple[str, ...]] = ()
     urgent: ClassVar[bool] = False  # whether the robot waits for this node
+    precedence: ClassVar[int] = 0  # added to its real-time priority
+    speaks_for_graph: ClassVar[bool] = False  # it gives the warnings that all nodes would
 
     def __init__(self) -> None:
         super().__init__(self.name)
-        self.settings = declare(self, ("robot", "simulated", "lockstep", *self.parameters))
+        own = (*self.parameters, "priority", "cpus") if self.urgent else self.parameters
+        self.settings = declare(self, ("robot", "simulated", "lockstep", *own))
         self.failure: Exception | None = None
         self.finalized = False
         self.priority = Priority()
-        self.quiet_subscriptions: list[Subscription] = []
+        self.shares_process = False
+        self.quiet: list[Subscription | Timer] = []  # those that do not wake the node
         self._received = 0  # ns on the wall clock, or 0 if the middleware does not say
         self._born = time.monotonic()
         self._steady = Clock(clock_type=ClockType.STEADY_TIME)
@@ -102,6 +108,9 @@ class StackNode(LifecycleNode):
         waits until something else does. Calling the result ends the subscription early.
         """
 
+        if topic in (topics.DESIRED, topics.PROPOSAL, topics.STEP) and not self.settings.lockstep:
+            callback = without_repeats(callback)
+
         def deliver(message: Any, info: dict[str, Any]) -> None:
             self._received = info["received_timestamp"]
             callback(message)
@@ -112,11 +121,11 @@ class StackNode(LifecycleNode):
             topic.type, topic.name, deliver, qos, event_callbacks=events
         )
         if not (wakes or self.settings.lockstep):
-            self.quiet_subscriptions.append(subscription)
+            self.quiet.append(subscription)
 
         def cancel() -> None:
-            if subscription in self.quiet_subscriptions:
-                self.quiet_subscriptions.remove(subscription)
+            if subscription in self.quiet:
+                self.quiet.remove(subscription)
             self.destroy_subscription(subscription)  # which does nothing the second time
 
         self._undo.append(cancel)
@@ -135,10 +144,16 @@ class StackNode(LifecycleNode):
         service = self.create_service(kind, f"{self.name}/{name}", callback, callback_group=group)
         self._undo.append(partial(self.destroy_service, service))
 
-    def every(self, period: float, callback: Callable[[], None]) -> None:
-        """A timer on the steady clock, which neither ``/clock`` nor a clock jump can stop."""
+    def every(self, period: float, callback: Callable[[], None], wakes: bool = True) -> None:
+        """A timer on the steady clock, which neither ``/clock`` nor a clock jump can stop.
+
+        One that does not wake the node runs just after a message, where it delays no tick.
+        """
         timer = self.create_timer(period, callback, clock=self._steady)
         self._undo.append(partial(self.destroy_timer, timer))
+        if not wakes:
+            self.quiet.append(timer)
+            self._undo.append(partial(self.quiet.remove, timer))
 
     def warn(self, message: str) -> None:
         """Log a warning, but not on every tick."""
@@ -208,7 +223,7 @@ class StackNode(LifecycleNode):
         self.meter = Meter()
         self.connect()
         self._diagnostics = self.publisher(topics.DIAGNOSTICS)  # last: peers take it for "ready"
-        self.every(1.0, self._report)
+        self.every(1.0, self._report, wakes=not self.urgent)
 
     def _disconnect(self) -> None:
         if self.connected:

@@ -1,4 +1,4 @@
-"""Runs one node as a process: start, spin, and end in good order."""
+"""Runs nodes as a process: start, spin, and end in good order."""
 
 import gc
 import os
@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable, Sequence
 
 import psutil
 import rclpy
@@ -14,96 +15,111 @@ from rclpy.lifecycle import TransitionCallbackReturn
 from rclpy.signals import SignalHandlerOptions
 
 from nextstate.errors import InputError
-from nextstate_ros.executor import LoopExecutor
-from nextstate_ros.node import StackNode, explain
-from nextstate_ros.supervision import BAD_INPUT, READY_LINE, SUPERVISOR_VARIABLE
+from nextstate_ros.crew import Crew
+from nextstate_ros.node import StackNode
+from nextstate_ros.priority import Priority
+from nextstate_ros.supervision import BAD_INPUT, COLLECT_SIGNAL, READY_LINE, SUPERVISOR_VARIABLE
 from nextstate_ros.transport import prefer_udp
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _POLL = 0.25  # s between looks at the supervisor
-_LONGEST_LINGER = 3.0  # s; ros2 launch escalates after 5
 _LONGEST_SHUTDOWN = 10.0  # s, after which a stuck node ends itself
-_SWITCH_INTERVAL = 0.0002  # s that a thread which loads a model may keep the control thread waiting
+_SWITCH_INTERVAL = 0.0002  # s that another thread may keep the control thread waiting
 
 
 def run_node(node_class: type[StackNode]) -> None:
-    """The body of every executable."""
+    """The body of an executable with one node."""
+    run_nodes([node_class])
+
+
+def run_nodes(classes: Sequence[type[StackNode]]) -> None:
+    """Urgent nodes share a thread, in the order of a tick. Each other node has its own.
+
+    They start in reverse, so that whoever takes a message is there before its sender.
+    """
     sys.setswitchinterval(_SWITCH_INTERVAL)
     prefer_udp()
     # rclpy's own handlers would shut the context down before the stop action could be called.
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-    executor = LoopExecutor()
-    stopping = _watch_for_stop(executor)
+    crews: list[Crew] = []
+    stopping = _watch_for_stop(lambda: [crew.executor.wake() for crew in crews])
+    nodes = [_create(node_class) for node_class in classes]
+    urgent = [node for node in nodes if node.urgent]
+    groups = [urgent, *([node] for node in nodes if not node.urgent)]
+    crews += [Crew(group, stopping) for group in groups if group]
+    failure = _start(nodes[::-1])
+    if failure is not None:
+        failure = None if stopping.is_set() else failure
+        stopping.set()
+    threads = [threading.Thread(target=crew.run, daemon=True) for crew in crews[1:]]
+    for thread in threads:
+        thread.start()
+    if not stopping.is_set():
+        _settle_in(nodes)
+    crews[0].run()
+    for thread in threads:
+        thread.join()
+    for number in _STOP_SIGNALS:  # Python drops its handlers as it exits
+        signal.signal(number, signal.SIG_IGN)
+    rclpy.shutdown()
+    for each in (failure, *(crew.failure for crew in crews)):
+        if each is not None:
+            sys.exit(BAD_INPUT if isinstance(each, InputError | OSError) else 1)
+
+
+def _create(node_class: type[StackNode]) -> StackNode:
     try:
-        node = node_class()
+        return node_class()
     except InputError as error:
         print(f"error: {node_class.name}: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT)
-    executor.add_node(node)
-    try:
-        if _start(node):
-            while not stopping.is_set():
-                executor.turn()
-    except Exception as error:
-        node.failure = error
-        node.get_logger().fatal(explain(error))
-    failure = node.failure if not stopping.is_set() else None
-    _linger(node, executor)
-    _end(node)
-    if failure is not None:
-        sys.exit(BAD_INPUT if isinstance(failure, InputError | OSError) else 1)
 
 
-def _start(node: StackNode) -> bool:
-    for transition in (node.trigger_configure, node.trigger_activate):
-        if transition() != TransitionCallbackReturn.SUCCESS:
-            return False
+def _start(nodes: Sequence[StackNode]) -> Exception | None:
+    """Returns why one could not start. That node has said so already."""
+    for node in nodes:
+        node.shares_process = len(nodes) > 1
+    for transition in (StackNode.trigger_configure, StackNode.trigger_activate):
+        for node in nodes:
+            if transition(node) != TransitionCallbackReturn.SUCCESS:
+                return node.failure or RuntimeError(f"{node.name} did not start")
+    return None
+
+
+def _settle_in(nodes: Sequence[StackNode]) -> None:
     gc.freeze()  # a full collection then scans only what the loop made, not every library
-    if node.urgent and not node.settings.lockstep:
-        node.priority.request()
+    urgent = [node for node in nodes if node.urgent]
+    if urgent and not (settings := urgent[0].settings).lockstep:
+        priority = Priority(is_shared=len(nodes) > 1)
+        level = settings.priority and settings.priority + urgent[0].precedence
+        refusals = priority.request(level, settings.cpus)
+        for node in urgent:
+            node.priority = priority
+            for refusal in refusals if node.speaks_for_graph else ():
+                node.warn(refusal)
     if SUPERVISOR_VARIABLE in os.environ:
         print(f"\n{READY_LINE}", flush=True)
-    return True
 
 
-def _linger(node: StackNode, executor: LoopExecutor) -> None:
-    """Keep spinning while a stop action is answered, or the last Steps are recorded."""
-    if not node.connected:
-        return
-    node.wind_down()
-    started = time.monotonic()
-    while (waited := time.monotonic() - started) < _LONGEST_LINGER and not node.may_end(waited):
-        try:
-            executor.turn(0.02)
-        except Exception as error:  # whatever ended the node may happen again
-            node.warn(explain(error))
-
-
-def _end(node: StackNode) -> None:
-    for number in _STOP_SIGNALS:  # Python drops its handlers as it exits
-        signal.signal(number, signal.SIG_IGN)
-    if not node.finalized:
-        node.trigger_shutdown()
-    node.destroy_node()
-    rclpy.shutdown()
-
-
-def _watch_for_stop(executor: LoopExecutor) -> threading.Event:
-    """An event that a signal or the supervisor's death sets, even while the executor waits."""
+def _watch_for_stop(wake: Callable[[], object]) -> threading.Event:
+    """An event that a signal or the supervisor's death sets, even while the executors wait."""
     stopping = threading.Event()
     signalled, wakeup = os.pipe()
     os.set_blocking(wakeup, False)
     signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
-    for number in _STOP_SIGNALS:
+    for number in (*_STOP_SIGNALS, COLLECT_SIGNAL):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
             signal.signal(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)  # the launch files block Ctrl-C
 
     def watch() -> None:
-        while not _is_orphan() and not select.select([signalled], [], [], _POLL)[0]:
-            pass
+        while not _is_orphan():
+            if select.select([signalled], [], [], _POLL)[0]:
+                if os.read(signalled, 1)[0] != COLLECT_SIGNAL:
+                    break
+                gc.collect()
         stopping.set()
-        executor.wake()
+        wake()
         time.sleep(_LONGEST_SHUTDOWN)
         os._exit(1)
 

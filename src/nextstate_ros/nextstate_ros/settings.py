@@ -9,6 +9,7 @@ from rclpy.exceptions import InvalidParameterTypeException
 from rclpy.node import Node
 
 from nextstate.errors import InputError
+from nextstate_ros.priority import HIGHEST, cpu_numbers
 
 _ACCEPTED = {bool: "true or false", int: "a whole number from 0", str: "text, in quotes if need be"}
 
@@ -19,7 +20,7 @@ def _parameter(default: object, description: str) -> Any:
 
 @dataclass(frozen=True)
 class Settings:
-    """Every parameter of every node. The defaults are the safe ones for hardware."""
+    """Every parameter of every node, and the layout. The defaults are safe for hardware."""
 
     robot: str = _parameter("", "A shipped robot's name, or a robot file.")
     simulated: bool = _parameter(False, "The robot is sim_bridge: arm at once, stop nothing real.")
@@ -32,6 +33,13 @@ class Settings:
     paused: bool = _parameter(False, "Stand still until a client asks for an episode.")
     record: str = _parameter("", "A new folder for a bag of the whole run. Empty records none.")
     alarms: str = _parameter("", "The folder that gets a bag for each alarm. Empty saves none.")
+    priority: int = _parameter(
+        20, "The control loop's real-time priority, 1 to 98. 0 asks for none."
+    )
+    cpus: str = _parameter(
+        "", "The CPUs that the control loop keeps to, such as 2,3. Empty is all."
+    )
+    layout: str = _parameter("separate", "separate, or single: the stack's nodes in one process.")
 
 
 DESCRIPTIONS: dict[str, str] = {f.name: f.metadata["description"] for f in fields(Settings)}
@@ -52,4 +60,8 @@ def _declare(node: Node, name: str) -> Any:
         raise InputError(f"parameter {name}: {error}. Accepted: {accepted}") from error
     if isinstance(value, int) and value < 0:
         raise InputError(f"parameter {name}: got {value}. Accepted: {accepted}")
+    if name == "priority" and value > HIGHEST:
+        raise InputError(f"parameter {name}: got {value}. Accepted: 0 to {HIGHEST}")
+    if name == "cpus":
+        cpu_numbers(value)
     return value

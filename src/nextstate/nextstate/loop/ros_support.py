@@ -1,13 +1,16 @@
 """The core's only way to ROS: the entry points that ``nextstate_bringup`` installs."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
+from nextstate.arrays import Array
 from nextstate.errors import InputError
 from nextstate.loop.rig import Rig
 from nextstate.loop.survey import Survey
+from nextstate.loop.testbed import Plant, Testbed
 from nextstate.robot.robot import Robot
 
 if TYPE_CHECKING:
@@ -36,6 +39,38 @@ class Watcher(Protocol):
         """Leave the graph."""
 
 
+@dataclass(frozen=True)
+class RoundTrips:
+    """One entry for each joint state that a robot published."""
+
+    published: Array  # s, on the clock of ``time.monotonic``
+    latency: Array  # s until the command that answered it arrived; infinite if none did
+    is_real_time: bool  # whether the system granted real-time priority
+
+
+class TimedLoop(Protocol):
+    """Processes that answer a simulated robot, which keeps to the wall clock and times them."""
+
+    def finish(self) -> RoundTrips:
+        """End the run."""
+
+    def close(self) -> None:
+        """End whatever still runs."""
+
+
+class TimedGraph(TimedLoop, Protocol):
+    """The graph for hardware, in such a loop."""
+
+    def arm(self) -> None:
+        """Start the task, also after a fallback."""
+
+    def load_model(self, folder: Path) -> None:
+        """Swap a model in."""
+
+    def collect_garbage(self) -> None:
+        """Have every node run a full collection now."""
+
+
 def ros_unavailable_reason() -> str | None:
     """Why no ROS graph can be started or reached from here, or None if one can."""
     try:
@@ -60,6 +95,11 @@ def attach_rig(robot: Robot, namespace: str) -> Rig:
     return cast(Rig, _load("attach_rig")(robot, namespace))
 
 
+def start_testbed(robot_file: Path, model: Path, record: Path, plant: Plant) -> Testbed:
+    """Start the hardware graph around a simulated robot, on an unused loopback domain."""
+    return cast(Testbed, _load("start_testbed")(robot_file, model, record, plant))
+
+
 def survey_robot(robot: Robot, namespace: str) -> Survey:
     """Listen to a live robot for a few seconds. Nothing is sent to it."""
     return cast(Survey, _load("survey_robot")(robot, namespace))
@@ -68,6 +108,16 @@ def survey_robot(robot: Robot, namespace: str) -> Survey:
 def watch_graph(namespace: str) -> Watcher:
     """Start listening to a graph, which need not be running yet."""
     return cast(Watcher, _load("watch_graph")(namespace))
+
+
+def time_graph(robot_file: Path, model: Path, layout: str) -> TimedGraph:
+    """Start the whole graph, disarmed, around a timed robot on an unused loopback domain."""
+    return cast(TimedGraph, _load("time_graph")(robot_file, model, layout))
+
+
+def time_ring(robot_file: Path, has_executor: bool) -> TimedLoop:
+    """The same robot, answered by nodes that pass the graph's messages on and compute nothing."""
+    return cast(TimedLoop, _load("time_ring")(robot_file, has_executor))
 
 
 def _load(name: str) -> Any:

@@ -1,0 +1,23 @@
+"""``layout:=single``: the classes behind the nodes' own executables, in one process."""
+
+from importlib import import_module
+from importlib.metadata import distribution
+
+from nextstate_bringup import graph
+from nextstate_ros.node import StackNode
+from nextstate_ros.process import run_nodes
+
+
+def node_class(spec: graph.NodeSpec) -> type[StackNode]:
+    """Found through the executable's entry point, since no node package imports another."""
+    module = import_module(distribution(spec.package).entry_points[spec.executable].module)
+    name = spec.executable.removesuffix("_node")
+    return next(
+        each
+        for each in StackNode.__subclasses__()
+        if each.__module__ == module.__name__ and each.name == name
+    )
+
+
+def main() -> None:
+    run_nodes([node_class(spec) for spec in graph.SHARING])
