@@ -13,6 +13,7 @@ mkdir -p -- "$1"
 cd -- "$1"
 
 python3 -m venv --system-site-packages venv
+touch venv/COLCON_IGNORE # Pinocchio's wheels hold package.xml files
 PATH=$PWD/venv/bin:$PATH
 # Whatever apt installed here may be absent from the image that gets a copy of the environment.
 pip install --no-cache-dir --ignore-installed --requirement "$requirements"

@@ -10,7 +10,7 @@ from contextlib import closing
 import psutil
 import pytest
 
-from nextstate.benchmarks.demo_worker import worker
+from nextstate.benchmarks.demo.worker import worker
 from nextstate.benchmarks.tracking import observer_alone, score, tune_observer
 from nextstate.engines.gap import demo_gap
 from nextstate.errors import InputError

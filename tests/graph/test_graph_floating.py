@@ -13,9 +13,9 @@ from nextstate.engines.gap import Gap
 from nextstate.loop.dashboard import Dashboard, Report
 from nextstate.loop.in_process import InProcessRig
 from nextstate.loop.parts import make_identifier
-from nextstate.loop.preflight_base import check_base
+from nextstate.loop.preflight.base import check_base
+from nextstate.loop.preflight.survey import Sensor, Survey
 from nextstate.loop.ros_support import start_simulated_rig
-from nextstate.loop.survey import Sensor, Survey
 from nextstate.ticks import DIRECT, Base, EpisodePlan, Imu, Outcome
 from nextstate_ros import base_wire, topics
 from nextstate_ros.hardware import check_for_hardware

@@ -11,8 +11,8 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from stand_in_tools import TOLERABLE, Operator, nextstate, stand_in
 from std_msgs.msg import Float64MultiArray
 
-from nextstate.loop.preflight import preflight
-from nextstate.loop.survey import Endpoint, StateSample, Survey
+from nextstate.loop.preflight.checks import preflight
+from nextstate.loop.preflight.survey import Endpoint, StateSample, Survey
 from nextstate.robot.robot import Robot
 
 ARRAY, STATE = "std_msgs/msg/Float64MultiArray", "sensor_msgs/msg/JointState"

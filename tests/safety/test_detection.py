@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from nextstate.benchmarks.suites import Request, load_suite, monitor_pendulum
-from nextstate.benchmarks.suites.monitor_episodes import Trial, changed_trial, run_plans
-from nextstate.benchmarks.suites.monitor_methods import Trace, baselines, ours
+from nextstate.benchmarks.suites import Request, load_suite
+from nextstate.benchmarks.suites.monitor import pendulum
+from nextstate.benchmarks.suites.monitor.episodes import Trial, changed_trial, run_plans
+from nextstate.benchmarks.suites.monitor.methods import Trace, baselines, ours
 from nextstate.cli.app import build_app
 from nextstate.engines import effects as fx
 from nextstate.engines.gap import Gap
@@ -165,14 +166,14 @@ def test_benchmarked_methods_are_quiet_before_a_load_and_see_it(iiwa, model, seg
 
 
 def test_the_real_pendulums_pulses_are_found(shared_data):
-    rows = monitor_pendulum.run(Request(data=shared_data))["rows"]
+    rows = pendulum.run(Request(data=shared_data))["rows"]
     found = {row["metric"]: row["value"] for row in rows}
     assert found["misses"] == 0 and found["real_false_alarms"] <= 3
 
 
 def test_each_alarm_finds_at_most_one_pulse():
     pulses = np.array([[1.0, 1.4], [3.0, 3.4], [5.0, 5.4]])
-    rows = monitor_pendulum.score([1.1, 1.3, 2.9, 5.2], pulses)["rows"]
+    rows = pendulum.score([1.1, 1.3, 2.9, 5.2], pulses)["rows"]
     found = {row["metric"]: row["value"] for row in rows}
     assert found == {"real_delay_s": 0.2, "misses": 1, "real_false_alarms": 1}
 

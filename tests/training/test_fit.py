@@ -7,7 +7,7 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
-from nextstate.benchmarks.demo_truth import compare_with_truth
+from nextstate.benchmarks.demo.truth import compare_with_truth
 from nextstate.cli.app import build_app
 from nextstate.engines.gap import demo_gap
 from nextstate.errors import InputError

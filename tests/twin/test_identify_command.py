@@ -9,7 +9,7 @@ import pinocchio
 import pytest
 from typer.testing import CliRunner
 
-from nextstate.benchmarks.suites.identify_payload import GearedArm
+from nextstate.benchmarks.suites.identify.payload import GearedArm
 from nextstate.cli.app import build_app
 from nextstate.engines import effects as fx
 from nextstate.engines.engine import make_engine

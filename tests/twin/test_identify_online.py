@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nextstate.benchmarks.suites import identify_payload
+from nextstate.benchmarks.suites.identify import payload
 from nextstate.loop.ros_support import ros_unavailable_reason, start_simulated_rig
 from nextstate.ticks import EpisodePlan
 
@@ -16,7 +16,7 @@ def test_the_graph_weighs_a_load_within_a_second(iiwa, tmp_path, monkeypatch):
 
     monkeypatch.setenv("ROS_HOME", str(tmp_path))
     gap, heard = tmp_path / "gap.yaml", []
-    gap.write_text(identify_payload.pick_up_gap(iiwa, 0, MASS, delayed=False).to_yaml())
+    gap.write_text(payload.pick_up_gap(iiwa, 0, MASS, delayed=False).to_yaml())
     rig = start_simulated_rig(iiwa.path, gap, "pybullet")
     try:
         rig._client.listen(topics.ESTIMATE, heard.append)
@@ -25,5 +25,5 @@ def test_the_graph_weighs_a_load_within_a_second(iiwa, tmp_path, monkeypatch):
         rig.close()
     time = iiwa.period * np.array([message.tick for message in heard])
     mass = np.array([message.values[message.names.index("payload.m")] for message in heard])
-    seconds, *errors = identify_payload.settling(time, mass, MASS)
+    seconds, *errors = payload.settling(time, mass, MASS)
     assert seconds < 1.0, errors

@@ -2,13 +2,14 @@
 
 import pytest
 
-from nextstate.benchmarks.suites import Request, identify, identify_sysid
+from nextstate.benchmarks.suites import Request, identify
+from nextstate.benchmarks.suites.identify import mujoco_sysid
 from nextstate.errors import InputError
 
 
 @pytest.fixture
 def bench(shared_data, monkeypatch):
-    monkeypatch.setattr(identify_sysid, "is_installed", lambda: False)  # it takes minutes
+    monkeypatch.setattr(mujoco_sysid, "is_installed", lambda: False)  # it takes minutes
 
     def figures(task):
         rows = identify.run(Request(quick=True, task=task, data=shared_data))["rows"]

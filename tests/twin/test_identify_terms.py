@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nextstate.benchmarks.suites.identify_common import pendulum_urdf, robot_of
+from nextstate.benchmarks.suites.identify.common import pendulum_urdf, robot_of
 from nextstate.errors import InputError
 from nextstate.logs.log import Log
 from nextstate.twin import inertias

@@ -12,7 +12,7 @@ from rcl_interfaces.srv import GetParameters
 from rclpy.qos import DurabilityPolicy, LivelinessPolicy, QoSProfile, ReliabilityPolicy
 
 from nextstate.errors import InputError
-from nextstate.loop.survey import Endpoint, Sensor, StateSample, Survey
+from nextstate.loop.preflight.survey import Endpoint, Sensor, StateSample, Survey
 from nextstate.robot.robot import Robot
 from nextstate_bringup import arguments
 from nextstate_bringup.client import GraphClient

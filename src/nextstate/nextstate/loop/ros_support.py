@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Protocol, cast
 
 from nextstate.arrays import Array
 from nextstate.errors import InputError
+from nextstate.loop.preflight.survey import Survey
 from nextstate.loop.rig import Rig
-from nextstate.loop.survey import Survey
 from nextstate.loop.testbed import Plant, Testbed
 from nextstate.robot.robot import Robot
 

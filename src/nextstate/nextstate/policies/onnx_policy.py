@@ -43,7 +43,6 @@ class OnnxPolicy:
         self.inputs = {name: self._blank[name].size for name in sensed if name not in self._feeds}
         self.input_size, self.output_size = sum(self.inputs.values()), math.prod(shapes[action])
         self.action, self.feeds = action, self._feeds  # output names; the latter by state input
-        self.is_recurrent = bool(self._feeds)
         self.reset()
 
     def reset(self) -> None:

@@ -1,8 +1,7 @@
 """The suites of ``nextstate bench``, one module or package each.
 
 A suite has ``TASKS``, a tuple of names, and ``run(request: Request) -> dict``. The result holds
-``rows``, each made by ``row``, optionally ``notes`` (sentences), and any other JSON. A module
-whose name has an underscore is a part of a suite, and is not offered.
+``rows``, each made by ``row``, optionally ``notes`` (sentences), and any other JSON.
 """
 
 import importlib
@@ -37,9 +36,13 @@ def row(task: str, gap: str, method: str, metric: str, value: float) -> Row:
     return {"task": task, "gap": gap, "method": method, "metric": metric, "value": float(value)}
 
 
+def suite_names() -> list[str]:
+    """What ``nextstate bench`` takes."""
+    return sorted(found.name for found in pkgutil.iter_modules(__path__))
+
+
 def load_suite(name: str) -> ModuleType:
     """Import a suite by name."""
-    names = sorted(found.name for found in pkgutil.iter_modules(__path__) if "_" not in found.name)
-    if name not in names:
+    if name not in (names := suite_names()):
         raise InputError(f"suite: got '{name}'. Accepted: {', '.join(names)}")
     return importlib.import_module(f"{__name__}.{name}")

@@ -24,7 +24,7 @@ def check(
     """
     from dataclasses import asdict
 
-    from nextstate.loop.preflight import preflight
+    from nextstate.loop.preflight.checks import preflight
     from nextstate.loop.ros_support import survey_robot
     from nextstate.robot.robot import load_robot
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from nextstate.benchmarks.suites import Request, Row, row
-from nextstate.benchmarks.suites import monitor_episodes as episodes
-from nextstate.benchmarks.suites.monitor_episodes import CHANGES, DRIFT, EPISODE_SECONDS, Trial
-from nextstate.benchmarks.suites.monitor_methods import Method, Trace, baselines, ours
+from nextstate.benchmarks.suites.monitor import episodes
+from nextstate.benchmarks.suites.monitor.episodes import CHANGES, DRIFT, EPISODE_SECONDS, Trial
+from nextstate.benchmarks.suites.monitor.methods import Method, Trace, baselines, ours
 from nextstate.engines.gap import demo_gap
 from nextstate.robot.robot import load_robot
 from nextstate.ticks import EpisodePlan

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from nextstate.benchmarks.suites import Request, Row, identify_payload, identify_sysid
-from nextstate.benchmarks.suites.identify_pendulums import double_pendulum, single_pendulum
-from nextstate.benchmarks.suites.identify_servo import xl330
-from nextstate.benchmarks.suites.identify_tx40 import tx40
+from nextstate.benchmarks.suites import Request, Row
+from nextstate.benchmarks.suites.identify import mujoco_sysid, payload
+from nextstate.benchmarks.suites.identify.pendulums import double_pendulum, single_pendulum
+from nextstate.benchmarks.suites.identify.servo import xl330
+from nextstate.benchmarks.suites.identify.tx40 import tx40
 from nextstate.errors import InputError
 
 # Each task on real logs, with its folder under the data folder's joint_logs.
@@ -17,7 +18,7 @@ _REAL: dict[str, tuple[str, Callable[[Path, Request], list[Row]]]] = {
     "xl330": ("bam_xl330", xl330),
     "single_pendulum": ("dfki_simple_pendulum", single_pendulum),
 }
-_SIMULATED = {"payload": identify_payload.offline, "online_payload": identify_payload.online}
+_SIMULATED = {"payload": payload.offline, "online_payload": payload.online}
 TASKS = (*_REAL, *_SIMULATED)
 
 
@@ -37,7 +38,7 @@ def run(request: Request) -> dict[str, Any]:
         if request.task == task:
             raise InputError(problem)
         notes.append(f"Not run: {problem}.")
-    if rows and not identify_sysid.is_installed():
+    if rows and not mujoco_sysid.is_installed():
         notes.append("Not run: mujoco.sysid. Install it with: pip install 'mujoco[sysid]'")
     for task, simulate in _SIMULATED.items():
         if request.wants(task):

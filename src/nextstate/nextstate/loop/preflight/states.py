@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from nextstate.arrays import Array
-from nextstate.loop.survey import Finding, Survey
+from nextstate.loop.preflight.survey import Finding, Survey
 from nextstate.robot.robot import Robot
 from nextstate.safety.joint_states import JointStateAssembler
 from nextstate.safety.legged import make_limits

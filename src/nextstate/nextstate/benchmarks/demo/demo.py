@@ -7,9 +7,9 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from nextstate.benchmarks.demo_studies import ROBOT, DemoSize, Studies
-from nextstate.benchmarks.demo_truth import compare_with_truth
-from nextstate.benchmarks.demo_worker import worker
+from nextstate.benchmarks.demo.studies import ROBOT, DemoSize, Studies
+from nextstate.benchmarks.demo.truth import compare_with_truth
+from nextstate.benchmarks.demo.worker import worker
 from nextstate.benchmarks.tracking import OBSERVER_GRID, SETTLE, Score
 from nextstate.engines.engine import make_engine
 from nextstate.engines.gap import demo_gap

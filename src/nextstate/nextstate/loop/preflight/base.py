@@ -3,7 +3,7 @@
 import numpy as np
 
 from nextstate.arrays import Array
-from nextstate.loop.survey import Finding, Sensor, Survey
+from nextstate.loop.preflight.survey import Finding, Sensor, Survey
 from nextstate.robot.robot import Robot
 from nextstate.robot.rotations import rotation_matrix
 from nextstate.safety.legged import LeggedLimits

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from nextstate.loop.preflight_base import check_base
-from nextstate.loop.preflight_states import check_states
-from nextstate.loop.survey import Endpoint, Finding, Survey
+from nextstate.loop.preflight.base import check_base
+from nextstate.loop.preflight.states import check_states
+from nextstate.loop.preflight.survey import Endpoint, Finding, Survey
 from nextstate.robot.robot import Robot
 
 STATE_TYPE = "sensor_msgs/msg/JointState"

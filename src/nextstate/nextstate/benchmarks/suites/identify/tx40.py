@@ -9,8 +9,8 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from nextstate.arrays import Array
-from nextstate.benchmarks.suites import Request, Row, identify_sysid, row
-from nextstate.benchmarks.suites import identify_common as common
+from nextstate.benchmarks.suites import Request, Row, row
+from nextstate.benchmarks.suites.identify import common, mujoco_sysid
 from nextstate.logs.log import Log
 from nextstate.robot.robot import Robot
 from nextstate.schema import read_yaml
@@ -46,8 +46,8 @@ def tx40(folder: Path, request: Request) -> list[Row]:
             ("identified_urdf", _METRIC): test.error(result.urdf),
             ("nextstate", "cpu_seconds"): seconds,
         }
-        if identify_sysid.is_installed():
-            error, took = identify_sysid.best_fit(robot, fitted, start, test.error, request.quick)
+        if mujoco_sysid.is_installed():
+            error, took = mujoco_sysid.best_fit(robot, fitted, start, test.error, request.quick)
             figures |= {("mujoco_sysid", _METRIC): error, ("mujoco_sysid", "cpu_seconds"): took}
         folds.append(figures)
     rows = [row("tx40", "real", *key, common.rms([f[key] for f in folds])) for key in folds[0]]

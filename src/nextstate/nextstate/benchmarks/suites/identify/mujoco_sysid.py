@@ -18,7 +18,7 @@ from xml.etree.ElementTree import SubElement
 import numpy as np
 
 from nextstate.arrays import Array
-from nextstate.benchmarks.suites.identify_common import timed
+from nextstate.benchmarks.suites.identify.common import timed
 from nextstate.logs.log import Log
 from nextstate.robot.robot import Robot
 from nextstate.robot.urdf_inertia import Inertial

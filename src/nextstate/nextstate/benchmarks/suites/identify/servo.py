@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from nextstate.benchmarks.suites import Request, Row, identify_sysid, row
-from nextstate.benchmarks.suites import identify_common as common
+from nextstate.benchmarks.suites import Request, Row, row
+from nextstate.benchmarks.suites.identify import common, mujoco_sysid
 from nextstate.logs.log import Log
 from nextstate.robot.robot import Robot
 from nextstate.schema import read_json
@@ -63,9 +63,9 @@ def xl330(folder: Path, request: Request) -> list[Row]:
         figures[("nextstate", _METRIC)] = score(result.full.parameters)
         figures[("robot_file", _METRIC)] = score(result.source)
         figures[("nextstate", "cpu_seconds")] = seconds
-        if identify_sysid.is_installed():
+        if mujoco_sysid.is_installed():
             start = Parameters.described(robot)
-            error, took = identify_sysid.best_fit(robot, fitted, start, score, request.quick)
+            error, took = mujoco_sysid.best_fit(robot, fitted, start, score, request.quick)
             figures |= {("mujoco_sysid", _METRIC): error, ("mujoco_sysid", "cpu_seconds"): took}
         folds.append(figures)
     return [row("xl330", "real", *key, common.rms([f[key] for f in folds])) for key in folds[0]]

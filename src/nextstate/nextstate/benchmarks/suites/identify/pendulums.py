@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from nextstate.arrays import Array
-from nextstate.benchmarks.suites import Request, Row, identify_sysid, row
-from nextstate.benchmarks.suites import identify_common as common
+from nextstate.benchmarks.suites import Request, Row, row
+from nextstate.benchmarks.suites.identify import common, mujoco_sysid
 from nextstate.engines.engine import make_engine
 from nextstate.robot.robot import Robot
 from nextstate.schema import read_yaml
@@ -57,11 +57,9 @@ def double_pendulum(folder: Path, request: Request) -> list[Row]:
             ("nextstate", _METRIC): score(result.full.parameters),
             ("nextstate", "cpu_seconds"): seconds,
         }
-        if identify_sysid.is_installed():
+        if mujoco_sysid.is_installed():
             start = Parameters.described(robot)
-            error, took = identify_sysid.best_fit(
-                robot, [logs[fitted]], start, score, request.quick
-            )
+            error, took = mujoco_sysid.best_fit(robot, [logs[fitted]], start, score, request.quick)
             figures |= {("mujoco_sysid", _METRIC): error, ("mujoco_sysid", "cpu_seconds"): took}
         case = f"fitted_on_{paths[fitted].parent.name}"
         rows += [row("double_pendulum", case, *key, value) for key, value in figures.items()]

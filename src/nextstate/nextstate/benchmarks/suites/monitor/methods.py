@@ -7,7 +7,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from nextstate.arrays import Array
-from nextstate.benchmarks.suites.monitor_episodes import Trial
+from nextstate.benchmarks.suites.monitor.episodes import Trial
 from nextstate.inverse.model import Model
 from nextstate.inverse.physics import PhysicsLayer
 from nextstate.robot.robot import Robot

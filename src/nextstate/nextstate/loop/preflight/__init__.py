@@ -1,0 +1,1 @@
+"""What ``nextstate check`` makes of a live robot that it only listens to."""
