@@ -144,3 +144,13 @@ def test_a_newer_format_is_refused(tmp_path, iiwa, monkeypatch, killed):
         (bag / "metadata.yaml").unlink()
     with pytest.raises(InputError, match=r"format version '2'.*upgrade"):
         read_log(bag)
+
+
+def test_a_long_run_is_split_so_that_no_index_grows_forever(tmp_path, iiwa, monkeypatch):
+    monkeypatch.setattr("nextstate.logs.recorder.SPLIT_EVERY", 1.0)
+    bag = record(tmp_path / "long", iiwa, map(step, range(300)))
+    assert len(list(bag.glob("*.mcap"))) == 3
+    log = read_log(bag, iiwa)
+    assert (list(log.tick), log.notes) == (list(range(300)), ())
+    with AnyReader([bag]) as reader:
+        assert sum(1 for _ in reader.messages()) == reader.message_count == 903

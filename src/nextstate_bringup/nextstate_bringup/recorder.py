@@ -11,10 +11,10 @@ from std_msgs.msg import String
 from nextstate.errors import InputError
 from nextstate.files import refuse_existing
 from nextstate.ticks import Outcome
-from nextstate_bringup.bags import AFTER_ALARM, AlarmClips, Bag
+from nextstate_bringup.bags import AFTER_ALARM, AlarmClips, Bag, Recording
 from nextstate_ros import convert, topics
 from nextstate_ros.claim import Claim
-from nextstate_ros.diagnostics import ERROR, Health
+from nextstate_ros.diagnostics import ERROR, WARN, Health
 from nextstate_ros.node import StackNode
 from nextstate_ros.process import run_node
 
@@ -34,8 +34,7 @@ class RecorderNode(StackNode):
 
     def connect(self) -> None:
         record, alarms = self.settings.record, self.settings.alarms
-        self._error = ""
-        self._run = self._new_bag(record) if record else None
+        self._run = Recording(Path(record), self.robot, self._fail, self.warn) if record else None
         self._clips = AlarmClips(Path(alarms), self.robot, self._fail) if alarms else None
         self._claim = Claim()
         self._episode: Bag | None = None
@@ -56,12 +55,21 @@ class RecorderNode(StackNode):
                 bag.close()
 
     def health(self) -> Health:
+        run, clips = self._run, self._clips
         values = {
-            "bag": self.settings.record,
-            "ticks": str(self._run.ticks if self._run else 0),
-            "alarm_bags": str(self._clips.count if self._clips else 0),
+            "bag": str(run.bag.folder) if run else "",
+            "ticks": str(run.ticks if run else 0),
+            "lost_ticks": str(run.lost_ticks if run else 0),
+            "alarm_bags": str(clips.count if clips else 0),
         }
-        return Health(ERROR, self._error, values) if self._error else Health(values=values)
+        # The run's bag shows when the disk works again. Without one, only the next clip does.
+        if error := next((b.error for b in (run or clips, self._episode) if b and b.error), ""):
+            return Health(ERROR, error, values)
+        if clips and clips.error:
+            return Health(WARN, clips.error, values)
+        if run and run.lost_ticks:
+            return Health(WARN, f"recording again, after losing {run.lost_ticks} ticks", values)
+        return Health(values=values)
 
     @property
     def _open_episode(self) -> Bag | None:
@@ -72,9 +80,7 @@ class RecorderNode(StackNode):
         return Bag(Path(folder), self.robot, self._fail)
 
     def _fail(self, message: str) -> None:
-        if message != self._error:
-            self._error = message
-            self.get_logger().error(message)
+        self.get_logger().error(message)
 
     def _on_step(self, message: msg.Step) -> None:
         step = convert.step_of(message)

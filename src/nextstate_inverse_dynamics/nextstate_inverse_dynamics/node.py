@@ -4,7 +4,7 @@ from nextstate_msgs import msg
 
 from nextstate.loop.parts import make_controller
 from nextstate_ros import convert, topics
-from nextstate_ros.diagnostics import Health
+from nextstate_ros.diagnostics import WARN, Health
 from nextstate_ros.models import ModelSlot
 from nextstate_ros.node import StackNode
 from nextstate_ros.process import run_node
@@ -26,7 +26,7 @@ class InverseDynamicsNode(StackNode):
         self._familiarity = 1.0
         self._proposals = self.publisher(topics.PROPOSAL)
         turns = Turns(self.settings.lockstep)
-        self.subscribe(topics.STEP, turns.take(Turn.STEP, self._on_step), wakes=False)
+        self.subscribe(topics.STEP, turns.take(Turn.STEP, self._on_step))
         self.subscribe(topics.ESTIMATE, turns.take(Turn.ESTIMATE, self._on_estimate), wakes=False)
         self.subscribe(topics.DESIRED, turns.take(Turn.INPUT, self.meter.around(self._on_desired)))
         self._slot.serve(self._controller.load_model)
@@ -35,7 +35,9 @@ class InverseDynamicsNode(StackNode):
         self._controller.close()
 
     def health(self) -> Health:
-        return Health(values={"model": self._slot.id, "familiarity": f"{self._familiarity:.2f}"})
+        values = {"model": self._slot.id, "familiarity": f"{self._familiarity:.2f}"}
+        problem = self._slot.problem
+        return Health(WARN, problem, values) if problem else Health(values=values)
 
     def _on_desired(self, message: msg.Desired) -> None:
         proposal = self._controller.propose(convert.desired_of(message))
@@ -46,6 +48,7 @@ class InverseDynamicsNode(StackNode):
         self._controller.on_step(convert.step_of(message))
 
     def _on_estimate(self, message: msg.Estimate) -> None:
+        self._slot.estimated = message.model_id
         self._controller.on_estimate(convert.estimate_of(message))
 
 

@@ -43,7 +43,7 @@ class MonitorNode(StackNode):
 
     name = "monitor"
     parameters = ("model",)
-    urgent = True
+    urgent = speaks_for_graph = True
 
     def load(self) -> None:
         if not self.settings.simulated:
@@ -73,7 +73,8 @@ class MonitorNode(StackNode):
         else:
             self._heartbeats = self.publisher(topics.HEARTBEAT)
             self.subscribe(topics.TAKEOVER, self._on_takeover)
-            self.subscribe(wire.state_topic(self.robot), self._on_state, wakes=False)
+            # In a process of its own, it can check a state while the policy node works on it.
+            self.subscribe(wire.state_topic(self.robot), self._on_state, wakes=not self.handoff)
             if self.robot.floats:
                 self.subscribe(base_wire.imu_topic(self.robot), self._on_imu, wakes=False)
             self.every(self.robot.period, self._on_timer)
@@ -110,9 +111,16 @@ class MonitorNode(StackNode):
         values = self._monitor.status() | self._pace.take() | {"model": self._slot.id}
         if failure := self._stop.failure:
             return Health(ERROR, f"{mode.value}: {reason}; {failure}", values)
-        if _LEVELS[mode] == OK and (problem := self._stop.problem):
+        if _LEVELS[mode] == OK and (problem := self._weakness()):
             return Health(WARN, f"{mode.value}, but {problem}", values)
         return Health(_LEVELS[mode], f"{mode.value}: {reason}" if reason else mode.value, values)
+
+    def _weakness(self) -> str | None:
+        """What a person should know, though control goes on."""
+        is_guarded = self.settings.lockstep or self.count_publishers(topics.TAKEOVER.name)
+        if self._monitor.mode.in_control and not is_guarded:
+            return "no watchdog runs"
+        return self._stop.problem or self._slot.problem or self._pace.problem
 
     def _refuse_second_monitor(self) -> None:
         """In a simulation the bridge has already made sure of being alone."""
@@ -160,6 +168,7 @@ class MonitorNode(StackNode):
             self._monitor.on_imu(imu, convert.seconds_of(message.header.stamp), self.arrival())
 
     def _on_estimate(self, message: msg.Estimate) -> None:
+        self._slot.estimated = message.model_id
         self._monitor.on_estimate(convert.estimate_of(message))
 
     def _on_proposal(self, message: msg.Proposal) -> None:
@@ -168,9 +177,9 @@ class MonitorNode(StackNode):
         if self.settings.simulated and message.tick.number == 0:
             self._released = self._takeover
         self._stamp = message.tick.stamp
-        step = self._monitor.on_proposal(convert.proposal_of(message), self._now())
-        self._act(step, message.tick)
+        step = self._send(self._monitor.answer(convert.proposal_of(message), self._now()))
         self._pace.on_answer(message.tick.stamp, step.mode.in_control)
+        self._out.publish(self._monitor.review(step), message.tick)
         self._out.publish_changes()
 
     def _on_timer(self) -> None:
@@ -179,7 +188,7 @@ class MonitorNode(StackNode):
                 self._stop.call("the joint states are lost")
             return
         if step := self._monitor.on_timer(time.monotonic()):
-            self._act(step)
+            self._out.publish(self._send(step))
         mode, sent = self._monitor.mode.value, convert.pack(self._sent)
         self._heartbeats.publish(msg.Heartbeat(mode=mode, command=sent, takeover=self._released))
         self._beaten = max(self._beaten, time.monotonic())
@@ -187,7 +196,8 @@ class MonitorNode(StackNode):
             self._stop.call("the joint states are lost")
         self._out.publish_changes()
 
-    def _act(self, step: Step, tick: msg.Tick | None = None) -> None:
+    def _send(self, step: Step) -> Step:
+        """Returns what was really done."""
         if self._has_stalled():  # while it was deciding
             step = replace(step, command=None)
         if step.command is not None:
@@ -196,7 +206,7 @@ class MonitorNode(StackNode):
             basis = step.measurement if answers_proposal else self._monitor.measurement
             self._sender.send(step.command, (basis or step.measurement).state)
         self._sent = step.command
-        self._out.publish(step, tick)
+        return step
 
     def _on_takeover(self, message: msg.Heartbeat) -> None:
         if message.takeover != self._released:  # else it was sent before the reset arrived

@@ -21,11 +21,22 @@ class ModelSlot:
         self._node = node
         self._reader = ThreadPoolExecutor(max_workers=1)  # so that swaps keep their order
         self.model = self._read(node.settings.model)
+        self.estimated: str | None = None  # the model that the latest estimate names
 
     @property
     def id(self) -> str:
         """For diagnostics."""
         return self.model.id if self.model else "none"
+
+    @property
+    def problem(self) -> str | None:
+        """A node that starts again has its parameter's model, and not the one swapped in since."""
+        if self.estimated is None or (theirs := self.estimated or "none") == self.id:
+            return None
+        return (
+            f"this node has model {self.id} and sysid has {theirs}, so its estimates are ignored. "
+            "Call load_model on all three nodes"
+        )
 
     def serve(self, swap: Callable[[Model | None], None]) -> None:
         """Offer the service. ``swap`` runs on the control thread, between two ticks."""
@@ -36,7 +47,7 @@ class ModelSlot:
                 response.message = explain(loaded)
                 self._node.get_logger().error(f"kept model {self.id}: {response.message}")
                 return response
-            self.model = loaded
+            self.model, self.estimated = loaded, None
             swap(loaded)
             response.success, response.message = True, self.id
             self._node.get_logger().info(f"swapped in model {self.id}")

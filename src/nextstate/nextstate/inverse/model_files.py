@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat
@@ -44,6 +45,7 @@ class _ModelFile(schema.Schema):
     noise: list[PositiveFloat]
     restless: bool = False
     network_sha256: str | None
+    numbers_sha256: str | None = None
     calibration: Calibration | None
     parameters: dict[str, float]
     coverage: StoredCoverage | None
@@ -63,6 +65,7 @@ def save_model(model: Model, robot: Robot, folder: Path) -> None:
         noise=model.noise.tolist(),
         restless=model.restless,
         network_sha256=hashlib.sha256(model.network.onnx).hexdigest() if model.network else None,
+        numbers_sha256=_digest_of_numbers(model),
         calibration=model.calibration,
         parameters=dict(zip(parameter_names(robot), model.values.tolist(), strict=True)),
         coverage=StoredCoverage.of(model.coverage) if model.coverage else None,
@@ -85,7 +88,7 @@ def load_model(folder: Path, robot: Robot) -> Model:
         raise InputError(f"{path}: parameters: '{missing[0]}' is missing. Train the model again")
     if stored.delay_ticks > (longest := history_length(robot.period) // 2):
         raise InputError(f"{path}: delay_ticks: got {stored.delay_ticks}. Accepted: 0 to {longest}")
-    return Model(
+    model = Model(
         id=stored.id,
         values=np.array([stored.parameters[name] for name in names]),
         covariance=_read_covariance(stored.covariance, len(names), f"{path}: covariance"),
@@ -97,6 +100,25 @@ def load_model(folder: Path, robot: Robot) -> Model:
         restless=stored.restless,
         data=tuple((log.name, log.seconds) for log in stored.data),
     )
+    if stored.numbers_sha256 not in (None, _digest_of_numbers(model)):
+        raise InputError(
+            f"{path}: numbers_sha256: the numbers are not those that were written. "
+            "Copy the model again, or remove this field if you have edited them"
+        )
+    return model
+
+
+def _digest_of_numbers(model: Model) -> str:
+    """One wrong digit leaves a valid file, and a model that may throw the robot about."""
+    parts: list[Any] = [model.values, model.covariance, model.noise, model.restless]
+    parts += [model.timing.delay, model.timing.lag]
+    if model.coverage:
+        parts += [model.coverage.center, model.coverage.whitening]
+    if model.calibration:
+        parts += model.calibration.model_dump().values()
+    # Adding zero drops the sign of a zero, which not every JSON tool keeps.
+    numbers = np.concatenate([np.ravel(part) for part in parts]) + 0.0
+    return hashlib.sha256(numbers.astype("<f8").tobytes()).hexdigest()
 
 
 def _any_state(robot: Robot) -> State:

@@ -1,25 +1,27 @@
 """Writes the control loop's steps as a standard rosbag2 MCAP bag (Jazzy, metadata version 9)."""
 
+import math
 import struct
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import yaml
-from mcap.writer import Writer
 from rosbags.typesys import Stores, get_typestore
 
-from nextstate import __version__
 from nextstate.arrays import Array
 from nextstate.files import refuse_existing, write_atomically
 from nextstate.logs import own_format as own
+from nextstate.logs.mcap_output import McapOutput
 from nextstate.robot.odometry import odometry_row
 from nextstate.robot.robot import Robot
 from nextstate.ticks import Measurement, Mode, Step
 
 FLUSH_EVERY = 500_000_000  # ns of stamps: the most that a kill loses
+SPLIT_EVERY = 600.0  # s of ticks; a file's index stays in memory until the file is finished
 
 _JOINT_STATE = "sensor_msgs/msg/JointState"
 _TYPES = {
@@ -38,16 +40,19 @@ class BagRecorder:
     """Records steps into a new folder. Until ``close`` the bag has no ``metadata.yaml``.
 
     A step's messages share one receive time, which rises even where the stamps start again.
+    An ``OSError`` ends the bag at its last flush, and leaves nothing if that held no step.
     """
 
     def __init__(self, folder: Path, robot: Robot) -> None:
         refuse_existing(folder)
+        self._made_folder = not folder.exists()
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
-        self._path = folder / f"{folder.resolve().name}_0.mcap"
+        self.saved_steps = self._steps = 0  # the former have reached the operating system
         self._labels = {own.VERSION_KEY: str(own.FORMAT_VERSION), own.ROBOT_KEY: robot.spec.name}
         self._kind = robot.spec.command.kind
         self._period = round(robot.period * 1e9)  # ns, as are the times below
+        self._steps_per_file = math.ceil(SPLIT_EVERY * robot.spec.rate)
         self._encoder = JointStateEncoder(robot.joints)
         self._types = _TYPES | _BASE_TYPES if robot.floats else _TYPES
         self._base_link = robot.scene.base_link if robot.floats else ""
@@ -55,15 +60,11 @@ class BagRecorder:
         self._mode: Mode | None = None
         self._first: int | None = None
         self._last = -1
-        self._flushed = 0
+        self._flushed = self._file_start = 0
         self._shift = 0  # receive time minus stamp
         self._hashes: dict[str, str] = {}
-        self._stream = self._path.open("xb")
-        self._writer = Writer(self._stream)
-        self._writer.start("ros2", f"nextstate {__version__}")
-        self._writer.add_metadata(own.METADATA_NAME, self._labels)
-        self._channels = self._register_topics()
-        self.flush()
+        self._finished_files: list[dict[str, Any]] = []
+        self._attempt(self._start_file)
 
     def __enter__(self) -> Self:
         return self
@@ -73,6 +74,51 @@ class BagRecorder:
 
     def write(self, step: Step) -> None:
         """Record one tick."""
+        self._attempt(self._write, step)
+
+    def flush(self) -> None:
+        """Hand everything written so far to the operating system."""
+        if self._file.is_open:
+            self._attempt(self._file.flush)
+            self._flushed, self.saved_steps = self._last + self._period, self._steps
+
+    def close(self) -> None:
+        """Write the index and ``metadata.yaml``. Closing twice does nothing."""
+        if self._file.is_open:
+            self.flush()
+            self._attempt(self._finish_file)
+            text = _dump({"rosbag2_bagfile_information": self._metadata()})
+            write_atomically(self.folder / "metadata.yaml", text)
+
+    def _attempt(self, action: Callable[..., None], *arguments: object) -> None:
+        try:
+            action(*arguments)
+        except OSError:
+            if hasattr(self, "_file") and self._file.is_open:
+                self._file.salvage()
+            if self._made_folder:
+                with suppress(OSError):
+                    self.folder.rmdir()  # only if it is empty
+            raise
+
+    def _start_file(self) -> None:
+        name = f"{self.folder.resolve().name}_{len(self._finished_files)}.mcap"
+        self._file = McapOutput(self.folder / name)
+        self._writer = self._file.writer
+        self._writer.add_metadata(own.METADATA_NAME, self._labels)
+        self._channels = self._register_topics()
+        self._file.flush()
+
+    def _finish_file(self) -> None:
+        extent = self._extent(self._file_start, self._file.messages)
+        self._finished_files.append({"path": self._file.path.name, **extent})
+        self._file.finish("rosbag2", {"serialized_metadata": _dump(self._metadata())})
+
+    def _write(self, step: Step) -> None:
+        if self._steps and self._steps % self._steps_per_file == 0:
+            self._finish_file()
+            self._start_file()
+            self._mode = None  # so that each file can be read alone
         measured = step.measurement
         stamp = round(measured.stamp * 1e9)
         self._advance(stamp)
@@ -89,25 +135,9 @@ class BagRecorder:
             self._add(own.REFERENCE_TOPIC, wanted, measured.tick)
         if step.command is not None:
             self._add(own.COMMAND_TOPIC, encode(stamp, **{self._kind: step.command}), measured.tick)
+        self._steps += 1
         if self._last + self._period - self._flushed >= FLUSH_EVERY:
             self.flush()
-
-    def flush(self) -> None:
-        """Hand everything written so far to the operating system."""
-        if not self._stream.closed:
-            self._writer.flush()
-            self._flushed = self._last + self._period
-
-    def close(self) -> None:
-        """Write the index and ``metadata.yaml``. Closing twice does nothing."""
-        if self._stream.closed:
-            return
-        metadata = self._metadata()
-        with self._stream:
-            self._writer.add_metadata("rosbag2", {"serialized_metadata": _dump(metadata)})
-            self._writer.finish()
-        text = _dump({"rosbag2_bagfile_information": metadata})
-        write_atomically(self.folder / "metadata.yaml", text)
 
     def _advance(self, stamp: int) -> None:
         if stamp + self._shift <= self._last:
@@ -115,10 +145,13 @@ class BagRecorder:
         self._last = stamp + self._shift
         if self._first is None:
             self._first = self._flushed = self._last
+        if not self._file.messages:
+            self._file_start = self._last
 
     def _add(self, topic: str, data: bytes, tick: int) -> None:
         self._writer.add_message(self._channels[topic], self._last, data, self._last, tick % 2**32)
         self._counts[topic] += 1
+        self._file.messages += 1
 
     def _add_base(self, stamp: int, measured: Measurement) -> None:
         """The zeros are covariances, which mean "unknown"."""
@@ -149,25 +182,23 @@ class BagRecorder:
             for topic, name in self._types.items()
         }
 
+    def _extent(self, start: int, messages: int) -> dict[str, Any]:
+        return {
+            "duration": {"nanoseconds": max(self._last - start, 0)},
+            "starting_time": {"nanoseconds_since_epoch": start},
+            "message_count": messages,
+        }
+
     def _metadata(self) -> dict[str, Any]:
-        start = self._first or 0
-
-        def extent() -> dict[str, Any]:
-            return {
-                "duration": {"nanoseconds": max(self._last - start, 0)},
-                "starting_time": {"nanoseconds_since_epoch": start},
-                "message_count": self._counts.total(),
-            }
-
         return {
             "version": 9,
             "storage_identifier": "mcap",
-            **extent(),
+            **self._extent(self._first or 0, self._counts.total()),
             "topics_with_message_count": [self._topic_metadata(topic) for topic in self._types],
             "compression_format": "",
             "compression_mode": "",
-            "relative_file_paths": [self._path.name],
-            "files": [{"path": self._path.name, **extent()}],
+            "relative_file_paths": [file["path"] for file in self._finished_files],
+            "files": self._finished_files,
             "custom_data": self._labels,
             "ros_distro": "jazzy",
         }

@@ -3,21 +3,32 @@
 import math
 from collections import deque
 from dataclasses import replace
-from typing import cast
+from typing import NamedTuple, cast
 
-from nextstate.arrays import Array
+from nextstate.arrays import Array, Mask
 from nextstate.inverse.model import Model
 from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm, Verdict
 from nextstate.safety.following import Following
 from nextstate.safety.legged import ImuFeed, make_limits
 from nextstate.safety.outlet import Outlet
+from nextstate.safety.skew import ClockSkew
 from nextstate.safety.supervisor import Supervisor
 from nextstate.ticks import Estimate, Imu, Measurement, Mode, Proposal, Step
 
 _ALARMS_KEPT = 256
 _MISSED_TICK = 1.5  # periods without a proposal after which the timer runs the fallback
 _SINKING = ". The fallback does not balance: any stop lets the robot sink or fall"
+
+
+class _Passed(NamedTuple):
+    """A command that has gone out, and is still to be reviewed."""
+
+    proposal: Proposal
+    wanted: Array  # before limits
+    command: Array
+    saturated: Mask
+    is_judged: bool
 
 
 class Monitor:
@@ -41,6 +52,8 @@ class Monitor:
         self._alarms: deque[Alarm] = deque(maxlen=_ALARMS_KEPT)
         self._supervisor = Supervisor(robot, self._alarms.append)
         self._has_own_states = False
+        self._passed: _Passed | None = None
+        self._skew = ClockSkew()
         self._estimated_model: str | None = None
         self._imu = ImuFeed(robot) if robot.floats else None
         self.load_model(model)
@@ -64,6 +77,8 @@ class Monitor:
     def on_measurement(self, measurement: Measurement, now: float) -> None:
         """Take the joint states first hand. Without them, those in the proposals are used."""
         self._has_own_states = True
+        if not self._auto_arm:  # a simulation's clock only starts over, and does so for all
+            self._skew.add(measurement)
         self._see(measurement, now)
 
     def on_imu(self, imu: Imu, stamp: float, now: float) -> None:
@@ -72,7 +87,11 @@ class Monitor:
             self._imu.add(imu, stamp, now)
 
     def on_proposal(self, proposal: Proposal, now: float) -> Step:
-        """Decide one tick's command."""
+        """Decide one tick's command, and review the tick."""
+        return self.review(self.answer(proposal, now))
+
+    def answer(self, proposal: Proposal, now: float) -> Step:
+        """Only the work that bears on the command. Send that, and then call ``review``."""
         measurement = proposal.measurement
         if self._auto_arm and measurement.tick == 0:
             self._forget()
@@ -84,11 +103,27 @@ class Monitor:
         self._tick = measurement.tick
         self._check_proposal(proposal, now)
         self._check_inputs(now)
-        if self.mode.in_control:
+        is_judged = bool(self._following.problem) or self._supervisor.may_stop(measurement)
+        if self.mode.in_control and is_judged:
             self._supervise(proposal)
-        command = self._pass(proposal, now) if self.mode.in_control else self._fall_back(now)
+        if self.mode.in_control:
+            self._passed = self._pass(proposal, now, is_judged)
+        command = self._passed.command if self._passed else self._fall_back(now)
         asked = proposal.command, proposal.reference, proposal.disturbance
         return Step(measurement, self.mode, command, *asked)
+
+    def review(self, step: Step) -> Step:
+        """The rest of the tick, which can change its mode between running and caution."""
+        passed, self._passed = self._passed, None
+        if passed is None:
+            return step
+        proposal, wanted, command, saturated, is_judged = passed
+        if not is_judged:
+            self._supervise(proposal)
+        self._limited_ticks += command.tolist() != wanted.tolist()
+        self._supervisor.sent(command, saturated, proposal.measurement.stamp)
+        self._following.update(proposal, command, saturated)
+        return step if step.mode is self.mode else replace(step, mode=self.mode)
 
     def on_timer(self, now: float) -> Step | None:
         """Check the inputs' age, and run the fallback if no proposals do. Call it every tick."""
@@ -100,7 +135,8 @@ class Monitor:
         if command is None or self.measurement is None:
             return None
         self._tick += 1  # never 0, which would start a fresh run
-        return Step(replace(self.measurement, tick=self._tick), self.mode, command)
+        stamp = self.measurement.stamp - self._skew.seconds  # Steps keep to the proposals' clock
+        return Step(replace(self.measurement, tick=self._tick, stamp=stamp), self.mode, command)
 
     def arm(self, now: float) -> Verdict:
         """Hand the robot to the stack, if every input is fresh and within limits."""
@@ -197,6 +233,7 @@ class Monitor:
         state = proposal.measurement.state
         if stamp != self._proposal_stamp:
             self._proposed, self._proposal_stamp = now, stamp
+        stamp = self._skew.own_stamp(proposal.measurement, self.mode.in_control)
         late = self.measurement.stamp - stamp if self.measurement else 0.0
         self._proposal_problem = None
         if not (usable(proposal.command) and usable(state.position) and usable(state.velocity)):
@@ -246,14 +283,10 @@ class Monitor:
             stamp = self.measurement.stamp if self.measurement else 0.0
             self._alarms.append(Alarm("fallback", stamp, reason))
 
-    def _pass(self, proposal: Proposal, now: float) -> Array:
+    def _pass(self, proposal: Proposal, now: float, is_judged: bool) -> _Passed:
         wanted = self._blend(proposal.command, now)
         allowed, saturated = self._limits.within_effort(wanted, proposal.measurement.state)
-        command = self._outlet.send(allowed, now)
-        self._limited_ticks += command.tolist() != wanted.tolist()
-        self._supervisor.sent(command, saturated, proposal.measurement.stamp)
-        self._following.update(proposal, command, saturated)
-        return command
+        return _Passed(proposal, wanted, self._outlet.send(allowed, now), saturated, is_judged)
 
     def _blend(self, command: Array, now: float) -> Array:
         """Fade from holding the pose at arming to the proposal."""

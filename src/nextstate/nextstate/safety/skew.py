@@ -20,19 +20,19 @@ class ClockSkew:
 
     def __init__(self) -> None:
         self._recent: deque[Measurement] = deque(maxlen=_STATES_KEPT)  # newest first
-        self._skew = 0.0  # s by which the monitor's stamps are ahead
+        self.seconds = 0.0  # by which the monitor's stamps are ahead
 
     def add(self, own: Measurement) -> None:
         """Take a state that the monitor has heard first hand."""
-        if math.isfinite(own.stamp + own.state.position[0]):
+        if len(own.state.position) and math.isfinite(own.stamp + own.state.position[0]):
             self._recent.appendleft(own)
 
     def own_stamp(self, theirs: Measurement, in_control: bool) -> float:
         """The monitor's stamp for a proposal's state. Clocks that agreed on arming are trusted."""
-        may_differ = (self._skew or not in_control) and math.isfinite(theirs.stamp)
+        may_differ = (self.seconds or not in_control) and math.isfinite(theirs.stamp)
         if may_differ and (own := self._find(theirs.state.position)):
-            self._skew = own.stamp - theirs.stamp
-        return theirs.stamp + self._skew
+            self.seconds = own.stamp - theirs.stamp
+        return theirs.stamp + self.seconds
 
     def _find(self, position: Array) -> Measurement | None:
         """The stamp is the first joint's. The rest may come from another message, or turn."""
