@@ -12,11 +12,8 @@ def node_class(spec: graph.NodeSpec) -> type[StackNode]:
     """Found through the executable's entry point, since no node package imports another."""
     module = import_module(distribution(spec.package).entry_points[spec.executable].module)
     name = spec.executable.removesuffix("_node")
-    return next(
-        each
-        for each in StackNode.__subclasses__()
-        if each.__module__ == module.__name__ and each.name == name
-    )
+    classes: list[type[StackNode]] = StackNode.__subclasses__()
+    return next(c for c in classes if c.__module__ == module.__name__ and c.name == name)
 
 
 def main() -> None:

@@ -73,7 +73,8 @@ class MonitorNode(StackNode):
         else:
             self._heartbeats = self.publisher(topics.HEARTBEAT)
             self.subscribe(topics.TAKEOVER, self._on_takeover)
-            self.subscribe(wire.state_topic(self.robot), self._on_state, wakes=False)
+            # In a process of its own, it can check a state while the policy node works on it.
+            self.subscribe(wire.state_topic(self.robot), self._on_state, wakes=not self.handoff)
             if self.robot.floats:
                 self.subscribe(base_wire.imu_topic(self.robot), self._on_imu, wakes=False)
             self.every(self.robot.period, self._on_timer)

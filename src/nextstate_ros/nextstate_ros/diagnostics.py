@@ -24,14 +24,14 @@ class Meter:
 
     def __init__(self) -> None:
         self._since = time.monotonic()
-        self._last: float | None = None
+        self.last_run: float | None = None  # s on the steady clock
         self._durations: list[float] = []
 
     def around(self, callback: Callable[..., None]) -> Callable[..., None]:
         """The callback, timed."""
 
         def timed(*arguments: Any) -> None:
-            self._last = started = time.monotonic()
+            self.last_run = started = time.monotonic()
             callback(*arguments)
             self._durations.append(time.monotonic() - started)
 
@@ -40,7 +40,7 @@ class Meter:
     @property
     def input_age(self) -> float:
         """Seconds since the callback last ran."""
-        return float("inf") if self._last is None else time.monotonic() - self._last
+        return float("inf") if self.last_run is None else time.monotonic() - self.last_run
 
     def take(self) -> dict[str, str]:
         """The figures since the last call."""

@@ -8,9 +8,10 @@ from rclpy.executors import SingleThreadedExecutor, TimeoutException
 from rclpy.guard_condition import GuardCondition
 from rclpy.impl.implementation_singleton import rclpy_implementation
 
+from nextstate_ros.handoff import Inbox
 from nextstate_ros.node import StackNode
 
-_CHORE_DELAY = 0.25  # s that a timer which does not wake waits for a message to follow
+_CHORE_DELAY = 0.25  # s that a timer which does not wake waits for a tick to follow
 
 
 class LoopExecutor(SingleThreadedExecutor):
@@ -27,6 +28,7 @@ class LoopExecutor(SingleThreadedExecutor):
         super().__init__()
         # rclpy's own wait would use up a trigger of its guard that another thread has just set.
         self._woken = GuardCondition(None, None, context=self.context)
+        self._nudged = GuardCondition(None, None, context=self.context)
         self._wait_set: Any = None
         self.nodes = list(nodes)
         self.serving: StackNode | None = None  # whose callback ran last, if that is known
@@ -36,6 +38,10 @@ class LoopExecutor(SingleThreadedExecutor):
     def wake(self) -> None:
         """From any thread: end the present wait, and resume tasks."""
         self._woken.trigger()
+
+    def nudge(self) -> None:
+        """From any thread: end the present wait, for an inbox."""
+        self._nudged.trigger()
 
     def drop(self, node: StackNode) -> None:
         """Stop serving a node."""
@@ -53,19 +59,25 @@ class LoopExecutor(SingleThreadedExecutor):
             add(handle)
         wait_set.wait(round(timeout * 1e9))
         ready = wait_set.get_ready_entities
-        pointers = ready("subscription")
-        self._take_messages(pointers)
+        meter = self.nodes[-1].meter
+        last_run = meter.last_run
+        self._take_messages(ready("subscription"))
         for node, timer, callback in self._timers:
             if timer.is_timer_ready():
                 self.serving = node
                 timer.call_timer()
                 callback()
-        self._do_a_chore(0.0 if pointers else _CHORE_DELAY)
-        if ready("guard_condition") or ready("service") or ready("client"):
+        self._do_a_chore(_CHORE_DELAY if meter.last_run == last_run else 0.0)
+        is_woken = any(each != self._nudged.handle.pointer for each in ready("guard_condition"))
+        if is_woken or ready("service") or ready("client"):
             self._wait_set = None
             self._do_the_rest()
+            self._gather()
             for node in self.nodes:
                 self._catch_up(node)
+        for node, inbox in self._inboxes:  # now, so that a Step does not delay the next tick
+            self.serving = node
+            inbox.empty()
 
     def _take_messages(self, pointers: list[int]) -> None:
         for place, (node, subscriptions) in enumerate(self._subscriptions):
@@ -82,7 +94,7 @@ class LoopExecutor(SingleThreadedExecutor):
             node.caught_up()
 
     def _do_a_chore(self, overdue: float) -> None:
-        """Just after a message, the next one is as far away as it gets."""
+        """Just after a tick, the next one is as far away as it gets."""
         for node, timer, callback in self._chores:
             if timer.time_until_next_call() <= -1e9 * overdue:
                 self.serving = node
@@ -104,7 +116,8 @@ class LoopExecutor(SingleThreadedExecutor):
             [each for node in self.nodes for each in getattr(node, kind) if each not in quiet]
             for kind in ("subscriptions", "timers", "clients", "services")
         )
-        groups = (subscriptions, [self._guard, self._woken], timers, clients, services)
+        guards = [self._guard, self._woken, self._nudged]
+        groups = (subscriptions, guards, timers, clients, services)
         wait_set = rclpy_implementation.WaitSet(*map(len, groups), 0, self.context.handle)
         kinds = ("subscription", "guard_condition", "timer", "client", "service")
         self._additions = [
@@ -113,9 +126,10 @@ class LoopExecutor(SingleThreadedExecutor):
             for entity in group
         ]
         self._subscriptions = [
-            (node, [_taker(each, each in quiet) for each in node.subscriptions])
-            for node in self.nodes
+            (node, [_taker(each, each in quiet) for each in node.sources]) for node in self.nodes
         ]
+        sources = [(node, each) for node in self.nodes for each in node.sources]
+        self._inboxes = [(node, each) for node, each in sources if isinstance(each, Inbox)]
         owned = [(node, timer) for node in self.nodes for timer in node.timers]
         self._timers, self._chores = (
             [(node, t.handle, t.callback) for node, t in owned if (t in quiet) == is_chore]
@@ -129,6 +143,8 @@ def _taker(subscription: Any, is_quiet: bool) -> tuple[int | None, Callable[[], 
 
     That takes at most one queue's length, so that a flood cannot keep the timers from running.
     """
+    if isinstance(subscription, Inbox):
+        return None, subscription.empty
     take, kind = subscription.handle.take_message, subscription.msg_type
     callback, depth = subscription.callback, subscription.qos_profile.depth
 

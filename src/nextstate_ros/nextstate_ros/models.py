@@ -11,6 +11,7 @@ from rclpy.task import Future
 
 from nextstate.inverse.model import Model
 from nextstate.inverse.model_files import load_model
+from nextstate.inverse.stored import made_for
 from nextstate_ros.node import StackNode, explain
 
 
@@ -20,6 +21,8 @@ class ModelSlot:
     def __init__(self, node: StackNode) -> None:
         self._node = node
         self._reader = ThreadPoolExecutor(max_workers=1)  # so that swaps keep their order
+        # Done now, no swap has to. And a thread that is there already gets the node's priority.
+        self._reader.submit(made_for, node.robot).exception()
         self.model = self._read(node.settings.model)
         self.estimated: str | None = None  # the model that the latest estimate names
 

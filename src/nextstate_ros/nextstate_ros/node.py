@@ -20,6 +20,7 @@ from nextstate.errors import InputError
 from nextstate.robot.robot import load_robot
 from nextstate_ros import topics
 from nextstate_ros.diagnostics import OK, WARN, Health, Meter, status_message
+from nextstate_ros.handoff import Handoff, HandoffPublisher, Inbox
 from nextstate_ros.priority import Priority
 from nextstate_ros.repeats import without_repeats
 from nextstate_ros.settings import declare
@@ -47,7 +48,9 @@ class StackNode(LifecycleNode):
         self.failure: Exception | None = None
         self.finalized = False
         self.priority = Priority()
-        self.shares_process = False
+        self.meter = Meter()
+        self.handoff: Handoff | None = None  # if it shares its process
+        self.sources: list[Subscription | Inbox] = []  # in the order in which they are taken
         self.quiet: list[Subscription | Timer] = []  # those that do not wake the node
         self._received = 0  # ns on the wall clock, or 0 if the middleware does not say
         self._born = time.monotonic()
@@ -99,6 +102,8 @@ class StackNode(LifecycleNode):
         qos = topic.qos_in(self.settings.lockstep)
         publisher = self.create_publisher(topic.type, topic.name, qos, event_callbacks=events)
         self._undo.append(partial(self.destroy_publisher, publisher))
+        if self.handoff and topic in topics.HANDED_OVER:
+            return HandoffPublisher(self.handoff, topic.name, publisher)
         return publisher
 
     def subscribe(
@@ -112,6 +117,8 @@ class StackNode(LifecycleNode):
 
         if topic in (topics.DESIRED, topics.PROPOSAL, topics.STEP) and not self.settings.lockstep:
             callback = without_repeats(callback)
+        if self.handoff and topic in topics.HANDED_OVER:
+            return self._open_inbox(self.handoff, topic, callback)
 
         def deliver(message: Any, info: dict[str, Any]) -> None:
             self._received = info["received_timestamp"]
@@ -122,12 +129,14 @@ class StackNode(LifecycleNode):
         subscription = self.create_subscription(
             topic.type, topic.name, deliver, qos, event_callbacks=events
         )
+        self.sources.append(subscription)
         if not (wakes or self.settings.lockstep):
             self.quiet.append(subscription)
 
         def cancel() -> None:
-            if subscription in self.quiet:
-                self.quiet.remove(subscription)
+            for each in (self.quiet, self.sources):
+                if subscription in each:
+                    each.remove(subscription)
             self.destroy_subscription(subscription)  # which does nothing the second time
 
         self._undo.append(cancel)
@@ -149,7 +158,7 @@ class StackNode(LifecycleNode):
     def every(self, period: float, callback: Callable[[], None], wakes: bool = True) -> None:
         """A timer on the steady clock, which neither ``/clock`` nor a clock jump can stop.
 
-        One that does not wake the node runs just after a message, where it delays no tick.
+        One that does not wake the node runs just after its main callback, where it delays no tick.
         """
         timer = self.create_timer(period, callback, clock=self._steady)
         self._undo.append(partial(self.destroy_timer, timer))
@@ -197,6 +206,21 @@ class StackNode(LifecycleNode):
         self.finalized = True
         self._attempt(self._disconnect)
         return self._attempt(self._unload)
+
+    def _open_inbox(
+        self, handoff: Handoff, topic: Topic, callback: Callable[[Any], None]
+    ) -> Callable[[], None]:
+        """Urgent nodes share a thread, whose executor empties their inboxes on every turn."""
+        inbox = Inbox(callback, topic.qos.depth, None if self.urgent else self.executor.nudge)
+        handoff.add(topic.name, inbox)
+        self.sources.append(inbox)
+
+        def cancel() -> None:
+            handoff.remove(topic.name, inbox)
+            self.sources = [each for each in self.sources if each is not inbox]
+
+        self._undo.append(cancel)
+        return cancel
 
     def _attempt(self, transition: Callable[[], None]) -> TransitionCallbackReturn:
         """Say why a transition failed, since rclpy swallows the exception."""

@@ -25,7 +25,7 @@ def cpu_numbers(text: str) -> set[int]:
 
 
 class Priority:
-    """Of a whole process. Later threads, such as a model's reader, keep the ordinary priority."""
+    """Of a whole process. A lesser thread that held Python's lock would hold up the others."""
 
     def __init__(self, is_shared: bool = False) -> None:
         self.is_real_time = False

@@ -7,7 +7,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import psutil
 import rclpy
@@ -16,6 +16,7 @@ from rclpy.signals import SignalHandlerOptions
 
 from nextstate.errors import InputError
 from nextstate_ros.crew import Crew
+from nextstate_ros.handoff import Handoff
 from nextstate_ros.node import StackNode
 from nextstate_ros.priority import Priority
 from nextstate_ros.supervision import BAD_INPUT, COLLECT_SIGNAL, READY_LINE, SUPERVISOR_VARIABLE
@@ -42,7 +43,7 @@ def run_nodes(classes: Sequence[type[StackNode]]) -> None:
     # rclpy's own handlers would shut the context down before the stop action could be called.
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     crews: list[Crew] = []
-    stopping = _watch_for_stop(lambda: [crew.executor.wake() for crew in crews])
+    stopping = _watch_for_stop(crews)
     nodes = [_create(node_class) for node_class in classes]
     urgent = [node for node in nodes if node.urgent]
     groups = [urgent, *([node] for node in nodes if not node.urgent)]
@@ -77,8 +78,10 @@ def _create(node_class: type[StackNode]) -> StackNode:
 
 def _start(nodes: Sequence[StackNode]) -> Exception | None:
     """Returns why one could not start. That node has said so already."""
-    for node in nodes:
-        node.shares_process = len(nodes) > 1
+    if len(nodes) > 1 and not nodes[0].settings.lockstep:
+        handoff = Handoff()
+        for node in nodes:
+            node.handoff = handoff
     for transition in (StackNode.trigger_configure, StackNode.trigger_activate):
         for node in nodes:
             if transition(node) != TransitionCallbackReturn.SUCCESS:
@@ -101,7 +104,7 @@ def _settle_in(nodes: Sequence[StackNode]) -> None:
         print(f"\n{READY_LINE}", flush=True)
 
 
-def _watch_for_stop(wake: Callable[[], object]) -> threading.Event:
+def _watch_for_stop(crews: Sequence[Crew]) -> threading.Event:
     """An event that a signal or the supervisor's death sets, even while the executors wait."""
     stopping = threading.Event()
     signalled, wakeup = os.pipe()
@@ -119,7 +122,8 @@ def _watch_for_stop(wake: Callable[[], object]) -> threading.Event:
                     break
                 gc.collect()
         stopping.set()
-        wake()
+        for crew in crews:
+            crew.executor.wake()
         time.sleep(_LONGEST_SHUTDOWN)
         os._exit(1)
 

@@ -72,6 +72,17 @@ class Conditions:
         return not np.any([*offsets, *noises, self.position_step, self.velocity_step])
 
     @cached_property
+    def encoder_errors(self) -> tuple[Array, Array]:
+        """Likewise: the offsets and the noise of position and velocity, each of shape (2, J)."""
+        offsets = np.array([self.position_offset, self.velocity_offset])
+        return offsets, np.array([self.position_noise, self.velocity_noise])
+
+    @cached_property
+    def settled_gravity(self) -> Array:
+        """Likewise."""
+        return self.gravity
+
+    @cached_property
     def has_exact_imu(self) -> bool:
         """Likewise for the IMU."""
         return not (self.imu_noise.any() or self.imu_offset.any())

@@ -2,8 +2,6 @@
 
 import copy
 
-import numpy as np
-
 from nextstate.arrays import Array
 from nextstate.engines.engine import Drive, EffortLaw, Engine, Parameters
 from nextstate.engines.mujoco_parameters import write_motor_gain, write_parameters
@@ -23,16 +21,20 @@ class MuJoCoFloatingEngine(Engine):
         self._window = Window(window)
         self._model = copy.copy(scene.model)
         self._data = mujoco.MjData(self._model)
+        # Views, since MuJoCo makes a new one on each access.
+        self._qpos, self._qvel, self._ctrl = self._data.qpos, self._data.qvel, self._data.ctrl
+        self._applied, self._warm_start = self._data.qfrc_applied, self._data.qacc_warmstart
+        self._options = self._model.opt
         self._gain: Array | float = 1.0
         self.set_parameters(Parameters())
         self.set_state(robot.at_rest())
         self._window.show(self._model, self._data, scene.base_body)
 
     def set_state(self, state: State) -> None:
-        self._data.qpos[:], self._data.qvel[:] = self._scene.coordinates(state)
+        self._qpos[:], self._qvel[:] = self._scene.coordinates(state)
 
     def read_state(self) -> State:
-        return self._scene.state(self._data.qpos, self._data.qvel)
+        return self._scene.state(self._qpos, self._qvel)
 
     def step(self, effort: Array | EffortLaw) -> None:
         self.drive(Drive.of_torque(effort, len(self.robot.joints)))
@@ -42,19 +44,20 @@ class MuJoCoFloatingEngine(Engine):
         if drive.gain is not self._gain:
             self._gain = drive.gain
             write_motor_gain(model, self.robot, drive.gain)
-        model.opt.timestep = drive.pace * self.physics_step
-        data.qacc_warmstart[:] = 0.0  # so that a tick depends on its state alone
-        data.qfrc_applied[dofs] = drive.offset
+        self._options.timestep = drive.pace * self.physics_step
+        self._warm_start.fill(0.0)  # so that a tick depends on its state alone
+        self._applied[dofs] = drive.offset
         if drive.commands.ndim == 1 and drive.disturbance is None:
-            data.ctrl[:] = drive.commands
+            self._ctrl[:] = drive.commands
             mujoco.mj_step(model, data, self.substeps)
         else:
-            for command in np.broadcast_to(drive.commands, (self.substeps, len(dofs))):
-                data.ctrl[:] = command
+            is_held = drive.commands.ndim == 1
+            for command in [drive.commands] * self.substeps if is_held else drive.commands:
+                self._ctrl[:] = command
                 if drive.disturbance is not None:
                     state = self.read_state()
                     outside = drive.disturbance(state, self.motor_effort(drive, command, state))
-                    data.qfrc_applied[dofs] = drive.offset + outside
+                    self._applied[dofs] = drive.offset + outside
                 mujoco.mj_step(model, data)
         self._window.sync()
 

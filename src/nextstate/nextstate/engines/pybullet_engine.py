@@ -1,11 +1,13 @@
 """A fixed-base robot in PyBullet."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.arrays import Array, clip
 from nextstate.engines.engine import EffortLaw, Engine, Parameters
 from nextstate.engines.loads import add_loads, change_masses
-from nextstate.engines.pybullet_client import Client, pybullet
+from nextstate.engines.pybullet_client import Client, Rows, pybullet
 from nextstate.robot.robot import Robot
 from nextstate.ticks import State
 
@@ -21,12 +23,7 @@ class PyBulletEngine(Engine):
         self.set_state(State(robot.home, np.zeros_like(robot.home)))
 
     def set_state(self, state: State) -> None:
-        position, velocity = state.position[:, None].tolist(), state.velocity[:, None].tolist()
-        self._client.place_rows(self._body, self._joints, position, velocity)
-        if geared := self._geared:
-            if len(geared) < len(position):
-                position, velocity = [position[j] for j in geared], [velocity[j] for j in geared]
-            self._client.place_rows(self._wheels, list(range(len(geared))), position, velocity)
+        self._place(state.position[:, None].tolist(), state.velocity[:, None].tolist())
 
     def read_state(self) -> State:
         joints = pybullet.getJointStates(self._body, self._joints, self._client.id)
@@ -40,6 +37,19 @@ class PyBulletEngine(Engine):
         for _ in range(self.substeps):
             self._client.step(self._body, self._joints, effort(self.read_state()))
 
+    def roll(self, state: State, commands: Sequence[Array]) -> State:
+        """The same calls, with no arrays in between. At a high rate this is most of a tick."""
+        if len(commands) < 2 or not self.robot.servo.is_identity:
+            return super().roll(state, commands)
+        self.set_state(state)
+        efforts = clip(np.array(commands), self._least_effort, self.robot.max_effort)
+        for tick, effort in enumerate(efforts):
+            if tick:
+                joints = pybullet.getJointStates(self._body, self._joints, self._client.id)
+                self._place([[joint[0]] for joint in joints], [[joint[1]] for joint in joints])
+            self._client.step(self._body, self._joints, effort, self.substeps)
+        return self.read_state()
+
     def set_parameters(self, parameters: Parameters) -> None:
         # A link's centre of mass cannot be moved once it is loaded, so start over.
         state = self.read_state()
@@ -48,6 +58,13 @@ class PyBulletEngine(Engine):
 
     def close(self) -> None:
         self._client.close()
+
+    def _place(self, position: Rows, velocity: Rows) -> None:
+        self._client.place_rows(self._body, self._joints, position, velocity)
+        if geared := self._geared:
+            if len(geared) < len(position):
+                position, velocity = [position[j] for j in geared], [velocity[j] for j in geared]
+            self._client.place_rows(self._wheels, list(range(len(geared))), position, velocity)
 
     def _build(self, parameters: Parameters) -> None:
         client = self._client

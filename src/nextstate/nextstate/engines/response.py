@@ -29,12 +29,13 @@ class Response:
 
         The energy of the base's travel counts ``base`` times.
         """
-        weighted = self.gain.T @ self.mass
+        weighted = self.gain.T.dot(self.mass)
         if base != 1.0 and self.travel:
             weighted[:, : self.travel] += (base - 1) * self.mass[0, 0] * self.gain[: self.travel].T
-        normal = weighted @ self.gain
-        normal.flat[:: len(normal) + 1] += caution * self.free
-        return np.asarray(dposv(normal, weighted @ change)[1])
+        normal = weighted.dot(self.gain)
+        diagonal = normal.reshape(-1)[:: len(normal) + 1]
+        diagonal += caution * self.free
+        return np.asarray(dposv(normal, weighted.dot(change))[1])
 
 
 class Responses:
@@ -64,21 +65,23 @@ class _WithContacts:
         stiffness[dofs] += robot.servo.stiffness
         self._held = np.diag(period / 2 * damping + period**2 / 6 * stiffness)
         self._impulses = period * np.eye(self._model.nv)[:, dofs]
+        self._own_cells = dofs * (self._model.nv + 1)  # the joints', on the diagonal
 
     def at(self, state: State, command: Array) -> Response:
         model, data = self._model, self._data
         data.qpos[:], data.qvel[:] = self._scene.coordinates(state)
         data.ctrl[:] = command
-        data.qacc_warmstart[:] = 0.0
+        data.qacc_warmstart.fill(0.0)
         mujoco.mj_forward(model, data)
-        mass = np.empty((model.nv, model.nv))
+        mass = np.empty_like(self._held)
         mujoco.mj_fullM(model, data, mass)
         inertia = mass + self._held
+        own = inertia.take(self._own_cells)
         first = data.ne + data.nf  # a joint's dry friction gives way, so it holds nothing
         if data.nefc > first:
-            rows = data.efc_J.reshape(-1, model.nv)[first : data.nefc]
-            firmness = data.efc_D[first:] * (data.efc_force[first:] != 0)
-            inertia += (1 + _CONTACT_DAMPING * self._robot.period / 2) * (rows.T * firmness) @ rows
-        own = (mass + self._held).diagonal()[self._scene.dofs]
+            rows = data.efc_J.reshape(-1, len(mass))[first : data.nefc]
+            firmness = data.efc_D[first:] * (data.efc_force[first:] != 0.0)
+            firmness *= 1 + _CONTACT_DAMPING * self._robot.period / 2
+            inertia += (rows.T * firmness).dot(rows)
         gain, travel = dposv(inertia, self._impulses)[1], 2 if self._scene.planar else 3
         return Response(gain, mass, self._robot.period**2 / own, travel)

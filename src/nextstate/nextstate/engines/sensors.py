@@ -15,8 +15,9 @@ def read_joints(state: State, now: Conditions, rng: np.random.Generator) -> Stat
     if now.senses_exactly:
         return state
     noise = rng.standard_normal((2, len(state.position)))
-    position = state.position + now.position_offset + now.position_noise * noise[0]
-    velocity = state.velocity + now.velocity_offset + now.velocity_noise * noise[1]
+    offsets, sizes = now.encoder_errors
+    errors = offsets + sizes * noise
+    position, velocity = state.position + errors[0], state.velocity + errors[1]
     position, velocity = (
         _quantised(position, now.position_step),
         _quantised(velocity, now.velocity_step),
@@ -26,7 +27,7 @@ def read_joints(state: State, now: Conditions, rng: np.random.Generator) -> Stat
 
 def read_imu(base: Base, before: Base, now: Conditions, rng: np.random.Generator) -> Imu:
     """An IMU at the base's origin. Like real ones, it averages acceleration between readings."""
-    gravity = now.gravity
+    gravity = now.settled_gravity
     acceleration = (base.velocity - before.velocity) / now.robot.period - gravity
     orientation, rate = base.orientation, base.angular_velocity
     acceleration = into_body(rotation_matrix(orientation), acceleration)
@@ -35,7 +36,7 @@ def read_imu(base: Base, before: Base, now: Conditions, rng: np.random.Generator
         orientation = _product(np.array([-y, x, 0.0, math.hypot(x, y, z) - z]), orientation)
     if not now.has_exact_imu:
         turn, drift, shake = now.imu_offset + now.imu_noise[:, None] * rng.standard_normal((3, 3))
-        orientation = _product(orientation, np.append(turn / 2, 1.0))
+        orientation = _product(orientation, np.array([*(turn / 2).tolist(), 1.0]))
         rate, acceleration = rate + drift, acceleration + shake
     return Imu(orientation, rate, acceleration)
 
@@ -43,8 +44,8 @@ def read_imu(base: Base, before: Base, now: Conditions, rng: np.random.Generator
 def _product(left: Array, right: Array) -> Array:
     """Of two quaternions, xyzw, scaled to unit length."""
     x, y, z, w = left.tolist()
-    product = np.array([[w, -z, y, x], [z, w, -x, y], [-y, x, w, z], [-x, -y, -z, w]]) @ right
-    return np.asarray(product / np.sqrt(product @ product))
+    product = np.array([[w, -z, y, x], [z, w, -x, y], [-y, x, w, z], [-x, -y, -z, w]]).dot(right)
+    return np.asarray(product / math.hypot(*product.tolist()))
 
 
 def _quantised(values: Array, step: Array) -> Array:

@@ -136,7 +136,7 @@ class Target:
         self._followed = min(late, len(sent) - 1 - oldest)
         if not now.lag:
             self._motor = arrived[-1]
-            return np.array(arrived)
+            return arrived[0] if arrived[0] is arrived[-1] else np.array(arrived)
         lagging: Array = _lag_filter(now.lag, step, count).dot(np.array([self._motor, *arrived]))
         self._motor = lagging[-1]
         return lagging[:-1]

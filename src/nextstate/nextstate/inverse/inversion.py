@@ -1,11 +1,10 @@
 """Finding the command under which a simulator comes nearest to a desired next state."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.arrays import Array, is_finite
 from nextstate.engines.identified import OneTickSimulator
 from nextstate.engines.motor import lead
 from nextstate.engines.response import Response, Responses
@@ -87,4 +86,4 @@ class Inversion:
 
 
 def _matters(miss: Array) -> bool:
-    return bool(_NEGLIGIBLE < np.abs(miss).max() < math.inf)
+    return is_finite(miss) and bool(max(map(abs, miss.tolist())) > _NEGLIGIBLE)

@@ -1,6 +1,7 @@
 """What every stored model has: the robot that it is for, its networks, and their coverage."""
 
 import hashlib
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +60,7 @@ def shaped(values: object, shape: tuple[int, ...], field: str) -> Array:
         raise InputError(f"{field}: wrong size. Accepted: shape {shape}") from error
 
 
+@lru_cache(maxsize=4)  # it takes longer than the rest of loading a model
 def made_for(robot: Robot) -> MadeFor:
     """A robot's identity."""
     # Its own Dynamics, since a node loads models on another thread than it controls on.

@@ -110,14 +110,14 @@ def watch_graph(namespace: str) -> Watcher:
     return cast(Watcher, _load("watch_graph")(namespace))
 
 
-def time_graph(robot_file: Path, model: Path, layout: str) -> TimedGraph:
+def time_graph(robot_file: Path, gap_file: Path, model: Path, layout: str) -> TimedGraph:
     """Start the whole graph, disarmed, around a timed robot on an unused loopback domain."""
-    return cast(TimedGraph, _load("time_graph")(robot_file, model, layout))
+    return cast(TimedGraph, _load("time_graph")(robot_file, gap_file, model, layout))
 
 
-def time_ring(robot_file: Path, has_executor: bool) -> TimedLoop:
+def time_ring(robot_file: Path, gap_file: Path, has_executor: bool) -> TimedLoop:
     """The same robot, answered by nodes that pass the graph's messages on and compute nothing."""
-    return cast(TimedLoop, _load("time_ring")(robot_file, has_executor))
+    return cast(TimedLoop, _load("time_ring")(robot_file, gap_file, has_executor))
 
 
 def _load(name: str) -> Any:

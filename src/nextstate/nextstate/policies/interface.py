@@ -32,6 +32,7 @@ class Actions:
         driven = _indices(robot, spec.joints or names, names, "action.joints")
         self.size = len(driven)
         self._driven = self.order[driven]
+        self._drives_all_in_order = self._driven.tolist() == list(range(len(robot.joints)))
         self._idle = np.zeros(len(robot.joints))  # the command of joints that it does not drive
         if robot.spec.command.kind == "position":
             self._idle[:] = robot.home
@@ -56,6 +57,8 @@ class Actions:
         driven = self._offset + self._scale * action
         if self._bounds:
             driven = np.minimum(np.maximum(driven, self._bounds[0]), self._bounds[1])
+        if self._drives_all_in_order:
+            return driven
         command = np.empty((*action.shape[:-1], len(self._idle)))
         command[:] = self._idle
         command[..., self._driven] = driven
@@ -112,7 +115,7 @@ class Observations:
 
     def _view(self, state: State, goal: Goal, last_action: Array) -> View:
         order, pose = self._actions.order, self._actions.default_pose
-        position, velocity = state.position[..., order], state.velocity[..., order]
+        position, velocity = state.position.take(order, -1), state.velocity.take(order, -1)
         joints, motion = self._actions.joints, self._motion
         return View(self._robot, state, goal, position, velocity, pose, last_action, joints, motion)
 

@@ -5,7 +5,7 @@ from typing import Protocol
 import numpy as np
 
 from nextstate.arrays import Array
-from nextstate.engines.engine import Drive, Engine
+from nextstate.engines.engine import Engine
 from nextstate.engines.identified import IdentifiedSimulator, OneTickSimulator
 from nextstate.ticks import Estimate, Layers, Measurement, State, Step, Timing
 
@@ -92,13 +92,9 @@ class SourcePredictor:
         self._lateness = self._source.robot.lateness(estimate.timing)
 
     def predict(self, measurement: Measurement) -> tuple[State, int]:
-        state, tick = measurement.state, measurement.tick
-        ticks = [k for k in range(tick - self._lateness, tick) if k in self._actions]
-        for k in ticks:
-            self._source.set_state(state)
-            self._source.drive(Drive(self._actions[k]))
-            state = self._source.read_state()
-        return state, len(ticks)
+        ticks = range(measurement.tick - self._lateness, measurement.tick)
+        actions = [self._actions[tick] for tick in ticks if tick in self._actions]
+        return self._source.roll(measurement.state, actions), len(actions)
 
     def pace(self, layers: Layers) -> float:
         return 1.0

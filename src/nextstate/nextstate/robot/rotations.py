@@ -18,10 +18,13 @@ def _quadratic_form() -> Array:
 
 
 _FORM = _quadratic_form()
+_FORM_BY_CELL: Array = np.ascontiguousarray(_FORM.T.reshape(9, 4, 4))
 
 
 def rotation_matrix(orientation: Array) -> Array:
     """From the body's frame to the world's, shape (..., 3, 3). SciPy's takes ten times as long."""
+    if orientation.ndim == 1:
+        return np.asarray(_FORM_BY_CELL.dot(orientation).dot(orientation).reshape(3, 3))
     batch = orientation.shape[:-1]
     products = (orientation[..., :, None] * orientation[..., None, :]).reshape(*batch, 16)
     return np.asarray((products @ _FORM).reshape(*batch, 3, 3))
@@ -29,4 +32,6 @@ def rotation_matrix(orientation: Array) -> Array:
 
 def into_body(rotation: Array, vector: Array) -> Array:
     """A vector of the world's frame in the body's, shape (..., 3)."""
+    if rotation.ndim == 2 and vector.ndim == 1:
+        return np.asarray(vector.dot(rotation))
     return np.asarray((vector[..., None, :] @ rotation)[..., 0, :])

@@ -13,6 +13,7 @@ from nextstate import extras
 from nextstate.arrays import Array
 from nextstate.errors import InputError
 from nextstate.robot.mjcf_compile import read_spec
+from nextstate.robot.scene_coordinates import FreeCoordinates
 from nextstate.robot.scene_urdf import urdf_spec
 from nextstate.robot.urdf import Notes
 from nextstate.robot.xml_reader import read_xml
@@ -56,6 +57,7 @@ class Scene:
         self.planar = bool(model.jnt_type[0] != mujoco.mjtJoint.mjJNT_FREE)
         self.base_dofs = 3 if self.planar else 6  # they come first
         self._check_base()
+        self._free = None if self.planar else FreeCoordinates(self.positions, self.dofs)
         self.floor = int(np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE)[0])
         self.soles = self._geoms_that_meet_the_floor()
         self.substeps = round(robot.period / model.opt.timestep)
@@ -80,6 +82,8 @@ class Scene:
 
     def coordinates(self, state: State) -> tuple[Array, Array]:
         """MuJoCo's ``qpos`` and ``qvel``. States may have leading dimensions."""
+        if self._free and state.position.ndim == 1:
+            return self._free.coordinates(state)
         base, batch = state.floating_base, state.position.shape[:-1]
         qpos, qvel = np.empty((*batch, self.model.nq)), np.empty((*batch, self.model.nv))
         qpos[..., self.positions], qvel[..., self.dofs] = state.position, state.velocity
@@ -94,11 +98,10 @@ class Scene:
 
     def velocity(self, state: State) -> Array:
         """One state's ``qvel`` alone."""
+        if self._free:
+            return self._free.velocity(state)
         base, qvel = state.floating_base, np.empty(self.model.nv)
-        if self.planar:
-            qvel[:2], qvel[2] = base.velocity[::2], base.angular_velocity[1]
-        else:
-            qvel[:3], qvel[3:6] = base.velocity, base.angular_velocity
+        qvel[:2], qvel[2] = base.velocity[::2], base.angular_velocity[1]
         qvel[self.dofs] = state.velocity
         return qvel
 
@@ -111,6 +114,8 @@ class Scene:
 
     def state(self, qpos: Array, qvel: Array) -> State:
         """The reverse of ``coordinates``. It shares no memory with them."""
+        if self._free and qpos.ndim == 1:
+            return self._free.state(qpos, qvel)
         base = np.zeros((*qpos.shape[:-1], Base.SIZE))
         if self.planar:
             half = qpos[..., 2] / 2

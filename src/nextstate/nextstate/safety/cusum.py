@@ -15,7 +15,7 @@ class Cusum:
     def __init__(self, scales: Array) -> None:
         self._scales = scales
         self._weights = WEIGHTS * np.ones_like(scales)  # broadcasting is slow
-        self.statistic = 0.0  # the largest sum
+        self.statistic: float = 0.0  # the largest sum
         self._sums = np.zeros_like(scales)
         self._quiet_at = np.full_like(scales, np.nan)  # s, when each sum was last zero
         self._sizes = self._earlier_sizes = np.zeros_like(scales)  # squared, scaled signals

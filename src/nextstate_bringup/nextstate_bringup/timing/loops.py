@@ -32,11 +32,13 @@ _POLL = 0.2  # s
 class _TimedLoop:
     """Whatever answers the robot runs from creation until ``finish`` or ``close``."""
 
-    def __init__(self, robot_file: Path, resources: ExitStack, paused: bool = False) -> None:
+    def __init__(
+        self, robot_file: Path, gap_file: Path, resources: ExitStack, paused: bool
+    ) -> None:
         self._folder = Path(resources.enter_context(tempfile.TemporaryDirectory()))
         self._domain = resources.enter_context(closing(PrivateDomain()))
         times = str(self._folder / "times.npz")
-        settings = Settings(str(robot_file), gap="demo", record=times, paused=paused)
+        settings = Settings(str(robot_file), gap=str(gap_file), record=times, paused=paused)
         self._body = resources.enter_context(Supervisor(settings, "", self._domain.variables()))
         self._body.start([_ROBOT], QUIETLY)
         self._stack = self._body
@@ -70,9 +72,9 @@ class _TimedLoop:
 class TimedRing(_TimedLoop):
     """Three relays in place of the policy, inverse dynamics and monitor nodes."""
 
-    def __init__(self, robot_file: Path, has_executor: bool) -> None:
+    def __init__(self, robot_file: Path, gap_file: Path, has_executor: bool) -> None:
         with ExitStack() as resources:
-            super().__init__(robot_file, resources, paused=True)  # these commands are no torques
+            super().__init__(robot_file, gap_file, resources, paused=True)  # no torques come
             for stage in STAGES:
                 own = ["-r", f"__node:={stage}", "-p", f"executor:={str(has_executor).lower()}"]
                 self._body.launch(_RELAY, [*own, *QUIETLY])
@@ -83,10 +85,10 @@ class TimedRing(_TimedLoop):
 class TimedGraph(_TimedLoop):
     """What ``up hardware`` starts, with a model and a recording."""
 
-    def __init__(self, robot_file: Path, model: Path, layout: str) -> None:
+    def __init__(self, robot_file: Path, gap_file: Path, model: Path, layout: str) -> None:
         self._robot = load_robot(robot_file)
         with ExitStack() as resources:
-            super().__init__(robot_file, resources)
+            super().__init__(robot_file, gap_file, resources, paused=False)
             self._bag = self._folder / "bag"
             given = {"robot": robot_file, "model": model, "record": self._bag, "layout": layout}
             settings, _ = arguments.resolve("hardware", {k: str(v) for k, v in given.items()})

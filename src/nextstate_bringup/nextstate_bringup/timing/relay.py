@@ -89,6 +89,8 @@ def main() -> None:
         event_callbacks=SubscriptionEventCallbacks(use_default_callbacks=False),
     )
     has_executor = node.declare_parameter("executor", True).value
+    while not (publisher.get_subscription_count() and node.count_publishers(heard.name)):
+        time.sleep(0.1)
     gc.freeze()
     Priority().request(settings.priority)
     print(READY_LINE, flush=True)

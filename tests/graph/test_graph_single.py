@@ -1,0 +1,151 @@
+"""``layout:=single``, priority and pinning, and the loops that ``bench latency`` times."""
+
+import os
+import signal
+import threading
+import time
+from contextlib import closing
+
+import numpy as np
+import pytest
+import rclpy
+from graph_tools import Command, Probe, write_model, write_robot
+from nextstate_msgs.srv import LoadModel
+from rclpy.signals import SignalHandlerOptions
+
+from nextstate.errors import InputError
+from nextstate.logs.reading import read_log
+from nextstate.loop import ros_support
+from nextstate_bringup import arguments
+from nextstate_ros import priority, topics, wire
+from nextstate_ros.crew import Crew
+from nextstate_ros.node import StackNode
+
+
+@pytest.fixture(scope="module")
+def robot(tmp_path_factory):
+    return write_robot(tmp_path_factory.mktemp("arm"))
+
+
+def test_one_process_controls_and_records_and_the_watchdog_covers_it(robot, tmp_path):
+    cpu, model = min(os.sched_getaffinity(0)), write_model(tmp_path / "model", robot)
+    given = {"layout": "single", "priority": 0, "cpus": f"{cpu},9999", "record": tmp_path / "bag"}
+    with Command("sim", robot=robot.path, **given) as command, Probe() as probe:
+        steps, estimates = probe.collect(topics.STEP), probe.collect(topics.ESTIMATE)
+        commands = probe.collect(wire.command_topic(robot))
+        single = command.wait_until_up().node("single_process")
+        single.send_signal(signal.SIGUSR1)
+        assert probe.more(steps, 10)[-1].mode == "running"
+        assert len(command.nodes) == 3
+        assert single.cpu_affinity() == [cpu]
+        assert os.sched_getscheduler(single.pid) == os.sched_getscheduler(0)
+        assert command.output.count(f"was refused, so the control loop runs on CPUs {cpu}") == 1
+
+        probe.call(LoadModel, "sysid/load_model", LoadModel.Request(folder=str(tmp_path / "model")))
+        probe.until(lambda: estimates and estimates[-1].model_id == model.id)
+
+        single.suspend()
+        probe.until(lambda: "the monitor went silent" in command.output)
+        assert probe.more(commands, 3)
+        single.resume()
+        probe.until(lambda: steps[-1].mode == "fallback")
+        command.press_ctrl_c()
+        assert command.wait() == 0
+        assert "Traceback" not in command.output
+    assert (tmp_path / "bag" / "metadata.yaml").is_file()
+    assert read_log(tmp_path / "bag", robot).in_control.sum() >= 10
+
+
+def test_a_node_that_fails_leaves_its_thread_to_the_others(robot):
+    calls = []
+
+    class Ticker(StackNode):
+        name = "sound"
+
+        def connect(self):
+            self.every(0.001, self.on_timer)
+
+        def on_timer(self):
+            calls.append(self.name)
+            if self.name == "broken":
+                raise InputError("broken on purpose")
+            if broken.finalized:
+                stopping.set()
+
+    class Broken(Ticker):
+        name = "broken"
+
+    words = ["--ros-args", "--disable-external-lib-logs", "-p", f"robot:={robot.path}"]
+    rclpy.init(args=words, signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        stopping, (broken, sound) = threading.Event(), (Broken(), Ticker())
+        crew = Crew([broken, sound], stopping)
+        for node in (broken, sound):
+            node.trigger_configure()
+            node.trigger_activate()
+        crew.run()
+    finally:
+        rclpy.shutdown()
+    assert calls.count("broken") == 1
+    assert calls[-1] == "sound"
+    assert str(crew.failure) == "broken on purpose"
+
+
+@pytest.mark.parametrize(
+    ("word", "message"),
+    [
+        ("layout:=one", "Accepted: separate, single"),
+        ("priority:=99", "Accepted: 1 to 98, or 0"),
+        ("priority:=high", "priority: got 'high'"),
+        ("cpus:=3-2", "cpus: got '3-2'"),
+        ("cpus:=all", "such as 3, 2,3 or 2-3"),
+    ],
+)
+def test_a_wrong_scheduling_argument_is_named(robot, word, message):
+    with pytest.raises(InputError, match=message):
+        arguments.resolve("sim", arguments.split([f"robot:={robot.path}", word]))
+
+
+def test_cpus_are_listed_as_for_taskset():
+    assert priority.cpu_numbers("0,2-4") == {0, 2, 3, 4}
+
+
+def test_a_refused_priority_says_what_it_takes(monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr(os, "sched_setscheduler", refuse)
+    asked = priority.Priority()
+    (refusal,) = asked.request(20)
+    assert "`ulimit -r` of 21" in refusal
+    assert not asked.is_real_time
+    assert not asked.request(0)
+
+
+def assert_round_trips(trips):
+    """Commands come after their states, and in their order."""
+    answered = np.isfinite(trips.latency)
+    assert answered.sum() >= 3
+    assert trips.latency.min() > 0
+    assert np.diff((trips.published + trips.latency)[answered]).min() > 0
+    return answered
+
+
+def test_the_ring_answers_the_timed_robot(robot):
+    with closing(ros_support.time_ring(robot.path, "none", has_executor=True)) as ring:
+        time.sleep(2.0)
+        assert_round_trips(ring.finish())
+
+
+def test_only_the_commands_of_an_armed_graph_count_as_answers(robot, tmp_path):
+    write_model(model := tmp_path / "model", robot)
+    with closing(ros_support.time_graph(robot.path, "none", model, "single")) as graph:
+        before_arming = time.monotonic()
+        graph.arm()
+        graph.load_model(model)
+        graph.collect_garbage()
+        time.sleep(2.0)
+        trips = graph.finish()
+    answered = assert_round_trips(trips)
+    assert not answered[0]
+    assert (trips.published + trips.latency)[answered].min() > before_arming
