@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from nextstate.safety.companions import Companions
 from nextstate.safety.joint_states import JointStateAssembler
 from nextstate.safety.monitor import Monitor
 from nextstate.ticks import Measurement, Mode, Proposal, State
@@ -29,6 +30,15 @@ def test_stragglers_are_not_taken_for_the_present(iiwa, ages):
 def test_a_clock_that_is_set_back_a_little_costs_one_state(iiwa, jump):
     stamps = accepted(iiwa, [(5 + k / 100 - jump * (k >= 10), k / 100) for k in range(20)])
     assert stamps == pytest.approx([5 + k / 100 for k in range(20) if k != 10])
+
+
+def test_an_overtaken_imu_reading_is_not_the_latest_unless_its_clock_stays_back():
+    paired = []
+    companions = Companions(["imu"], 0.1, lambda _, readings: paired.append(readings["imu"]))
+    for stamp, now in [(5.0, 0.0), (4.7, 0.01), (5.02, 0.02), (4.53, 0.03), (4.58, 0.08)]:
+        companions.add_reading("imu", stamp, stamp, now)
+        companions.add_state(100 + now, "joints", now)
+    assert paired == [5.0, 5.0, 5.02, 5.02, 4.58]
 
 
 @pytest.mark.parametrize("skew", [-3600.0, 0.3, 3600.0])

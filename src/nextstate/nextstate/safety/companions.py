@@ -7,6 +7,7 @@ from typing import Any
 
 _KEPT = 64  # readings
 _IN_STEP = 3  # states in a row that had a reading of their own stamp
+_LATEST = 1.0  # s; a reading that is older than the one before by more shows a clock jump
 
 
 class _Sensor:
@@ -54,9 +55,11 @@ class Companions:
     def add_reading(self, topic: str, stamp: float, reading: Any, now: float) -> None:
         """Take a sensor's message. A repeated stamp is no sign of life, unless it is zero."""
         sensor = self._sensors[topic]
-        if stamp != sensor.stamp or not stamp:
-            sensor.heard = now
-        sensor.latest, sensor.stamp = reading, stamp
+        is_late = 0 < sensor.stamp - stamp < _LATEST and now - sensor.heard < self._max_age / 2
+        if self._in_step or not is_late:
+            if stamp != sensor.stamp or not stamp:
+                sensor.heard = now
+            sensor.latest, sensor.stamp = reading, stamp
         if stamp or self._in_step:
             sensor.readings.append((stamp, reading))
         self._advance(now)
