@@ -122,6 +122,12 @@ def test_a_refused_priority_says_what_it_takes(monkeypatch):
     assert not asked.request(0)
 
 
+@pytest.fixture
+def noisy(tmp_path):
+    (tmp_path / "gap.yaml").write_text("effects: [{kind: sensor_noise, position: 0.0001}]")
+    return tmp_path / "gap.yaml"
+
+
 def assert_round_trips(trips):
     """Commands come after their states, and in their order."""
     answered = np.isfinite(trips.latency)
@@ -131,15 +137,15 @@ def assert_round_trips(trips):
     return answered
 
 
-def test_the_ring_answers_the_timed_robot(robot):
-    with closing(ros_support.time_ring(robot.path, "none", has_executor=True)) as ring:
+def test_the_ring_answers_the_timed_robot(robot, noisy):
+    with closing(ros_support.time_ring(robot.path, noisy, has_executor=True)) as ring:
         time.sleep(2.0)
         assert_round_trips(ring.finish())
 
 
-def test_only_the_commands_of_an_armed_graph_count_as_answers(robot, tmp_path):
+def test_only_the_commands_of_an_armed_graph_count_as_answers(robot, noisy, tmp_path):
     write_model(model := tmp_path / "model", robot)
-    with closing(ros_support.time_graph(robot.path, "none", model, "single")) as graph:
+    with closing(ros_support.time_graph(robot.path, noisy, model, "single")) as graph:
         before_arming = time.monotonic()
         graph.arm()
         graph.load_model(model)

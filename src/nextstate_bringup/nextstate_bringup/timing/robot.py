@@ -17,7 +17,10 @@ from nextstate_ros.process import run_node
 
 
 class TimedRobotNode(StackNode):
-    """A command has no stamp, so each message is known by the sum of its values."""
+    """A command has no stamp, so each message is known by the sum of its values.
+
+    That takes a gap with sensor noise, under which no two are alike.
+    """
 
     name = "timed_robot"
     parameters = ("gap", "record", "paused")  # the file for the times; whether the brakes stay on
