@@ -25,6 +25,16 @@ def clip(values: Array, lowest: Array | float, highest: Array | float) -> Array:
     return clipped
 
 
+def rms(values: Array | Sequence[float]) -> float:
+    """The root of the mean square of all values."""
+    return float(np.sqrt(np.mean(np.square(values))))
+
+
+def column_rms(values: Array) -> Array:
+    """The same over the first axis, as from shape (N, J) to (J,)."""
+    return np.asarray(np.sqrt(np.mean(values**2, axis=0)))
+
+
 def matrix_of(linear: Callable[..., Sequence[Array]], inputs: int) -> Array:
     """The matrix that does a linear function's work in one product, with its inputs as rows.
 

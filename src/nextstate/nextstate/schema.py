@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 
 from nextstate.errors import InputError
 from nextstate.files import read_text
@@ -89,11 +89,15 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path}: not valid JSON: {error}") from error
 
 
-def check_format_version(found: int, newest: int) -> int:
-    """Validator body for a ``format_version`` field."""
-    if not 1 <= found <= newest:
-        raise ValueError(f"this nextstate reads versions up to {newest}; upgrade it")
-    return found
+def up_to_version(newest: int) -> AfterValidator:
+    """Annotates a ``format_version`` field."""
+
+    def check(found: int) -> int:
+        if not 1 <= found <= newest:
+            raise ValueError(f"this nextstate reads versions up to {newest}; upgrade it")
+        return found
+
+    return AfterValidator(check)
 
 
 def _describe(problem: Mapping[str, Any]) -> str:

@@ -1,10 +1,10 @@
 """A reality gap: a list of effects, from a file or drawn from a seed."""
 
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import yaml
-from pydantic import field_validator
 
 from nextstate import schema
 from nextstate.engines import effects as fx
@@ -19,13 +19,8 @@ _TIMING = {"kind", "start", "end"}  # the fields that every effect has
 class Gap(schema.Schema):
     """How a simulated target differs from its description. Only the target may read it."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: Annotated[int, schema.up_to_version(FORMAT_VERSION)] = FORMAT_VERSION
     effects: list[fx.AnyEffect] = []
-
-    @field_validator("format_version")
-    @classmethod
-    def _check_version(cls, found: int) -> int:
-        return schema.check_format_version(found, FORMAT_VERSION)
 
     def plus(self, *effects: fx.AnyEffect) -> "Gap":
         """This gap with more effects."""

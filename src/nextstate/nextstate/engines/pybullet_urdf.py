@@ -2,7 +2,6 @@
 
 import itertools
 import warnings
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from scipy.spatial.transform import Rotation
 from nextstate.arrays import Array
 from nextstate.engines.contact_materials import floor_materials, own_material, self_collisions
 from nextstate.robot.scene import Scene
+from nextstate.robot.urdf import spell
 
 _GEOM, _JOINT = mujoco.mjtGeom, mujoco.mjtJoint
 _UNTURNED = np.array([1.0, 0.0, 0.0, 0.0])  # wxyz, as everything in the model
@@ -123,8 +123,8 @@ class UrdfWriter:
         if model.jnt_type[joint] == _JOINT.mjJNT_SLIDE:
             kind = "prismatic"
         element.attrib.update(name=f"joint{joint}", type=kind)
-        SubElement(element, "axis", xyz=_spell(model.jnt_axis[joint]))
-        lower, upper = _spell(limits).split()
+        SubElement(element, "axis", xyz=spell(model.jnt_axis[joint]))
+        lower, upper = spell(limits).split()
         SubElement(element, "limit", lower=lower, upper=upper, effort="0", velocity="0")
 
     def _add_collider(self, collider: Collider) -> None:
@@ -148,7 +148,7 @@ class UrdfWriter:
                 continue
             for centre in _rotation(model.geom_quat[geom]).apply(centres):
                 geometry = self._geometry(link, "collision", geom, centre)
-                SubElement(geometry, "sphere", radius=_spell([radius + margin]))
+                SubElement(geometry, "sphere", radius=spell([radius + margin]))
 
     def _add_visuals(self, body: int) -> None:
         model, link = self._model, self._links[f"body{body}"]
@@ -156,7 +156,7 @@ class UrdfWriter:
         for geom in [geom for geom in geoms if model.geom_group[geom] < _HIDDEN_GROUP] or geoms:
             self._add_shape(link, "visual", geom, 0.0)
             material = SubElement(link[-1], "material", name=f"colour{geom}")
-            SubElement(material, "color", rgba=_spell(model.geom_rgba[geom]))
+            SubElement(material, "color", rgba=spell(model.geom_rgba[geom]))
 
     def _geometry(self, link: Element, role: str, geom: int, shift: Array | float = 0.0) -> Element:
         model, element = self._model, SubElement(link, role)
@@ -167,15 +167,15 @@ class UrdfWriter:
     def _add_shape(self, link: Element, role: str, geom: int, margin: float) -> None:
         model, geometry = self._model, self._geometry(link, role, geom)
         kind, size = model.geom_type[geom], model.geom_size[geom]
-        radius = _spell([size[0] + margin])
+        radius = spell([size[0] + margin])
         if kind == _GEOM.mjGEOM_SPHERE:
             SubElement(geometry, "sphere", radius=radius)
         elif kind == _GEOM.mjGEOM_CAPSULE:
-            SubElement(geometry, "capsule", radius=radius, length=_spell([2 * size[1]]))
+            SubElement(geometry, "capsule", radius=radius, length=spell([2 * size[1]]))
         elif kind == _GEOM.mjGEOM_CYLINDER:
-            SubElement(geometry, "cylinder", radius=radius, length=_spell([2 * (size[1] + margin)]))
+            SubElement(geometry, "cylinder", radius=radius, length=spell([2 * (size[1] + margin)]))
         elif kind == _GEOM.mjGEOM_BOX:
-            SubElement(geometry, "box", size=_spell(2 * (size + margin)))
+            SubElement(geometry, "box", size=spell(2 * (size + margin)))
         else:
             self._meshes[f"geom{geom}.obj"] = _as_obj(*_surface(model, geom))
             SubElement(geometry, "mesh", filename=f"geom{geom}.obj")
@@ -196,14 +196,14 @@ def _surface(model: Any, geom: int) -> tuple[Array, Any]:
 
 
 def _as_obj(vertices: Array, faces: Any) -> str:
-    lines = [f"v {_spell(vertex)}\n" for vertex in vertices]
+    lines = [f"v {spell(vertex)}\n" for vertex in vertices]
     return "".join(lines + [f"f {a} {b} {c}\n" for a, b, c in (faces + 1).tolist()])
 
 
 def _inertial(mass: float, moments: Array) -> Element:
     inertial = Element("inertial")
-    SubElement(inertial, "mass", value=_spell([mass]))
-    ixx, iyy, izz = _spell(moments).split()
+    SubElement(inertial, "mass", value=spell([mass]))
+    ixx, iyy, izz = spell(moments).split()
     SubElement(inertial, "inertia", ixx=ixx, iyy=iyy, izz=izz, ixy="0", ixz="0", iyz="0")
     return inertial
 
@@ -211,12 +211,8 @@ def _inertial(mass: float, moments: Array) -> Element:
 def _origin(element: Element, place: Array, turn: Array) -> None:
     with warnings.catch_warnings(action="ignore"):  # in gimbal lock, any of the answers will do
         angles = _rotation(turn).as_euler("xyz")
-    SubElement(element, "origin", xyz=_spell(place), rpy=_spell(angles))
+    SubElement(element, "origin", xyz=spell(place), rpy=spell(angles))
 
 
 def _rotation(turn: Array) -> Rotation:
     return Rotation.from_quat(turn[[1, 2, 3, 0]])
-
-
-def _spell(values: Iterable[float]) -> str:
-    return " ".join(repr(float(value)) for value in values)

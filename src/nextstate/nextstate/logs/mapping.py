@@ -1,7 +1,7 @@
 """The mapping file, which describes a log that is not in the default form."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field, PositiveFloat, field_validator, model_validator
@@ -10,7 +10,7 @@ from nextstate.arrays import Array
 from nextstate.logs.limits import MAX_JOINTS, MAX_MAPPING_BYTES
 from nextstate.logs.nesting import read_bounded_yaml
 from nextstate.logs.units import checked_unit
-from nextstate.schema import Schema, check_format_version, validate
+from nextstate.schema import Schema, up_to_version, validate
 
 FORMAT_VERSION = 1
 SIGNALS = ("position", "velocity", "effort", "command")
@@ -86,7 +86,7 @@ class TopicsMapping(Schema):
 class LogMapping(Schema):
     """Lists run over ``joints``, or over the robot's joints where that is left out."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: Annotated[int, up_to_version(FORMAT_VERSION)] = FORMAT_VERSION
     joints: list[str] | None = Field(None, min_length=1, max_length=MAX_JOINTS)
     logged_as: list[str] | None = Field(None, min_length=1)  # the log's own names for them
     time: TimeMapping = TimeMapping()
@@ -118,11 +118,6 @@ class LogMapping(Schema):
                 lists[f"{name}.{field}"] = values if values and len(values) > 1 else None
         lists["gear_ratios"] = self.gear_ratios
         return {field: len(values) for field, values in lists.items() if values}
-
-    @field_validator("format_version")
-    @classmethod
-    def _check_version(cls, found: int) -> int:
-        return check_format_version(found, FORMAT_VERSION)
 
     @field_validator("time", mode="before")
     @classmethod

@@ -4,11 +4,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from nextstate.arrays import column_rms
 from nextstate.report import page
-from nextstate.twin.measure.distances import rms
 from nextstate.twin.measure.measurement import GapResult
 
 MODELS = {"before": "robot file", "after": "identified", "hybrid": "hybrid twin"}
@@ -90,18 +89,18 @@ def _motion(result: GapResult) -> Figure:
         axes.set_title(summary["joints"][joint], loc="left", fontsize=10)
         axes.set_ylabel("rad")
     panels[-1].set_xlabel("time in the log (s)")
-    return _with_legend(figure, panels[0])
+    return page.with_legend(figure)
 
 
 def _growth(result: GapResult) -> Figure:
     figure, windows = page.new_figure(9.0, 2.8), result.held_out
     axes, ahead = figure.subplots(), windows.step * np.arange(1, windows.steps + 1)
     for name, each in result.predictions.items():
-        error = 1e3 * rms(rms(each.position - windows.position).T)[1:]
+        error = 1e3 * column_rms(column_rms(each.position - windows.position).T)[1:]
         axes.semilogy(ahead, error, _COLOURS[name], marker=".", label=MODELS[name])
     page.plain_log_ticks(axes)
     axes.set(xlabel="time ahead (s)", ylabel="RMS error (mrad)")
-    return _with_legend(figure, axes)
+    return page.with_legend(figure)
 
 
 def _by_joint(summary: dict[str, Any]) -> Figure:
@@ -117,7 +116,7 @@ def _by_joint(summary: dict[str, Any]) -> Figure:
         axes.set_title(title, fontsize=10)
     panels[0].set_yticks(range(len(joints)), [name[-28:] for name in joints])
     panels[0].invert_yaxis()
-    return _with_legend(figure, panels[0])
+    return page.with_legend(figure)
 
 
 def _over_time(summary: dict[str, Any]) -> Figure:
@@ -134,9 +133,4 @@ def _over_time(summary: dict[str, Any]) -> Figure:
         page.plain_log_ticks(axes)
         axes.set_title(title, fontsize=10)
     figure.supxlabel("time in the log (s)", fontsize=10)
-    return _with_legend(figure, panels[0])
-
-
-def _with_legend(figure: Figure, axes: Axes) -> Figure:
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=4)
-    return figure
+    return page.with_legend(figure)

@@ -63,13 +63,6 @@ def _panels(result: Identification, x: str, y: str) -> tuple[Figure, list[Axes]]
     return figure, panels
 
 
-def _with_legend(figure: Figure) -> Figure:
-    handles, labels = figure.axes[0].get_legend_handles_labels()
-    by_label = dict(zip(labels, handles, strict=True))
-    figure.legend(by_label.values(), by_label.keys(), loc="outside upper center", ncols=4)
-    return figure
-
-
 def _error_growth(result: Identification) -> Figure:
     figure, held_out = page.new_figure(height=3.0), result.held_out
     axes, ahead = figure.add_subplot(), held_out.step * np.arange(1, held_out.steps + 1)
@@ -79,7 +72,7 @@ def _error_growth(result: Identification) -> Figure:
     axes.yaxis.set_major_formatter("{x:g}")
     axes.tick_params(which="minor", labelleft=False)
     axes.set(xlabel="time ahead (s)", ylabel="RMS error (mrad)")
-    return _with_legend(figure)
+    return page.with_legend(figure)
 
 
 def _held_out_motion(result: Identification) -> Figure:
@@ -104,7 +97,7 @@ def _held_out_motion(result: Identification) -> Figure:
             )
         margin = 0.25 * np.ptp(logged) + 1e-3
         panel.set_ylim(logged.min() - margin, logged.max() + margin)
-    return _with_legend(figure)
+    return page.with_legend(figure)
 
 
 def _friction_curves(result: Identification) -> Figure:
@@ -124,4 +117,4 @@ def _friction_curves(result: Identification) -> Figure:
             panel.scatter(
                 velocity[rows, joint], values[rows, joint], 6, colour, label=label, linewidths=0
             )
-    return _with_legend(figure)
+    return page.with_legend(figure)

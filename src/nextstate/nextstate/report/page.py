@@ -35,6 +35,14 @@ def new_figure(width: float = 9.0, height: float = 3.4) -> Figure:
     return Figure(figsize=(width, height), layout="constrained")
 
 
+def with_legend(figure: Figure) -> Figure:
+    """Name the first panel's lines above the figure, each name once."""
+    handles, labels = figure.axes[0].get_legend_handles_labels()
+    by_label = dict(zip(labels, handles, strict=True))
+    figure.legend(by_label.values(), by_label.keys(), loc="outside upper center", ncols=4)
+    return figure
+
+
 def plain_log_ticks(axes: Axes) -> None:
     """A logarithmic axis writes its powers as mathematics, which the reports' style turns off."""
     low, high = axes.get_ylim()

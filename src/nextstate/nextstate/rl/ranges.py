@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import yaml
-from pydantic import field_validator, model_validator
+from pydantic import model_validator
 
 from nextstate import schema
 from nextstate.arrays import Array
@@ -22,7 +23,7 @@ LONGEST_DELAY = 0.3  # s
 class Ranges(schema.Schema):
     """Torques are those of the strongest joint. The others get theirs in proportion."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: Annotated[int, schema.up_to_version(FORMAT_VERSION)] = FORMAT_VERSION
     mass: Range | None = None  # factor, for every link
     payload: Range | None = None  # kg
     gravity: Range | None = None  # factor
@@ -36,11 +37,6 @@ class Ranges(schema.Schema):
     position_noise: Range | None = None  # rad
     velocity_noise: Range | None = None  # rad/s
     encoder_offset: Range | None = None  # rad
-
-    @field_validator("format_version")
-    @classmethod
-    def _check_version(cls, found: int) -> int:
-        return schema.check_format_version(found, FORMAT_VERSION)
 
     @model_validator(mode="after")
     def _check_ends(self) -> "Ranges":

@@ -1,7 +1,7 @@
 """A recipe: how long to train, on what, and with which methods."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field, field_validator, model_validator
 
@@ -18,7 +18,7 @@ SHIPPED = Path(__file__).parent / "shipped"
 class Recipe(schema.Schema):
     """With ``ranges``, each episode draws its dynamics and sensors from them."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: Annotated[int, schema.up_to_version(FORMAT_VERSION)] = FORMAT_VERSION
     steps: int = Field(1_000_000, ge=0)  # of the simulator, for all methods together
     seed: int = Field(0, ge=0, lt=2**31)
     checks: int = Field(10, ge=1)  # how often the policy is scored; the best is kept
@@ -27,11 +27,6 @@ class Recipe(schema.Schema):
     start: StartSettings = StartSettings()
     ranges: Ranges = Ranges()
     methods: list[AnyMethod] = []
-
-    @field_validator("format_version")
-    @classmethod
-    def _check_version(cls, found: int) -> int:
-        return schema.check_format_version(found, FORMAT_VERSION)
 
     @field_validator("methods", mode="before")
     @classmethod

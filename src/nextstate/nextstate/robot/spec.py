@@ -1,13 +1,13 @@
 """The robot file's schema. Units are SI; angles are in radians."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from nextstate.robot.base_spec import TOPIC, BaseSpec, SimulationSpec
 from nextstate.robot.policy_spec import PolicySpec, TaskSpec
 from nextstate.robot.safety_spec import SafetySpec
-from nextstate.schema import Schema, check_format_version
+from nextstate.schema import Schema, up_to_version
 
 FORMAT_VERSION = 1
 
@@ -63,7 +63,7 @@ class AdaptationSpec(Schema):
 class RobotSpec(Schema):
     """Everything about one robot."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: Annotated[int, up_to_version(FORMAT_VERSION)] = FORMAT_VERSION
     name: str
     description: str  # a path relative to this file, or package://NAME/PATH
     description_args: dict[str, str] = {}  # xacro arguments
@@ -79,11 +79,6 @@ class RobotSpec(Schema):
     policy: PolicySpec = PolicySpec()
     task: TaskSpec = TaskSpec()
     adaptation: AdaptationSpec = AdaptationSpec()
-
-    @field_validator("format_version")
-    @classmethod
-    def _check_version(cls, found: int) -> int:
-        return check_format_version(found, FORMAT_VERSION)
 
     @model_validator(mode="after")
     def _check_joints(self) -> "RobotSpec":

@@ -3,8 +3,7 @@
 import fcntl
 import shutil
 from pathlib import Path
-
-from pydantic import field_validator
+from typing import Annotated
 
 from nextstate import schema
 from nextstate.errors import InputError
@@ -34,16 +33,11 @@ class RoundRecord(schema.Schema):
 
 
 class _Entries(schema.Schema):
-    format_version: int = FORMAT_VERSION
+    format_version: Annotated[int, schema.up_to_version(FORMAT_VERSION)] = FORMAT_VERSION
     robot: str
     simulated: bool | None = None  # None until a graph has been reached
     episodes: dict[str, EpisodeRecord] = {}
     rounds: list[RoundRecord] = []
-
-    @field_validator("format_version")
-    @classmethod
-    def _check_version(cls, found: int) -> int:
-        return schema.check_format_version(found, FORMAT_VERSION)
 
 
 class Journal:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.arrays import column_rms
 from nextstate.twin import inertias
 from nextstate.twin.excitation import Z95, excitation_warnings, joint_inertias, unidentified
 from nextstate.twin.identification import Identification
@@ -24,7 +24,7 @@ def summarise(
     """The content of ``summary.json``. Every interval is at 95 %. ``notes`` are the readers'."""
     robot, fit, held_out = result.robot, result.full, result.held_out
     errors = {
-        name: _rms(position[:, -1] - held_out.position[:, -1]).tolist()
+        name: column_rms(position[:, -1] - held_out.position[:, -1]).tolist()
         for name, position in result.predictions.items()
     }
     poor = excitation_warnings(result)
@@ -124,7 +124,7 @@ def _bodies(result: Identification) -> list[dict[str, Any]]:
 def _fit_warnings(result: Identification, errors: dict[str, list[float]]) -> list[str]:
     robot, position = result.robot, result.held_out.position
     names, warnings = np.array(robot.joints), []
-    travel = _rms(result.windows.position[:, -1] - result.windows.position[:, 0])
+    travel = column_rms(result.windows.position[:, -1] - result.windows.position[:, 0])
     moves = travel > 0.02 * travel.max()
     if (missed := moves & (np.array(errors["full"]) > _LARGE_ERROR * travel)).any():
         warnings.append(
@@ -146,7 +146,3 @@ def _fit_warnings(result: Identification, errors: dict[str, list[float]]) -> lis
             "but the files that were written keep them."
         )
     return warnings
-
-
-def _rms(errors: Array) -> Array:
-    return np.asarray(np.sqrt(np.mean(errors**2, axis=0)))

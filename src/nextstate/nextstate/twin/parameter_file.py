@@ -3,9 +3,9 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
-from pydantic import field_validator
 
 from nextstate import schema
 from nextstate.errors import InputError
@@ -23,18 +23,13 @@ _SAME_PLACE = 1e-3  # m or rad; descriptions round their numbers
 
 
 class _File(schema.Schema):
-    format_version: int = FORMAT_VERSION
+    format_version: Annotated[int, schema.up_to_version(FORMAT_VERSION)] = FORMAT_VERSION
     joints: list[str]
     kinematics: list[list[float]] | None = None  # as ``RigidBody.kinematics`` gives them
     logs: list[str] = []  # the fingerprints of those that were fitted
     drive: CommandKind
     couplings: list[list[float]] = []
     terms: dict[str, list[float]]
-
-    @field_validator("format_version")
-    @classmethod
-    def _check_version(cls, found: int) -> int:
-        return schema.check_format_version(found, FORMAT_VERSION)
 
 
 def save_parameters(

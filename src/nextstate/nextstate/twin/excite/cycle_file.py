@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 import yaml
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from nextstate import schema
 from nextstate.errors import InputError
@@ -27,15 +27,10 @@ class _Joint(schema.Schema):
 
 
 class _File(schema.Schema):
-    format_version: int = FORMAT_VERSION
+    format_version: Annotated[int, schema.up_to_version(FORMAT_VERSION)] = FORMAT_VERSION
     robot: str
     period: float = Field(ge=1.0, le=60.0)
     joints: list[_Joint] = Field(min_length=1)
-
-    @field_validator("format_version")
-    @classmethod
-    def _check_version(cls, found: int) -> int:
-        return schema.check_format_version(found, FORMAT_VERSION)
 
 
 def save_cycle(cycle: Cycle, robot: Robot, path: Path) -> None:

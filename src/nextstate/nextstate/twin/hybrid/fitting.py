@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.arrays import Array, rms
 from nextstate.engines.engine import Engine, make_engine
 from nextstate.errors import InputError
 from nextstate.logs.log import Log
@@ -61,12 +61,12 @@ def fit_hybrid(
 
         for kind in KINDS:
             attempt(kind, kind, [])
-        better, other = sorted(KINDS, key=lambda kind: _rms(errors[kind]))
+        better, other = sorted(KINDS, key=lambda kind: rms(errors[kind]))
         kept = "engine"
         if is_better(errors[better], errors["engine"], stretch):
             attempt("both", other, networks[better])
             kept = "both" if is_better(errors["both"], errors[better], stretch) else better
-    scores = {name: _rms(each) for name, each in errors.items()}
+    scores = {name: rms(each) for name, each in errors.items()}
     return HybridFit(networks[kept], scores, held_out.windows.steps * robot.period, split.notes)
 
 
@@ -81,8 +81,8 @@ def check_has_commands(robot: Robot, logs: Sequence[Log]) -> None:
 
 def is_better(new: Array, old: Array, stretch: Array) -> bool:
     """Clearly so on the whole, and in more than half of the held-out stretches."""
-    wins = [_rms(new[stretch == s]) < _rms(old[stretch == s]) for s in np.unique(stretch)]
-    return bool(_rms(new) < _HELPS * _rms(old) and np.mean(wins) > 0.5)
+    wins = [rms(new[stretch == s]) < rms(old[stretch == s]) for s in np.unique(stretch)]
+    return bool(rms(new) < _HELPS * rms(old) and np.mean(wins) > 0.5)
 
 
 def _examples(engine: Engine, trials: Trials) -> tuple[Array, Array]:
@@ -97,7 +97,3 @@ def _examples(engine: Engine, trials: Trials) -> tuple[Array, Array]:
 
 def _errors(engine: Engine, trials: Trials) -> Array:
     return np.asarray((replay_in(engine, trials).position - trials.windows.position)[:, -1])
-
-
-def _rms(errors: Array) -> float:
-    return float(np.sqrt(np.mean(errors**2)))

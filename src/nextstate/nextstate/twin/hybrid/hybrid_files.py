@@ -4,8 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
-from pydantic import field_validator
+from typing import Annotated
 
 from nextstate import schema
 from nextstate.engines.engine import Engine, make_engine
@@ -34,16 +33,11 @@ class _Network(schema.Schema):
 
 
 class _File(schema.Schema):
-    format_version: int
+    format_version: Annotated[int, schema.up_to_version(FORMAT_VERSION)]
     robot: MadeFor
     engine: str
     logs: dict[str, str]  # each log's name by its fingerprint
     networks: list[_Network]
-
-    @field_validator("format_version")
-    @classmethod
-    def _check_version(cls, found: int) -> int:
-        return schema.check_format_version(found, FORMAT_VERSION)
 
 
 @dataclass(frozen=True)

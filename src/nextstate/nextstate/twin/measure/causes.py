@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from nextstate.arrays import Array
+from nextstate.arrays import Array, rms
 from nextstate.robot.robot import Robot
 from nextstate.robot.urdf_inertia import Inertial
 from nextstate.twin import inertias
@@ -42,7 +42,7 @@ def find_causes(
     rigid, fitted = RigidBody(robot), fitted.at_most(_WINDOWS)
 
     def error(parameters: Parameters) -> float:
-        return _rms((replay(rigid, parameters, held_out).position - held_out.position)[:, -1])
+        return rms((replay(rigid, parameters, held_out).position - held_out.position)[:, -1])
 
     before = error(described) + 1e-12
     causes: list[dict[str, Any]] = []
@@ -51,7 +51,7 @@ def find_causes(
         removes = 1 - error(found) / before
         causes.append({"cause": suspect.name, "removes": removes, "fit": suspect.describe(found)})
     best = max(cause["removes"] for cause in causes)
-    travel = _rms(held_out.position[:, -1] - held_out.position[:, 0])
+    travel = rms(held_out.position[:, -1] - held_out.position[:, 0])
     enough = 1 - _AS_GOOD * (1 - best) - min(_ALIKE * travel / before, 0.05)
     for cause in causes:
         cause["among_best"] = cause["removes"] >= min(max(enough, best / _AS_GOOD), best)
@@ -69,7 +69,7 @@ def _fit(rigid: RigidBody, suspect: _Suspect, windows: Windows) -> Parameters:
     def errors(x: Array) -> Array:
         return (replay(rigid, suspect.model(x), windows).position - windows.position)[:, steps]
 
-    unit = _rms(errors(suspect.start)) + 1e-12
+    unit = rms(errors(suspect.start)) + 1e-12
 
     def slopes(x: Array) -> Array:
         model = suspect.model(x)
@@ -219,7 +219,3 @@ def _listed(values: Array, unit: str) -> str:
     """What is negligible beside the largest value shows as zero."""
     shown = np.where(np.abs(values) < 1e-3 * np.abs(values).max(), 0.0, values)
     return ", ".join(f"{value:.3g}" for value in shown) + f" {unit}"
-
-
-def _rms(errors: Array) -> float:
-    return float(np.sqrt(np.mean(errors**2)))

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import stats
 from scipy.spatial.distance import cdist, pdist
 
-from nextstate.arrays import Array
+from nextstate.arrays import Array, column_rms
 from nextstate.twin.replay import Prediction
 from nextstate.twin.windows import Windows
 
@@ -20,18 +20,13 @@ def distances(logged: Windows | Prediction, predicted: Prediction) -> dict[str, 
     paths = (each.position[:, 1::every].swapaxes(0, 1) for each in (logged, predicted))
     joints = list(zip(_motion(logged), _motion(predicted), strict=True))
     return {
-        "one_step": rms(error[:, 1]),
-        "one_step_velocity": rms((predicted.velocity - logged.velocity)[:, 1]),
-        "multi_step": rms(error[:, -1]),
+        "one_step": column_rms(error[:, 1]),
+        "one_step_velocity": column_rms((predicted.velocity - logged.velocity)[:, 1]),
+        "multi_step": column_rms(error[:, -1]),
         "dtw": dtw(*paths).mean(axis=0),
         "mmd": np.array([mmd(*pair) for pair in joints]),
         "wasserstein": np.array([stats.wasserstein_distance(a[:, 1], b[:, 1]) for a, b in joints]),
     }
-
-
-def rms(values: Array) -> Array:
-    """Over the first axis."""
-    return np.asarray(np.sqrt(np.mean(values**2, axis=0)))
 
 
 def dtw(first: Array, second: Array) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.arrays import Array, rms
 from nextstate.engines.engine import make_engine
 from nextstate.errors import InputError
 from nextstate.logs.log import Log
@@ -17,7 +17,7 @@ from nextstate.twin.hybrid.fitting import check_has_commands
 from nextstate.twin.hybrid.hybrid_files import Hybrid
 from nextstate.twin.identification import identify, starting_point
 from nextstate.twin.measure.causes import find_causes
-from nextstate.twin.measure.distances import METRICS, distances, rms
+from nextstate.twin.measure.distances import METRICS, distances
 from nextstate.twin.measure.returns import return_gap
 from nextstate.twin.parameters import Parameters
 from nextstate.twin.replay import Prediction, replay
@@ -124,7 +124,7 @@ def _check(robot: Robot, log: Log, request: Request, described: Parameters) -> N
 
 
 def _overall(scores: dict[str, Array]) -> dict[str, float]:
-    return {metric: float(rms(values)) for metric, values in scores.items()}
+    return {metric: rms(values) for metric, values in scores.items()}
 
 
 def _over_time(

@@ -3,14 +3,13 @@
 import json
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
-from nextstate.arrays import Array
 from nextstate.logs.log import Log
 from nextstate.logs.reading import read_log
 from nextstate.robot.description import load_description
@@ -60,8 +59,3 @@ def timed(work: Callable[[], T]) -> tuple[T, float]:
     """A result with the processor time that it took, in s, summed over threads."""
     began = time.process_time()
     return work(), time.process_time() - began
-
-
-def rms(values: Array | Sequence[float]) -> float:
-    """The root of the mean square."""
-    return float(np.sqrt(np.mean(np.square(values))))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.arrays import Array, rms
 from nextstate.benchmarks.suites import Request, Row, row
 from nextstate.benchmarks.suites.identify import common, mujoco_sysid
 from nextstate.engines.engine import make_engine
@@ -53,7 +53,7 @@ def double_pendulum(folder: Path, request: Request) -> list[Row]:
         alone = _simulate_alone(identified_urdf(robot, result.urdf), robot, test)
         figures = {
             ("published", _METRIC): min(map(score, _published(robot, published))),
-            ("identified_urdf", _METRIC): common.rms(alone - test.position[:, -1]),
+            ("identified_urdf", _METRIC): rms(alone - test.position[:, -1]),
             ("nextstate", _METRIC): score(result.full.parameters),
             ("nextstate", "cpu_seconds"): seconds,
         }
@@ -83,7 +83,7 @@ def single_pendulum(folder: Path, request: Request) -> list[Row]:
 
 
 def _error(rigid: RigidBody, test: Windows, parameters: Parameters) -> float:
-    return common.rms((replay(rigid, parameters, test).position - test.position)[:, -1])
+    return rms((replay(rigid, parameters, test).position - test.position)[:, -1])
 
 
 def _published(robot: Robot, folder: Path) -> list[Parameters]:

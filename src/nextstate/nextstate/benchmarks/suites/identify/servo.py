@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from nextstate.arrays import rms
 from nextstate.benchmarks.suites import Request, Row, row
 from nextstate.benchmarks.suites.identify import common, mujoco_sysid
 from nextstate.logs.log import Log
@@ -68,13 +69,13 @@ def xl330(folder: Path, request: Request) -> list[Row]:
             error, took = mujoco_sysid.best_fit(robot, fitted, start, score, request.quick)
             figures |= {("mujoco_sysid", _METRIC): error, ("mujoco_sysid", "cpu_seconds"): took}
         folds.append(figures)
-    return [row("xl330", "real", *key, common.rms([f[key] for f in folds])) for key in folds[0]]
+    return [row("xl330", "real", *key, rms([f[key] for f in folds])) for key in folds[0]]
 
 
 def _error(robot: Robot, log: Log, gain: float, parameters: Parameters) -> float:
     whole = cut_windows(to_runs([log], robot, "position"), log.time[-1])
     scaled = replace(parameters, stiffness=gain * parameters.stiffness, log_stiffness=np.ones(1))
-    return common.rms(replay(RigidBody(robot), scaled, whole).position - whole.position)
+    return rms(replay(RigidBody(robot), scaled, whole).position - whole.position)
 
 
 def _bam_error(model: Mapping[str, Any], raw: Mapping[str, Any]) -> float:
@@ -100,7 +101,7 @@ def _simulate_bam(model: Mapping[str, Any], raw: Mapping[str, Any], shift: float
             speed = free - min(max(free, -budget), budget)
             angle += step * speed
         errors.append(angle - following["position"])
-    return common.rms(errors)
+    return rms(errors)
 
 
 def _bam_friction(model: Mapping[str, Any], motor: float, outside: float, speed: float) -> float:

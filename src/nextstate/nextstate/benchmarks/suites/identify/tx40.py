@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from nextstate.arrays import Array
+from nextstate.arrays import Array, rms
 from nextstate.benchmarks.suites import Request, Row, row
 from nextstate.benchmarks.suites.identify import common, mujoco_sysid
 from nextstate.logs.log import Log
@@ -50,7 +50,7 @@ def tx40(folder: Path, request: Request) -> list[Row]:
             error, took = mujoco_sysid.best_fit(robot, fitted, start, test.error, request.quick)
             figures |= {("mujoco_sysid", _METRIC): error, ("mujoco_sysid", "cpu_seconds"): took}
         folds.append(figures)
-    rows = [row("tx40", "real", *key, common.rms([f[key] for f in folds])) for key in folds[0]]
+    rows = [row("tx40", "real", *key, rms([f[key] for f in folds])) for key in folds[0]]
     return rows + _friction_rows(folder, identify(robot, [log], gears).urdf)
 
 
@@ -96,7 +96,7 @@ class _Torques:
         return self.error_of((needed - parameters.offset) / parameters.gain)
 
     def error_of(self, predicted: Array) -> float:
-        return common.rms((predicted - self.torque)[self.sliding])
+        return rms((predicted - self.torque)[self.sliding])
 
     def regressor(self, urdf_terms: bool) -> Array:
         """Shape (N, J, P): the published model's columns, or only those that a URDF has."""
