@@ -15,7 +15,7 @@ x-robot-image: &robot-image
       EXTRA: ${EXTRA:-}
   image: nextstate-robot
   volumes:
-    - ${DATA:-${PWD}}:/data
+    - ${PWD}:/data
   ulimits:
     rtprio: 20
   # The monitor brakes, calls the stop action, and only then ends.
@@ -30,7 +30,7 @@ services:
     ipc: host
     environment:
       - ROS_DOMAIN_ID
-    command: [ros2, launch, nextstate_bringup, hardware.launch.py, "robot:=${ROBOT:-robot.yaml}"]
+    command: [ros2, launch, nextstate_bringup, hardware.launch.py, "robot:=robot.yaml"]
 
   # A simulated arm, with no network through which to reach a robot.
   sim:

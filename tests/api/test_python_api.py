@@ -57,7 +57,7 @@ def test_a_command_names_the_extra_that_it_lacks(arguments, extra, tmp_path):
 def test_a_recorded_run_reads_back_as_the_same_run(tmp_path):
     run = nextstate.simulate(robot="iiwa", duration=0.2, seed=np.int64(3))
     nextstate.simulate(robot="iiwa", duration=0.2, seed=3, record=str(tmp_path / "bag"))
-    read = nextstate.read_log(tmp_path / "bag")
+    read = nextstate.read_log(tmp_path / "bag", robot="iiwa")
     assert isinstance(read, nextstate.Log) and read.joints == run.joints
     for signal in ("time", "position", "velocity", "command", "reference"):
         np.testing.assert_allclose(getattr(read, signal), getattr(run, signal), atol=1e-9)

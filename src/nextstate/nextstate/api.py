@@ -28,9 +28,12 @@ __all__ = ["Log", "detect", "read_log", "simulate", "train"]
 StrPath = str | os.PathLike[str]
 
 
-def read_log(path: StrPath, *, robot: StrPath | None = None, mapping: StrPath | None = None) -> Log:
-    """Read a bag or a table, in SI units. With a robot, the joints are its own, in its order."""
-    loaded = None if robot is None else load_robot(os.fspath(robot))
+def read_log(path: StrPath, *, robot: StrPath, mapping: StrPath | None = None) -> Log:
+    """Read a bag or a table of a robot, in SI units and in the order of its joints.
+
+    The robot is required since it says what the commands mean: they may lack the gravity torque.
+    """
+    loaded = load_robot(os.fspath(robot))
     return reading.read_log(_path(path), loaded, None if mapping is None else _path(mapping))
 
 
