@@ -19,6 +19,7 @@ from nextstate.loop import ros_support
 from nextstate_bringup import arguments
 from nextstate_ros import priority, topics, wire
 from nextstate_ros.crew import Crew
+from nextstate_ros.executor import LoopExecutor
 from nextstate_ros.node import StackNode
 
 
@@ -27,22 +28,24 @@ def robot(tmp_path_factory):
     return write_robot(tmp_path_factory.mktemp("arm"))
 
 
-def test_one_process_controls_and_records_and_the_watchdog_covers_it(robot, tmp_path):
+def test_one_process_controls_and_the_watchdog_covers_it(robot, tmp_path):
     cpu, model = min(os.sched_getaffinity(0)), write_model(tmp_path / "model", robot)
     given = {"layout": "single", "priority": 0, "cpus": f"{cpu},9999", "record": tmp_path / "bag"}
     with Command("sim", robot=robot.path, **given) as command, Probe() as probe:
-        steps, estimates = probe.collect(topics.STEP), probe.collect(topics.ESTIMATE)
+        steps, desires = probe.collect(topics.STEP), probe.collect(topics.DESIRED)
         commands = probe.collect(wire.command_topic(robot))
         single = command.wait_until_up().node("single_process")
         single.send_signal(signal.SIGUSR1)
         assert probe.more(steps, 10)[-1].mode == "running"
-        assert len(command.nodes) == 3
+        assert len(command.nodes) == 5
         assert single.cpu_affinity() == [cpu]
         assert os.sched_getscheduler(single.pid) == os.sched_getscheduler(0)
         assert command.output.count(f"was refused, so the control loop runs on CPUs {cpu}") == 1
 
-        probe.call(LoadModel, "sysid/load_model", LoadModel.Request(folder=str(tmp_path / "model")))
-        probe.until(lambda: estimates and estimates[-1].model_id == model.id)
+        request = LoadModel.Request(folder=str(tmp_path / "model"))
+        for node in ("monitor", "inverse_dynamics"):
+            assert probe.call(LoadModel, f"{node}/load_model", request).message == model.id
+        assert probe.more(desires, 3)[-1].tick.number > 0
 
         single.suspend()
         probe.until(lambda: "the monitor went silent" in command.output)
@@ -56,7 +59,7 @@ def test_one_process_controls_and_records_and_the_watchdog_covers_it(robot, tmp_
     assert read_log(tmp_path / "bag", robot).in_control.sum() >= 10
 
 
-def test_a_node_that_fails_leaves_its_thread_to_the_others(robot):
+def test_a_node_that_fails_leaves_its_process_to_the_others(robot):
     calls = []
 
     class Ticker(StackNode):
@@ -79,7 +82,7 @@ def test_a_node_that_fails_leaves_its_thread_to_the_others(robot):
     rclpy.init(args=words, signal_handler_options=SignalHandlerOptions.NO)
     try:
         stopping, (broken, sound) = threading.Event(), (Broken(), Ticker())
-        crew = Crew([broken, sound], stopping)
+        crew = Crew(LoopExecutor(), [broken, sound], stopping)
         for node in (broken, sound):
             node.trigger_configure()
             node.trigger_activate()
@@ -117,7 +120,7 @@ def test_a_refused_priority_says_what_it_takes(monkeypatch):
     monkeypatch.setattr(os, "sched_setscheduler", refuse)
     asked = priority.Priority()
     (refusal,) = asked.request(20)
-    assert "`ulimit -r` of 21" in refusal
+    assert "`ulimit -r` of 20" in refusal
     assert not asked.is_real_time
     assert not asked.request(0)
 

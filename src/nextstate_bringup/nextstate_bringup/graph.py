@@ -32,24 +32,26 @@ _URGENT = ("priority", "cpus")
 BRIDGE = NodeSpec(
     "nextstate_sim_bridge", "sim_bridge_node", ("engine", "gap", "seed", "window", "paused")
 )
-WATCHDOG = NodeSpec("nextstate_monitor", "watchdog_node", _URGENT, sends_commands=True)
 MONITOR = NodeSpec("nextstate_monitor", "monitor_node", ("model", *_URGENT), sends_commands=True)
-# The nodes that can share a process. The watchdog cannot: it is there for when that one fails.
-# Nor can the bridge, which stands for a robot that moves on while the stack stalls.
-SHARING = [
-    NodeSpec("nextstate_bringup", "recorder_node", ("record", "alarms")),
-    NodeSpec("nextstate_sysid", "sysid_node", ("model",)),
+CONTROL_PATH = [  # in the order of a tick
     NodeSpec("nextstate_policy", "policy_node", ("seed", *_URGENT)),
     NodeSpec("nextstate_inverse_dynamics", "inverse_dynamics_node", ("model", *_URGENT)),
     MONITOR,
 ]
-SINGLE = NodeSpec(
+_SINGLE = NodeSpec(
     "nextstate_bringup",
     "single_process",
-    tuple(dict.fromkeys(name for spec in SHARING for name in spec.parameters)),
+    tuple(dict.fromkeys(name for spec in CONTROL_PATH for name in spec.parameters)),
     sends_commands=True,
 )
-LAYOUTS = {"separate": [MONITOR, WATCHDOG, *SHARING[:-1]], "single": [SINGLE, WATCHDOG]}
+# These never share the control path's process. The watchdog is there for when that one fails, and
+# the others would hold Python's lock while a tick waits.
+_BESIDE = [
+    NodeSpec("nextstate_monitor", "watchdog_node", _URGENT, sends_commands=True),
+    NodeSpec("nextstate_sysid", "sysid_node", ("model",)),
+    NodeSpec("nextstate_bringup", "recorder_node", ("record", "alarms")),
+]
+LAYOUTS = {"separate": [*CONTROL_PATH[::-1], *_BESIDE], "single": [_SINGLE, *_BESIDE]}
 
 
 def stages(settings: Settings) -> list[list[NodeSpec]]:

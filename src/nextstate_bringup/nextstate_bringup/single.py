@@ -1,4 +1,4 @@
-"""``layout:=single``: the classes behind the nodes' own executables, in one process."""
+"""``layout:=single``: the classes behind the control path's executables, in one process."""
 
 from importlib import import_module
 from importlib.metadata import distribution
@@ -17,4 +17,4 @@ def node_class(spec: graph.NodeSpec) -> type[StackNode]:
 
 
 def main() -> None:
-    run_nodes([node_class(spec) for spec in graph.SHARING])
+    run_nodes([node_class(spec) for spec in graph.CONTROL_PATH])

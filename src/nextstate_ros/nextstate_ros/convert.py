@@ -75,14 +75,25 @@ def _state(position: Sequence[float], velocity: Sequence[float], base: Sequence[
     return State(np.array(position), np.array(velocity), Base.of(np.array(base)) if base else None)
 
 
-def _measurement(tick: msg.Tick) -> Measurement:
-    state = _state(tick.position, tick.velocity, tick.base)
-    imu = Imu.of(np.array(tick.imu)) if tick.imu else None
-    return Measurement(tick.number, tick.stamp, state, unpack(tick.effort), imu)
+class _TickReader:
+    """Remembers the last tick, which the nodes of one process hand on as it is."""
+
+    _tick: msg.Tick | None = None
+
+    def __call__(self, tick: msg.Tick) -> tuple[Measurement, State]:
+        """The measurement and the reference."""
+        if tick is not self._tick:
+            state = _state(tick.position, tick.velocity, tick.base)
+            imu = Imu.of(np.array(tick.imu)) if tick.imu else None
+            self._content = (
+                Measurement(tick.number, tick.stamp, state, unpack(tick.effort), imu),
+                State(np.array(tick.reference_position), np.array(tick.reference_velocity)),
+            )
+            self._tick = tick
+        return self._content
 
 
-def _reference(tick: msg.Tick) -> State:
-    return State(np.array(tick.reference_position), np.array(tick.reference_velocity))
+_read_tick = _TickReader()
 
 
 def desired_message(desired: Desired) -> msg.Desired:
@@ -101,8 +112,7 @@ def desired_message(desired: Desired) -> msg.Desired:
 
 def desired_of(message: msg.Desired) -> Desired:
     return Desired(
-        _measurement(message.tick),
-        _reference(message.tick),
+        *_read_tick(message.tick),
         _state(message.start_position, message.start_velocity, message.start_base),
         np.array(message.action),
         _state(message.next_position, message.next_velocity, message.next_base),
@@ -120,9 +130,8 @@ def proposal_message(proposal: Proposal, tick: msg.Tick) -> msg.Proposal:
 
 
 def proposal_of(message: msg.Proposal) -> Proposal:
-    tick = message.tick
     command, disturbance = np.array(message.command), unpack(message.disturbance)
-    return Proposal(_measurement(tick), _reference(tick), command, message.familiarity, disturbance)
+    return Proposal(*_read_tick(message.tick), command, message.familiarity, disturbance)
 
 
 def step_message(step: Step, tick: msg.Tick) -> msg.Step:
@@ -136,13 +145,13 @@ def step_message(step: Step, tick: msg.Tick) -> msg.Step:
 
 
 def step_of(message: msg.Step) -> Step:
-    tick = message.tick
+    measurement, reference = _read_tick(message.tick)
     return Step(
-        _measurement(tick),
+        measurement,
         Mode(message.mode),
         unpack(message.command),
         unpack(message.proposed),
-        _reference(tick) if len(tick.reference_position) else None,
+        reference if len(reference.position) else None,
         unpack(message.disturbance),
     )
 

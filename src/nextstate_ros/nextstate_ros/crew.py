@@ -1,4 +1,4 @@
-"""Nodes that share a thread: they are served together, and each can end without the others."""
+"""The nodes of one process: they are served together, and each can end without the others."""
 
 import threading
 import time
@@ -14,24 +14,28 @@ _LINGER_POLL = 0.02  # s
 class Crew:
     """A node that has to end lingers first: for its stop action, or to record the last Steps."""
 
-    def __init__(self, nodes: Sequence[StackNode], stopping: threading.Event) -> None:
-        self.executor = LoopExecutor(nodes)
+    def __init__(
+        self, executor: LoopExecutor, nodes: Sequence[StackNode], stopping: threading.Event
+    ) -> None:
+        self._executor = executor
+        for node in nodes:
+            executor.take_on(node)
         self.failure: Exception | None = None  # the last that ended a node
         self._stopping = stopping
         self._leaving: dict[StackNode, float] = {}  # since when
 
     def run(self) -> None:
         """Return once every node has ended."""
-        while self.executor.nodes:
+        while self._executor.nodes:
             if self._stopping.is_set():
-                self._dismiss(self.executor.nodes)
+                self._dismiss(self._executor.nodes)
             if self._leaving and self._may_end():
                 self._end()
             else:
                 self._turn()
 
     def _turn(self) -> None:
-        executor = self.executor
+        executor = self._executor
         try:
             if self._leaving:
                 executor.turn(_LINGER_POLL)
@@ -71,5 +75,5 @@ class Crew:
             node, _ = self._leaving.popitem()
             if not node.finalized:
                 node.trigger_shutdown()
-            self.executor.drop(node)
+            self._executor.drop(node)
             node.destroy_node()

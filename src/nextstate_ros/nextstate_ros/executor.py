@@ -1,6 +1,6 @@
 """An executor whose cost for each message is small beside a control tick."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -21,27 +21,25 @@ class LoopExecutor(SingleThreadedExecutor):
     own work. This keeps one wait set. So those two kinds of callback must be plain functions, and
     must not create or destroy entities. Services may do both.
 
-    Nodes are served in the order given, so one turn carries a tick through all of them.
+    Nodes are served in order, so one turn carries a tick through all of them.
     """
 
-    def __init__(self, nodes: Sequence[StackNode]) -> None:
+    def __init__(self) -> None:
         super().__init__()
         # rclpy's own wait would use up a trigger of its guard that another thread has just set.
         self._woken = GuardCondition(None, None, context=self.context)
-        self._nudged = GuardCondition(None, None, context=self.context)
         self._wait_set: Any = None
-        self.nodes = list(nodes)
+        self.nodes: list[StackNode] = []
         self.serving: StackNode | None = None  # whose callback ran last, if that is known
-        for node in nodes:
-            self.add_node(node)
 
     def wake(self) -> None:
         """From any thread: end the present wait, and resume tasks."""
         self._woken.trigger()
 
-    def nudge(self) -> None:
-        """From any thread: end the present wait, for an inbox."""
-        self._nudged.trigger()
+    def take_on(self, node: StackNode) -> None:
+        """Serve a node, after those that came before."""
+        self.nodes.append(node)
+        self.add_node(node)
 
     def drop(self, node: StackNode) -> None:
         """Stop serving a node."""
@@ -68,8 +66,7 @@ class LoopExecutor(SingleThreadedExecutor):
                 timer.call_timer()
                 callback()
         self._do_a_chore(_CHORE_DELAY if meter.last_run == last_run else 0.0)
-        is_woken = any(each != self._nudged.handle.pointer for each in ready("guard_condition"))
-        if is_woken or ready("service") or ready("client"):
+        if ready("guard_condition") or ready("service") or ready("client"):
             self._wait_set = None
             self._do_the_rest()
             self._gather()
@@ -80,10 +77,10 @@ class LoopExecutor(SingleThreadedExecutor):
             inbox.empty()
 
     def _take_messages(self, pointers: list[int]) -> None:
+        """Later nodes try every subscription, since more may have come while the first worked."""
         for place, (node, subscriptions) in enumerate(self._subscriptions):
             self.serving = node
             for pointer, empty in subscriptions:
-                # The nodes before this one may have published since the wait.
                 if pointer is None or place > 0 or pointer in pointers:
                     empty()
             self._catch_up(node)
@@ -116,8 +113,7 @@ class LoopExecutor(SingleThreadedExecutor):
             [each for node in self.nodes for each in getattr(node, kind) if each not in quiet]
             for kind in ("subscriptions", "timers", "clients", "services")
         )
-        guards = [self._guard, self._woken, self._nudged]
-        groups = (subscriptions, guards, timers, clients, services)
+        groups = (subscriptions, [self._guard, self._woken], timers, clients, services)
         wait_set = rclpy_implementation.WaitSet(*map(len, groups), 0, self.context.handle)
         kinds = ("subscription", "guard_condition", "timer", "client", "service")
         self._additions = [

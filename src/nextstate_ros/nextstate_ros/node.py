@@ -102,8 +102,8 @@ class StackNode(LifecycleNode):
         qos = topic.qos_in(self.settings.lockstep)
         publisher = self.create_publisher(topic.type, topic.name, qos, event_callbacks=events)
         self._undo.append(partial(self.destroy_publisher, publisher))
-        if self.handoff and topic in topics.HANDED_OVER:
-            return HandoffPublisher(self.handoff, topic.name, publisher)
+        if self.handoff and topic in topics.OF_A_TICK:
+            return HandoffPublisher(self.handoff.inboxes[topic.name], publisher)
         return publisher
 
     def subscribe(
@@ -114,11 +114,11 @@ class StackNode(LifecycleNode):
         Waking costs more than most callbacks. In real time a message that need not wake the node
         waits until something else does. Calling the result ends the subscription early.
         """
-
-        if topic in (topics.DESIRED, topics.PROPOSAL, topics.STEP) and not self.settings.lockstep:
+        if self.handoff and topic in topics.OF_A_TICK:
+            inboxes = self.handoff.inboxes[topic.name]
+            return self._open_inbox(inboxes, Inbox(callback, topic.qos.depth))
+        if topic in topics.OF_A_TICK and not self.settings.lockstep:
             callback = without_repeats(callback)
-        if self.handoff and topic in topics.HANDED_OVER:
-            return self._open_inbox(self.handoff, topic, callback)
 
         def deliver(message: Any, info: dict[str, Any]) -> None:
             self._received = info["received_timestamp"]
@@ -134,9 +134,7 @@ class StackNode(LifecycleNode):
             self.quiet.append(subscription)
 
         def cancel() -> None:
-            for each in (self.quiet, self.sources):
-                if subscription in each:
-                    each.remove(subscription)
+            _discard(subscription, self.quiet, self.sources)
             self.destroy_subscription(subscription)  # which does nothing the second time
 
         self._undo.append(cancel)
@@ -207,19 +205,10 @@ class StackNode(LifecycleNode):
         self._attempt(self._disconnect)
         return self._attempt(self._unload)
 
-    def _open_inbox(
-        self, handoff: Handoff, topic: Topic, callback: Callable[[Any], None]
-    ) -> Callable[[], None]:
-        """Urgent nodes share a thread, whose executor empties their inboxes on every turn."""
-        inbox = Inbox(callback, topic.qos.depth, None if self.urgent else self.executor.nudge)
-        handoff.add(topic.name, inbox)
+    def _open_inbox(self, inboxes: list[Inbox], inbox: Inbox) -> Callable[[], None]:
+        inboxes.append(inbox)
         self.sources.append(inbox)
-
-        def cancel() -> None:
-            handoff.remove(topic.name, inbox)
-            self.sources = [each for each in self.sources if each is not inbox]
-
-        self._undo.append(cancel)
+        self._undo.append(cancel := partial(_discard, inbox, inboxes, self.sources))
         return cancel
 
     def _attempt(self, transition: Callable[[], None]) -> TransitionCallbackReturn:
@@ -234,7 +223,7 @@ class StackNode(LifecycleNode):
         return TransitionCallbackReturn.SUCCESS
 
     def _load(self) -> None:
-        self.robot = load_robot(self.settings.robot)
+        self.robot = (self.handoff.load_robot if self.handoff else load_robot)(self.settings.robot)
         if self.settings.lockstep and not self.settings.simulated:
             raise InputError("parameter lockstep: got true. Accepted without simulated: false")
         self.load()
@@ -277,6 +266,12 @@ class StackNode(LifecycleNode):
         )
         report.header.stamp = self.get_clock().now().to_msg()
         self._diagnostics.publish(report)
+
+
+def _discard(entity: object, *lists: list[Any]) -> None:
+    for each in lists:
+        if entity in each:
+            each.remove(entity)
 
 
 def explain(error: Exception) -> str:

@@ -32,20 +32,22 @@ class Priority:
         self._most_load = _MOST_SHARED_LOAD if is_shared else _MOST_LOAD
         self._checked = time.monotonic(), time.process_time()
 
-    def request(self, level: int, cpus: str = "") -> list[str]:
+    def request(self, level: int, cpus: str = "", precedence: int = 0) -> list[str]:
         """Change every thread, since the middleware's own deliver the messages.
 
-        Level 0 leaves the priority alone. Returns a sentence for whatever was refused.
+        Level 0 leaves the priority alone, and ``precedence`` is added if the limit has room for it.
+        Returns a sentence for whatever was refused.
         """
         refusals = []
         if cpus and not _pin(cpu_numbers(cpus)):
             allowed = ",".join(map(str, sorted(os.sched_getaffinity(0))))
             refusals.append(f"cpus:={cpus} was refused, so the control loop runs on CPUs {allowed}")
-        self.is_real_time = level > 0 and _schedule(os.SCHED_RR | os.SCHED_RESET_ON_FORK, level)
+        policy, levels = os.SCHED_RR | os.SCHED_RESET_ON_FORK, (level + precedence, level)
+        self.is_real_time = level > 0 and any(_schedule(policy, each) for each in levels)
         if level and not self.is_real_time:
             refusals.append(
                 "real-time priority was refused, so other programs can delay the control loop. It "
-                f"takes root, or `ulimit -r` of {level + 1} or more. priority:=0 does not ask"
+                f"takes root, or `ulimit -r` of {level} or more. priority:=0 does not ask"
             )
         self._checked = time.monotonic(), time.process_time()
         return refusals

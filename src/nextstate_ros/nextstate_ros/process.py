@@ -16,6 +16,7 @@ from rclpy.signals import SignalHandlerOptions
 
 from nextstate.errors import InputError
 from nextstate_ros.crew import Crew
+from nextstate_ros.executor import LoopExecutor
 from nextstate_ros.handoff import Handoff
 from nextstate_ros.node import StackNode
 from nextstate_ros.priority import Priority
@@ -25,7 +26,7 @@ from nextstate_ros.transport import prefer_udp
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _POLL = 0.25  # s between looks at the supervisor
 _LONGEST_SHUTDOWN = 10.0  # s, after which a stuck node ends itself
-_SWITCH_INTERVAL = 0.0002  # s that another thread may keep the control thread waiting
+_SWITCH_INTERVAL = 0.0002  # s that a thread which loads a model may keep the control thread waiting
 
 
 def run_node(node_class: type[StackNode]) -> None:
@@ -34,38 +35,26 @@ def run_node(node_class: type[StackNode]) -> None:
 
 
 def run_nodes(classes: Sequence[type[StackNode]]) -> None:
-    """Urgent nodes share a thread, in the order of a tick. Each other node has its own.
-
-    They start in reverse, so that whoever takes a message is there before its sender.
-    """
+    """Nodes in the order of a tick. They start in reverse, so each is there before its input."""
     sys.setswitchinterval(_SWITCH_INTERVAL)
     prefer_udp()
     # rclpy's own handlers would shut the context down before the stop action could be called.
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-    crews: list[Crew] = []
-    stopping = _watch_for_stop(crews)
+    executor = LoopExecutor()
+    stopping = _watch_for_stop(executor)
     nodes = [_create(node_class) for node_class in classes]
-    urgent = [node for node in nodes if node.urgent]
-    groups = [urgent, *([node] for node in nodes if not node.urgent)]
-    crews += [Crew(group, stopping) for group in groups if group]
-    failure = _start(nodes[::-1])
-    if failure is not None:
+    crew = Crew(executor, nodes, stopping)
+    if (failure := _start(nodes[::-1])) is None:
+        _settle_in(nodes)
+    else:
         failure = None if stopping.is_set() else failure
         stopping.set()
-    threads = [threading.Thread(target=crew.run, daemon=True) for crew in crews[1:]]
-    for thread in threads:
-        thread.start()
-    if not stopping.is_set():
-        _settle_in(nodes)
-    crews[0].run()
-    for thread in threads:
-        thread.join()
-    for number in _STOP_SIGNALS:  # Python drops its handlers as it exits
+    crew.run()
+    for number in (*_STOP_SIGNALS, COLLECT_SIGNAL):  # Python drops its handlers as it exits
         signal.signal(number, signal.SIG_IGN)
     rclpy.shutdown()
-    for each in (failure, *(crew.failure for crew in crews)):
-        if each is not None:
-            sys.exit(BAD_INPUT if isinstance(each, InputError | OSError) else 1)
+    if (failure := failure or crew.failure) is not None:
+        sys.exit(BAD_INPUT if isinstance(failure, InputError | OSError) else 1)
 
 
 def _create(node_class: type[StackNode]) -> StackNode:
@@ -91,12 +80,10 @@ def _start(nodes: Sequence[StackNode]) -> Exception | None:
 
 def _settle_in(nodes: Sequence[StackNode]) -> None:
     gc.freeze()  # a full collection then scans only what the loop made, not every library
-    urgent = [node for node in nodes if node.urgent]
-    if urgent and not (settings := urgent[0].settings).lockstep:
-        priority = Priority(is_shared=len(nodes) > 1)
-        level = settings.priority and settings.priority + urgent[0].precedence
-        refusals = priority.request(level, settings.cpus)
-        for node in urgent:
+    first, priority = nodes[0], Priority(is_shared=len(nodes) > 1)
+    if first.urgent and not first.settings.lockstep:
+        refusals = priority.request(first.settings.priority, first.settings.cpus, first.precedence)
+        for node in nodes:
             node.priority = priority
             for refusal in refusals if node.speaks_for_graph else ():
                 node.warn(refusal)
@@ -104,8 +91,8 @@ def _settle_in(nodes: Sequence[StackNode]) -> None:
         print(f"\n{READY_LINE}", flush=True)
 
 
-def _watch_for_stop(crews: Sequence[Crew]) -> threading.Event:
-    """An event that a signal or the supervisor's death sets, even while the executors wait."""
+def _watch_for_stop(executor: LoopExecutor) -> threading.Event:
+    """An event that a signal or the supervisor's death sets, even while the executor waits."""
     stopping = threading.Event()
     signalled, wakeup = os.pipe()
     os.set_blocking(wakeup, False)
@@ -122,8 +109,7 @@ def _watch_for_stop(crews: Sequence[Crew]) -> threading.Event:
                     break
                 gc.collect()
         stopping.set()
-        for crew in crews:
-            crew.executor.wake()
+        executor.wake()
         time.sleep(_LONGEST_SHUTDOWN)
         os._exit(1)
 

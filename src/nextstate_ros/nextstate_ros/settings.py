@@ -39,7 +39,7 @@ class Settings:
     cpus: str = _parameter(
         "", "The CPUs that the control loop keeps to, such as 2,3. Empty is all."
     )
-    layout: str = _parameter("separate", "separate, or single: the stack's nodes in one process.")
+    layout: str = _parameter("separate", "separate, or single: the control path in one process.")
 
 
 DESCRIPTIONS: dict[str, str] = {f.name: f.metadata["description"] for f in fields(Settings)}

@@ -53,4 +53,4 @@ IDENTITY = Topic("monitor/robot", String, LATCHED)
 HEARTBEAT = Topic("monitor/heartbeat", Heartbeat, EVERY_TICK)
 TAKEOVER = Topic("watchdog/takeover", Heartbeat, EVERY_TICK)
 DIAGNOSTICS = Topic("/diagnostics", DiagnosticArray, QUEUED)
-HANDED_OVER = (DESIRED, PROPOSAL, STEP, ESTIMATE)  # directly, between the nodes of one process
+OF_A_TICK = (DESIRED, PROPOSAL, STEP)

@@ -3,7 +3,6 @@
 import os
 import sys
 import tempfile
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,25 +10,22 @@ from pathlib import Path
 from nextstate.arrays import Array
 from nextstate.errors import InputError
 
-_SILENCING = threading.RLock()  # or one thread could restore what another had put in place
-
 
 @contextmanager
 def silenced() -> Iterator[None]:
     """Drop what PyBullet's C code prints, which would otherwise land in a command's JSON."""
     sys.stdout.flush()
     sys.stderr.flush()
-    with _SILENCING:
-        saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
-        try:
-            with open(os.devnull, "w") as sink:
-                for descriptor in saved:
-                    os.dup2(sink.fileno(), descriptor)
-            yield
-        finally:
-            for descriptor, copy in saved.items():
-                os.dup2(copy, descriptor)
-                os.close(copy)
+    saved = {descriptor: os.dup(descriptor) for descriptor in (1, 2)}
+    try:
+        with open(os.devnull, "w") as sink:
+            for descriptor in saved:
+                os.dup2(sink.fileno(), descriptor)
+        yield
+    finally:
+        for descriptor, copy in saved.items():
+            os.dup2(copy, descriptor)
+            os.close(copy)
 
 
 with silenced():
