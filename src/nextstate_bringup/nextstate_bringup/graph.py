@@ -47,7 +47,7 @@ _SINGLE = NodeSpec(
 # These never share the control path's process. The watchdog is there for when that one fails, and
 # the others would hold Python's lock while a tick waits.
 _BESIDE = [
-    NodeSpec("nextstate_monitor", "watchdog_node", _URGENT, sends_commands=True),
+    NodeSpec("nextstate_monitor", "watchdog_node", ("priority",), sends_commands=True),
     NodeSpec("nextstate_sysid", "sysid_node", ("model",)),
     NodeSpec("nextstate_bringup", "recorder_node", ("record", "alarms")),
 ]

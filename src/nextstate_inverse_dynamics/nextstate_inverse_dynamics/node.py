@@ -15,7 +15,7 @@ class InverseDynamicsNode(StackNode):
     """Runs the layered inverse model."""
 
     name = "inverse_dynamics"
-    parameters = ("model",)
+    parameters = ("model", "cpus")
     urgent = True
 
     def load(self) -> None:

@@ -42,7 +42,7 @@ class MonitorNode(StackNode):
     """On hardware it starts disarmed. In a simulation it arms on each tick 0."""
 
     name = "monitor"
-    parameters = ("model",)
+    parameters = ("model", "cpus")
     urgent = speaks_for_graph = True
 
     def load(self) -> None:

@@ -26,7 +26,7 @@ class PolicyNode(StackNode):
     """Steps the source simulator from each measured state."""
 
     name = "policy"
-    parameters = ("seed",)
+    parameters = ("seed", "cpus")
     urgent = True
 
     def load(self) -> None:

@@ -43,7 +43,7 @@ class StackNode(LifecycleNode):
     def __init__(self) -> None:
         # Nothing here reads ROS time, and hearing a fast /clock would cost a good part of a core.
         super().__init__(self.name, parameter_overrides=[Parameter("use_sim_time", value=False)])
-        own = (*self.parameters, "priority", "cpus") if self.urgent else self.parameters
+        own = (*self.parameters, "priority") if self.urgent else self.parameters
         self.settings = declare(self, ("robot", "simulated", "lockstep", *own))
         self.failure: Exception | None = None
         self.finalized = False

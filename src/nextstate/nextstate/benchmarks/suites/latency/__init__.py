@@ -33,7 +33,8 @@ def run(request: Request) -> dict[str, Any]:
                 rows += round_trips.measure(iiwa, Path(scratch), request, notes)
         if request.task == "go1" or (request.task is None and subjects.has_go1(request.data)):
             request.progress("Training the Go1's model")
-            rows += tick_rows(subjects.go1(request.data, Path(scratch), notes), ticks)
+            go1 = subjects.go1(request.data, Path(scratch), notes)
+            rows += tick_rows(go1, ticks) + tick_rows(subjects.with_odometry(go1), ticks)
         elif request.task is None:
             notes.append("The Go1 was left out: --data has to hold MuJoCo Playground's policy.")
     return {"rows": rows, "notes": notes}

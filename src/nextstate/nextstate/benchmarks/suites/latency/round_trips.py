@@ -32,7 +32,7 @@ class _Size:
     disturbed_layouts: tuple[str, ...]
 
 
-_FULL, _QUICK = _Size(40.0, 30, tuple(_METHODS)), _Size(8.0, 8, ("separate",))
+_FULL, _QUICK = _Size(30.0, 30, tuple(_METHODS)), _Size(8.0, 8, ("separate",))
 
 
 @dataclass(frozen=True)
@@ -172,10 +172,10 @@ def _at_own_rate(loops: _Loops, size: _Size) -> dict[str, dict[str, float]]:
 def _at_high_rate(sample: Sample) -> dict[str, float]:
     """If the robot itself was held up, it published fewer states than its rate."""
     ticks = len(sample.latency)
-    figures = {"missed_share": sample.missed / ticks, "rate_hz": ticks / sample.seconds}
+    figures = {"missed_share": sample.missed / ticks, "rate": ticks / sample.seconds}
     if np.isfinite(sample.latency).any():
         figures |= sample.figures()
-    return {f"{metric}_at_{_HIGH_RATE:g}_hz": value for metric, value in figures.items()}
+    return {f"{metric}_{_HIGH_RATE:g}hz": value for metric, value in figures.items()}
 
 
 def _window(phase: Callable[[], None]) -> Window:

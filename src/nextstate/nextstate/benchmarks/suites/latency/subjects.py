@@ -70,6 +70,16 @@ def go1(data: Path | None, scratch: Path, notes: list[str]) -> Subject:
     return _subject("go1", "mixed", with_estimated_base(setting), notes)
 
 
+def with_odometry(subject: Subject) -> Subject:
+    """A floating robot whose base is measured, so that no estimator runs."""
+    robot = subject.setting.robot
+    spec = robot.spec.model_copy(
+        update={"base": robot.spec.base.model_copy(update={"state": "odom"})}
+    )
+    setting = replace(subject.setting, robot=Robot(spec, robot.description, robot.path))
+    return replace(subject, gap_name=f"{subject.gap_name}_odom", setting=setting)
+
+
 def at_rate(subject: Subject, rate: float) -> Subject:
     """The same robot and model at another rate. A calibration counts in ticks, and is left out."""
     robot, timing = subject.setting.robot, subject.model.timing
@@ -92,7 +102,7 @@ def with_quicker_motors(subject: Subject, factor: float) -> Subject:
     gap, timing = Gap(effects=list(map(quicker, subject.setting.gap.effects))), subject.model.timing
     model = replace(subject.model, timing=Timing(round(timing.delay / factor), timing.lag / factor))
     setting = replace(subject.setting, gap=gap)
-    return replace(subject, gap_name="demo_quick_motors", setting=setting, model=model)
+    return replace(subject, gap_name="demo_quick", setting=setting, model=model)
 
 
 def _subject(task: str, gap_name: str, setting: Setting, notes: list[str]) -> Subject:

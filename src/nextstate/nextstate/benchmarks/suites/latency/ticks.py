@@ -60,7 +60,7 @@ def tick_rows(subject: Subject, ticks: int) -> list[Row]:
         "bare_calls_ms": 1e3 * np.median(bare),
         "control_ms": 1e3 * np.median(tick - target),
     }
-    names = (subject.task, subject.gap_name, "nextstate_in_process")
+    names = (subject.task, subject.gap_name, "nextstate")
     return [row(*names, metric, float(value)) for metric, value in figures.items()]
 
 
