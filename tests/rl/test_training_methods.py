@@ -193,12 +193,12 @@ def test_fine_tuning_copies_or_imitates_a_policy_that_has_no_checkpoint(tmp_path
 
 def test_learning_on_the_robot_gains_on_its_gap(tmp_path, nominal):
     gap, robot = Gap(effects=[fx.Payload(mass=1.5)]), load_robot(nominal.summary["robot"])
-    on_robot = {"kind": "on_robot", "rounds": 3, "duration": 7.5, "noise": 0.1}
+    on_robot = {"kind": "on_robot", "rounds": 6, "duration": 7.5, "noise": 0.1}
     job = make_job(tmp_path, "fine_tune", on_robot, robot=robot.path, rollouts=0)
     job.connect = lambda: InProcessRig(robot, gap)
     summary = train(job)
     assert (summary["simulator_steps"], summary["on_robot"]["kept"]) == (0, True)
-    assert summary["target_samples"] == pytest.approx(8 * 190, abs=24)
+    assert summary["target_samples"] == pytest.approx(14 * 190, abs=42)
     before, after = (
         mean_return(each, robot, gap, (1, 12.0)) for each in (robot, load_robot(summary["robot"]))
     )
