@@ -31,7 +31,7 @@ class Cusum:
         self._earlier_sizes, self._sizes = self._sizes, scaled * scaled
         self._quiet_at[self._sums == 0.0] = stamp
         self._sums = np.maximum(self._sums + self._weights * (self._sizes - _ALLOWANCE), 0.0)
-        self.statistic = self._sums.item(self._sums.argmax())  # a third of the time of ``max``
+        self.statistic = float(self._sums.item(self._sums.argmax()))  # quicker than ``max``
         return self.statistic
 
     def clear(self, joints: Mask) -> None:
