@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from nextstate.benchmarks.transfer.study import METHODS
-from nextstate.benchmarks.transfer.tasks import GAPS
+from nextstate.benchmarks.suites.transfer.study import METHODS
+from nextstate.benchmarks.suites.transfer.tasks import GAPS
 from nextstate.report.page import AMBER, BLUE, RED, new_figure
 
 _COLUMNS = (*GAPS, "mean")

@@ -12,10 +12,10 @@ import tempfile
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from nextstate.benchmarks.transfer.baselines import Direct
-from nextstate.benchmarks.transfer.episodes import run_episode
-from nextstate.benchmarks.transfer.rigs import Setting, rig_for
-from nextstate.benchmarks.transfer.tasks import (
+from nextstate.benchmarks.suites.transfer.baselines import Direct
+from nextstate.benchmarks.suites.transfer.episodes import run_episode
+from nextstate.benchmarks.suites.transfer.rigs import Setting, rig_for
+from nextstate.benchmarks.suites.transfer.tasks import (
     SIZES,
     Sizes,
     load_task,

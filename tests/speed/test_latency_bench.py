@@ -10,7 +10,7 @@ from nextstate.benchmarks.suites import Request, latency
 from nextstate.benchmarks.suites.latency import subjects
 from nextstate.benchmarks.suites.latency.round_trips import Sample
 from nextstate.benchmarks.suites.latency.ticks import time_ticks
-from nextstate.benchmarks.transfer.rigs import Setting
+from nextstate.benchmarks.suites.transfer.rigs import Setting
 from nextstate.engines.engine import Engine, make_engine
 from nextstate.engines.gap import Gap
 from nextstate.engines.pybullet_client import pybullet

@@ -6,11 +6,11 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from nextstate.benchmarks.transfer.baselines import Direct
-from nextstate.benchmarks.transfer.episodes import run_episode
-from nextstate.benchmarks.transfer.rigs import Setting, rig_for
-from nextstate.benchmarks.transfer.study import learn
-from nextstate.benchmarks.transfer.tasks import load_task, with_estimated_base
+from nextstate.benchmarks.suites.transfer.baselines import Direct
+from nextstate.benchmarks.suites.transfer.episodes import run_episode
+from nextstate.benchmarks.suites.transfer.rigs import Setting, rig_for
+from nextstate.benchmarks.suites.transfer.study import learn
+from nextstate.benchmarks.suites.transfer.tasks import load_task, with_estimated_base
 from nextstate.engines import effects as fx
 from nextstate.engines.engine import make_engine
 from nextstate.engines.gap import Gap

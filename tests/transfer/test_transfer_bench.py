@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nextstate.benchmarks.transfer.baselines import GaussianAdaptation, OutputErrorControl
-from nextstate.benchmarks.transfer.episodes import run_episode
-from nextstate.benchmarks.transfer.rigs import Setting, rig_for
-from nextstate.benchmarks.transfer.study import Effort, Finding, Study, Yardstick, learn
-from nextstate.benchmarks.transfer.summary import summarise
-from nextstate.benchmarks.transfer.tasks import SIZES, load_task, target_setting
+from nextstate.benchmarks.suites.transfer.baselines import GaussianAdaptation, OutputErrorControl
+from nextstate.benchmarks.suites.transfer.episodes import run_episode
+from nextstate.benchmarks.suites.transfer.rigs import Setting, rig_for
+from nextstate.benchmarks.suites.transfer.study import Effort, Finding, Study, Yardstick, learn
+from nextstate.benchmarks.suites.transfer.summary import summarise
+from nextstate.benchmarks.suites.transfer.tasks import SIZES, load_task, target_setting
 from nextstate.engines import effects as fx
 from nextstate.engines.gap import Gap
 from nextstate.inverse.hindsight import Hindsight

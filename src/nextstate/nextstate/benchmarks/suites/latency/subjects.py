@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from nextstate.benchmarks.transfer.rigs import Setting
-from nextstate.benchmarks.transfer.tasks import load_task, with_estimated_base
+from nextstate.benchmarks.suites.transfer.rigs import Setting
+from nextstate.benchmarks.suites.transfer.tasks import load_task, with_estimated_base
 from nextstate.engines import effects as fx
 from nextstate.engines.gap import Gap, demo_gap
 from nextstate.extras import why_no_network

@@ -5,9 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
-from nextstate.arrays import Array
+from nextstate.benchmarks.intervals import interval
 from nextstate.benchmarks.suites import Row, row
 from nextstate.benchmarks.suites.training import jobs
 from nextstate.benchmarks.suites.training.scoring import idle_return
@@ -68,15 +67,8 @@ def _tabulate(task: Task, table: Table) -> dict[str, list[Any]]:
         table[MEAN, method, metric] = np.mean(each, axis=0).tolist()
     rows: list[Row] = [row(task.name, *key, float(np.mean(table[key]))) for key in table]
     intervals = [
-        {"task": task.name, "gap": gap, "method": method, "seeds": values}
-        | dict(zip(("low", "high"), interval(np.array(values)), strict=True))
+        {"task": task.name, "gap": gap, "method": method, "seeds": values} | interval(values)
         for (gap, method, metric), values in table.items()
         if metric == "score"
     ]
     return {"rows": rows, "intervals": intervals}
-
-
-def interval(values: Array) -> tuple[float, float]:
-    """Student's 95 % interval of the mean."""
-    half = float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
-    return float(values.mean()) - half, float(values.mean()) + half

@@ -6,15 +6,15 @@ from itertools import count
 
 import numpy as np
 
-from nextstate.benchmarks.transfer.baselines import (
+from nextstate.benchmarks.suites.transfer.baselines import (
     Direct,
     GaussianAdaptation,
     OutputErrorControl,
     Scales,
 )
-from nextstate.benchmarks.transfer.episodes import Run, run_episode
-from nextstate.benchmarks.transfer.rigs import Setting, oracle_rig, rig_for
-from nextstate.benchmarks.transfer.tasks import source_setting, with_estimated_base
+from nextstate.benchmarks.suites.transfer.episodes import Run, run_episode
+from nextstate.benchmarks.suites.transfer.rigs import Setting, oracle_rig, rig_for
+from nextstate.benchmarks.suites.transfer.tasks import source_setting, with_estimated_base
 from nextstate.inverse.model import Model
 from nextstate.logs.log import Segment
 from nextstate.loop.in_process import InProcessRig
@@ -131,7 +131,7 @@ class Study:
     def _plain(self, history: bool) -> Curve:
         """Episodes of the network and of the bare policy take turns, so that a network that falls
         at once still gets data of the gait."""
-        from nextstate.benchmarks.transfer.plain_network import PlainNetwork
+        from nextstate.benchmarks.suites.transfer.plain_network import PlainNetwork
 
         curve: Curve = {samples: [] for samples in self._effort.plain_samples}
         for seed in self._seeds:

@@ -5,10 +5,10 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
+from nextstate.benchmarks.intervals import interval
 from nextstate.benchmarks.suites import row
-from nextstate.benchmarks.transfer.study import Curve, Finding
+from nextstate.benchmarks.suites.transfer.study import Curve, Finding
 
 _GOOD_SCORE = 0.8
 
@@ -33,8 +33,7 @@ def summarise(findings: Mapping[Cell, Finding]) -> dict[str, Any]:
             result["rows"].append(row(*cell, "score_capped", _capped_mean(findings, cell)))
         if cell[1] == "mean" and len(curve) > 1:
             result["rows"].append(row(*cell, *_samples_needed(curve)))
-        low, high = _interval(scores)
-        result["intervals"].append(names | {"low": low, "high": high, "seeds": scores})
+        result["intervals"].append(names | interval(scores) | {"seeds": scores})
         if samples:
             means = [float(np.mean(each)) for each in curve.values()]
             result["curves"].append(names | {"samples": list(curve), "score": means})
@@ -52,9 +51,3 @@ def _capped_mean(findings: Mapping[Cell, Finding], mean: Cell) -> float:
 def _samples_needed(curve: Curve) -> tuple[str, int]:
     enough = [samples for samples, scores in curve.items() if np.mean(scores) >= _GOOD_SCORE]
     return ("samples_to_0.8", enough[0]) if enough else ("samples_short_of_0.8", max(curve))
-
-
-def _interval(scores: list[float]) -> tuple[float, float]:
-    """Student's 95 % interval of the mean."""
-    half = float(stats.t.ppf(0.975, len(scores) - 1) * stats.sem(scores))
-    return float(np.mean(scores)) - half, float(np.mean(scores)) + half

@@ -1,10 +1,10 @@
 """How often the Go1 falls when it is late, loaded and weak."""
 
-from nextstate.benchmarks.transfer.baselines import Direct
-from nextstate.benchmarks.transfer.episodes import run_episode
-from nextstate.benchmarks.transfer.rigs import rig_for
-from nextstate.benchmarks.transfer.study import learn
-from nextstate.benchmarks.transfer.tasks import loaded_and_late, with_estimated_base
+from nextstate.benchmarks.suites.transfer.baselines import Direct
+from nextstate.benchmarks.suites.transfer.episodes import run_episode
+from nextstate.benchmarks.suites.transfer.rigs import rig_for
+from nextstate.benchmarks.suites.transfer.study import learn
+from nextstate.benchmarks.suites.transfer.tasks import loaded_and_late, with_estimated_base
 from nextstate.robot.robot import Robot
 from nextstate.ticks import DIRECT, EpisodePlan, Layers
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextstate.benchmarks.transfer.oracle import Oracle
+from nextstate.benchmarks.suites.transfer.oracle import Oracle
 from nextstate.engines.gap import Gap
 from nextstate.inverse.model import Model
 from nextstate.loop.in_process import InProcessRig

@@ -8,8 +8,8 @@ from statistics import fmean
 from typing import Any
 
 from nextstate.benchmarks.suites import Request, row
-from nextstate.benchmarks.transfer import endurance
-from nextstate.benchmarks.transfer.study import (
+from nextstate.benchmarks.suites.transfer import falls
+from nextstate.benchmarks.suites.transfer.study import (
     FULL,
     QUICK,
     Effort,
@@ -18,13 +18,20 @@ from nextstate.benchmarks.transfer.study import (
     Yardstick,
     methods_for,
 )
-from nextstate.benchmarks.transfer.summary import Cell, summarise
-from nextstate.benchmarks.transfer.tasks import GAPS, HEADROOM, SIZES, load_task, target_setting
-from nextstate.rl.spreading import spreading
+from nextstate.benchmarks.suites.transfer.summary import Cell, summarise
+from nextstate.benchmarks.suites.transfer.tasks import (
+    GAPS,
+    HEADROOM,
+    SIZES,
+    load_task,
+    target_setting,
+)
 from nextstate.rl.job import usable_cores
+from nextstate.rl.spreading import spreading
 from nextstate.robot.robot import Robot
 
 TASKS = tuple(SIZES)
+SPREADS = True
 
 
 @dataclass(frozen=True)
@@ -43,10 +50,10 @@ def run(request: Request) -> dict[str, Any]:
         notes.append("go1 was left out: it needs --data, the folder that holds its policy.")
     effort = QUICK if request.quick else FULL
     findings: dict[Cell, Finding] = {}
-    falls = []
+    fall_rows = []
     with (
         tempfile.TemporaryDirectory() as scratch,
-        spreading(None, usable_cores()) as spread,
+        spreading(request.ray, usable_cores()) as spread,
     ):
         jobs = [
             _Job(cell, effort, request.data, Path(scratch))
@@ -58,24 +65,24 @@ def run(request: Request) -> dict[str, Any]:
                 findings[job.cell] = found
                 outcome = f"{fmean(found.curve[max(found.curve)]):.2f}"
             else:
-                falls.append(row(*job.cell, "falls", found))
-                outcome = f"{found} falls in {endurance.RUNS} runs"
+                fall_rows.append(row(*job.cell, "falls", found))
+                outcome = f"{found} falls in {falls.RUNS} runs"
             request.progress(f"[{done}/{len(jobs)}] {' '.join(job.cell)}: {outcome}")
     result = summarise(findings)
     notes.append(f"Motors have {HEADROOM:g} times the torque that a learned policy was made for.")
-    return result | {"rows": result["rows"] + falls, "notes": notes}
+    return result | {"rows": result["rows"] + fall_rows, "notes": notes}
 
 
 def _cells(task: str, robot: Robot) -> list[Cell]:
-    cells = [(task, endurance.GAP, method) for method in endurance.METHODS if task == "go1"]
+    cells = [(task, falls.GAP, method) for method in falls.METHODS if task == "go1"]
     return cells + [(task, gap, method) for gap in GAPS for method in methods_for(robot)]
 
 
 def _run_job(job: _Job) -> Finding | int:
     task, gap, method = job.cell
     robot = _robot(task, job.data, job.scratch)
-    if gap == endurance.GAP:
-        return endurance.count_falls(robot, method)
+    if gap == falls.GAP:
+        return falls.count_falls(robot, method)
     setting = target_setting(robot, gap, SIZES[task])
     return Study(setting, job.effort, _yardstick(robot, job.effort)).run(method)
 

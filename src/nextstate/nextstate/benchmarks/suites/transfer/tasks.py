@@ -4,7 +4,7 @@ import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from nextstate.benchmarks.transfer.rigs import Setting
+from nextstate.benchmarks.suites.transfer.rigs import Setting
 from nextstate.engines import effects as fx
 from nextstate.engines.gap import Gap
 from nextstate.errors import InputError
@@ -57,6 +57,7 @@ def load_task(name: str, data: Path | None, scratch: Path) -> Robot:
         raise InputError("--data: the Go1 needs the folder that holds MuJoCo Playground's policy")
     from nextstate.importing.playground_go1 import import_go1
 
+    scratch.mkdir(parents=True, exist_ok=True)  # on a cluster's other machines
     go1 = import_go1(data, Path(tempfile.mkdtemp(dir=scratch)) / name)
     go1 = _with(go1, "task", duration=_GO1_EPISODE, hold_time=_GO1_EPISODE / 3)
     go1 = _with(go1, "adaptation", unknown_gravity=True)
@@ -78,7 +79,7 @@ def target_setting(robot: Robot, gap: str, sizes: Sizes) -> Setting:
 
 
 def loaded_and_late(robot: Robot) -> Setting:
-    """The Go1's endurance test, with the motors that its description gives it."""
+    """The Go1's test of falls, with the motors that its description gives it."""
     effects = (fx.Delay(seconds=0.04), fx.Payload(mass=4.0), fx.MotorGain(gain=0.8))
     return Setting(_stronger(robot, 1 / HEADROOM), Gap().plus(*effects), robot.source_engine)
 
