@@ -11,7 +11,7 @@ import pytest
 import yaml
 from rl_tools import LIFT
 
-from nextstate.benchmarks.suites.training import friction, tasks
+from nextstate.benchmarks.suites.training import friction, tasks, throughput
 from nextstate.benchmarks.suites.training.comparison import compare
 from nextstate.errors import InputError
 from nextstate.rl.runs import Run, sweep
@@ -41,6 +41,13 @@ def test_randomised_tuning_finds_an_integral_gain():
     gains = friction.tune(friction.TRAINED_ON)
     assert gains[2] > 1.0
     assert abs(friction.errors(gains[None], np.array([1.4]))[-1, 0]) < 0.002
+
+
+def test_both_trainers_are_timed(monkeypatch):
+    small = throughput.PpoSettings(robots=2, horizon=4, batch=8, epochs=1)
+    monkeypatch.setattr(throughput, "PpoSettings", lambda: small)
+    rows = throughput.run(True, lambda message: None)["rows"]
+    assert [each["method"] for each in rows if each["value"] > 0] == ["nextstate", "sb3"]
 
 
 @pytest.fixture

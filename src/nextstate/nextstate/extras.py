@@ -9,6 +9,7 @@ EXTRA_OF_MODULE = {  # a message names the first that is missing
     "onnxscript": "train",
     "mujoco": "mujoco",
     "gymnasium": "mujoco",
+    "imageio": "rl",
     "stable_baselines3": "rl",
     "sb3_contrib": "rl",
     "tensorboard": "rl",

@@ -29,7 +29,7 @@ def run(quick: bool, progress: Callable[[str], None]) -> dict[str, list[Any]]:
     settings = PpoSettings()
     steps = (10 if quick else 50) * settings.robots * settings.horizon
     with tempfile.TemporaryDirectory() as name:
-        recipe, folder = Recipe(steps=steps, checks=1), Path(name)
+        recipe, folder = Recipe(steps=steps, checks=1, ppo=settings), Path(name)
         job = Job(load_robot("hopper"), recipe, folder / "recipe.yaml", folder / "run")
         speeds = {"nextstate": train(job)["steps_per_second"], "sb3": _plain(settings, steps)}
     rows = [row(TASK, "none", name, "steps_per_second", speed) for name, speed in speeds.items()]
