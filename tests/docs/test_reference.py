@@ -93,12 +93,17 @@ def words_of(annotation):
             yield from words_of(field.annotation)
 
 
+def recipe():
+    return pytest.importorskip("nextstate.rl.recipe", reason="the extra rl is missing").Recipe
+
+
 @pytest.mark.parametrize(
     ("pages", "schema"),
     [
         ("robots.md safety.md policies.md", lambda: RobotSpec),
         ("reality-gaps.md", lambda: AnyEffect),
         ("logs.md", lambda: LogMapping),
+        ("training.md", recipe),
     ],
 )
 def test_every_field_of_a_file_is_on_its_page(pages, schema):
