@@ -27,7 +27,7 @@ class InverseDynamicsNode(StackNode):
         self._proposals = self.publisher(topics.PROPOSAL)
         turns = Turns(self.settings.lockstep)
         self.subscribe(topics.STEP, turns.take(Turn.STEP, self._on_step))
-        self.subscribe(topics.ESTIMATE, turns.take(Turn.ESTIMATE, self._on_estimate), wakes=False)
+        self.subscribe(topics.ESTIMATE, turns.take(Turn.ESTIMATE, self._on_estimate))
         self.subscribe(topics.DESIRED, turns.take(Turn.INPUT, self.meter.around(self._on_desired)))
         self._slot.serve(self._controller.load_model)
 

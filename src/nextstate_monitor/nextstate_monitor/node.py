@@ -78,7 +78,7 @@ class MonitorNode(StackNode):
             if self.robot.floats:
                 self.subscribe(base_wire.imu_topic(self.robot), self._on_imu, wakes=False)
             self.every(self.robot.period, self._on_timer)
-        self.subscribe(topics.ESTIMATE, turns.take(Turn.ESTIMATE, self._on_estimate), wakes=False)
+        self.subscribe(topics.ESTIMATE, turns.take(Turn.ESTIMATE, self._on_estimate))
         on_proposal = self.meter.around(self._on_proposal)
         self.subscribe(topics.PROPOSAL, turns.take(Turn.INPUT, on_proposal))
         for name, act in (("arm", self._arm), ("stop", self._monitor.stop), ("reset", self._reset)):

@@ -46,7 +46,7 @@ class PolicyNode(StackNode):
         self._reference = self.publisher(topics.REFERENCE)
         turns = Turns(settings.lockstep)
         self.subscribe(topics.STEP, turns.take(Turn.STEP, self._on_step))
-        self.subscribe(topics.ESTIMATE, turns.take(Turn.ESTIMATE, self._on_estimate), wakes=False)
+        self.subscribe(topics.ESTIMATE, turns.take(Turn.ESTIMATE, self._on_estimate))
         spec = self.robot.spec
         is_steered = spec.policy.kind != "tracker" and spec.task.kind == "velocity"
         self._steering, self._steered_plan = (

@@ -16,7 +16,6 @@ from nextstate.errors import InputError
 from nextstate.loop import ros_support
 from nextstate.loop.ros_support import RoundTrips, TimedGraph
 
-_HIGH_RATE = 500.0  # Hz
 _METHODS = {"separate": "nextstate", "single": "nextstate_single"}
 _SETTLING = 1.5  # s for discovery, and for blending in after arming
 _DRAINING = 0.3  # s for the last commands to arrive
@@ -30,9 +29,11 @@ class _Size:
     seconds: float  # of each graph at rest; the empty ring runs half before and half after
     disturbances: int  # model swaps, and garbage collections
     disturbed_layouts: tuple[str, ...]
+    high_rates: tuple[float, ...]  # Hz
 
 
-_FULL, _QUICK = _Size(30.0, 30, tuple(_METHODS)), _Size(8.0, 8, ("separate",))
+_FULL = _Size(20.0, 30, tuple(_METHODS), (200.0, 500.0))
+_QUICK = _Size(8.0, 8, ("separate",), (500.0,))
 
 
 @dataclass(frozen=True)
@@ -120,22 +121,21 @@ class _Loops:
 
 
 def measure(subject: Subject, scratch: Path, request: Request, notes: list[str]) -> list[Row]:
-    """Both layouts at the robot's own rate, and the single process at a high one."""
+    """Both layouts at the robot's own rate, and the single process at high ones."""
     size, loops = _QUICK if request.quick else _FULL, _Loops(subject, scratch, request)
     rows = _rows(subject, _at_own_rate(loops, size))
     granted = "granted" if loops.is_real_time else "refused"
     notes.append(f"Real-time priority was {granted}, for the graph and the rings alike.")
-    # Each tick of delay costs a step of the simulator, so the delay decides what rate can be held.
-    slow = at_rate(subject, _HIGH_RATE)
-    quick = with_quicker_motors(slow, _HIGH_RATE * subject.setting.robot.period)
-    for each in [quick] if request.quick else [quick, slow]:
-        loops = _Loops(each, scratch, request)
-        samples = {"empty_ring": loops.ring(size.seconds / 2)} if each is quick else {}
+    for rate in size.high_rates:
+        # Each tick of delay costs a step of the simulator, so the number of them is kept.
+        fast = with_quicker_motors(at_rate(subject, rate), rate * subject.setting.robot.period)
+        loops = _Loops(fast, scratch, request)
+        samples = {"empty_ring": loops.ring(size.seconds / 2)}
         try:
             samples[_METHODS["single"]] = loops.graph("single", size.seconds)["nothing"]
         except InputError as error:
-            notes.append(f"No figures at {_HIGH_RATE:g} Hz with the gap {each.gap_name}: {error}.")
-        rows += _rows(each, {method: _at_high_rate(sample) for method, sample in samples.items()})
+            notes.append(f"The graph has no figures at {rate:g} Hz: {error}.")
+        rows += _rows(fast, {method: _at_high_rate(sample) for method, sample in samples.items()})
     return rows
 
 
@@ -175,7 +175,7 @@ def _at_high_rate(sample: Sample) -> dict[str, float]:
     figures = {"missed_share": sample.missed / ticks, "rate": ticks / sample.seconds}
     if np.isfinite(sample.latency).any():
         figures |= sample.figures()
-    return {f"{metric}_{_HIGH_RATE:g}hz": value for metric, value in figures.items()}
+    return {f"{metric}_{1 / sample.period:.0f}hz": value for metric, value in figures.items()}
 
 
 def _window(phase: Callable[[], None]) -> Window:
