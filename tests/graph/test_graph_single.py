@@ -120,7 +120,7 @@ def test_a_refused_priority_says_what_it_takes(monkeypatch):
     monkeypatch.setattr(os, "sched_setscheduler", refuse)
     asked = priority.Priority()
     (refusal,) = asked.request(20)
-    assert "`ulimit -r` of 20" in refusal
+    assert "`ulimit -r` of 21" in refusal
     assert not asked.is_real_time
     assert not asked.request(0)
 

@@ -285,3 +285,16 @@ def test_whatever_comes_in_what_leaves_is_safe(iiwa, kind, law):
                 assert (change <= limits.max_rate * robot.period + 1e-9).all()
                 last = sent
     assert modes == {Mode.DISARMED, Mode.RUNNING, Mode.FALLBACK}
+
+
+def test_a_tick_that_was_never_reviewed_cannot_undo_the_latch(iiwa):
+    bench = Bench(iiwa)
+    bench.run(20)
+    assert bench.monitor.arm(bench.now).ok
+    bench.run(5)
+    measurement = Measurement(bench.tick + 1, bench.now + 0.001, bench.state)
+    bench.monitor.answer(Proposal(measurement, bench.state, bench.command), bench.now)
+    bench.monitor.stop(bench.now)
+    bench.tick += 1
+    bench.run(3)
+    assert bench.monitor.mode is Mode.FALLBACK

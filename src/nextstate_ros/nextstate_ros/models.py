@@ -9,6 +9,7 @@ from nextstate_msgs.srv import LoadModel
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.task import Future
 
+from nextstate.errors import InputError
 from nextstate.inverse.model import Model
 from nextstate.inverse.model_files import load_model
 from nextstate.inverse.stored import made_for
@@ -46,12 +47,15 @@ class ModelSlot:
 
         async def load(request: LoadModel.Request, response: LoadModel.Response) -> object:
             loaded = await self._read_in_background(request.folder)
-            if isinstance(loaded, Exception):
-                response.message = explain(loaded)
+            try:
+                if isinstance(loaded, Exception):
+                    raise InputError(explain(loaded))
+                swap(loaded)
+            except InputError as error:
+                response.message = explain(error)
                 self._node.get_logger().error(f"kept model {self.id}: {response.message}")
                 return response
             self.model, self.estimated = loaded, None
-            swap(loaded)
             response.success, response.message = True, self.id
             self._node.get_logger().info(f"swapped in model {self.id}")
             return response

@@ -47,7 +47,7 @@ class Priority:
         if level and not self.is_real_time:
             refusals.append(
                 "real-time priority was refused, so other programs can delay the control loop. It "
-                f"takes root, or `ulimit -r` of {level} or more. priority:=0 does not ask"
+                f"takes root, or `ulimit -r` of {level + 1} or more. priority:=0 does not ask"
             )
         self._checked = time.monotonic(), time.process_time()
         return refusals

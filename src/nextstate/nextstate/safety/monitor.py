@@ -66,8 +66,8 @@ class Monitor:
 
     def load_model(self, model: Model | None) -> None:
         """Swap the model against which changes are detected."""
-        self.model = model
         self._supervisor.load_model(model)
+        self.model = model
 
     def on_estimate(self, estimate: Estimate) -> None:
         """Take the online estimate, by which recovery from a change is judged."""
@@ -106,8 +106,7 @@ class Monitor:
         is_judged = bool(self._following.problem) or self._supervisor.may_stop(measurement)
         if self.mode.in_control and is_judged:
             self._supervise(proposal)
-        if self.mode.in_control:
-            self._passed = self._pass(proposal, now, is_judged)
+        self._passed = self._pass(proposal, now, is_judged) if self.mode.in_control else None
         command = self._passed.command if self._passed else self._fall_back(now)
         asked = proposal.command, proposal.reference, proposal.disturbance
         return Step(measurement, self.mode, command, *asked)
@@ -115,7 +114,7 @@ class Monitor:
     def review(self, step: Step) -> Step:
         """The rest of the tick, which can change its mode between running and caution."""
         passed, self._passed = self._passed, None
-        if passed is None:
+        if passed is None or not self.mode.in_control:
             return step
         proposal, wanted, command, saturated, is_judged = passed
         if not is_judged:

@@ -57,10 +57,11 @@ class Supervisor:
 
     def load_model(self, model: Model | None) -> None:
         """Swap the model. A description alone is too far off to detect changes against."""
-        self._detector = None
         if model and model.id and not self._robot.floats:
-            self._detector = Detector(self._robot, model)
+            self._detector = Detector(self._robot, model)  # a refusal leaves the old one
             self._transitions = Transitions(self._robot, self._physics)
+        else:
+            self._detector = None
 
     def on_estimate(self, estimate: Estimate) -> None:
         """Take the online estimate."""
