@@ -17,7 +17,7 @@ x-robot-image: &robot-image
   volumes:
     - ${PWD}:/data
   ulimits:
-    rtprio: 20
+    rtprio: 21
   # The monitor brakes, calls the stop action, and only then ends.
   stop_grace_period: 30s
 
@@ -48,6 +48,8 @@ services:
       context: .
       dockerfile: dev.Dockerfile
     image: nextstate-dev
+    environment:
+      - PIP_EXTRA_INDEX_URL
     volumes:
       - ..:/checkout
       - environment:/checkout/.run
