@@ -50,4 +50,6 @@ def test_the_policy_node_runs_each_candidate_and_the_learner_knows_what_it_did(t
     )
     blended = slice(30, 45)  # the monitor blends in for half a second
     np.testing.assert_allclose(50 * lived.actions[blended], log.command[1:][blended], atol=1e-3)
-    assert np.abs(lived.actions - calm.actions).mean() > 0.02
+    drawn = np.random.default_rng([0, 0x0B, 1]).standard_normal((51, 2))[: len(lived.actions)]
+    noise, bound = 0.1, 0.3  # the defaults of on_robot and of residual
+    np.testing.assert_allclose(lived.actions - calm.actions, noise * bound * drawn, atol=1e-4)

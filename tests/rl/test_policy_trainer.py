@@ -7,7 +7,7 @@ from contextlib import closing
 import numpy as np
 import onnx
 import pytest
-from rl_tools import LIFT, STRIDE, make_job, witnessed
+from rl_tools import LIFT, STRIDE, lift_log, make_job, witnessed
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from typer.testing import CliRunner
 
@@ -15,9 +15,10 @@ from nextstate.benchmarks.suites.training.scoring import idle_return, mean_retur
 from nextstate.cli.app import build_app
 from nextstate.engines.gap import Gap
 from nextstate.errors import InputError
+from nextstate.rl import runs
 from nextstate.rl.job import Job
 from nextstate.rl.recipe import load_recipe, shipped_recipes
-from nextstate.rl.trainer import train
+from nextstate.rl.trainer import check, train
 from nextstate.robot.robot import load_robot
 
 TINY = "steps: 64\nchecks: 1\nppo: {robots: 4, horizon: 8, batch: 32, epochs: 1}\n"
@@ -79,8 +80,51 @@ def test_a_bad_recipe_is_refused_before_anything_is_written(tmp_path, text, mess
     assert not (tmp_path / "run").exists()
 
 
-def test_the_shipped_recipes_are_valid():
-    assert all(load_recipe(name)[0].steps for name in shipped_recipes())
+def test_a_mended_reward_starts_anew_and_an_edited_one_is_not_resumed(tmp_path):
+    def train_on(value):
+        (tmp_path / "own.py").write_text(f"def own(tick):\n    return {value} + 0 * tick.fell\n")
+        return train(Job(load_robot(LIFT), *load_recipe(tmp_path / "mine.yaml"), tmp_path / "run"))
+
+    (tmp_path / "mine.yaml").write_text(TINY + "reward: {function: 'own.py:own'}")
+    with pytest.raises(InputError, match="ZeroDivisionError"):
+        train_on("1 / int(tick.goal.time.max() == 0)")  # it passes the check, and fails later
+    assert train_on("1.0")["return"] > 0
+    with pytest.raises(InputError, match="another reward function"):
+        train_on("-1.0")
+
+
+def test_a_sweep_gives_logs_to_the_recipes_that_read_them_and_vets_those(tmp_path, monkeypatch):
+    monkeypatch.setattr(runs, "usable_cores", lambda: 1)
+    plain, fitted, table = (tmp_path / name for name in ("plain.yaml", "fit.yaml", "log.csv"))
+    plain.write_text(TINY)
+    fitted.write_text(TINY + "ranges: {payload: [0, 2]}\nmethods: [{kind: simopt, rounds: 1}]")
+    log, joint = lift_log(seconds=3.0), load_robot(LIFT).joints[0]
+
+    def sweep(position, *recipes):
+        header = f"time,{joint}.position,{joint}.command"
+        rows = np.column_stack([log.time, position, log.command])
+        np.savetxt(table, rows, delimiter=",", header=header, comments="")
+        first = runs.Run(str(LIFT), "", tmp_path / "sweep", [table])
+        return runs.sweep(first, list(map(str, recipes)), 1, None)
+
+    with pytest.raises(InputError, match="no method here reads them"):
+        sweep(log.position, plain)
+    with pytest.raises(InputError, match="stands still"):
+        sweep(0 * log.position, plain, fitted)
+    assert [each["target_samples"] for each in sweep(log.position, plain, fitted)] == [0, 75]
+
+
+def test_a_term_for_one_robot_at_a_time_is_refused(tmp_path, write_stool):
+    (tmp_path / "terms.py").write_text("def first(view):\n    return [float(view.position[0])]\n")
+    terms = [{"term": f"{tmp_path}/terms.py:first"}]
+    robot = write_stool(policy={"kind": "onnx", "file": "none.onnx", "observations": terms})
+    with pytest.raises(InputError, match=r"terms\.py:first: .* along the first axis"):
+        train(make_job(tmp_path, robot=robot.path))
+
+
+@pytest.mark.parametrize("name", sorted(set(shipped_recipes()) - {"stacked"}))
+def test_a_shipped_recipe_suits_its_robot(tmp_path, name):
+    check(Job(load_robot(name), *load_recipe(name), tmp_path))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """Each method's own mechanism."""
 
 from contextlib import closing
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from rl_tools import LIFT, lift_log, make_job, mean_reward, witnessed
 from nextstate.benchmarks.suites.training.scoring import mean_return
 from nextstate.engines import effects as fx
 from nextstate.engines.gap import Gap
+from nextstate.errors import InputError
 from nextstate.loop.in_process import InProcessRig
 from nextstate.policies.onnx_policy import OnnxPolicy
 from nextstate.rl.actors import Acting, as_tensor
@@ -20,7 +23,9 @@ from nextstate.rl.ranges import Box
 from nextstate.rl.recipe import load_recipe
 from nextstate.rl.replay import Windows, replay
 from nextstate.rl.trainer import train
+from nextstate.rl.world import Finished
 from nextstate.robot.robot import load_robot
+from nextstate.ticks import Outcome
 
 PAYLOAD = {"payload": [0, 2]}
 PRIOR = {"payload": [0, 2], "delay": [0, 0.08], "position_noise": [0, 0.01]}
@@ -62,6 +67,19 @@ def test_ranges_widen_only_while_the_policy_copes(tmp_path, bar, reached):
     witness = witnessed(make_job(tmp_path, adr, ranges=PAYLOAD, ppo={"epochs": 1}, rollouts=9))
     assert witness.summary["ranges"] == {"payload": [0.0, reached]}
     assert (witness.learner.world.fleet.values.max() > 1.0) == (reached > 0)
+
+
+def test_a_range_narrows_again_where_the_policy_fails(tmp_path):
+    adr = {"kind": "adr", "widen_above": 5, "narrow_below": 1, "trials": 2, "step": 0.25}
+    job = make_job(tmp_path, adr, ranges=PAYLOAD)
+    with closing(job.new_world(1, 0)) as world:
+        part, learner, reached = job.parts[0], SimpleNamespace(world=world), []
+        part.attach(learner)
+        for earned in (9.0, 9.0, 3.0, 0.0):
+            world.finished = [Finished(0, earned, False, part.ends[1].copy())] * 2
+            part.after_step(learner, np.zeros(1))
+            reached.append(part.ends[1, 0])
+    assert reached == [0.5, 1.0, 1.0, 0.5]
 
 
 def test_epopt_learns_from_the_worst_episodes_alone(tmp_path):
@@ -203,3 +221,43 @@ def test_learning_on_the_robot_gains_on_its_gap(tmp_path, nominal):
         mean_return(each, robot, gap, (1, 12.0)) for each in (robot, load_robot(summary["robot"]))
     )
     assert after > 0.95 * before
+
+
+class StoppedInTheSecondTrial(InProcessRig):
+    def run_episode(self, plan, bag):
+        if not bag.name.startswith("trial_"):
+            return super().run_episode(plan, bag)
+        episode = super().run_episode(replace(plan, duration=0.4), bag)
+        return replace(episode, outcome=Outcome.FALLBACK)
+
+
+def test_a_trial_that_is_stopped_before_its_cost_mounts_is_not_kept(tmp_path, nominal):
+    (tmp_path / "cost.py").write_text("def cost(tick):\n    return -tick.goal.time\n")
+    robot, on_robot = load_robot(nominal.summary["robot"]), {"kind": "on_robot", "rounds": 1}
+    fields = {"robot": robot.path, "rollouts": 0, "reward": {"function": "cost.py:cost"}}
+    job = make_job(tmp_path, "fine_tune", on_robot | {"duration": 2}, **fields)
+    job.connect = lambda: StoppedInTheSecondTrial(robot, Gap())
+    trials = train(job)["on_robot"]
+    assert trials["after"] > trials["before"]
+    assert not trials["kept"]
+
+
+def test_rounds_on_the_robot_start_over_only_for_a_policy_that_has_trained_on(tmp_path, nominal):
+    robot = load_robot(nominal.summary["robot"])
+
+    def explored_after(rollouts):
+        on_robot = {"kind": "on_robot", "rounds": 1, "duration": 1}
+        job = make_job(tmp_path, "residual", on_robot, robot=robot.path, rollouts=rollouts)
+        job.connect = lambda: InProcessRig(robot, Gap())
+        train(job)
+        return len(list(job.folder.glob("bags/round*.onnx")))
+
+    assert [explored_after(rollouts) for rollouts in (1, 1, 2)] == [2, 2, 4]
+
+
+def test_a_residual_is_not_resumed_on_another_policy(tmp_path, nominal):
+    first = train(make_job(tmp_path / "a", rollouts=1))
+    train(make_job(tmp_path / "b", "residual", robot=first["robot"], rollouts=1))
+    (tmp_path / "a/run/policy.onnx").write_bytes((nominal.job.folder / "policy.onnx").read_bytes())
+    with pytest.raises(InputError, match="another policy"):
+        train(make_job(tmp_path / "b", "residual", robot=first["robot"]))

@@ -110,6 +110,7 @@ def test_logs_that_would_give_a_harmful_model_are_refused(iiwa, segments):
     ]:
         with pytest.raises(InputError, match=message):
             vet_logs(iiwa, [bad])
+    assert vet_logs(iiwa, [replace(good, command=0 * still)], may_coast=True) == []
 
 
 def test_held_out_data_shares_no_trajectory_and_scraps_do_no_harm(iiwa, segments):

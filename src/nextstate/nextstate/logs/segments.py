@@ -22,7 +22,7 @@ def to_segments(log: Log, robot: Robot) -> list[Segment]:
     if not robot.floats:
         log = replace(log, base=None)
     elif log.base is None:
-        raise InputError(f"{log.source}: has an IMU but no base, which only `train` estimates")
+        raise InputError(f"{log.source}: has an IMU but no base, which only training estimates")
     parts = (_unwrapped(_cut(log, found, rows), robot) for rows in found.rows)
     if found.at_rate:
         return [_passed_through(part, robot.period) for part in parts]

@@ -25,6 +25,7 @@ class Experience:
     actions: Array  # shape (N, A), as the plan's policy gave them
     rewards: Array  # shape (N,)
     fell: bool
+    completed: bool  # and not ended early, as by the monitor
 
 
 def experience_of(
@@ -34,7 +35,7 @@ def experience_of(
     log, joints, actions = episode.log, len(robot.joints), Actions(robot)
     observations, nothing = Observations(robot, actions), np.zeros((0, actions.size))
     if log.velocity is None or log.in_control is None or log.in_control.sum() < 3:
-        return Experience(np.zeros((1, observations.size)), nothing, np.zeros(0), False)
+        return Experience(np.zeros((1, observations.size)), nothing, np.zeros(0), False, False)
     # After a reset, the policy starts on the tick after the monitor has taken control.
     first = int(log.in_control.argmax()) + was_reset
     steps = np.diff(log.time / robot.period if log.tick is None else log.tick)[first:]
@@ -58,4 +59,5 @@ def experience_of(
     wanted = (np.array([getattr(goal, name) for goal in goals])[:-1] for name in _GOAL_FIELDS)
     command = actions.command(action)
     ticks = Tick(robot, before, after, Goal(*wanted), action, last, command, earlier, fell)
-    return Experience(np.array(seen), action, reward(ticks), bool(fell.any()))
+    completed = episode.outcome is Outcome.COMPLETED
+    return Experience(np.array(seen), action, reward(ticks), bool(fell.any()), completed)

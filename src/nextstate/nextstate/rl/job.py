@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nextstate.errors import InputError
 from nextstate.logs.log import Log, Segment
 from nextstate.logs.segments import to_segments
 from nextstate.loop.rig import Rig
@@ -55,14 +54,12 @@ class Job:
     @cached_property
     def segments(self) -> list[Segment]:
         """The usable stretches of the logs."""
-        segments = [segment for log in self.logs for segment in to_segments(log, self.robot)]
-        for segment in segments:
-            if self.robot.floats and segment.base is None:
-                raise InputError(
-                    f"{segment.source}: it holds no floating base. Accepted: a bag that nextstate "
-                    "recorded"
-                )
-        return segments
+        return [segment for log in self.logs for segment in to_segments(log, self.robot)]
+
+    @property
+    def reads_logs(self) -> bool:
+        """Whether any method learns from logs."""
+        return any(part.reads_logs for part in self.parts)
 
     def new_world(self, size: int, seed: int) -> World:
         """A world with the present simulator and ranges. The caller resets and closes it."""

@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import pickle
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,11 @@ import torch
 from nextstate import schema
 from nextstate.errors import InputError
 from nextstate.files import refuse_existing, write_atomically
+from nextstate.logs.log import Log
 from nextstate.rl.job import Job
 
 FORMAT_VERSION = 1
-CHECKPOINT, SUMMARY = "checkpoint.pt", "summary.json"
+CHECKPOINT, SUMMARY, BOARD = "checkpoint.pt", "summary.json", "tensorboard"
 _RECORD = "run.json"
 
 
@@ -39,7 +41,7 @@ class RunFolder:
     """Holds the folder for one process."""
 
     def __init__(self, job: Job) -> None:
-        path = job.folder / _RECORD
+        self._folder, path = job.folder, job.folder / _RECORD
         if not path.is_file():
             write_atomically(path, json.dumps(_record(job), indent=1) + "\n")
         self._lock = path.open()
@@ -48,6 +50,17 @@ class RunFolder:
         except BlockingIOError as error:
             self._lock.close()
             raise InputError(f"{job.folder}: another process is training in it") from error
+
+    def __enter__(self) -> None:
+        """It is held already."""
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        """A run that was refused before it had any result leaves room for the mended one."""
+        names = {path.name for path in self._folder.glob("*")}
+        if isinstance(error, InputError) and names <= {_RECORD, BOARD}:
+            shutil.rmtree(self._folder / BOARD, ignore_errors=True)
+            (self._folder / _RECORD).unlink(missing_ok=True)
+        self.close()
 
     def close(self) -> None:
         """Let others have it."""
@@ -82,9 +95,37 @@ def _record(job: Job) -> dict[str, Any]:
     for method in recipe["methods"]:
         if method["kind"] == "on_robot":
             del method["rounds"]
+    robot, policy = job.given, job.given.spec.policy
+    builds_on_policy = policy.file and (job.recipe.has("residual") or job.recipe.has("fine_tune"))
+    terms = [each.term for each in policy.observations]
     return {
         "format_version": FORMAT_VERSION,
-        "robot": job.given.spec.model_dump(mode="json"),
-        "logs": [hashlib.sha256(log.position.tobytes()).hexdigest()[:16] for log in job.logs],
+        "robot": robot.spec.model_dump(mode="json"),
+        "description": _file_digest(robot.description.path),
+        "policy": _file_digest(robot.path.parent / (policy.file or "")) if builds_on_policy else "",
+        "observation term": _code_digests(terms, robot.path.parent),
+        "reward function": _code_digests([job.recipe.reward.function or ""], job.source.parent),
+        "logs": [_digest(_signals(log)) for log in job.logs],
         **recipe,
     }
+
+
+def _signals(log: Log) -> bytes:
+    """A mended mapping file may change the commands alone."""
+    signals = (log.time, log.position, log.velocity, log.effort, log.command)
+    return b"".join(each.tobytes() for each in signals if each is not None)
+
+
+def _code_digests(references: list[str], folder: Path) -> list[str]:
+    """Of the files among entry points of the form ``file.py:function``."""
+    files = (reference.rpartition(":")[0] for reference in references)
+    return [_file_digest(folder / Path(f).expanduser()) for f in files if f.endswith(".py")]
+
+
+def _file_digest(path: Path) -> str:
+    """A missing file is left for its reader to name."""
+    return _digest(path.read_bytes()) if path.is_file() else ""
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]

@@ -12,9 +12,12 @@ from nextstate.logs.reading import read_log
 from nextstate.loop.ros_support import attach_rig
 from nextstate.rl.job import Job, usable_cores
 from nextstate.rl.recipe import load_recipe
+from nextstate.rl.robot_files import trainable
 from nextstate.rl.spreading import spreading
 from nextstate.rl.trainer import check, train
 from nextstate.robot.robot import load_robot, shipped_robots
+from nextstate.training.logged_base import with_estimated_base
+from nextstate.training.vetting import vet_logs
 
 
 @dataclass(frozen=True)
@@ -33,9 +36,25 @@ class Run:
         """Read the files."""
         robot, (recipe, source) = load_robot(self.robot), load_recipe(self.recipe)
         recipe = recipe.model_copy(update={"seed": recipe.seed + self.seed_offset})
-        logs = [read_log(path, robot, self.mapping, reference=False) for path in self.logs]
+        trained = trainable(robot)  # a walker with no policy yet would be read without its base
+        read = (read_log(path, trained, self.mapping) for path in self.logs)
+        logs = [with_estimated_base(log, trained) for log in read]
         connect = partial(attach_rig, robot, self.namespace)
         return Job(robot, recipe, source, self.folder, logs, connect, cores, progress)
+
+
+def vet(job: Job) -> None:
+    """Say what was assumed about the logs, and refuse those that ``nextstate train`` would."""
+    for log in job.logs:
+        for note in log.notes:
+            job.progress(f"note: {log.source}: {note}")
+    # An arm's identification and twin judge logs by themselves, and can do without commands.
+    replays = job.robot.floats or any(method.needs_logs for method in job.recipe.methods)
+    if job.logs and job.reads_logs and replays:
+        # Trajectories can be matched on a free swing, but no model of the motors fitted to one.
+        fits_motors = any(map(job.recipe.has, ("correct", "gat", "identified")))
+        for warning in vet_logs(job.robot, job.segments, may_coast=not fits_motors):
+            job.progress(f"warning: {warning}")
 
 
 def sweep(
@@ -51,15 +70,19 @@ def sweep(
         logs=[path.absolute() for path in first.logs],
         mapping=first.mapping and first.mapping.absolute(),
     )
+    reads = [replace(first, recipe=each, logs=()).job(1, _say).reads_logs for each in recipes]
     runs = []
-    for recipe, name in zip(recipes, names, strict=True):
+    for recipe, name, reads_logs in zip(recipes, names, reads, strict=True):
         loaded, source = load_recipe(recipe)
         if loaded.has("on_robot"):
             raise InputError(f"{source}: methods: on_robot has one robot. Accepted: a single run")
+        logs = first.logs if reads_logs or not any(reads) else ()  # a baseline may read none
+        run = replace(first, recipe=str(source), logs=logs)
         for offset in range(seeds):
             folder = first.folder.absolute() / f"{name}-seed{loaded.seed + offset}"
-            runs.append(replace(first, recipe=str(source), folder=folder, seed_offset=offset))
-            check(runs[-1].job(1, _say))
+            runs.append(replace(run, folder=folder, seed_offset=offset))
+            check(job := runs[-1].job(1, _say))
+        vet(job)
     with spreading(ray_address, min(usable_cores(), len(runs))) as spread:
         return list(spread(_train, runs))
 

@@ -20,6 +20,7 @@ from nextstate.rl.job import Job
 from nextstate.rl.learner import Learner
 from nextstate.rl.robot_files import POLICY_FILE, ROBOT_FILE, robot_file_text
 from nextstate.rl.run_folder import (
+    BOARD,
     CHECKPOINT,
     SUMMARY,
     RunFolder,
@@ -56,7 +57,7 @@ def check(job: Job) -> None:
         if part.reads_logs and not job.logs:
             raise part.refusal("it learns from logs. Name them on the command line")
         part.check()
-    if job.logs and not any(part.reads_logs for part in job.parts):
+    if job.logs and not job.reads_logs:
         raise InputError(f"{job.source}: methods: logs were given, but no method here reads them")
     least = recipe.ppo.robots * recipe.ppo.horizon + sum(part.steps for part in job.parts)
     if recipe.steps < least and not (recipe.has("fine_tune") and recipe.has("on_robot")):
@@ -64,8 +65,22 @@ def check(job: Job) -> None:
     check_folder(job)
     alone = replace(job.simulator, cores=1)
     with closing(World(alone, job.box, job.reward, recipe.start, 3, 0)) as world:
-        world.reset()
+        _reset_with_own_terms(world)
         world.step(np.zeros((world.size, world.actions.size)))
+
+
+def _reset_with_own_terms(world: World) -> None:
+    """A user's term that runs in the policy node may still take only one robot at a time."""
+    own = [each.term for each in world.robot.spec.policy.observations if ":" in each.term]
+    try:
+        world.reset()
+    except Exception as error:  # a user's term can raise anything
+        if not own or isinstance(error, InputError):
+            raise
+        raise InputError(
+            f"{world.robot.path}: policy.observations: {', '.join(own)}: {error}. Accepted for "
+            "training: terms that take many robots along the first axis, as view.position[..., :1]"
+        ) from error
 
 
 def train(job: Job) -> dict[str, Any]:
@@ -75,11 +90,11 @@ def train(job: Job) -> dict[str, Any]:
     torch.set_num_threads(1 if max(job.recipe.ppo.layers) <= 128 else job.cores)
     torch.distributions.Distribution.set_default_validate_args(False)
     with ExitStack() as resources:
-        resources.enter_context(closing(RunFolder(job)))
+        resources.enter_context(RunFolder(job))
         set_random_seed(job.recipe.seed)
         for part in job.parts:
             part.prepare()
-        if any(part.reads_logs for part in job.parts):
+        if job.reads_logs:
             job.target_samples += sum(len(log.time) for log in job.logs)
         return Trainer(job, resources).run()
 
@@ -95,7 +110,7 @@ class Trainer:
         set_random_seed(seed)
         world = resources.enter_context(closing(job.new_world(recipe.ppo.robots, seed)))
         world.reset(staggered=True)
-        board = TensorBoardOutputFormat(str(job.folder / "tensorboard"))
+        board = TensorBoardOutputFormat(str(job.folder / BOARD))
         logger = resources.enter_context(closing(Logger(None, [board])))
         self._learner = Learner(job, world, logger)
         self._best: dict[str, Any] = {"return": -math.inf}

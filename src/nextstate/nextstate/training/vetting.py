@@ -20,7 +20,7 @@ _SATURATED, _OFTEN = 0.98, 0.05  # shares of the effort limit, and of the time
 _CLEARLY_BETTER = 0.6  # of the error
 
 
-def vet_logs(robot: Robot, segments: list[Segment]) -> list[str]:
+def vet_logs(robot: Robot, segments: list[Segment], may_coast: bool = False) -> list[str]:
     """Refuse logs that cannot teach a model, and return warnings about the rest."""
     source, joints = segments[0].source, np.array(robot.joints)
     travel = np.max([np.ptp(s.position, axis=0) for s in segments], axis=0)
@@ -28,10 +28,11 @@ def vet_logs(robot: Robot, segments: list[Segment]) -> list[str]:
     moved = (travel > _LEAST_TRAVEL) & sliding
     if not moved.any():
         raise InputError(f"{source}: the robot stands still. Training needs a log of it moving")
-    if not np.ptp(np.concatenate([s.command for s in segments]), axis=0).any():
+    is_driven = np.ptp(np.concatenate([s.command for s in segments]), axis=0).any()
+    if not (is_driven or may_coast):
         raise InputError(f"{source}: the commands never change. Are they the right columns?")
     is_torqued_arm = robot.spec.command.kind == "effort" and not robot.floats
-    if is_torqued_arm and (wrong := _inverted_joints(robot, segments)):
+    if is_driven and is_torqued_arm and (wrong := _inverted_joints(robot, segments)):
         raise InputError(
             f"{source}: the commands of {', '.join(wrong)} fit the motion only with the opposite "
             "sign. Check the log's convention against the description's joint axes"

@@ -4,7 +4,9 @@ The three methods differ in what the student infers: the teacher's action (Lee e
 parameters (UP-OSI, Yu et al. 2017), or a latent code of them (RMA, Kumar et al. 2021).
 """
 
+import math
 from contextlib import closing
+from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 _ROUNDS = 4  # of running the student and fitting it to what it met
 _VISITS, _MOST_UPDATES = 20, 5000  # of each example, and of one round
 _EXPLORATION = 0.2  # of the noise that PPO starts with
+_MOST_VALUES = 160_000_000  # in all examples together, which is 640 MB
 
 
 class _Adaptation(Method):
@@ -103,9 +106,13 @@ class AdaptationPart(Part[_Adaptation]):
             world.reset(staggered=True)
             imitates = isinstance(self.method, TeacherStudent)
             student = Student(actor, world, privileged(world), ticks, imitates)
-            acting, examples = Acting(student, world.size), []
+            acting = Acting(student, world.size)
+            examples: list[tuple[Tensor, Tensor]] = []
+            # A fast arm's windows would fill tens of gigabytes, and successive ones are alike.
+            every = math.ceil(self.steps * student.memory_size / _MOST_VALUES)
             for number in range(1, _ROUNDS + 1):
-                examples += [self._tick(world, student, acting) for _ in range(self._ticks)]
+                met = (self._tick(world, student, acting) for _ in range(self._ticks))
+                examples += islice(met, 0, None, every)
                 inputs, labels = (torch.cat(each) for each in zip(*examples, strict=True))
                 if number == 1:
                     student.estimator.standardise(inputs)

@@ -67,7 +67,10 @@ class _FineTunePart(Part[FineTune]):
         self._waiting = state["waiting"]
 
     def _needs_steps(self) -> str:
-        return f"{self._file} has no checkpoint, so it needs simulation first. Accepted: more steps"
+        return (
+            f"{self._file} has no checkpoint of a plain network with this recipe's ppo.layers, so "
+            "it needs simulation first. Accepted: more steps, or its own layers"
+        )
 
     def _succeeds(self, learner: "Learner", take_over: Callable[["Learner"], None]) -> bool:
         """Whether the learner then acts as the policy does. If not, it is left as it was."""

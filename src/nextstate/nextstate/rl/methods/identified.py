@@ -19,6 +19,7 @@ from nextstate.robot.description import Description, load_description
 from nextstate.robot.packages import package_folders
 from nextstate.robot.robot import Robot, load_robot
 from nextstate.training.train import hold_out, train_model
+from nextstate.training.vetting import vet_model
 from nextstate.twin.export_urdf import identified_urdf
 from nextstate.twin.identification import identify
 from nextstate.twin.outputs import ROBOT_FILE, SOURCE_URDF, write_models
@@ -76,7 +77,7 @@ class _IdentifiedPart(Part[Identified]):
                 save_model(_fit_model(job), job.robot, folder)
             else:
                 with new_folder(folder) as scratch:
-                    write_models(identify(job.robot, job.logs), scratch)
+                    write_models(identify(job.robot, job.logs, progress=job.progress), scratch)
         (self._use_model if job.robot.floats else self._use_description)(folder)
 
     def _use_description(self, folder: Path) -> None:
@@ -142,4 +143,7 @@ def _refitted(
 
 
 def _fit_model(job: "Job") -> Model:
-    return train_model(job.robot, *hold_out(job.segments), job.recipe.seed)
+    model = train_model(job.robot, *hold_out(job.segments), job.recipe.seed)
+    for warning in vet_model(job.robot, model):
+        job.progress(f"warning: {warning}")
+    return model

@@ -60,9 +60,11 @@ class _Exploring(Actor):
 
 @dataclass
 class _Progress:
+    steps: int = 0  # in simulation, behind the policy that the rounds started from
     rounds: int = 0
     samples: int = 0
     before: float | None = None  # the reward per tick in the first trial
+    completed_before: bool = False
     snapshot: dict[str, Any] | None = None
 
 
@@ -82,10 +84,12 @@ class _OnRobotPart(Part[OnRobot]):
         self._connect().close()
 
     def finish(self, learner: Learner, actor: Actor) -> Actor:
+        if self._progress.steps != learner.steps:  # it has trained on, so this is another policy
+            self._progress = _Progress(learner.steps, samples=self._progress.samples)
         job, progress, untouched = self.job, self._progress, learner.snapshot()
         with closing(self._connect()) as rig:
             if progress.before is None:
-                progress.before = self._trial(rig, actor)
+                progress.before, progress.completed_before = self._trial(rig, actor)
             if progress.snapshot is not None:
                 learner.restore(progress.snapshot)
             learner.ppo.policy.log_std.data.fill_(np.log(self.method.noise))
@@ -94,11 +98,13 @@ class _OnRobotPart(Part[OnRobot]):
                 self._explore(rig, learner)
                 progress.rounds, progress.snapshot = progress.rounds + 1, learner.snapshot()
                 job.save()
-            after = self._trial(rig, learner.actor())
+            after, completed = self._trial(rig, learner.actor())
         job.target_samples += progress.samples
-        is_better = after > progress.before
+        # Where the reward is a cost, a trial that was stopped early has had no time to run it up.
+        is_better = after > progress.before and (completed or not progress.completed_before)
         job.report["on_robot"] = {"before": progress.before, "after": after, "kept": is_better}
-        verdict = "kept" if is_better else "no better, so left out"
+        fault = "no better" if completed else "ended early"
+        verdict = "kept" if is_better else f"{fault}, so left out"
         job.progress(f"reward per tick {progress.before:.4g}, then {after:.4g}: {verdict}")
         if not is_better:
             learner.restore(untouched)
@@ -115,11 +121,18 @@ class _OnRobotPart(Part[OnRobot]):
             raise self.refusal("it needs a running graph")
         return self.job.connect()
 
-    def _trial(self, rig: Rig, actor: Actor) -> float:
-        """The reward per tick. Ticks that an early end cost count as the episode's worst, or 0."""
-        rewards = self._run(rig, actor, _TRIAL_SEED, "trial").rewards
+    def _trial(self, rig: Rig, actor: Actor) -> tuple[float, bool]:
+        """The reward per tick, and whether it ran to the end. A lost tick counts as its worst."""
+        lived = self._run(rig, actor, _TRIAL_SEED, "trial")
+        rewards = lived.rewards
+        if not len(rewards):  # it would score zero, which beats any task that is a cost
+            raise self.refusal(
+                "a trial ended before the policy was in control. See why the monitor stopped it, "
+                "then run the same command to resume"
+            )
         lost = max(round(self._duration / self.job.robot.period) - len(rewards), 0)
-        return float((rewards.sum() + lost * rewards.min(initial=0.0)) / (len(rewards) + lost))
+        total = rewards.sum() + lost * rewards.min(initial=0.0)
+        return float(total / (len(rewards) + lost)), lived.completed
 
     def _explore(self, rig: Rig, learner: Learner) -> None:
         """The two episodes have the same goals and opposite noise, so that luck cancels."""

@@ -30,8 +30,8 @@ def train_command(
     """Train a policy as a recipe says, and write a robot file that runs it."""
     extras.require("rl", "policy train")
     from nextstate.rl.job import usable_cores
-    from nextstate.rl.runs import Run, sweep
-    from nextstate.rl.trainer import train
+    from nextstate.rl.runs import Run, sweep, vet
+    from nextstate.rl.trainer import check, train
 
     names = dict.fromkeys(Path(name).stem for name in (robot, *recipe))
     run = Run(
@@ -42,8 +42,8 @@ def train_command(
         summaries = sweep(run, recipe, seeds, ray)
     else:
         job = run.job(usable_cores(), output.progress)
-        for note in (f"{log.source}: {note}" for log in job.logs for note in log.notes):
-            output.progress(f"note: {note}")
+        check(job)  # first, since vetting takes longer
+        vet(job)
         summaries = [train(job)]
     if json:
         output.print_json({"runs": summaries} if is_sweep else summaries[0])
