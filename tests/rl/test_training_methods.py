@@ -228,7 +228,7 @@ class StoppedInTheSecondTrial(InProcessRig):
         if not bag.name.startswith("trial_"):
             return super().run_episode(plan, bag)
         episode = super().run_episode(replace(plan, duration=0.4), bag)
-        return replace(episode, outcome=Outcome.FALLBACK)
+        return replace(episode, outcome=Outcome.INTERRUPTED)
 
 
 def test_a_trial_that_is_stopped_before_its_cost_mounts_is_not_kept(tmp_path, nominal):
