@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from nextstate.arrays import Array
 from nextstate.benchmarks.suites import Request, Row, row
@@ -123,6 +124,7 @@ class _Loops:
 def measure(subject: Subject, scratch: Path, request: Request, notes: list[str]) -> list[Row]:
     """Both layouts at the robot's own rate, and the single process at high ones."""
     size, loops = _QUICK if request.quick else _FULL, _Loops(subject, scratch, request)
+    started, stolen = time.monotonic(), psutil.cpu_times().steal
     rows = _rows(subject, _at_own_rate(loops, size))
     granted = "granted" if loops.is_real_time else "refused"
     notes.append(f"Real-time priority was {granted}, for the graph and the rings alike.")
@@ -136,6 +138,9 @@ def measure(subject: Subject, scratch: Path, request: Request, notes: list[str])
         except InputError as error:
             notes.append(f"The graph has no figures at {rate:g} Hz: {error}.")
         rows += _rows(fast, {method: _at_high_rate(sample) for method, sample in samples.items()})
+    # A virtual machine can look idle while its host runs others, and then any loop misses ticks.
+    share = (psutil.cpu_times().steal - stolen) / (time.monotonic() - started)
+    notes.append(f"A hypervisor withheld {100 * share:.1f} % of one CPU during the round trips.")
     return rows
 
 
