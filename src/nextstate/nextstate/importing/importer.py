@@ -20,7 +20,7 @@ from nextstate.importing.onnx_file import COPY, OnnxFile
 from nextstate.importing.reading import Reading, TermNames
 from nextstate.importing.robot_text import robot_text
 from nextstate.importing.rollout import Verdict, roll_out
-from nextstate.policies.entry_points import load_entry_point
+from nextstate.policies.entry_points import entry_point_file, load_entry_point
 from nextstate.policies.interface import Actions, Observations
 from nextstate.policies.motion import Motion, holds_motion
 from nextstate.policies.onnx_policy import OnnxPolicy
@@ -76,8 +76,8 @@ def _supplied(name: str, term: str) -> str:
         load_entry_point(term, Path())
     except InputError as error:
         raise InputError(f"--term {name}: {error}") from error
-    place, _, function = term.rpartition(":")
-    return f"{Path(place).expanduser().resolve()}:{function}" if place.endswith(".py") else term
+    file, function = entry_point_file(term, Path()), term.rpartition(":")[2]
+    return f"{file.resolve()}:{function}" if file else term
 
 
 class _Importer:

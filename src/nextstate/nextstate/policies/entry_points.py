@@ -15,7 +15,8 @@ def load_entry_point(reference: str, folder: Path) -> Callable[..., Any]:
     if not place or not name:
         raise InputError(f"got '{reference}'. Accepted: module:function, or file.py:function")
     try:
-        found = getattr(_module(place, folder), name)
+        path = entry_point_file(reference, folder)
+        found = getattr(_run_file(path) if path else importlib.import_module(place), name)
     except Exception as error:  # a user's module can raise anything
         raise InputError(f"cannot load '{reference}': {type(error).__name__}: {error}") from error
     if not callable(found):
@@ -24,10 +25,13 @@ def load_entry_point(reference: str, folder: Path) -> Callable[..., Any]:
     return function
 
 
-def _module(place: str, folder: Path) -> object:
-    if not place.endswith(".py"):
-        return importlib.import_module(place)
-    path = folder / Path(place).expanduser()
+def entry_point_file(reference: str, folder: Path) -> Path | None:
+    """The file that ``file.py:name`` names, or None for any other reference."""
+    place = reference.rpartition(":")[0]
+    return folder / Path(place).expanduser() if place.endswith(".py") else None
+
+
+def _run_file(path: Path) -> object:
     spec = importlib.util.spec_from_file_location(path.stem, path)
     if spec is None or spec.loader is None:
         raise ImportError(f"{path} is not a Python file")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import yaml
 
+from nextstate.policies.entry_points import entry_point_file
 from nextstate.robot.packages import package_folders
 from nextstate.robot.policy_spec import ActionSpec, PolicySpec, TermSpec
 from nextstate.robot.robot import Robot
@@ -57,9 +58,9 @@ def robot_file_text(robot: Robot, folder: Path) -> str:
         changes["packages"] = {name: path_from(folder, path) for name, path in packages.items()}
     policy = spec.policy.model_dump(mode="json", exclude_unset=True, exclude={"entry_point"})
     for term in policy["observations"]:
-        file, _, function = term["term"].rpartition(":")
-        if file.endswith(".py"):
-            term["term"] = f"{path_from(folder, home / Path(file).expanduser())}:{function}"
+        if file := entry_point_file(term["term"], home):
+            function = term["term"].rpartition(":")[2]
+            term["term"] = f"{path_from(folder, file)}:{function}"
     changes["policy"] = policy | {"kind": "onnx", "file": POLICY_FILE}
     return "# Written by nextstate policy train.\n" + yaml.safe_dump(
         data | changes, sort_keys=False, allow_unicode=True, default_flow_style=None, width=100

@@ -15,6 +15,7 @@ from nextstate import schema
 from nextstate.errors import InputError
 from nextstate.files import refuse_existing, write_atomically
 from nextstate.logs.log import Log
+from nextstate.policies.entry_points import entry_point_file
 from nextstate.rl.job import Job
 
 FORMAT_VERSION = 1
@@ -118,8 +119,8 @@ def _signals(log: Log) -> bytes:
 
 def _code_digests(references: list[str], folder: Path) -> list[str]:
     """Of the files among entry points of the form ``file.py:function``."""
-    files = (reference.rpartition(":")[0] for reference in references)
-    return [_file_digest(folder / Path(f).expanduser()) for f in files if f.endswith(".py")]
+    files = (entry_point_file(reference, folder) for reference in references)
+    return [_file_digest(file) for file in files if file]
 
 
 def _file_digest(path: Path) -> str:
