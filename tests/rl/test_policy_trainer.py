@@ -122,6 +122,10 @@ def test_a_term_for_one_robot_at_a_time_is_refused(tmp_path, write_stool):
         train(make_job(tmp_path, robot=robot.path))
 
 
+def test_the_shipped_recipes_are_valid():
+    assert all(load_recipe(name)[0].steps for name in shipped_recipes())
+
+
 @pytest.mark.parametrize("name", sorted(set(shipped_recipes()) - {"stacked"}))
 def test_a_shipped_recipe_suits_its_robot(tmp_path, name):
     check(Job(load_robot(name), *load_recipe(name), tmp_path))

@@ -78,10 +78,12 @@ def sweep(
             raise InputError(f"{source}: methods: on_robot has one robot. Accepted: a single run")
         logs = first.logs if reads_logs or not any(reads) else ()  # a baseline may read none
         run = replace(first, recipe=str(source), logs=logs)
+        job = run.job(1, _say)  # the seeds share one reading of the logs
         for offset in range(seeds):
-            folder = first.folder.absolute() / f"{name}-seed{loaded.seed + offset}"
+            seeded = loaded.model_copy(update={"seed": loaded.seed + offset})
+            folder = first.folder.absolute() / f"{name}-seed{seeded.seed}"
+            check(replace(job, recipe=seeded, folder=folder))
             runs.append(replace(run, folder=folder, seed_offset=offset))
-            check(job := runs[-1].job(1, _say))
         vet(job)
     with spreading(ray_address, min(usable_cores(), len(runs))) as spread:
         return list(spread(_train, runs))
