@@ -73,7 +73,9 @@ class StandIn(Node):
             "joint_state": (JointState, lambda m: self._take(m.name, getattr(m, arm.kind))),
             "trajectory": (JointTrajectory, self._on_trajectory),
         }[options.interface]
-        self.create_subscription(kind, options.topic, callback, qos)
+        # A controller acts on the newest command. A queue would become a delay on a busy machine.
+        newest = QoSProfile(depth=1, reliability=reliability)
+        self.create_subscription(kind, options.topic, callback, newest)
         self.create_service(Trigger, "brake", lambda _, answer: self._set_brake(True, answer))
         self.create_service(Trigger, "release", lambda _, answer: self._set_brake(False, answer))
         self.create_timer(self._period, self._cycle)
