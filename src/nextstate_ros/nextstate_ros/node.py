@@ -1,5 +1,6 @@
 """The lifecycle node that all of the stack's nodes build on."""
 
+import inspect
 import time
 import traceback
 from collections.abc import Callable
@@ -228,6 +229,9 @@ class StackNode(LifecycleNode):
             raise InputError("parameter lockstep: got true. Accepted without simulated: false")
         self.load()
         self._loaded = True
+        # rclpy's logger looks its caller up like this. The first time indexes every imported
+        # module, which would hold up the loop, or the watchdog's fallback, for many ticks.
+        inspect.getmodule(inspect.currentframe())
 
     def _unload(self) -> None:
         if self._loaded:
