@@ -1,5 +1,6 @@
 """What single nodes do about a full disk, restarts, repeated ticks, a slow loop and /clock."""
 
+import inspect
 import resource
 from contextlib import contextmanager
 
@@ -151,3 +152,13 @@ def test_a_loop_that_is_slower_than_its_policy_is_reported(every, problem):
     assert pace.problem == (problem and f"the loop {problem} of the robot file's rate")
     pace.take()
     assert pace.problem is None
+
+
+def test_the_first_log_message_does_not_index_the_modules(robot, monkeypatch):
+    monkeypatch.setattr(inspect, "modulesbyfile", {})  # as in a new process
+    monkeypatch.setattr(inspect, "_filesbymodname", {})
+    with active(InverseDynamicsNode, robot) as node:
+        indexed = set(inspect.modulesbyfile)
+        node.warn("the first message")
+    assert indexed
+    assert set(inspect.modulesbyfile) == indexed
