@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 import rclpy
-from graph_tools import write_robot
+from graph_tools import wait_for, write_robot
 from mcap.reader import make_reader
 from nextstate_msgs import msg
 from rclpy.signals import SignalHandlerOptions
@@ -19,7 +19,8 @@ from nextstate_bringup.recorder import RecorderNode
 from nextstate_inverse_dynamics.node import InverseDynamicsNode
 from nextstate_monitor.node import MonitorNode
 from nextstate_monitor.pace import Pace
-from nextstate_ros import convert
+from nextstate_monitor.sender import CommandSender
+from nextstate_ros import convert, wire
 from nextstate_ros.diagnostics import ERROR, OK, WARN
 from nextstate_ros.repeats import without_repeats
 
@@ -162,3 +163,15 @@ def test_the_first_log_message_does_not_index_the_modules(robot, monkeypatch):
         node.warn("the first message")
     assert indexed
     assert set(inspect.modulesbyfile) == indexed
+
+
+def test_a_simulation_does_not_command_a_robot_that_took_the_place_of_the_bridge(robot):
+    states = wire.state_topic(robot)
+    with active(MonitorNode, robot) as monitor:
+        sender = CommandSender(monitor)
+        for name, is_allowed in (("sim_bridge", True), ("driver", False)):
+            node = rclpy.create_node(name)
+            node.create_publisher(states.type, states.name, states.qos)
+            wait_for(lambda name=name: monitor.publishers_of(states.name) == [f"/{name}"], name)
+            assert sender.may_send() == is_allowed
+            node.destroy_node()

@@ -21,8 +21,6 @@ class CommandSender:
         self._publisher = node.publisher(wire.command_topic(node.robot))
         self._state_topic = node.resolve_topic_name(node.robot.spec.state_topic)
         self._bridge = node.resolve_topic_name("sim_bridge")
-        self._bridge_is_alone = False
-        self._publishers = 0
         self.has_sent = False
 
     @property
@@ -36,12 +34,8 @@ class CommandSender:
         """False if a simulation's command could reach a real robot."""
         if not self._node.settings.simulated:
             return True
-        count = self._node.count_publishers(self._state_topic)
-        if count != self._publishers or not self._bridge_is_alone:
-            self._publishers = count
-            names = set(self._node.publishers_of(self._state_topic))
-            self._bridge_is_alone = names == {self._bridge}
-        return self._bridge_is_alone
+        # By name, each time: when the bridge gives way to a robot, their number stays the same.
+        return set(self._node.publishers_of(self._state_topic)) == {self._bridge}
 
     def send(self, command: Array, state: State) -> None:
         """Publish a command, gravity included, that was computed for this state."""
