@@ -16,6 +16,7 @@ from nextstate_bringup import arguments, graph
 from nextstate_bringup.bags import AFTER_ALARM, BEFORE_ALARM, AlarmClips, Bag
 from nextstate_bringup.domains import PrivateDomain
 from nextstate_ros import convert, wire
+from nextstate_ros.discovery import time_to_find_strangers
 from nextstate_ros.settings import Settings, declare
 from nextstate_ros.turns import Turn, Turns
 
@@ -124,6 +125,15 @@ def test_a_domain_in_use_is_not_handed_out(domain, monkeypatch):
     with pytest.raises(InputError, match="in use"):
         PrivateDomain()
     spare.close()
+
+
+def test_only_the_reserved_domain_is_spared_the_wait_for_an_announcement(domain, monkeypatch):
+    assert time_to_find_strangers() == 0
+    with monkeypatch.context() as patch:
+        patch.setenv("ROS_DOMAIN_ID", str(domain.id + 1))
+        assert time_to_find_strangers() > 3
+        patch.setattr("os.environ", {})
+        assert time_to_find_strangers() > 3
 
 
 def test_a_failing_bag_is_reported_once_and_raises_nothing(iiwa, tmp_path):

@@ -5,11 +5,18 @@ from graph_tools import Command, Probe, wait_for, write_robot
 
 from nextstate.logs.reading import read_log
 from nextstate_ros import topics, wire
+from nextstate_ros.discovery import PRIVATE_VARIABLE
 
 
 @pytest.fixture
 def robot(tmp_path):
     return write_robot(tmp_path / "true # 'my' robot")
+
+
+@pytest.fixture
+def shared_domain(monkeypatch):
+    """Nodes take the tests' domain for one in which anybody may be running."""
+    monkeypatch.delenv(PRIVATE_VARIABLE)
 
 
 def assert_refused(command, words):
@@ -58,7 +65,7 @@ def test_a_node_that_dies_at_start_up_ends_the_others(robot, tmp_path):
     assert not (tmp_path / "bag").exists()
 
 
-def test_a_simulation_does_not_start_beside_a_robot(robot):
+def test_a_simulation_does_not_start_beside_a_robot(robot, shared_domain):
     with Probe() as driver:
         states = wire.state_topic(robot)
         driver.node.create_publisher(states.type, states.name, states.qos)
@@ -66,6 +73,13 @@ def test_a_simulation_does_not_start_beside_a_robot(robot):
         with Command("sim", robot=robot.path) as command:
             assert_refused(command, "/joint_states is also published by")
         assert not driver.wait_until(lambda: commands, 0.1)
+
+
+def test_a_monitor_does_not_start_beside_another(robot, shared_domain):
+    with Probe() as other:
+        other.node.create_publisher(topics.STEP.type, topics.STEP.name, topics.STEP.qos)
+        with Command("hardware", robot=robot.path) as command:
+            assert_refused(command, "a monitor already publishes")
 
 
 def test_a_simulation_falls_silent_when_a_robot_appears(robot):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from nextstate.errors import InputError
+from nextstate_ros.discovery import PRIVATE_VARIABLE
 
 _DOMAINS = range(1, 101)  # higher ones' ports collide with the system's ephemeral ports
 _FIRST_PORT, _PORTS_PER_DOMAIN = 7400, 250  # fixed by the DDS wire protocol
@@ -41,6 +42,7 @@ class PrivateDomain:
         kept = {name: value for name, value in os.environ.items() if name not in _REACHING_OUT}
         return kept | {
             "ROS_DOMAIN_ID": str(self.id),
+            PRIVATE_VARIABLE: str(self.id),
             "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST",
             "SKIP_DEFAULT_XML": "1",  # or Fast DDS reads a profile in the working folder
             "GZ_IP": "127.0.0.1",

@@ -18,10 +18,10 @@ from nextstate_bringup import arguments
 from nextstate_bringup.client import GraphClient
 from nextstate_ros import base_wire, wire
 from nextstate_ros.convert import seconds_of
+from nextstate_ros.discovery import DISCOVERY_TIME
 from nextstate_ros.topics import Topic
 
-_FINDING_TIME = 5.0  # s for the first state
-_SETTLING = 0.5  # s of discovery, which disturbs the timing
+_FINDING_TIME = 2.0  # s for the first state, once discovery is over
 _LISTENING = 2.0  # s
 _ANSWER_TIME = 3.0  # s
 _ENDLESS = 10**18  # ns
@@ -115,8 +115,9 @@ def _listen(client: GraphClient, robot: Robot) -> tuple[list[StateSample], float
 
     topic = wire.state_topic(robot)
     subscription = client.node.create_subscription(topic.type, topic.name, keep, _EVERY_STATE)
+    # The first state does not end discovery: a rival or a sensor may be in another process.
+    client.pause(DISCOVERY_TIME)
     if client.wait_until(lambda: samples, _FINDING_TIME):
-        client.pause(_SETTLING)
         early, started = samples[:], time.time()
         client.pause(max(_LISTENING, 20 * robot.period))
         ended = time.time()

@@ -21,13 +21,13 @@ from nextstate.errors import InputError
 from nextstate.robot.robot import load_robot
 from nextstate_ros import topics
 from nextstate_ros.diagnostics import OK, WARN, Health, Meter, status_message
+from nextstate_ros.discovery import time_to_find_strangers
 from nextstate_ros.handoff import Handoff, HandoffPublisher, Inbox
 from nextstate_ros.priority import Priority
 from nextstate_ros.repeats import without_repeats
 from nextstate_ros.settings import declare
 from nextstate_ros.topics import Topic
 
-_DISCOVERY_TIME = 1.3  # s after which a running publisher would have been seen
 _LONGEST_SILENCE = 1.0  # s without input before diagnostics warn
 _THROTTLE = 5.0  # s between repeats of a warning
 
@@ -184,7 +184,7 @@ class StackNode(LifecycleNode):
 
     def discovered_publishers_of(self, topic: str) -> list[str]:
         """Like ``publishers_of``, but first gives discovery the time that it needs."""
-        time.sleep(max(self._born + _DISCOVERY_TIME - time.monotonic(), 0.0))
+        time.sleep(max(self._born + time_to_find_strangers() - time.monotonic(), 0.0))
         for _ in range(10):  # on a busy machine each of these takes longer, as discovery does
             time.sleep(0.02)
         return self.publishers_of(topic)
