@@ -13,9 +13,9 @@ from nextstate.benchmarks.suites.endurance.faults import FAULTS
 from nextstate.benchmarks.suites.endurance.memory import MemoryWatch
 from nextstate.benchmarks.suites.endurance.ordeal import schedule
 from nextstate.benchmarks.suites.endurance.plant import Audit, Link
+from nextstate.control.model import Model
+from nextstate.control.model_files import load_model
 from nextstate.errors import InputError
-from nextstate.inverse.model import Model
-from nextstate.inverse.model_files import load_model
 from nextstate.logs.recorder import BagRecorder
 from nextstate.ticks import Measurement, Mode, State, Step
 

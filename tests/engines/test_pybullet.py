@@ -3,9 +3,9 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from nextstate.control.regressor.physics import Motion
 from nextstate.engines.engine import Load, Parameters, make_engine
 from nextstate.errors import InputError
-from nextstate.inverse.physics import Motion
 from nextstate.ticks import State
 
 

@@ -17,8 +17,8 @@ import psutil
 import yaml
 from std_srvs.srv import Trigger
 
-from nextstate.inverse.model import Model
-from nextstate.inverse.model_files import load_model, save_model
+from nextstate.control.model import Model
+from nextstate.control.model_files import load_model, save_model
 from nextstate.robot.robot import load_robot
 from nextstate_bringup.client import GraphClient
 from nextstate_ros.topics import Topic

@@ -13,11 +13,11 @@ from nextstate.cli.app import build_app
 from nextstate.engines.effects import Push
 from nextstate.engines.gap import Gap
 from nextstate.errors import InputError
+from nextstate.learning.logged_base import with_estimated_base
 from nextstate.logs.reading import read_log
 from nextstate.logs.segments import to_segments
 from nextstate.loop.in_process import InProcessRig
 from nextstate.ticks import DIRECT, EpisodePlan
-from nextstate.training.logged_base import with_estimated_base
 
 STORE = get_typestore(Stores.ROS2_JAZZY)
 NAMES = "x y z qx qy qz qw vx vy vz wx wy wz".split()  # noqa: SIM905

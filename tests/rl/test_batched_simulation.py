@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from rl_tools import LIFT, make_job
 
+from nextstate.control.network import Coverage
 from nextstate.engines import effects as fx
 from nextstate.engines.engine import Drive, make_engine
 from nextstate.engines.gap import Gap
 from nextstate.engines.target import Target
-from nextstate.inverse.network import Coverage
 from nextstate.rl.methods.twin import HybridNetwork
 from nextstate.rl.simulation.fleet import Fleet
 from nextstate.rl.simulation.rows import to_rows

@@ -14,9 +14,9 @@ from rl_tools import LIFT
 from nextstate.benchmarks.suites.training import friction, tasks, throughput
 from nextstate.benchmarks.suites.training.comparison import compare
 from nextstate.errors import InputError
+from nextstate.learning import fit
 from nextstate.rl.runs import Run, sweep
 from nextstate.rl.spreading import spreading
-from nextstate.training import fit
 
 _HEAD = """
 import sys, ray

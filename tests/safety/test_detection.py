@@ -12,16 +12,16 @@ from nextstate.benchmarks.suites.monitor import pendulum
 from nextstate.benchmarks.suites.monitor.episodes import Trial, changed_trial, run_plans
 from nextstate.benchmarks.suites.monitor.methods import Trace, baselines, ours
 from nextstate.cli.app import build_app
+from nextstate.control.model_files import save_model
 from nextstate.engines import effects as fx
 from nextstate.engines.gap import Gap
 from nextstate.errors import InputError
-from nextstate.inverse.model_files import save_model
+from nextstate.learning.calibrate import calibrate, calibrate_signals, conformal_threshold
+from nextstate.learning.fit import fit_model
 from nextstate.loop.in_process import InProcessRig
 from nextstate.safety.monitor import Monitor
 from nextstate.safety.replay import detect_changes
 from nextstate.ticks import EpisodePlan, Measurement, Mode, Proposal, State
-from nextstate.training.calibrate import calibrate, calibrate_signals, conformal_threshold
-from nextstate.training.fit import fit_model
 
 GAP = Gap(
     effects=[

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from nextstate.control.model import Model
 from nextstate.engines.effects import Push
 from nextstate.engines.engine import make_engine
 from nextstate.engines.gap import Gap
-from nextstate.inverse.model import Model
 from nextstate.loop.in_process import InProcessRig
 from nextstate.robot.robot import Robot, load_robot
 from nextstate.robot.safety_spec import SafetySpec

@@ -11,13 +11,13 @@ from nextstate.benchmarks.suites.latency import subjects
 from nextstate.benchmarks.suites.latency.round_trips import Sample
 from nextstate.benchmarks.suites.latency.ticks import time_ticks
 from nextstate.benchmarks.suites.transfer.rigs import Setting
+from nextstate.control.model import Model
+from nextstate.control.model_files import load_model
+from nextstate.control.network import Coverage
 from nextstate.engines.engine import Engine, make_engine
 from nextstate.engines.gap import Gap
 from nextstate.engines.pybullet_client import pybullet
 from nextstate.errors import InputError
-from nextstate.inverse.model import Model
-from nextstate.inverse.model_files import load_model
-from nextstate.inverse.network import Coverage
 from nextstate.loop.ros_support import RoundTrips
 from nextstate.robot.robot import load_robot
 from nextstate.ticks import Timing

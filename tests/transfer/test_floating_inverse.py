@@ -11,6 +11,9 @@ from nextstate.benchmarks.suites.transfer.episodes import run_episode
 from nextstate.benchmarks.suites.transfer.rigs import Setting, rig_for
 from nextstate.benchmarks.suites.transfer.study import learn
 from nextstate.benchmarks.suites.transfer.tasks import load_task, with_estimated_base
+from nextstate.control.model import Model, parameter_names
+from nextstate.control.model_files import load_model, save_model
+from nextstate.control.simulator.observer import FloatingObserver
 from nextstate.engines import effects as fx
 from nextstate.engines.engine import make_engine
 from nextstate.engines.gap import Gap
@@ -18,11 +21,9 @@ from nextstate.engines.identified import IdentifiedSimulator
 from nextstate.engines.response import Responses
 from nextstate.engines.target import Target
 from nextstate.errors import InputError
-from nextstate.identification.floating import FloatingIdentifier
-from nextstate.inverse.floating_observer import FloatingObserver
-from nextstate.inverse.model import Model, parameter_names
-from nextstate.inverse.model_files import load_model, save_model
+from nextstate.learning.train import effort_error, train_model
 from nextstate.robot.robot import load_robot
+from nextstate.sysid.online.floating import FloatingIdentifier
 from nextstate.ticks import (
     DIRECT,
     Base,
@@ -35,7 +36,6 @@ from nextstate.ticks import (
     Step,
     Timing,
 )
-from nextstate.training.train import effort_error, train_model
 
 
 @pytest.fixture(scope="module")

@@ -12,10 +12,10 @@ from nextstate.benchmarks.suites.transfer.rigs import Setting, rig_for
 from nextstate.benchmarks.suites.transfer.study import Effort, Finding, Study, Yardstick, learn
 from nextstate.benchmarks.suites.transfer.summary import summarise
 from nextstate.benchmarks.suites.transfer.tasks import SIZES, load_task, target_setting
+from nextstate.control.regressor.hindsight import Hindsight
+from nextstate.control.regressor.physics import PhysicsLayer
 from nextstate.engines import effects as fx
 from nextstate.engines.gap import Gap
-from nextstate.inverse.hindsight import Hindsight
-from nextstate.inverse.physics import PhysicsLayer
 from nextstate.robot.robot import Robot
 from nextstate.ticks import DIRECT, EpisodePlan, Measurement, State
 

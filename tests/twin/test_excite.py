@@ -11,24 +11,24 @@ from pydantic import TypeAdapter
 from nextstate.engines import effects as fx
 from nextstate.engines.gap import Gap
 from nextstate.errors import InputError
+from nextstate.learning import collect
+from nextstate.learning.fit import fit_model
+from nextstate.learning.journal import Journal
 from nextstate.logs.reading import read_log
 from nextstate.loop.in_process import InProcessRig
 from nextstate.policies.task import cycle_sines
+from nextstate.sysid.offline.fitting import fit_torques
+from nextstate.sysid.offline.objective import TorqueErrors
+from nextstate.sysid.offline.parameters import Parameters
+from nextstate.sysid.offline.rigid_body import RigidBody
+from nextstate.sysid.offline.runs import to_runs
+from nextstate.sysid.offline.windows import cut_windows
 from nextstate.ticks import Cycle, EpisodePlan
-from nextstate.training import collect
-from nextstate.training.fit import fit_model
-from nextstate.training.journal import Journal
 from nextstate.twin.excite.checking import check_cycle
 from nextstate.twin.excite.collision import SelfCollision
 from nextstate.twin.excite.conditioning import BaseRegressor, sample
 from nextstate.twin.excite.cycle_file import load_cycle, save_cycle
 from nextstate.twin.excite.design import design_cycle
-from nextstate.twin.fitting import fit_torques
-from nextstate.twin.objective import TorqueErrors
-from nextstate.twin.parameters import Parameters
-from nextstate.twin.rigid_body import RigidBody
-from nextstate.twin.runs import to_runs
-from nextstate.twin.windows import cut_windows
 
 FOLDING = {"axes": ["0 1 0"] * 3, "homes": (0, 1.6, 1.6)}  # the last link can swing into the first
 

@@ -12,14 +12,14 @@ from nextstate.engines.gap import Gap
 from nextstate.engines.target import Target
 from nextstate.errors import InputError
 from nextstate.loop.in_process import InProcessRig
+from nextstate.sysid.offline.parameters import Parameters
+from nextstate.sysid.offline.trials import split_logs
 from nextstate.ticks import DIRECT, EpisodePlan, Outcome, State
 from nextstate.twin.engine_replay import replay_in
 from nextstate.twin.hybrid import training
 from nextstate.twin.hybrid.fitting import _examples, fit_hybrid, is_better
 from nextstate.twin.hybrid.hybrid_files import Hybrid, load_hybrid, save_hybrid
 from nextstate.twin.parameter_file import save_parameters
-from nextstate.twin.parameters import Parameters
-from nextstate.twin.trials import split_logs
 
 SHAPE = {"axes": ["0 1 0"] * 2, "homes": (0.6, 0.8)}
 CABLE = fx.Cable(radius=[0.04, -0.04], stiffness=500.0)

@@ -19,15 +19,15 @@ from nextstate.errors import InputError
 from nextstate.logs.reading import read_log
 from nextstate.robot.robot import Robot, load_robot
 from nextstate.robot.spec import AdaptationSpec
-from nextstate.twin import inertias
+from nextstate.sysid.offline import inertias
+from nextstate.sysid.offline.parameters import Parameters
+from nextstate.sysid.offline.replay import replay, replay_changes
+from nextstate.sysid.offline.rigid_body import RigidBody
+from nextstate.sysid.offline.runs import to_runs
+from nextstate.sysid.offline.trials import fingerprint
+from nextstate.sysid.offline.windows import cut_windows, margins
 from nextstate.twin.export_mjcf import identified_mjcf
 from nextstate.twin.parameter_file import fitted_logs, load_parameters
-from nextstate.twin.parameters import Parameters
-from nextstate.twin.replay import replay, replay_changes
-from nextstate.twin.rigid_body import RigidBody
-from nextstate.twin.runs import to_runs
-from nextstate.twin.trials import fingerprint
-from nextstate.twin.windows import cut_windows, margins
 
 INERTIA = '<inertia ixx="0.01" iyy="0.01" izz="0.002" ixy="0" ixz="0" iyz="0"/>'
 LIMIT = '<limit lower="-6" upper="6" effort="30" velocity="20"/>'

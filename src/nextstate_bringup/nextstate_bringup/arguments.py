@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from nextstate.control.model_files import load_model
 from nextstate.engines.engine import ENGINE_NAMES
 from nextstate.engines.gap import load_gap
 from nextstate.errors import InputError
-from nextstate.inverse.model_files import load_model
 from nextstate.robot.robot import load_robot
 from nextstate_bringup.graph import LAYOUTS
 from nextstate_ros.hardware import check_for_hardware

@@ -14,9 +14,9 @@ import psutil
 from nextstate_msgs.srv import LoadModel, RunEpisode
 from std_msgs.msg import String
 
+from nextstate.control.model_files import load_model
 from nextstate.errors import InputError
 from nextstate.files import refuse_existing
-from nextstate.inverse.model_files import load_model
 from nextstate.logs.reading import read_log
 from nextstate.loop.rig import Episode
 from nextstate.robot.robot import Robot, load_robot

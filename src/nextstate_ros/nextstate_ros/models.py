@@ -9,10 +9,10 @@ from nextstate_msgs.srv import LoadModel
 from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.task import Future
 
+from nextstate.control.model import Model
+from nextstate.control.model_files import load_model
+from nextstate.control.stored import made_for
 from nextstate.errors import InputError
-from nextstate.inverse.model import Model
-from nextstate.inverse.model_files import load_model
-from nextstate.inverse.stored import made_for
 from nextstate_ros.node import StackNode, explain
 
 

@@ -7,10 +7,10 @@ from itertools import product
 
 import numpy as np
 
+from nextstate.learning.scoring import rms, tracking_errors
 from nextstate.loop.in_process import InProcessRig
 from nextstate.loop.rig import Episode
 from nextstate.ticks import EpisodePlan, Layers, Outcome
-from nextstate.training.scoring import rms, tracking_errors
 
 SETTLE = 2.0  # s; every method starts with the same sag as the brakes open, which is not scored
 # Ticks of assumed delay, and rad/s. The usual winners come first, which cuts the rest short.

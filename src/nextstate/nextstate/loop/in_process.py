@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from nextstate.arrays import Array
+from nextstate.control.model import Model
+from nextstate.control.model_files import load_model
 from nextstate.engines.engine import make_engine
 from nextstate.engines.gap import Gap
 from nextstate.engines.target import Target
-from nextstate.inverse.model import Model
-from nextstate.inverse.model_files import load_model
 from nextstate.logs.log import Log
 from nextstate.logs.reading import read_log
 from nextstate.logs.recorder import BagRecorder

@@ -2,10 +2,10 @@
 
 from typing import Protocol
 
-from nextstate.identification.identifier import Identifier
-from nextstate.inverse.controller import InverseController
-from nextstate.inverse.model import Model
+from nextstate.control.model import Model
+from nextstate.control.regressor.controller import InverseController
 from nextstate.robot.robot import Robot
+from nextstate.sysid.online.identifier import Identifier
 from nextstate.ticks import Desired, Estimate, Proposal, Step
 
 
@@ -50,7 +50,9 @@ def make_controller(robot: Robot, model: Model | None = None) -> Controller:
     """The inverse model for a robot's kind of base."""
     if not robot.floats:
         return InverseController(robot, model)
-    from nextstate.inverse.floating import FloatingController  # fixed bases need no MuJoCo
+    from nextstate.control.simulator.controller import (
+        FloatingController,  # fixed bases need no MuJoCo
+    )
 
     return FloatingController(robot, model)
 
@@ -59,6 +61,6 @@ def make_identifier(robot: Robot, model: Model | None = None) -> OnlineIdentifie
     """The identifier for a robot's kind of base."""
     if not robot.floats:
         return Identifier(robot, model)
-    from nextstate.identification.floating import FloatingIdentifier
+    from nextstate.sysid.online.floating import FloatingIdentifier
 
     return FloatingIdentifier(robot, model)

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nextstate.report import page
-from nextstate.twin.identification import Identification
+from nextstate.sysid.offline.identification import Identification
 
 _MODELS = {
     "description": ("description", page.GREY),

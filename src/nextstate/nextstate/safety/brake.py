@@ -11,7 +11,7 @@ from collections import deque
 import numpy as np
 
 from nextstate.arrays import Array
-from nextstate.inverse.physics import Motion
+from nextstate.control.regressor.physics import Motion
 from nextstate.robot.robot import Robot
 from nextstate.ticks import Measurement
 

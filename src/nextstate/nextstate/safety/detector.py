@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from nextstate.control.model import Model
+from nextstate.control.regressor.physics import PhysicsLayer
 from nextstate.errors import InputError
-from nextstate.inverse.model import Model
-from nextstate.inverse.physics import PhysicsLayer
 from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm
 from nextstate.safety.cusum import LEAST_THRESHOLD, Cusum

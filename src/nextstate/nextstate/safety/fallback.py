@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from nextstate.arrays import Array
-from nextstate.inverse.physics import Motion
+from nextstate.control.regressor.physics import Motion
 from nextstate.robot.robot import Robot
 from nextstate.safety.brake import Brake
 from nextstate.ticks import Measurement, State

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple, cast
 
 from nextstate.arrays import Array, Mask
-from nextstate.inverse.model import Model
+from nextstate.control.model import Model
 from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm, Verdict
 from nextstate.safety.following import Following

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from nextstate.identification.identifier import Identifier
-from nextstate.inverse.model import Model
+from nextstate.control.model import Model
 from nextstate.logs.log import Log, Segment
 from nextstate.logs.segments import to_segments
 from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm
 from nextstate.safety.detector import Detector
 from nextstate.safety.signals import Transitions, samples
+from nextstate.sysid.online.identifier import Identifier
 from nextstate.ticks import Measurement, Mode, Step
 
 

@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 
 from nextstate.arrays import Array, clip, matrix_of
+from nextstate.control.model import Model
+from nextstate.control.regressor.hindsight import Hindsight, Label, sliding_weight
+from nextstate.control.regressor.physics import PhysicsLayer
+from nextstate.control.regressor.prior import effort_scale
 from nextstate.engines.motor import acting_weights
-from nextstate.inverse.hindsight import Hindsight, Label, sliding_weight
-from nextstate.inverse.model import Model
-from nextstate.inverse.physics import PhysicsLayer
-from nextstate.inverse.prior import effort_scale
 from nextstate.logs.log import Segment
 from nextstate.robot.robot import Robot
 from nextstate.ticks import Measurement, State

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from nextstate.arrays import Array, Mask
-from nextstate.inverse.model import Model
-from nextstate.inverse.physics import Motion, PhysicsLayer
+from nextstate.control.model import Model
+from nextstate.control.regressor.physics import Motion, PhysicsLayer
 from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm
 from nextstate.safety.detector import Detector

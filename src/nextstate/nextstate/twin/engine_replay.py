@@ -8,9 +8,9 @@ import numpy as np
 from nextstate.arrays import Array
 from nextstate.engines.engine import Engine
 from nextstate.robot.robot import Robot
+from nextstate.sysid.offline.replay import Prediction
+from nextstate.sysid.offline.trials import Trials
 from nextstate.ticks import State
-from nextstate.twin.replay import Prediction
-from nextstate.twin.trials import Trials
 
 _PHYSICS_STEPS, _LEAST_TRIALS = 30_000, 16  # for one replay, which bounds its time
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from nextstate.arrays import Array, Mask
-from nextstate.twin.identification import Identification
-from nextstate.twin.rigid_body import RigidBody
+from nextstate.sysid.offline.identification import Identification
+from nextstate.sysid.offline.rigid_body import RigidBody
 
 Z95 = 1.96
 _LEARNED = 0.5  # of the deviation before any data; what stays above this is not identified

@@ -12,9 +12,9 @@ from nextstate.robot import urdf
 from nextstate.robot.robot import Robot
 from nextstate.robot.urdf import UNLIMITED, Tree, spell
 from nextstate.robot.urdf_inertia import Inertial
+from nextstate.sysid.offline.fitting import NOT_IN_MJCF
+from nextstate.sysid.offline.parameters import Parameters
 from nextstate.twin.export_urdf import set_dynamics
-from nextstate.twin.fitting import NOT_IN_MJCF
-from nextstate.twin.parameters import Parameters
 
 _STEP = 0.001  # s
 # Constraints are soft by default, and a joint would creep on its friction.

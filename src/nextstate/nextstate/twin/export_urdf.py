@@ -11,8 +11,8 @@ from nextstate.robot import urdf
 from nextstate.robot.packages import Packages, package_of
 from nextstate.robot.robot import Robot
 from nextstate.robot.urdf_inertia import Inertial
-from nextstate.twin import inertias
-from nextstate.twin.parameters import Parameters
+from nextstate.sysid.offline import inertias
+from nextstate.sysid.offline.parameters import Parameters
 
 # PyBullet would give a link without any inertial one kilogram.
 _FRAME = Inertial(1e-6, np.zeros(3), 1e-10 * np.eye(3))

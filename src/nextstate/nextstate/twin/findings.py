@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from nextstate.arrays import column_rms
-from nextstate.twin import inertias
+from nextstate.sysid.offline import inertias
+from nextstate.sysid.offline.identification import Identification
+from nextstate.sysid.offline.parameters import TERMS, Parameters
+from nextstate.sysid.offline.selection import possible_terms
+from nextstate.sysid.offline.weighing import Payload
 from nextstate.twin.excitation import Z95, excitation_warnings, joint_inertias, unidentified
-from nextstate.twin.identification import Identification
-from nextstate.twin.parameters import TERMS, Parameters
-from nextstate.twin.selection import possible_terms
-from nextstate.twin.weighing import Payload
 
 FORMAT_VERSION = 1
 _VAGUE_WEIGHT = 0.1  # of a payload, the widest interval that passes without a warning

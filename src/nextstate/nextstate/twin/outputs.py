@@ -7,11 +7,11 @@ import yaml
 
 from nextstate.robot.packages import package_of
 from nextstate.robot.robot import Robot
+from nextstate.sysid.offline.identification import Identification
+from nextstate.sysid.offline.parameters import Parameters
 from nextstate.twin import parameter_file
 from nextstate.twin.export_mjcf import identified_mjcf
 from nextstate.twin.export_urdf import identified_urdf, mesh_search
-from nextstate.twin.identification import Identification
-from nextstate.twin.parameters import Parameters
 
 URDF, MJCF = "identified.urdf", "identified.xml"
 ROBOT_FILE, SOURCE_URDF = "robot.yaml", "source.urdf"

@@ -12,9 +12,9 @@ from nextstate.errors import InputError
 from nextstate.files import write_atomically
 from nextstate.robot.robot import Robot
 from nextstate.robot.spec import CommandKind
-from nextstate.twin.inertias import is_physical
-from nextstate.twin.parameters import TERMS, Parameters
-from nextstate.twin.rigid_body import RigidBody
+from nextstate.sysid.offline.inertias import is_physical
+from nextstate.sysid.offline.parameters import TERMS, Parameters
+from nextstate.sysid.offline.rigid_body import RigidBody
 
 FILE_NAME = "parameters.json"
 FORMAT_VERSION = 1

@@ -11,20 +11,20 @@ from nextstate.benchmarks.demo.studies import ROBOT, DemoSize, Studies
 from nextstate.benchmarks.demo.truth import compare_with_truth
 from nextstate.benchmarks.demo.worker import worker
 from nextstate.benchmarks.tracking import OBSERVER_GRID, SETTLE, Score
+from nextstate.control.model import Model
+from nextstate.control.model_files import load_model
 from nextstate.engines.engine import make_engine
 from nextstate.engines.gap import demo_gap
 from nextstate.extras import why_no_network
 from nextstate.files import refuse_existing, write_atomically
-from nextstate.inverse.model import Model
-from nextstate.inverse.model_files import load_model
+from nextstate.learning.collect import Collector, CollectSettings
+from nextstate.learning.journal import Journal
 from nextstate.loop import ros_support
 from nextstate.loop.in_process import InProcessRig
 from nextstate.loop.rig import Rig
 from nextstate.report.demo import write_demo_report
 from nextstate.robot.robot import load_robot
 from nextstate.ticks import DIRECT, Layers
-from nextstate.training.collect import Collector, CollectSettings
-from nextstate.training.journal import Journal
 
 FULL, QUICK = DemoSize(3, 3, 8.0, OBSERVER_GRID), DemoSize(1, 1, 4.0, OBSERVER_GRID[:3])
 

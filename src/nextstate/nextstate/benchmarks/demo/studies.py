@@ -7,13 +7,13 @@ from pathlib import Path
 
 from nextstate.benchmarks.tracking import Score, score, tune_observer, unseen_seeds
 from nextstate.engines.gap import Gap, demo_gap
+from nextstate.learning.fit import fit_model
 from nextstate.logs.reading import read_log
 from nextstate.logs.segments import to_segments
 from nextstate.loop.in_process import InProcessRig
 from nextstate.loop.rig import Rig
 from nextstate.robot.robot import load_robot
 from nextstate.ticks import DIRECT, EpisodePlan, Layers
-from nextstate.training.fit import fit_model
 
 ROBOT = "iiwa"
 _ADDED_LAYERS = {

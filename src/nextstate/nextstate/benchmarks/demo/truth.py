@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from nextstate.control.model import Model
+from nextstate.control.regressor.physics import PhysicsLayer
 from nextstate.engines.gap import Gap
-from nextstate.inverse.model import Model
-from nextstate.inverse.physics import PhysicsLayer
 from nextstate.robot.robot import Robot
 
 

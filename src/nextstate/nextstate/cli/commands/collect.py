@@ -29,11 +29,11 @@ def collect(
     json: output.JsonOption = False,
 ) -> None:
     """Run, record, train and swap, in rounds, on a running graph."""
-    from nextstate.inverse.model_files import load_model
+    from nextstate.control.model_files import load_model
+    from nextstate.learning.collect import Collector, CollectSettings
+    from nextstate.learning.journal import Journal
     from nextstate.loop.ros_support import attach_rig
     from nextstate.robot.robot import load_robot
-    from nextstate.training.collect import Collector, CollectSettings
-    from nextstate.training.journal import Journal
     from nextstate.twin.excite.cycle_file import load_cycle
 
     target = load_robot(robot)

@@ -22,7 +22,7 @@ def detect(
     json: JsonOption = False,
 ) -> None:
     """Find where in a log the robot departs from a model."""
-    from nextstate.inverse.model_files import load_model
+    from nextstate.control.model_files import load_model
     from nextstate.logs.reading import read_log
     from nextstate.robot.robot import load_robot
     from nextstate.safety.replay import require_detectable, summarise_changes

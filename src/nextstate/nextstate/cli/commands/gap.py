@@ -38,8 +38,8 @@ def gap(
     from nextstate.logs.reading import read_log
     from nextstate.report.gap import write_report
     from nextstate.robot.robot import load_robot
+    from nextstate.sysid.offline.identification import gears_of
     from nextstate.twin.hybrid.hybrid_files import load_hybrid
-    from nextstate.twin.identification import gears_of
     from nextstate.twin.measure.measurement import Request, measure_gap
     from nextstate.twin.parameter_file import fitted_logs, load_parameters
 

@@ -38,10 +38,10 @@ def identify(
     from nextstate.logs.reading import read_log
     from nextstate.report.identification import write_report
     from nextstate.robot.robot import load_robot
-    from nextstate.twin import identification
+    from nextstate.sysid.offline import identification
+    from nextstate.sysid.offline.weighing import weigh
     from nextstate.twin.findings import summarise
     from nextstate.twin.outputs import write_models
-    from nextstate.twin.weighing import weigh
 
     if (baseline is None) != (payload is None):
         raise InputError("--baseline and --payload go together: a log without the load, and a link")
@@ -70,7 +70,7 @@ def identify(
 
 def _gears(mapping: Path | None, robot: "Robot") -> "Array | None":
     from nextstate.logs.mapping import load_mapping
-    from nextstate.twin.identification import gears_of
+    from nextstate.sysid.offline.identification import gears_of
 
     return gears_of(load_mapping(mapping), robot) if mapping else None
 

@@ -23,9 +23,9 @@ def train(
     json: output.JsonOption = False,
 ) -> None:
     """Fit an inverse model to logs, and calibrate the change detector."""
+    from nextstate.learning.from_logs import train_from_logs
     from nextstate.logs.reading import read_log
     from nextstate.robot.robot import load_robot
-    from nextstate.training.from_logs import train_from_logs
 
     target = load_robot(robot)
     read = (read_log(path, target, mapping) for path in logs)

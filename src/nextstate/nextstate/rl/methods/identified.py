@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from nextstate.arrays import Array
+from nextstate.control.model import Model
+from nextstate.control.model_files import load_model, save_model
 from nextstate.engines.body_parameters import BodyParameters
 from nextstate.engines.engine import Parameters
 from nextstate.files import new_folder, write_atomically
-from nextstate.inverse.model import Model
-from nextstate.inverse.model_files import load_model, save_model
+from nextstate.learning.train import hold_out, train_model
+from nextstate.learning.vetting import vet_model
 from nextstate.rl.part import Method, Part
 from nextstate.rl.simulation.bodies import Body
 from nextstate.rl.simulation.simulator import Grounding
 from nextstate.robot.description import Description, load_description
 from nextstate.robot.packages import package_folders
 from nextstate.robot.robot import Robot, load_robot
-from nextstate.training.train import hold_out, train_model
-from nextstate.training.vetting import vet_model
+from nextstate.sysid.offline.identification import identify
 from nextstate.twin.export_urdf import identified_urdf
-from nextstate.twin.identification import identify
 from nextstate.twin.outputs import ROBOT_FILE, SOURCE_URDF, write_models
 from nextstate.twin.parameter_file import load_parameters
 

@@ -6,7 +6,7 @@ from scipy import linalg
 from nextstate.arrays import Array
 from nextstate.policies.task import Trajectory
 from nextstate.robot.robot import Robot
-from nextstate.twin.rigid_body import RigidBody
+from nextstate.sysid.offline.rigid_body import RigidBody
 
 _RANDOM_STATES = 200
 _TURNING = 0.05  # of the velocity limit, over which dry friction changes sign

@@ -11,11 +11,11 @@ from nextstate.engines.engine import Engine, make_engine
 from nextstate.errors import InputError
 from nextstate.logs.log import Log
 from nextstate.robot.robot import Robot
+from nextstate.sysid.offline.identification import starting_point
+from nextstate.sysid.offline.trials import Trials, split_logs
 from nextstate.twin.engine_replay import affordable, asked_of, replay_in
 from nextstate.twin.hybrid.engines import wrap
 from nextstate.twin.hybrid.networks import KINDS, Correction, Kind, tick_inertia, ticks_back
-from nextstate.twin.identification import starting_point
-from nextstate.twin.trials import Trials, split_logs
 
 _HELPS = 0.9  # of the held-out error without the network, the most that may be left with it
 

@@ -7,20 +7,20 @@ from pathlib import Path
 from typing import Annotated
 
 from nextstate import schema
-from nextstate.engines.engine import Engine, make_engine
-from nextstate.errors import InputError
-from nextstate.inverse.stored import (
+from nextstate.control.stored import (
     MadeFor,
     StoredCoverage,
     check_robot,
     made_for,
     read_network,
 )
+from nextstate.engines.engine import Engine, make_engine
+from nextstate.errors import InputError
 from nextstate.logs.log import Log
 from nextstate.robot.robot import Robot
+from nextstate.sysid.offline.trials import fingerprint
 from nextstate.twin.hybrid.engines import wrap
 from nextstate.twin.hybrid.networks import Correction, Kind
-from nextstate.twin.trials import fingerprint
 
 FILE_NAME = "hybrid.json"
 FORMAT_VERSION = 1

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextstate.arrays import Array
-from nextstate.inverse.network import Coverage, Network
+from nextstate.control.network import Coverage, Network
 from nextstate.robot.robot import Robot
 
 Kind = Literal["actuator", "residual"]

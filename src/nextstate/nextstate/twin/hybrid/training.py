@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from nextstate.arrays import Array
-from nextstate.inverse.network import Coverage, Network
-from nextstate.training.fit_network import Ensemble, export_onnx
+from nextstate.control.network import Coverage, Network
+from nextstate.learning.fit_network import Ensemble, export_onnx
 from nextstate.twin.hybrid.networks import AGES, Correction, Kind, inputs
 
 _STEPS, _LEARNING_RATE, _DECAY = 600, 0.02, 0.01

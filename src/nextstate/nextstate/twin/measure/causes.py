@@ -10,13 +10,13 @@ from scipy import optimize
 from nextstate.arrays import Array, rms
 from nextstate.robot.robot import Robot
 from nextstate.robot.urdf_inertia import Inertial
-from nextstate.twin import inertias
-from nextstate.twin.parameters import Parameters
-from nextstate.twin.replay import replay, replay_changes
-from nextstate.twin.rigid_body import RigidBody
-from nextstate.twin.space import body_sizes
-from nextstate.twin.torque_balance import TorqueBalance
-from nextstate.twin.windows import Windows
+from nextstate.sysid.offline import inertias
+from nextstate.sysid.offline.parameters import Parameters
+from nextstate.sysid.offline.replay import replay, replay_changes
+from nextstate.sysid.offline.rigid_body import RigidBody
+from nextstate.sysid.offline.space import body_sizes
+from nextstate.sysid.offline.torque_balance import TorqueBalance
+from nextstate.sysid.offline.windows import Windows
 
 _WINDOWS, _EVALUATIONS, _NUDGE = 24, 8, 1e-5
 _AS_GOOD, _ALIKE = 1.15, 0.002  # errors tie within this factor, plus this share of the travel

@@ -5,8 +5,8 @@ from scipy import stats
 from scipy.spatial.distance import cdist, pdist
 
 from nextstate.arrays import Array, column_rms
-from nextstate.twin.replay import Prediction
-from nextstate.twin.windows import Windows
+from nextstate.sysid.offline.replay import Prediction
+from nextstate.sysid.offline.windows import Windows
 
 METRICS = ("one_step", "one_step_velocity", "multi_step", "dtw", "mmd", "wasserstein")
 _MOST_DTW, _MOST_MMD = 50, 400  # points; the cost of both grows with the square

@@ -12,18 +12,18 @@ from nextstate.engines.engine import make_engine
 from nextstate.errors import InputError
 from nextstate.logs.log import Log
 from nextstate.robot.robot import Robot
+from nextstate.sysid.offline.identification import identify, starting_point
+from nextstate.sysid.offline.parameters import Parameters
+from nextstate.sysid.offline.replay import Prediction, replay
+from nextstate.sysid.offline.rigid_body import RigidBody
+from nextstate.sysid.offline.trials import Trials, fingerprint, split_logs
+from nextstate.sysid.offline.windows import Windows
 from nextstate.twin.engine_replay import affordable, replay_in
 from nextstate.twin.hybrid.fitting import check_has_commands
 from nextstate.twin.hybrid.hybrid_files import Hybrid
-from nextstate.twin.identification import identify, starting_point
 from nextstate.twin.measure.causes import find_causes
 from nextstate.twin.measure.distances import METRICS, distances
 from nextstate.twin.measure.returns import return_gap
-from nextstate.twin.parameters import Parameters
-from nextstate.twin.replay import Prediction, replay
-from nextstate.twin.rigid_body import RigidBody
-from nextstate.twin.trials import Trials, fingerprint, split_logs
-from nextstate.twin.windows import Windows
 
 FORMAT_VERSION = 1
 _MOST_BINS, _LEAST_IN_BIN = 24, 4

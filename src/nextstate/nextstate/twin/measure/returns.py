@@ -10,12 +10,12 @@ from nextstate.arrays import Array
 from nextstate.policies.task import random_sines
 from nextstate.policies.tracker import Tracker
 from nextstate.robot.robot import Robot
+from nextstate.sysid.offline.parameters import Parameters
+from nextstate.sysid.offline.replay import replay
+from nextstate.sysid.offline.rigid_body import RigidBody
+from nextstate.sysid.offline.windows import Windows, margins
 from nextstate.ticks import State
 from nextstate.twin.excite.conditioning import sample
-from nextstate.twin.parameters import Parameters
-from nextstate.twin.replay import replay
-from nextstate.twin.rigid_body import RigidBody
-from nextstate.twin.windows import Windows, margins
 
 _EPISODES, _SECONDS, _MOST_TICKS = 8, 2.0, 500
 _TOLERANCE = 0.05  # rad or m of RMS tracking error, at which a tick's reward is 1/e

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nextstate.inverse.model import Model
-from nextstate.inverse.model_files import save_model
+from nextstate.control.model import Model
+from nextstate.control.model_files import save_model
 from nextstate.robot.robot import Robot
 
 GOOD, WILD = "good", "wild"

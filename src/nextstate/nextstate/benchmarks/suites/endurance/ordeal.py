@@ -14,10 +14,10 @@ from nextstate.benchmarks.suites.endurance.faults import FAULTS, Fault
 from nextstate.benchmarks.suites.endurance.memory import MemoryWatch
 from nextstate.benchmarks.suites.endurance.plant import FaultyPlant
 from nextstate.benchmarks.suites.endurance.site import Site
+from nextstate.control.model_files import load_model
 from nextstate.engines.engine import make_engine
 from nextstate.engines.gap import Gap
 from nextstate.engines.target import Target
-from nextstate.inverse.model_files import load_model
 from nextstate.loop import ros_support
 from nextstate.robot.robot import Robot
 

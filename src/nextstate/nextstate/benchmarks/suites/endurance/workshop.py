@@ -8,13 +8,13 @@ import yaml
 
 from nextstate.engines.gap import demo_gap
 from nextstate.files import read_text, write_atomically
+from nextstate.learning.collect import CollectSettings
+from nextstate.learning.from_logs import train_from_logs
 from nextstate.logs.reading import read_log
 from nextstate.loop.in_process import InProcessRig
 from nextstate.loop.testbed import BRAKE_SERVICE
 from nextstate.robot.robot import load_robot
 from nextstate.ticks import EpisodePlan
-from nextstate.training.collect import CollectSettings
-from nextstate.training.from_logs import train_from_logs
 
 EPISODE_SECONDS = CollectSettings.duration
 

@@ -22,11 +22,11 @@ from nextstate.benchmarks.suites.identify.common import timed
 from nextstate.logs.log import Log
 from nextstate.robot.robot import Robot
 from nextstate.robot.urdf_inertia import Inertial
-from nextstate.twin import inertias
+from nextstate.sysid.offline import inertias
+from nextstate.sysid.offline.parameters import Parameters
+from nextstate.sysid.offline.runs import to_runs
+from nextstate.sysid.offline.windows import Windows, cut_windows, margins
 from nextstate.twin.export_mjcf import identified_mjcf
-from nextstate.twin.parameters import Parameters
-from nextstate.twin.runs import to_runs
-from nextstate.twin.windows import Windows, cut_windows, margins
 
 _SUBSTEPS = 2  # MuJoCo's integrator is of first order
 _ITERATIONS = 40

@@ -8,19 +8,19 @@ from nextstate.arrays import Array
 from nextstate.benchmarks.suites import Request, Row, row
 from nextstate.engines import effects
 from nextstate.engines.gap import Gap, demo_gap
+from nextstate.learning.fit import fit_model
 from nextstate.logs.log import Log
 from nextstate.logs.segments import to_segments
 from nextstate.loop.in_process import InProcessRig
 from nextstate.robot.robot import Robot, load_robot
 from nextstate.robot.urdf_inertia import Inertial
+from nextstate.sysid.offline import inertias
+from nextstate.sysid.offline.rigid_body import RigidBody
+from nextstate.sysid.offline.runs import to_runs
+from nextstate.sysid.offline.torque_balance import TorqueBalance
+from nextstate.sysid.offline.weighing import weigh
+from nextstate.sysid.offline.windows import cut_windows, margins
 from nextstate.ticks import EpisodePlan
-from nextstate.training.fit import fit_model
-from nextstate.twin import inertias
-from nextstate.twin.rigid_body import RigidBody
-from nextstate.twin.runs import to_runs
-from nextstate.twin.torque_balance import TorqueBalance
-from nextstate.twin.weighing import weigh
-from nextstate.twin.windows import cut_windows, margins
 
 _SECONDS, _RATE = 25.0, 100.0  # s of each of the two logs; Hz
 _TRAINING = 5.0  # s of each of four episodes

@@ -12,16 +12,16 @@ from nextstate.benchmarks.suites.identify import common, mujoco_sysid
 from nextstate.engines.engine import make_engine
 from nextstate.robot.robot import Robot
 from nextstate.schema import read_yaml
+from nextstate.sysid.offline import inertias
+from nextstate.sysid.offline.identification import identify
+from nextstate.sysid.offline.parameters import Parameters
+from nextstate.sysid.offline.replay import replay
+from nextstate.sysid.offline.rigid_body import RigidBody
+from nextstate.sysid.offline.runs import to_runs
+from nextstate.sysid.offline.windows import Windows, cut_windows, margins
 from nextstate.ticks import State
-from nextstate.twin import inertias
 from nextstate.twin.export_urdf import identified_urdf
 from nextstate.twin.findings import summarise
-from nextstate.twin.identification import identify
-from nextstate.twin.parameters import Parameters
-from nextstate.twin.replay import replay
-from nextstate.twin.rigid_body import RigidBody
-from nextstate.twin.runs import to_runs
-from nextstate.twin.windows import Windows, cut_windows, margins
 
 _AHEAD, _EVERY, _CUTOFF = 0.2, 0.05, 12.0  # s, s between starts, Hz
 _DOUBLE = {

@@ -16,12 +16,12 @@ from nextstate.benchmarks.suites.identify import common, mujoco_sysid
 from nextstate.logs.log import Log
 from nextstate.robot.robot import Robot
 from nextstate.schema import read_json
-from nextstate.twin.identification import identify
-from nextstate.twin.parameters import Parameters
-from nextstate.twin.replay import replay
-from nextstate.twin.rigid_body import RigidBody
-from nextstate.twin.runs import to_runs
-from nextstate.twin.windows import cut_windows
+from nextstate.sysid.offline.identification import identify
+from nextstate.sysid.offline.parameters import Parameters
+from nextstate.sysid.offline.replay import replay
+from nextstate.sysid.offline.rigid_body import RigidBody
+from nextstate.sysid.offline.runs import to_runs
+from nextstate.sysid.offline.windows import cut_windows
 
 _MAPPING = {
     "records": "entries",

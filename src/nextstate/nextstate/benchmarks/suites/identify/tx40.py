@@ -14,12 +14,12 @@ from nextstate.benchmarks.suites.identify import common, mujoco_sysid
 from nextstate.logs.log import Log
 from nextstate.robot.robot import Robot
 from nextstate.schema import read_yaml
-from nextstate.twin.identification import identify, starting_point
-from nextstate.twin.parameters import Parameters
-from nextstate.twin.rigid_body import RigidBody
-from nextstate.twin.runs import to_runs
-from nextstate.twin.torque_balance import TorqueBalance
-from nextstate.twin.windows import cut_windows, margins
+from nextstate.sysid.offline.identification import identify, starting_point
+from nextstate.sysid.offline.parameters import Parameters
+from nextstate.sysid.offline.rigid_body import RigidBody
+from nextstate.sysid.offline.runs import to_runs
+from nextstate.sysid.offline.torque_balance import TorqueBalance
+from nextstate.sysid.offline.windows import cut_windows, margins
 
 _MOVING, _FOLDS = 7.5, 3  # s before the arm comes to rest; each third is held out in turn
 _FILTERS = (1, 3, 7, 15, 31)  # steps over which least squares may average both of its sides

@@ -9,19 +9,19 @@ import yaml
 
 from nextstate.benchmarks.suites.transfer.rigs import Setting
 from nextstate.benchmarks.suites.transfer.tasks import load_task, with_estimated_base
+from nextstate.control.model import Model
+from nextstate.control.model_files import save_model
+from nextstate.control.network import HISTORY_LAGS, Coverage, Network, state_row
 from nextstate.engines import effects as fx
 from nextstate.engines.gap import Gap, demo_gap
 from nextstate.extras import why_no_network
 from nextstate.importing import playground_go1
-from nextstate.inverse.model import Model
-from nextstate.inverse.model_files import save_model
-from nextstate.inverse.network import HISTORY_LAGS, Coverage, Network, state_row
+from nextstate.learning.train import train_model
 from nextstate.logs.log import Segment
 from nextstate.logs.segments import to_segments
 from nextstate.loop.in_process import InProcessRig
 from nextstate.robot.robot import Robot, load_robot
 from nextstate.ticks import EpisodePlan, Timing
-from nextstate.training.train import train_model
 
 _EPISODES, _EPISODE_SECONDS = 5, 4.0  # the last is held out
 _FIRST_SEED = 100  # the timed runs follow other trajectories
@@ -126,7 +126,7 @@ def _train(robot: Robot, segments: list[Segment]) -> Model:
 
 def _with_silent_network(robot: Robot, model: Model) -> Model:
     """An untrained network takes as long as a trained one."""
-    from nextstate.training.fit_network import Ensemble, export_onnx
+    from nextstate.learning.fit_network import Ensemble, export_onnx
 
     row = state_row(robot.at_rest())
     windows = np.tile(row, (2, len(HISTORY_LAGS) + 1, 1))

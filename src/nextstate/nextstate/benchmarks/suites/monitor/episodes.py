@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from nextstate.arrays import Array
+from nextstate.control.model import Model
 from nextstate.engines import effects as fx
 from nextstate.engines.gap import Gap
-from nextstate.inverse.model import Model
 from nextstate.logs.log import Segment
 from nextstate.loop.in_process import InProcessRig
 from nextstate.robot.robot import Robot

@@ -12,9 +12,9 @@ from nextstate.benchmarks.suites.monitor import episodes
 from nextstate.benchmarks.suites.monitor.episodes import CHANGES, DRIFT, EPISODE_SECONDS, Trial
 from nextstate.benchmarks.suites.monitor.methods import Method, Trace, baselines, ours
 from nextstate.engines.gap import demo_gap
+from nextstate.learning.fit import fit_model
 from nextstate.robot.robot import load_robot
 from nextstate.ticks import EpisodePlan
-from nextstate.training.fit import fit_model
 
 TASK = "iiwa"
 _RATE = 0.01

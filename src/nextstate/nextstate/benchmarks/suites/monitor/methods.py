@@ -8,17 +8,17 @@ from scipy.signal import lfilter
 
 from nextstate.arrays import Array
 from nextstate.benchmarks.suites.monitor.episodes import Trial
-from nextstate.inverse.model import Model
-from nextstate.inverse.physics import PhysicsLayer
-from nextstate.robot.robot import Robot
-from nextstate.safety.signals import SIGNALS, ErrorSignals, Transitions
-from nextstate.training.calibrate import (
+from nextstate.control.model import Model
+from nextstate.control.regressor.physics import PhysicsLayer
+from nextstate.learning.calibrate import (
     SCALE_QUANTILE,
     calibrate_signals,
     conformal_threshold,
     cusum_statistics,
     scale_episodes,
 )
+from nextstate.robot.robot import Robot
+from nextstate.safety.signals import SIGNALS, ErrorSignals, Transitions
 
 _FILTER_TIMES = (0.0, 0.02, 0.05, 0.1, 0.2)  # s, among which the baselines are tuned
 

@@ -10,12 +10,12 @@ import yaml
 from nextstate.arrays import Array
 from nextstate.benchmarks.suites import Request, row
 from nextstate.errors import InputError
+from nextstate.learning.train import hold_out, train_model
 from nextstate.logs.reading import read_log
 from nextstate.logs.segments import to_segments
 from nextstate.robot.robot import load_robot
 from nextstate.robot.robot_file import draft_robot_file
 from nextstate.safety.replay import detect_changes
-from nextstate.training.train import hold_out, train_model
 
 TASK = "double_pendulum"
 _FOLDER = "joint_logs/dfki_double_pendulum"

@@ -7,12 +7,12 @@ import numpy as np
 from scipy.linalg.lapack import dposv
 
 from nextstate.arrays import Array
+from nextstate.control.model import Model
+from nextstate.control.network import state_row
+from nextstate.control.simulator.inversion import Inversion
 from nextstate.engines.engine import make_engine
 from nextstate.engines.identified import OneTickSimulator
 from nextstate.engines.response import Response
-from nextstate.inverse.inversion import Inversion
-from nextstate.inverse.model import Model
-from nextstate.inverse.network import state_row
 from nextstate.robot.robot import Robot
 from nextstate.ticks import Desired, Estimate, Proposal, State, Step
 

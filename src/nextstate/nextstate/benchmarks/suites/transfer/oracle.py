@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from nextstate.control.model import Model
+from nextstate.control.simulator.inversion import Inversion
 from nextstate.engines.engine import make_engine
 from nextstate.engines.gap import Gap
 from nextstate.engines.identified import OneTickSimulator, pace_under
 from nextstate.engines.target import Target
-from nextstate.inverse.inversion import Inversion
-from nextstate.inverse.model import Model
 from nextstate.robot.robot import Robot
 from nextstate.ticks import Desired, Estimate, Proposal, Step, Timing
 

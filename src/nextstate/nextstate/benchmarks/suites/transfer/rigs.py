@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nextstate.benchmarks.suites.transfer.oracle import Oracle
+from nextstate.control.model import Model
 from nextstate.engines.gap import Gap
-from nextstate.inverse.model import Model
 from nextstate.loop.in_process import InProcessRig
 from nextstate.loop.parts import Controller
 from nextstate.policies.prediction import IdentifiedPredictor

@@ -15,12 +15,12 @@ from nextstate.benchmarks.suites.transfer.baselines import (
 from nextstate.benchmarks.suites.transfer.episodes import Run, run_episode
 from nextstate.benchmarks.suites.transfer.rigs import Setting, oracle_rig, rig_for
 from nextstate.benchmarks.suites.transfer.tasks import source_setting, with_estimated_base
-from nextstate.inverse.model import Model
+from nextstate.control.model import Model
+from nextstate.learning.fit import fit_model
 from nextstate.logs.log import Segment
 from nextstate.loop.in_process import InProcessRig
 from nextstate.robot.robot import Robot
 from nextstate.ticks import DIRECT, EpisodePlan, Layers
-from nextstate.training.fit import fit_model
 
 _FIRST_SCORING_SEED, _FIRST_TUNING_SEED = 5000, 7000  # data is collected on far higher ones
 _TRACKING_TIME = 8.0  # s of an episode of the tracker, which has no task section
@@ -194,8 +194,8 @@ class _Collector:
 
 
 def _fit(robot: Robot, segments: list[Segment], seed: int, with_network: bool) -> Model:
-    from nextstate.training.fit_floating import fit_floating
-    from nextstate.training.train import hold_out
+    from nextstate.learning.fit_floating import fit_floating
+    from nextstate.learning.train import hold_out
 
     fit: Callable[..., Model] = fit_floating if robot.floats else fit_model
     return fit(robot, *hold_out(segments), seed) if with_network else fit(robot, segments)

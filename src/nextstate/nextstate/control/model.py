@@ -1,0 +1,73 @@
+"""What has been learned about one robot."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+
+from nextstate.arrays import Array
+from nextstate.control.calibration import Calibration
+from nextstate.control.network import Coverage, Network
+from nextstate.control.regressor.physics import PhysicsLayer
+from nextstate.control.regressor.prior import effort_scale, prior_deviations
+from nextstate.engines.body_parameters import BodyParameters
+from nextstate.robot.robot import Robot
+from nextstate.ticks import Timing
+
+
+def parameter_names(robot: Robot) -> Sequence[str]:
+    """What a model's values mean."""
+    return BodyParameters(robot).names if robot.floats else PhysicsLayer(robot).names
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """The physics layer's parameters, the motors' timing and, if it helped, a network."""
+
+    id: str  # empty for the description alone
+    values: Array  # shape (P,)
+    covariance: Array  # shape (P, P)
+    noise: Array  # shape (J,): the error that the fit left, in N m, or rad/s on a floating base
+    timing: Timing = field(default_factory=Timing)
+    coverage: Coverage | None = None
+    network: Network | None = None
+    calibration: Calibration | None = None
+    data: tuple[tuple[str, float], ...] = ()  # each log's name and seconds
+    # Whether a large, slow torque that nothing explains dwarfed the sensors' noise in the logs.
+    restless: bool = False
+
+    @classmethod
+    def untrained(cls, robot: Robot) -> "Model":
+        """The description, with the uncertainty that online identification starts from."""
+        if robot.floats:
+            deviations = BodyParameters(robot).deviations
+            return cls("", 0 * deviations, np.diag(deviations**2), np.ones(len(robot.joints)))
+        deviations = prior_deviations(robot, PhysicsLayer(robot))
+        return cls("", 0 * deviations, np.diag(deviations**2), 0.1 * effort_scale(robot))
+
+    def familiarity(self, windows: Array) -> Array:
+        """How well the training data covers each window's present state, from 0 to 1."""
+        if self.coverage is None:
+            return np.ones(windows.shape[:-2])
+        return self.coverage.familiarity(windows[..., -2, :])
+
+    def network_effort(self, windows: Array) -> Array:
+        """The faded network's share of the effort, from shape (N, 4, 2 J) to (N, J)."""
+        if self.network is None:
+            return np.zeros((len(windows), len(self.noise)))
+        return self.network(windows) * self.familiarity(windows)[:, None]
+
+    def network_share(self, window: Array) -> tuple[Array, float]:
+        """``network_effort`` and ``familiarity`` of one window. The effort must not be changed."""
+        return _network_share(self, window.tobytes(), len(window))
+
+
+@lru_cache(maxsize=2)  # in one process, three parts of the loop ask about each transition
+def _network_share(model: Model, content: bytes, rows: int) -> tuple[Array, float]:
+    window = np.frombuffer(content).reshape(1, rows, -1)
+    familiarity = 1.0 if model.coverage is None else model.coverage.familiarity_of(window[0, -2])
+    if model.network is None:
+        return np.zeros(len(model.noise)), familiarity
+    effort = model.network(window)[0]
+    return effort if familiarity == 1.0 else familiarity * effort, familiarity

@@ -1,0 +1,1 @@
+"""The inverse model of a fixed base, from the rigid-body regressor."""

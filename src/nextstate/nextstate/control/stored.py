@@ -1,0 +1,93 @@
+"""What every stored model has: the robot that it is for, its networks, and their coverage."""
+
+import hashlib
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from nextstate import schema
+from nextstate.arrays import Array
+from nextstate.control.network import Coverage, Network
+from nextstate.errors import InputError
+from nextstate.robot.robot import Robot
+from nextstate.ticks import State
+
+
+class MadeFor(schema.Schema):
+    """The robot that something was learned for."""
+
+    name: str
+    joints: list[str]
+    rate: float
+    command_kind: str
+    payload_joint: str
+    probe: list[float]  # the source's commands for fixed motions, which identify its dynamics
+
+
+class StoredCoverage(schema.Schema):
+    """A Coverage as JSON."""
+
+    center: list[float]
+    whitening: list[list[float]]
+
+    @classmethod
+    def of(cls, coverage: Coverage) -> "StoredCoverage":
+        """For writing."""
+        return cls(center=coverage.center.tolist(), whitening=coverage.whitening.tolist())
+
+    def restore(self, size: int, path: Path) -> Coverage:
+        """Checked against the number of values in a state."""
+        return Coverage(
+            shaped(self.center, (size,), f"{path}: coverage.center"),
+            shaped(self.whitening, (size, size), f"{path}: coverage.whitening"),
+        )
+
+
+def read_network(path: Path, sha256: str) -> Network:
+    """Load an ONNX file, if it is the one that was stored."""
+    onnx = path.read_bytes() if path.is_file() else b""
+    if hashlib.sha256(onnx).hexdigest() != sha256:
+        raise InputError(f"{path}: missing, or not the file that was written. Copy it again")
+    return Network(onnx)
+
+
+def shaped(values: object, shape: tuple[int, ...], field: str) -> Array:
+    """An array of the given shape. ``field`` is for the error."""
+    try:
+        return np.array(values, dtype=float).reshape(shape)
+    except ValueError as error:
+        raise InputError(f"{field}: wrong size. Accepted: shape {shape}") from error
+
+
+@lru_cache(maxsize=4)  # it takes longer than the rest of loading a model
+def made_for(robot: Robot) -> MadeFor:
+    """A robot's identity."""
+    # Its own Dynamics, since a node loads models on another thread than it controls on.
+    dynamics = Robot(robot.spec, robot.description, robot.path).dynamics
+    probes = np.sin(np.arange(6.0 * len(robot.joints)) ** 2).reshape(2, 3, -1)
+    commands = [robot.servo.command(dynamics.inverse(*p), State(p[0], p[1])) for p in probes]
+    return MadeFor(
+        name=robot.spec.name,
+        joints=list(robot.joints),
+        rate=robot.spec.rate,
+        command_kind=robot.spec.command.kind,
+        payload_joint=robot.payload_link if robot.floats else robot.joints[robot.payload_body],
+        probe=np.concatenate(commands).tolist(),
+    )
+
+
+def check_robot(stored: MadeFor, robot: Robot, path: Path) -> None:
+    """Raise, naming the difference, unless it is the same robot."""
+    ours = made_for(robot)
+    for field in ("joints", "rate", "command_kind", "payload_joint"):
+        if getattr(stored, field) != getattr(ours, field):
+            raise InputError(
+                f"{path}: robot.{field}: the model was made for {getattr(stored, field)}, but "
+                f"{robot.path} has {getattr(ours, field)}. Train a model for this robot"
+            )
+    if len(stored.probe) != len(ours.probe) or not np.allclose(stored.probe, ours.probe, 1e-5):
+        raise InputError(
+            f"{path}: robot.probe: the model corrects the description of '{stored.name}', and "
+            f"{robot.path} has other masses, geometry, rotor inertias or servo gains. Train again"
+        )

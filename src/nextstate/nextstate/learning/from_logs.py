@@ -1,0 +1,54 @@
+"""From logs to a model folder, with the figures that say how good the model is."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from nextstate.control.model import Model, parameter_names
+from nextstate.control.model_files import save_model
+from nextstate.extras import why_no_network
+from nextstate.files import refuse_existing
+from nextstate.learning.logged_base import with_estimated_base
+from nextstate.learning.train import effort_error, hold_out, train_model
+from nextstate.learning.vetting import vet_logs, vet_model
+from nextstate.logs.log import Log
+from nextstate.logs.segments import to_segments
+from nextstate.robot.robot import Robot
+
+
+def train_from_logs(
+    robot: Robot, logs: Iterable[Log], out: Path, seed: int, progress: Callable[[str], None]
+) -> dict[str, Any]:
+    """Write a new model folder, and return the summary. ``logs`` yields at least one."""
+    refuse_existing(out)
+    segments = []
+    for given in logs:
+        log = with_estimated_base(given, robot)
+        for note in log.notes:
+            progress(f"{log.source}: {note}")
+        segments += to_segments(log, robot)
+    fitted, held_out = hold_out(segments)
+    warnings = vet_logs(robot, segments)
+    seconds = sum(float(segment.time[-1] - segment.time[0]) for segment in segments)
+    progress(f"training on {seconds:.1f} s of logs, with a fifth held out")
+    model = train_model(robot, fitted, held_out, seed)
+    errors = {
+        name: effort_error(robot, each, held_out).tolist()
+        for name, each in (("description", Model.untrained(robot)), ("model", model))
+    }
+    save_model(model, robot, out)
+    summary = {
+        "model": str(out),
+        "joints": list(robot.joints),
+        "robot_seconds": seconds,
+        "held_out_effort_rms": errors,
+        "delay_s": model.timing.delay * robot.period,
+        "lag_s": model.timing.lag,
+        "network": model.network is not None,
+        "calibration": model.calibration and model.calibration.describe(),
+        "warnings": [*warnings, *vet_model(robot, model), *filter(None, [why_no_network()])],
+    }
+    if robot.floats:
+        found = zip(parameter_names(robot), model.values.tolist(), strict=True)
+        summary["parameters"] = {name: value for name, value in found if value}
+    return summary

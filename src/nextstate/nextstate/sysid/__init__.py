@@ -1,0 +1,4 @@
+"""System identification.
+
+Private: only the names in ``nextstate.__all__`` are kept stable between releases.
+"""

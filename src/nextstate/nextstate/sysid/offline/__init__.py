@@ -1,0 +1,1 @@
+"""The one fit of a fixed-base robot to its logs, which ``train`` and ``identify`` share."""

@@ -1,0 +1,152 @@
+"""The coordinates that are searched: zero is the description, and one a plausible error of it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from nextstate.arrays import Array, Mask
+from nextstate.control.regressor.prior import effort_scale
+from nextstate.robot.robot import Robot
+from nextstate.sysid.offline import inertias
+from nextstate.sysid.offline.parameters import Parameters
+from nextstate.sysid.offline.torque_balance import TorqueBalance
+from nextstate.sysid.offline.windows import FUTURE, PAST
+
+# Positive terms, searched by their logarithm, with its standard deviation before any data.
+_FACTORS = {
+    "stribeck_speed": 0.7,
+    "gain": 0.12,
+    "stiffness": 2.0,
+    "damping": 2.0,
+    "saturation": 10.0,
+    "log_stiffness": 0.7,
+}
+_MOST = {"load_friction": 0.7, "stribeck": 3.0, "lag": PAST / 4, "delay": PAST / 2}
+_MASS, _CENTRE, _SHAPE = 0.25, 0.15, 0.15  # deviations: of log mass, and as shares of a body's size
+_THINNEST = 0.02  # of a body's size; from no thickness at all, no slope would lead to any
+_FARTHEST = 12.0  # in any logarithm
+
+
+class Space:
+    """Maps coordinates, shape (P,), to parameters that are always physically possible."""
+
+    def __init__(self, robot: Robot, start: Parameters, data: Sequence[TorqueBalance]) -> None:
+        self.start = start
+        self.places = start.slices()
+        self._bodies = self.places["bodies"]
+        speed = _rms([part.velocity for part in data]) + 0.02
+        acceleration = _rms([part.acceleration for part in data]) + 0.2
+        torque = np.maximum(_rms([part.given(start.batch()) for part in data]), effort_scale(robot))
+        sizes = body_sizes(robot.dynamics.body_parameters)
+        shapes = zip(start.bodies, _THINNEST * sizes, strict=True)
+        self._centre = replace(
+            start,
+            bodies=np.array([inertias.to_coordinates(*shape) for shape in shapes]),
+            stribeck_speed=0.2 * speed,
+            saturation=torque,
+        ).vector()
+        self._logarithmic = self.mask(*_FACTORS) & (self._centre > 0)
+        self._centre[self._logarithmic] = np.log(self._centre[self._logarithmic])
+        self._deviation = _deviations(start, sizes, torque, speed, acceleration)
+        self._from_zero = ~self.mask("bodies", "offset", "delay", *_FACTORS)
+        self.lower, self.upper = self._bounds()
+        # Parameters that no joint feels, such as a pendulum's inertia about other axes.
+        felt = np.max([np.abs(part.regressor).max(axis=(0, 1)) for part in data], axis=0)
+        self.felt = np.ones(len(self._centre), dtype=bool)
+        self.felt[self._bodies] = felt > 1e-9 * felt.max()
+
+    def mask(self, *terms: str) -> Mask:
+        """Which entries of the vector belong to some terms."""
+        chosen = np.zeros(len(self._centre), dtype=bool)
+        for term in terms:
+            chosen[self.places[term]] = True
+        return chosen
+
+    def values(self, coordinates: Array) -> Array:
+        """The parameter vector at some coordinates."""
+        values = self._centre + self._deviation * coordinates
+        values[(coordinates <= self.lower) & self._from_zero] = 0.0  # not a rounding error below
+        values[self._logarithmic] = np.exp(values[self._logarithmic])
+        values[self._bodies] = inertias.to_bodies(values[self._bodies].reshape(-1, 10)).ravel()
+        return np.asarray(values)
+
+    def coordinate(self, index: int, value: float) -> float:
+        """The coordinate at which an entry, not a body's, has a value."""
+        raw = np.log(value) if self._logarithmic[index] else value
+        found = (raw - self._centre[index]) / self._deviation[index]
+        return float(np.clip(found, self.lower[index], self.upper[index]))
+
+    def interval(self, index: int, value: float, margin: float) -> list[float]:
+        """A margin around the value of an entry, not a body's, within what is possible."""
+        if self._logarithmic[index]:
+            factor = float(np.exp(min(margin / value, _FARTHEST)))
+            return [value / factor, value * factor]
+        least = self._centre[index] + self._deviation[index] * self.lower[index]
+        return [max(value - margin, round(least, 12) + 0.0), value + margin]
+
+    def slopes(self, coordinates: Array) -> Array:
+        """The derivative of ``values``, shape (P, P)."""
+        raw = self._centre + self._deviation * coordinates
+        slopes = np.diag(self._deviation * np.exp(raw * self._logarithmic))
+        bodies, nudges = raw[self._bodies].reshape(-1, 1, 10), 1e-6 * np.eye(10)
+        blocks = (inertias.to_bodies(bodies + nudges) - inertias.to_bodies(bodies - nudges)) / 2e-6
+        for body, block in enumerate(blocks):
+            own = slice(10 * body, 10 * body + 10)
+            slopes[own, own] = block.T * self._deviation[own]
+        return slopes
+
+    def nudges(self, values: Array) -> Array:
+        """Changes of each entry that are small enough for a derivative, shape (P,)."""
+        nudges = np.where(self._logarithmic, values, self._deviation)
+        bodies = values[self._bodies].reshape(-1, 10)
+        moment = bodies[:, [4, 6, 9]].sum(axis=1, keepdims=True)
+        powers = np.array([0, *[0.5] * 3, *[1] * 6])
+        nudges[self._bodies] = (bodies[:, :1] * (moment / bodies[:, :1]) ** powers).ravel()
+        return np.asarray(1e-5 * nudges)
+
+    def _bounds(self) -> tuple[Array, Array]:
+        lower, upper = np.zeros(len(self._centre)), np.full(len(self._centre), np.inf)
+        lower[self.mask("bodies", "offset")] = -np.inf
+        lower[self.places["delay"]] = -FUTURE / 2
+        for term, most in _MOST.items():
+            upper[self.places[term]] = most
+        logarithms = self._logarithmic.copy()
+        logarithms[self._bodies][::10] = True
+        lower[logarithms] = self._centre[logarithms] - _FARTHEST
+        upper[logarithms] = self._centre[logarithms] + _FARTHEST
+        return (lower - self._centre) / self._deviation, (upper - self._centre) / self._deviation
+
+
+def body_sizes(bodies: Array) -> Array:
+    """A length (m) for each body: its own mass's reach, or the robot's usual one if more."""
+    reach = np.sqrt(bodies[:, [4, 6, 9]].sum(axis=1) / (2 * bodies[:, 0]))
+    return np.asarray(np.maximum(reach, max(0.7 * reach.mean(), 0.01)))
+
+
+def _deviations(
+    start: Parameters, sizes: Array, torque: Array, speed: Array, acceleration: Array
+) -> Array:
+    """Joint terms may each account for about all the torque; bodies stay near the description."""
+    one, spread = np.ones_like(torque), np.abs(start.axes) / np.abs(start.axes).sum(1)[:, None]
+    shapes = body_sizes(start.bodies)  # more than ``sizes`` where links stand in for rotors
+    deviations = replace(
+        start,
+        bodies=np.column_stack([_MASS * one, *[_CENTRE * sizes] * 3, *[_SHAPE * shapes] * 6]),
+        rotor_inertia=start.rotor_inertia + spread @ (0.5 * torque / acceleration),
+        coulomb=start.coulomb + spread @ torque,
+        viscous=start.viscous + spread @ (torque / speed),
+        load_friction=0.2 * one,
+        stribeck=0.5 * one,
+        offset=0.2 * torque,
+        lag=0.02 * one,
+        delay=np.array([0.03]),
+        backlash=0.01 * one,
+    ).vector()
+    for term, deviation in _FACTORS.items():
+        deviations[start.slices()[term]] = deviation
+    return deviations
+
+
+def _rms(parts: list[Array]) -> Array:
+    return np.asarray(np.sqrt(np.mean(np.concatenate(parts)[..., 0] ** 2, axis=0)))

@@ -1,0 +1,1 @@
+"""Following the parameters and the timing of a running robot."""

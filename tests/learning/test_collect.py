@@ -1,0 +1,119 @@
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+from nextstate.control.model_files import load_model
+from nextstate.engines import effects as fx
+from nextstate.engines.gap import Gap
+from nextstate.errors import InputError
+from nextstate.learning import collect
+from nextstate.learning.collect import Collector, CollectSettings
+from nextstate.learning.fit import fit_model
+from nextstate.learning.journal import Journal
+from nextstate.loop.in_process import InProcessRig
+from nextstate.robot.robot import Robot
+
+GAP = Gap(
+    effects=[
+        fx.Payload(mass=2.0),
+        fx.Friction(dry=0.5),
+        fx.Delay(seconds=0.02),
+        fx.SensorNoise(velocity=5e-3),
+    ]
+)
+
+
+@pytest.fixture
+def rig(iiwa, monkeypatch):
+    # These tests are about the rounds, so they spare themselves the network.
+    monkeypatch.setattr(collect, "train_model", lambda robot, data, *_: fit_model(robot, data))
+    with closing(InProcessRig(iiwa, GAP)) as rig:
+        yield rig
+
+
+def run(rig, robot, folder, rounds, seed=0):
+    with closing(Journal(folder, "iiwa")) as journal:
+        settings = CollectSettings(rounds=rounds, episodes=2, duration=2.0, seed=seed)
+        Collector(rig, robot, journal, settings, print).run()
+    return journal
+
+
+def test_a_worse_model_is_not_swapped_in(rig, iiwa, tmp_path, monkeypatch):
+    first = run(rig, iiwa, tmp_path, 1)
+    good = load_model(tmp_path / "model", iiwa)
+    assert first.rounds[0].accepted and rig.controller.model.id == good.id
+    assert not any("check" in bag for bag in first.rounds[0].trained_on)
+
+    # The first fails offline. The second predicts as well as ever, and fails only in the loop.
+    for number, (bad, reason) in enumerate(
+        [
+            (replace(good, id="heavy", values=2 * good.values), "held-out data"),
+            (replace(good, id="unsure", covariance=1e4 * good.covariance), "the trial"),
+        ],
+        start=2,
+    ):
+        monkeypatch.setattr(collect, "train_model", lambda *_, bad=bad: bad)
+        last = run(rig, iiwa, tmp_path, number).rounds[-1]
+        assert not last.accepted and reason in last.reason
+        assert rig.identifier.model.id == load_model(tmp_path / "model", iiwa).id == good.id
+    assert good.timing.delay * 0.01 + good.timing.lag == pytest.approx(0.02, abs=0.004)
+
+
+def test_an_interrupted_collection_resumes_and_keeps_its_cut_bag(rig, iiwa, tmp_path, monkeypatch):
+    tick, calls = rig.tick, iter(range(350))
+
+    def tick_until_interrupted():
+        if next(calls, None) is None:
+            raise KeyboardInterrupt
+        return tick()
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(rig, "tick", tick_until_interrupted)
+        run(rig, iiwa, tmp_path, 1)
+    before = {path: path.read_bytes() for path in tmp_path.glob("bags/*/*")}
+    (record,) = run(rig, iiwa, tmp_path, 1).rounds
+    names = ["round01_explore1", "round01_explore2", "round01_explore2_attempt2"]
+    assert record.trained_on == [f"bags/{name}" for name in names]
+    assert record.robot_seconds == pytest.approx(4 * 2.0 + 1.5, abs=0.1)
+    assert before and all(path.read_bytes() == content for path, content in before.items())
+
+
+def test_a_folder_in_other_use_is_refused(tmp_path):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine" / "notes.txt").write_text("keep")
+    with pytest.raises(InputError, match="already exists"):
+        Journal(tmp_path / "mine", "iiwa")
+    with closing(Journal(tmp_path / "new", "iiwa")):
+        with pytest.raises(InputError, match="another collect"):
+            Journal(tmp_path / "new", "iiwa")
+        with pytest.raises(InputError, match="is of 'iiwa', not 'ur5e'"):
+            Journal(tmp_path / "new", "ur5e")
+
+
+def test_a_simulations_collection_does_not_resume_on_hardware(rig, iiwa, tmp_path):
+    run(rig, iiwa, tmp_path, 0)
+    rig.resettable = False
+    with pytest.raises(InputError, match="made on a simulation"):
+        run(rig, iiwa, tmp_path, 1)
+    assert not (tmp_path / "bags").exists()
+
+
+def test_hardware_does_not_set_off_again_after_a_stray(iiwa, tmp_path):
+    adaptation = iiwa.spec.adaptation.model_copy(update={"stray_limit": 0.1})
+    robot = Robot(
+        iiwa.spec.model_copy(update={"adaptation": adaptation}), iiwa.description, iiwa.path
+    )
+    with closing(InProcessRig(robot, GAP)) as rig, pytest.raises(InputError, match="strayed"):
+        rig.resettable = False
+        run(rig, robot, tmp_path, 1)
+    assert [bag.name for bag in tmp_path.glob("bags/*")] == ["round01_explore1"]
+
+
+def test_a_check_is_run_again_if_the_trial_would_differ_from_it(rig, iiwa, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(collect, "train_model", lambda *_: 1 / 0)
+        run(rig, iiwa, tmp_path, 1)
+    journal = run(rig, iiwa, tmp_path, 1, seed=7)
+    assert journal.episodes["round01_check"].bag.endswith("attempt2")
+    assert journal.episodes["round01_explore1"].bag.endswith("explore1")
