@@ -115,11 +115,28 @@ class Layers:
     network: bool = True
     observer: bool = True
     delay: bool = True
+    estimator: bool = True  # whether the policy sees the filtered state
+    backoff: bool = True  # whether corrections are withdrawn when they do harm
+    shadow: bool = False  # whether corrections are only computed and reported
     observer_bandwidth: float = 0.0  # rad/s; 0 takes the robot file's
     observer_shift: int = 0  # ticks of delay that the observer assumes while ``delay`` is off
 
+    @property
+    def any(self) -> bool:
+        """Whether anything is corrected at all."""
+        return self.physics or self.network or self.observer or self.delay or self.estimator
 
-DIRECT = Layers(physics=False, network=False, observer=False, delay=False)
+
+DIRECT = Layers(physics=False, network=False, observer=False, delay=False, estimator=False)
+ADAPT = {"on": Layers(), "shadow": Layers(shadow=True), "off": DIRECT}
+
+
+@dataclass(frozen=True)
+class Restraint:
+    """How far the inverse model has backed off. The planner follows it a tick later."""
+
+    authority: float = 1.0  # the share of the corrections that is applied; 0 is direct
+    bandwidth: float = 1.0  # the share of their usual bandwidth at which the filters run
 
 
 @dataclass(frozen=True)
@@ -132,6 +149,8 @@ class Desired:
     action: Array  # the policy's command, exploration included
     next: State  # the source simulator one tick after ``start``
     layers: Layers
+    direct: Array | None = None  # the action for the state as measured, if the policy can tell
+    goal: State | None = None  # what the task wants at the time of ``start``, if it says
 
 
 @dataclass(frozen=True)
@@ -143,6 +162,7 @@ class Proposal:
     command: Array
     familiarity: float = 1.0  # 1 within the network's training data, falling to 0 away from it
     disturbance: Array | None = None  # N m that a floating robot's command allows for
+    restraint: Restraint = Restraint()
 
 
 class Mode(Enum):
@@ -169,6 +189,7 @@ class Step:
     proposed: Array | None = None
     reference: State | None = None
     disturbance: Array | None = None  # the proposal's
+    restraint: Restraint = Restraint()  # likewise
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,7 @@ class InverseDynamicsNode(StackNode):
 
     def health(self) -> Health:
         values = {"model": self._slot.id, "familiarity": f"{self._familiarity:.2f}"}
+        values |= self._controller.status()
         problem = self._slot.problem
         return Health(WARN, problem, values) if problem else Health(values=values)
 

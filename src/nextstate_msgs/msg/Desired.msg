@@ -9,3 +9,6 @@ float64[] next_position   # the source simulator one tick after the start
 float64[] next_velocity
 float64[] next_base
 string layers             # which corrections to add: nextstate.ticks.Layers as JSON
+float64[] direct          # the action for the state as measured; empty if the policy cannot tell
+float64[] goal_position   # what the task wants at the start; empty if it does not say
+float64[] goal_velocity

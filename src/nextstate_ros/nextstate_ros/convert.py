@@ -23,6 +23,7 @@ from nextstate.ticks import (
     Measurement,
     Mode,
     Proposal,
+    Restraint,
     State,
     Step,
     Timing,
@@ -107,6 +108,9 @@ def desired_message(desired: Desired) -> msg.Desired:
         next_velocity=pack(desired.next.velocity),
         next_base=_pack_row(desired.next.base),
         layers=_layers_text(desired.layers),
+        direct=pack(desired.direct),
+        goal_position=pack(desired.goal.position if desired.goal else None),
+        goal_velocity=pack(desired.goal.velocity if desired.goal else None),
     )
 
 
@@ -117,6 +121,8 @@ def desired_of(message: msg.Desired) -> Desired:
         np.array(message.action),
         _state(message.next_position, message.next_velocity, message.next_base),
         _layers_of(message.layers),
+        unpack(message.direct),
+        _state(message.goal_position, message.goal_velocity, ()) if message.goal_position else None,
     )
 
 
@@ -126,12 +132,15 @@ def proposal_message(proposal: Proposal, tick: msg.Tick) -> msg.Proposal:
         command=pack(proposal.command),
         familiarity=proposal.familiarity,
         disturbance=pack(proposal.disturbance),
+        authority=float(proposal.restraint.authority),
+        bandwidth=float(proposal.restraint.bandwidth),
     )
 
 
 def proposal_of(message: msg.Proposal) -> Proposal:
     command, disturbance = np.array(message.command), unpack(message.disturbance)
-    return Proposal(*_read_tick(message.tick), command, message.familiarity, disturbance)
+    restraint = Restraint(message.authority, message.bandwidth)
+    return Proposal(*_read_tick(message.tick), command, message.familiarity, disturbance, restraint)
 
 
 def step_message(step: Step, tick: msg.Tick) -> msg.Step:
@@ -141,6 +150,8 @@ def step_message(step: Step, tick: msg.Tick) -> msg.Step:
         command=pack(step.command),
         proposed=pack(step.proposed),
         disturbance=pack(step.disturbance),
+        authority=float(step.restraint.authority),
+        bandwidth=float(step.restraint.bandwidth),
     )
 
 
@@ -153,6 +164,7 @@ def step_of(message: msg.Step) -> Step:
         unpack(message.proposed),
         reference if len(reference.position) else None,
         unpack(message.disturbance),
+        Restraint(message.authority, message.bandwidth),
     )
 
 

@@ -24,6 +24,9 @@ class Controller(Protocol):
     def propose(self, desired: Desired) -> Proposal:
         """This tick's command."""
 
+    def status(self) -> dict[str, str]:
+        """Readable values for diagnostics."""
+
     def close(self) -> None:
         """Release what it holds."""
 

@@ -108,7 +108,7 @@ class Monitor:
             self._supervise(proposal)
         self._passed = self._pass(proposal, now, is_judged) if self.mode.in_control else None
         command = self._passed.command if self._passed else self._fall_back(now)
-        asked = proposal.command, proposal.reference, proposal.disturbance
+        asked = proposal.command, proposal.reference, proposal.disturbance, proposal.restraint
         return Step(measurement, self.mode, command, *asked)
 
     def review(self, step: Step) -> Step:

@@ -67,6 +67,10 @@ class InverseController:
         self._fade_handover(desired.layers)
         return Proposal(desired.measurement, desired.reference, command, familiarity)
 
+    def status(self) -> dict[str, str]:
+        """Readable values for diagnostics."""
+        return {"adaptation": "on"}
+
     def close(self) -> None:
         """It holds nothing."""
 

@@ -66,6 +66,10 @@ class FloatingController:
         self._handover = self._handover * math.exp(-self._robot.period / _HANDOVER_TIME)
         return Proposal(measurement, desired.reference, command, familiarity, disturbance)
 
+    def status(self) -> dict[str, str]:
+        """Readable values for diagnostics."""
+        return {"adaptation": "on"}
+
     def close(self) -> None:
         """Release the simulator."""
         self._simulator.close()
