@@ -53,6 +53,7 @@ class Conditions:
 
     def __post_init__(self) -> None:
         zero = np.zeros(len(self.robot.joints))
+        self.servo = self.robot.servo
         self.motor_gain: Array = zero + 1.0
         self.dry_friction: Array = zero
         self.position_offset: Array = zero

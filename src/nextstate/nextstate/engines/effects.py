@@ -1,6 +1,7 @@
 """The effects that a reality gap is made of. Each changes the conditions of one tick."""
 
 import math
+from dataclasses import replace
 from typing import Annotated, Literal
 
 import numpy as np
@@ -10,6 +11,7 @@ from transforms3d.euler import euler2mat
 from nextstate.arrays import Array
 from nextstate.engines.conditions import Conditions, PerJoint, Point
 from nextstate.engines.engine import Force, Load, MassChange
+from nextstate.errors import InputError
 from nextstate.schema import Schema
 from nextstate.ticks import State
 
@@ -80,6 +82,34 @@ class MotorGain(Effect):
 
     def apply(self, now: Conditions) -> None:
         now.motor_gain = now.motor_gain * now.spread(self.gain, "gain", rest=1.0)
+
+
+class Servo(Effect):
+    """The real servos' gains: in place of the robot file's, and then times a factor."""
+
+    kind: Literal["servo"] = "servo"
+    stiffness: PerJoint | None = None  # N m/rad
+    damping: PerJoint | None = None  # N m s/rad
+    stiffness_scale: PerJoint = 1.0
+    damping_scale: PerJoint = 1.0
+
+    def apply(self, now: Conditions) -> None:
+        kind = now.robot.spec.command.kind
+        if kind == "effort":
+            raise InputError("kind: 'servo' needs a robot that takes positions or velocities")
+        if kind == "velocity" and (self.stiffness is not None or self.stiffness_scale != 1.0):
+            raise InputError("stiffness: a velocity servo has none. Accepted: damping")
+        stiffness, damping = self._changed(now, "stiffness"), self._changed(now, "damping")
+        gain = stiffness if kind == "position" else damping
+        now.servo = replace(now.servo, gain=gain, stiffness=stiffness, damping=damping)
+
+    def _changed(self, now: Conditions, name: str) -> Array:
+        values = getattr(now.servo, name)
+        if getattr(self, name) is not None:
+            given = now.spread(getattr(self, name), name, rest=math.nan)
+            values = np.where(np.isnan(given), values, given)
+        scale = f"{name}_scale"
+        return np.asarray(values * now.spread(getattr(self, scale), scale, rest=1.0))
 
 
 class ThermalDrift(Effect):
@@ -303,6 +333,7 @@ AnyEffect = Annotated[
     | Quantisation
     | ImuError
     | MotorGain
+    | Servo
     | ThermalDrift
     | Friction
     | RotorInertia

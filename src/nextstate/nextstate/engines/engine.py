@@ -10,8 +10,10 @@ from itertools import repeat
 import numpy as np
 
 from nextstate.arrays import Array, clip
+from nextstate.engines.play import Backlash
 from nextstate.errors import InputError
 from nextstate.robot.robot import Robot
+from nextstate.robot.servo import Servo
 from nextstate.ticks import State
 
 EffortLaw = Callable[[State], Array]
@@ -83,6 +85,8 @@ class Drive:
     disturbance: Callable[[State, Array], Array] | None = None  # from the state and motor torque
     adds_gravity: bool = False  # whether the servos add the gravity torque; fixed bases only
     pace: float = 1.0  # how many periods the tick lasts; floating bases only
+    servo: Servo | None = None  # in place of the robot file's
+    backlash: tuple[Backlash, Array] | None = None  # with the play; fixed bases' servos only
 
     @classmethod
     def of_torque(cls, effort: Array | EffortLaw, joints: int) -> "Drive":
@@ -102,7 +106,7 @@ class Engine(ABC):
         self.robot = robot
         self.window = window
         self._least_effort = -robot.max_effort
-        # A position or velocity servo is stiff, and its torque is applied explicitly.
+        # A position or velocity servo is stiff, and may ring within a tick.
         longest = self.longest_physics_step if robot.spec.command.kind == "effort" else 0.0005
         longest = robot.spec.simulation.physics_step or longest
         self.substeps = math.ceil(robot.period / longest - 1e-9)
@@ -133,12 +137,13 @@ class Engine(ABC):
         if self.robot.servo.is_identity and not drive.adds_gravity:
             self.step(self._efforts(drive))
             return
-        commands = iter(np.broadcast_to(drive.commands, (self.substeps, len(self.robot.joints))))
+        servos = Servos(self, drive)
 
         def law(state: State) -> Array:
-            motor = self.motor_effort(drive, next(commands), state)
-            outside = drive.disturbance(state, motor) if drive.disturbance else 0.0
-            return np.asarray(motor + outside + drive.offset)
+            stalled, limit, outside = servos.next_step(state)
+            return np.asarray(
+                clip(stalled - servos.damping * state.velocity, -limit, limit) + outside
+            )
 
         self.step(law)
 
@@ -162,7 +167,7 @@ class Engine(ABC):
     def motor_effort(self, drive: Drive, command: Array, state: State) -> Array:
         """The torque that the motors deliver in a state."""
         robot = self.robot
-        asked = robot.servo.effort(command, state)
+        asked = (drive.servo or robot.servo).effort(command, state)
         if drive.adds_gravity:
             asked = asked + robot.dynamics.gravity(state.position)
         return drive.gain * clip(asked, self._least_effort, robot.max_effort)
@@ -174,6 +179,41 @@ class Engine(ABC):
     @abstractmethod
     def close(self) -> None:
         """Release the simulator."""
+
+
+class Servos:
+    """A fixed base's motors over one tick, a physics step at a time.
+
+    Each delivers ``clip(stalled - damping * velocity, -limit, limit)``. That is stable at any gain
+    if the velocity is the one at the step's end, which an engine has to solve for.
+    """
+
+    def __init__(self, engine: "Engine", drive: Drive) -> None:
+        robot, servo = engine.robot, drive.servo or engine.robot.servo
+        self._engine, self._drive = engine, drive
+        pulls = drive.gain * servo.gain * drive.commands
+        self._pulls = repeat(pulls) if pulls.ndim == 1 else iter(pulls)
+        self.limit: Array = drive.gain * robot.max_effort
+        self.stiffness: Array = drive.gain * servo.stiffness
+        self.damping: Array = drive.gain * servo.damping
+        # The spring acts on the position halfway through the step.
+        self.final_damping: Array = self.damping + engine.physics_step / 2 * self.stiffness
+
+    def next_step(self, state: State) -> tuple[Array, Array, Array | float]:
+        """``stalled``, ``limit``, and the torque from outside, each in N m."""
+        drive, limit, outside = self._drive, self.limit, self._drive.offset
+        stalled = next(self._pulls) - self.stiffness * state.position
+        if drive.adds_gravity:
+            stalled += drive.gain * self._engine.robot.dynamics.gravity(state.position)
+        if drive.disturbance is not None:
+            motor = clip(stalled - self.damping * state.velocity, -limit, limit)
+            outside = outside + drive.disturbance(state, motor)
+        if drive.backlash is not None:
+            backlash, play = drive.backlash
+            stalled = stalled - self.stiffness * backlash.ahead
+            impact = backlash.cross(state, stalled, self.final_damping, limit, play)
+            limit, outside = limit * ~backlash.loose, outside + impact
+        return stalled, limit, outside
 
 
 def _equals(values: Array | float, number: float) -> bool:

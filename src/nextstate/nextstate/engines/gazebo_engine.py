@@ -16,9 +16,9 @@ from xml.etree.ElementTree import Element, SubElement
 import numpy as np
 
 from nextstate.arrays import Array
-from nextstate.engines.engine import EffortLaw, Engine, Parameters
+from nextstate.engines.engine import Drive, EffortLaw, Engine, Parameters
 from nextstate.engines.loaded_urdf import joint_part, loaded_urdf
-from nextstate.engines.rotors import Rotors
+from nextstate.engines.rotors import Rotors, servo_law
 from nextstate.errors import InputError
 from nextstate.robot.robot import Robot
 from nextstate.ticks import State
@@ -166,6 +166,12 @@ class GazeboEngine(Engine):
     def step(self, effort: Array | EffortLaw) -> None:
         self._run(effort if callable(effort) else lambda _state: effort, self.substeps)
 
+    def drive(self, drive: Drive) -> None:
+        if not self.robot.servo.is_identity and (law := servo_law(self, self._rotors, drive)):
+            self.step(law)
+        else:
+            super().drive(drive)
+
     def set_parameters(self, parameters: Parameters) -> None:
         self._start(parameters, self._hooks.state)
 
@@ -175,7 +181,7 @@ class GazeboEngine(Engine):
 
     def _start(self, parameters: Parameters, state: State) -> None:
         urdf = loaded_urdf(self.robot, parameters)
-        rotors = Rotors(self.robot, _text(urdf), parameters, self.physics_step)
+        self._rotors = rotors = Rotors(self.robot, _text(urdf), parameters, self.physics_step)
         _prepare(urdf, self.robot)
         self.close()
         self._hooks = _Hooks(self._sim, self.robot.joints, rotors, state)

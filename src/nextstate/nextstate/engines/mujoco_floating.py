@@ -8,6 +8,7 @@ from nextstate.engines.mujoco_parameters import write_motor_gain, write_paramete
 from nextstate.engines.mujoco_window import Window, mujoco
 from nextstate.robot.robot import Robot
 from nextstate.robot.scene import Scene
+from nextstate.robot.servo import Servo
 from nextstate.ticks import State
 
 
@@ -26,6 +27,7 @@ class MuJoCoFloatingEngine(Engine):
         self._applied, self._warm_start = self._data.qfrc_applied, self._data.qacc_warmstart
         self._options = self._model.opt
         self._gain: Array | float = 1.0
+        self._servo: Servo | None = None
         self.set_parameters(Parameters())
         self.set_state(robot.at_rest())
         self._window.show(self._model, self._data, scene.base_body)
@@ -41,9 +43,9 @@ class MuJoCoFloatingEngine(Engine):
 
     def drive(self, drive: Drive) -> None:
         model, data, dofs = self._model, self._data, self._scene.dofs
-        if drive.gain is not self._gain:
-            self._gain = drive.gain
-            write_motor_gain(model, self.robot, drive.gain)
+        if drive.gain is not self._gain or drive.servo is not self._servo:
+            self._gain, self._servo = drive.gain, drive.servo
+            write_motor_gain(model, self.robot, drive.gain, drive.servo)
         self._options.timestep = drive.pace * self.physics_step
         self._warm_start.fill(0.0)  # so that a tick depends on its state alone
         self._applied[dofs] = drive.offset

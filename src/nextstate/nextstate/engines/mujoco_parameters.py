@@ -8,6 +8,7 @@ import numpy as np
 from nextstate.arrays import Array
 from nextstate.engines.engine import Parameters
 from nextstate.robot.robot import Robot
+from nextstate.robot.servo import Servo
 
 _INERTIAL = ("body_mass", "body_ipos", "body_iquat", "body_inertia")
 _RESTORED = (*_INERTIAL, "dof_frictionloss", "dof_damping", "geom_friction", "pair_friction")
@@ -63,12 +64,15 @@ def write_parameters(
         model.body_subtreemass[model.body_parentid[body]] += model.body_subtreemass[body]
 
 
-def write_motor_gain(model: Any, robot: Robot, gain: Array | float) -> None:
-    """Make the motors deliver a share of the torque that their servos ask for."""
-    nominal = robot.scene.model
+def write_motor_gain(
+    model: Any, robot: Robot, gain: Array | float, servo: Servo | None = None
+) -> None:
+    """Make the motors deliver a share of the torque that the file's servos, or others, ask for."""
+    nominal, servo = robot.scene.model, servo or robot.servo
     share = np.reshape(gain, (-1, 1))
-    model.actuator_gainprm[:] = share * nominal.actuator_gainprm
-    model.actuator_biasprm[:] = share * nominal.actuator_biasprm
+    model.actuator_gainprm[:, 0] = gain * servo.gain
+    model.actuator_biasprm[:, 1] = -gain * servo.stiffness
+    model.actuator_biasprm[:, 2] = -gain * servo.damping
     model.actuator_forcerange[:] = share * nominal.actuator_forcerange
 
 

@@ -1,13 +1,16 @@
 """A fixed-base robot in PyBullet."""
 
 from collections.abc import Sequence
+from xml.etree import ElementTree
 
 import numpy as np
 
 from nextstate.arrays import Array, clip
-from nextstate.engines.engine import EffortLaw, Engine, Parameters
+from nextstate.engines.engine import Drive, EffortLaw, Engine, Parameters
+from nextstate.engines.loaded_urdf import loaded_urdf
 from nextstate.engines.loads import add_loads, change_masses
 from nextstate.engines.pybullet_client import Client, Rows, pybullet
+from nextstate.engines.rotors import Rotors, servo_law
 from nextstate.robot.robot import Robot
 from nextstate.ticks import State
 
@@ -36,6 +39,12 @@ class PyBulletEngine(Engine):
             return
         for _ in range(self.substeps):
             self._client.step(self._body, self._joints, effort(self.read_state()))
+
+    def drive(self, drive: Drive) -> None:
+        if not self.robot.servo.is_identity and (law := servo_law(self, self._rotors, drive)):
+            self.step(law)
+        else:
+            super().drive(drive)
 
     def roll(self, state: State, commands: Sequence[Array]) -> State:
         """The same calls, with no arrays in between. At a high rate this is most of a tick."""
@@ -76,6 +85,9 @@ class PyBulletEngine(Engine):
             solverResidualThreshold=1e-14,
             physicsClientId=client.id,
         )
+        if not self.robot.servo.is_identity:
+            loaded = ElementTree.tostring(loaded_urdf(self.robot, parameters), encoding="unicode")
+            self._rotors = Rotors(self.robot, loaded, parameters, self.physics_step)
         urdf = change_masses(self._urdf, parameters.masses)
         self._body = client.load_text(add_loads(urdf, parameters.loads))
         indices, _ = client.indices(self._body)

@@ -93,7 +93,7 @@ class PyBulletFloatingEngine(Engine):
         self.drive(Drive.of_torque(effort, len(self.robot.joints)))
 
     def drive(self, drive: Drive) -> None:
-        client, servo, limit = self._client, self.robot.servo, self.robot.max_effort
+        client, servo, limit = self._client, drive.servo or self.robot.servo, self.robot.max_effort
         count, step = len(limit), drive.pace * self.physics_step
         if step != self._step:
             self._set_step(step)

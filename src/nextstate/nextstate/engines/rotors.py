@@ -1,13 +1,16 @@
-"""Rotor inertia for an engine that has none, as a torque that the engine is given."""
+"""Rotor inertia and stiff servos for an engine that has neither, as torques that it is given."""
+
+from typing import Any
 
 import numpy as np
 import pinocchio
 
 from nextstate.arrays import Array
-from nextstate.engines.engine import Parameters
+from nextstate.engines.engine import Drive, EffortLaw, Engine, Parameters, Servos
 from nextstate.robot.robot import Robot
 from nextstate.ticks import State
 
+_LEAST_DAMPING = 1e-9  # N m s/rad
 _MOST_PIVOTS = 1000  # a few are usual; the cap only ends a cycle that rounding causes
 
 
@@ -42,26 +45,77 @@ class Rotors:
         acceleration = self._acceleration(position, velocity, torque)
         return np.asarray((torque - self._inertia * acceleration)[self._ours])
 
+    def servo_effort(
+        self, state: State, stalled: Array, damping: Array, limit: Array, outside: Array | float
+    ) -> Array:
+        """``clip(stalled - damping * velocity, -limit, limit)`` at the step's final velocity."""
+        order, count = self._theirs, len(limit)
+        position, velocity = state.position[order], state.velocity[order]
+        torque = np.broadcast_to(outside, count)[order] - self._damping * velocity
+        response, free, least, most = self._step_ahead(position, velocity, torque)
+        give = 1 / np.maximum(damping[order], _LEAST_DAMPING)
+        # A servo is one more bounded torque on its joint, which gives way like a damper.
+        both = np.tile(response, (2, 2)) + np.diag(np.concatenate([0 * give, give]))
+        torques = _resistance(
+            both,
+            np.concatenate([free, free - give * stalled[order]]),
+            np.concatenate([least, -limit[order]]),
+            np.concatenate([most, limit[order]]),
+            np.concatenate([np.zeros(count, dtype=bool), limit[order] > 0]),
+        )
+        return np.asarray(torques[count:][self._ours])
+
+    def is_stiff(self, position: Array, damping: Array) -> bool:
+        """Whether an explicit torque of this damping could overshoot within one step."""
+        return bool(self._response(position[self._theirs]).diagonal() @ damping[self._theirs] > 1)
+
     def _acceleration(self, position: Array, velocity: Array, torque: Array) -> Array:
-        upper = np.triu(pinocchio.crba(self._model, self._data, position))
-        mass = upper + np.triu(upper, 1).T + np.diag(self._inertia)
-        bias = pinocchio.nonLinearEffects(self._model, self._data, position, velocity)
-        response = self._step * np.linalg.inv(mass)  # change of velocity for a torque
-        free = velocity + response @ (torque - bias)
-        least = np.where(position >= self._upper, -np.inf, -self._friction)
-        most = np.where(position <= self._lower, np.inf, self._friction)
+        response, free, least, most = self._step_ahead(position, velocity, torque)
         final = free + response @ _resistance(response, free, least, most)
         return np.asarray((final - velocity) / self._step)
 
+    def _step_ahead(
+        self, position: Array, velocity: Array, torque: Array
+    ) -> tuple[Array, Array, Array, Array]:
+        """The response, the velocity if nothing resisted, and the bounds of what does."""
+        bias = pinocchio.nonLinearEffects(self._model, self._data, position, velocity)
+        response = self._response(position)
+        free = velocity + response @ (torque - bias)
+        least = np.where(position >= self._upper, -np.inf, -self._friction)
+        most = np.where(position <= self._lower, np.inf, self._friction)
+        return response, free, least, most
 
-def _resistance(response: Array, free: Array, least: Array, most: Array) -> Array:
+    def _response(self, position: Array) -> Array:
+        """The change of velocity for a torque."""
+        upper = np.triu(pinocchio.crba(self._model, self._data, position))
+        mass = upper + np.triu(upper, 1).T + np.diag(self._inertia)
+        return np.asarray(self._step * np.linalg.inv(mass))
+
+
+def servo_law(engine: Engine, rotors: Rotors, drive: Drive) -> EffortLaw | None:
+    """The torque of servos that are too stiff to be explicit, for an engine that takes torques."""
+    servos = Servos(engine, drive)
+    if not rotors.is_stiff(engine.read_state().position, servos.final_damping):
+        return None
+
+    def law(state: State) -> Array:
+        stalled, limit, outside = servos.next_step(state)
+        return rotors.servo_effort(state, stalled, servos.final_damping, limit, outside) + outside
+
+    return law
+
+
+def _resistance(
+    response: Array, free: Array, least: Array, most: Array, likely: Any = False
+) -> Array:
     """The torque of dry friction and stops: a joint rests, or moves against the full bound.
 
     Murty's least-index pivoting. SciPy's bounded least squares would double a step's cost.
+    ``likely`` marks the torques that are first tried within their bounds.
     """
     torque = np.where(free > 0, least, most)
     side = np.where(free > 0, -1.0, 1.0) * (least < most)  # which bound a moving joint is at
-    resting = ~np.isfinite(torque)
+    resting = ~np.isfinite(torque) | likely
     for _ in range(_MOST_PIVOTS):
         if resting.any():
             torque[resting] = 0.0

@@ -36,6 +36,7 @@ class Target:
             robot.spec.command.kind == "effort"
         )
         self._backlash = Backlash(robot, engine.physics_step)
+        self._servos_take_play = not (robot.floats or robot.servo.is_identity)
         self._active: list[bool] | None = None
         self.reset(0)
 
@@ -110,13 +111,16 @@ class Target:
 
     def _drive(self, command: Array) -> Drive:
         now = self._now
-        outside = now.outside_efforts or now.stiction is not None or now.backlash is not None
+        play = now.backlash if self._servos_take_play else None
+        outside = now.outside_efforts or now.stiction is not None or now.backlash is not play
         return Drive(
             self._acting_commands(command),
             gain=now.motor_gain,
             offset=self._noise_effort(),
             disturbance=self._outside_effort if outside else None,
             adds_gravity=self._adds_gravity,
+            servo=now.servo,
+            backlash=None if play is None else (self._backlash, play),
         )
 
     def _acting_commands(self, command: Array) -> Array:
@@ -154,8 +158,8 @@ class Target:
         efforts = [law(state) for law in now.outside_efforts]
         if now.stiction is not None:
             efforts.append(stiction_relief(now.stiction, state))
-        if now.backlash is not None:
-            efforts.append(self._backlash.effort(state, motor, now.motor_gain, now.backlash))
+        if (play := now.backlash) is not None and not self._servos_take_play:
+            efforts.append(self._backlash.effort(state, motor, now.servo, now.motor_gain, play))
         return sum(efforts[1:], efforts[0])
 
     def _update_conditions(self) -> None:
