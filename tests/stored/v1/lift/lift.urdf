@@ -1,0 +1,17 @@
+<?xml version="1.0"?>
+<robot name="lift">
+  <link name="rail"/>
+  <link name="carriage">
+    <inertial>
+      <mass value="1"/>
+      <inertia ixx="0.01" iyy="0.01" izz="0.01" ixy="0" ixz="0" iyz="0"/>
+    </inertial>
+  </link>
+  <joint name="slide" type="prismatic">
+    <parent link="rail"/>
+    <child link="carriage"/>
+    <axis xyz="0 0 1"/>
+    <dynamics damping="2"/>
+    <limit lower="-20" upper="20" effort="110" velocity="50"/>
+  </joint>
+</robot>
