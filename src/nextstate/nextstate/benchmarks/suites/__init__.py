@@ -25,6 +25,7 @@ class Request:
     data: Path | None = None  # the folder of real robots' logs
     progress: Callable[[str], None] = lambda message: None
     ray: str | None = None  # a cluster's address, for a suite that sets ``SPREADS``
+    results: Path | None = None  # a file of finished cases, for a suite that sets ``RESUMES``
 
     def wants(self, task: str) -> bool:
         """Whether a task is to be run."""

@@ -27,6 +27,10 @@ def bench(
         typer.Option(envvar="NEXTSTATE_DATA", help="The folder of real robots' logs."),
     ] = None,
     ray: RayOption = None,
+    results: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Keep each finished case here, and resume from it."),
+    ] = None,
     json: JsonOption = False,
 ) -> None:
     """Run a benchmark suite."""
@@ -39,7 +43,9 @@ def bench(
         raise InputError(f"--data (or NEXTSTATE_DATA): {data} is not a folder")
     if ray is not None and not getattr(module, "SPREADS", False):
         raise InputError(f"--ray: the suite '{suite}' runs on this machine only")
-    result = module.run(Request(quick, task, data, progress, ray))
+    if results is not None and not getattr(module, "RESUMES", False):
+        raise InputError(f"--results: the suite '{suite}' cannot be resumed")
+    result = module.run(Request(quick, task, data, progress, ray, results))
     if json:
         print_json({"suite": suite, "quick": quick, **result})
         return
