@@ -19,6 +19,7 @@ from nextstate.robot.robot import Robot
 _G = 9.81
 _CHANCE = 0.4  # of each effect being in a gap
 _RARE = 0.15  # the same for a cable and a push
+_OFTEN = 0.65  # and for a walker's delay and lag, without which few of them fall
 _USABLE = 0.9  # of a motor's torque; the rest is left for feedback
 # A stiff arm's wrist has a motor that is far stronger than its light link needs. Torques of a few
 # per cent of it would simply hold the joint, so they are scaled to this acceleration at the most.
@@ -145,9 +146,9 @@ def walker_effects(rng: np.random.Generator, robot: Robot, severity: float) -> l
         return dice.some(effects)
 
     dice = _Dice(rng, robot, severity)
-    others = dice.some(
+    others = dice.some(_timing(dice, float(robot.scene.model.opt.timestep), 0.07, 0.05), _OFTEN)
+    others += dice.some(
         [
-            *_timing(dice, float(robot.scene.model.opt.timestep), 0.07, 0.05),
             fx.Servo(stiffness_scale=1 + dice.signed(0.3), damping_scale=1 + dice.signed(0.3)),
             fx.Friction(dry=dice.each(0.02 * torque), viscous=dice.each(0.003 * torque)),
             fx.Stiction(effort=dice.each(0.01 * torque)),
