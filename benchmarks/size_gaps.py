@@ -12,7 +12,7 @@ import tempfile
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from nextstate.benchmarks.suites.transfer.baselines import Direct
+from nextstate.benchmarks.baseline import Direct
 from nextstate.benchmarks.suites.transfer.episodes import run_episode
 from nextstate.benchmarks.suites.transfer.rigs import Setting, rig_for
 from nextstate.benchmarks.suites.transfer.tasks import (

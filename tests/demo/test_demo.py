@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import re
 import signal
@@ -10,9 +11,13 @@ from contextlib import closing
 import psutil
 import pytest
 
+from nextstate.benchmarks import tracking
+from nextstate.benchmarks.baseline import BARE
 from nextstate.benchmarks.demo.worker import worker
-from nextstate.benchmarks.tracking import observer_alone, score, tune_observer
-from nextstate.engines.gap import demo_gap
+from nextstate.benchmarks.observer import ObserverTuning
+from nextstate.benchmarks.tracking import score, tune_observer
+from nextstate.engines import effects as fx
+from nextstate.engines.gap import Gap, demo_gap
 from nextstate.errors import InputError
 from nextstate.loop.in_process import InProcessRig
 from nextstate.loop.ros_support import ros_unavailable_reason
@@ -52,12 +57,24 @@ def test_bad_arguments_get_a_message_and_leave_things_alone(tmp_path):
 
 
 def test_cutting_runs_short_does_not_change_the_tuned_observer(iiwa, monkeypatch):
-    monkeypatch.setattr("nextstate.benchmarks.tracking.SETTLE", 0.3)
-    seeds, grid = [2, 4], [(0, 10.0), (0, 20.0), (0, 40.0), (0, 5.0)]
+    monkeypatch.setattr(tracking, "SETTLE", 0.3)
+    seeds, grid, cost = [2, 4], [(0, 10.0), (0, 40.0), (0, 5.0)], tracking._squared_error
     with closing(InProcessRig(iiwa, demo_gap(iiwa, 5))) as rig:
-        tuned = tune_observer(rig, seeds, 0.6, grid)
-        candidates = [observer_alone(bandwidth, 0) for bandwidth in (20, 34, 40, 44, 48)]
-        assert tuned == min(candidates, key=lambda layers: score(rig, layers, seeds, 0.6).rms)
+        tuned = tune_observer(rig, iiwa, seeds, 0.6, grid)
+        monkeypatch.setattr(tracking, "_squared_error", lambda *run: cost(*run[:2], math.inf))
+        assert tuned == tune_observer(rig, iiwa, seeds, 0.6, grid)
+    assert tuned.bandwidth > 30
+
+
+def test_the_observer_gains_from_leading_the_reference_on_a_late_arm(iiwa):
+    errors = []
+    with closing(
+        InProcessRig(iiwa, Gap().plus(fx.Delay(seconds=0.02), fx.Payload(mass=1.0)))
+    ) as rig:
+        for tuning in (ObserverTuning(1e-6), ObserverTuning(30, 2), ObserverTuning(30, 2, lead=2)):
+            tuning.install(rig, iiwa)
+            errors.append(score(rig, BARE, [2], 3.0).rms)
+    assert errors[0] > 5 * errors[1] > 5 * 1.3 * errors[2]
 
 
 def test_the_worker_ignores_ctrl_c_and_ends_with_its_parent():

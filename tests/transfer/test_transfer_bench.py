@@ -9,7 +9,15 @@ import pytest
 from nextstate.benchmarks.suites.transfer.baselines import GaussianAdaptation, OutputErrorControl
 from nextstate.benchmarks.suites.transfer.episodes import run_episode
 from nextstate.benchmarks.suites.transfer.rigs import Setting, rig_for
-from nextstate.benchmarks.suites.transfer.study import Effort, Finding, Study, Yardstick, learn
+from nextstate.benchmarks.suites.transfer.study import (
+    METHODS,
+    Effort,
+    Finding,
+    Study,
+    Yardstick,
+    learn,
+    setting_for,
+)
 from nextstate.benchmarks.suites.transfer.summary import summarise
 from nextstate.benchmarks.suites.transfer.tasks import SIZES, load_task, target_setting
 from nextstate.control.regressor.hindsight import Hindsight
@@ -84,6 +92,31 @@ def test_a_random_torque_is_not_taken_for_late_motors(reacher, gap, restless):
         model = rig.identifier.model
     assert model.restless == restless
     assert model.timing.lateness(reacher.period) == 0
+
+
+@pytest.mark.parametrize(("task", "share"), [("hopper", 0.5), ("reacher", 0.5), ("iiwa", 1.0)])
+def test_only_the_papers_setting_has_strong_motors_and_exact_sensors(task, share):
+    robot = load_task(task, None, None)
+    paper = target_setting(robot, "noise", SIZES[task])
+    for method in METHODS:
+        setting, is_paper = setting_for(method, paper), method.endswith("_paper")
+        now, is_exact = setting.gap.conditions(setting.robot, 0.0), is_paper or method == "oracle"
+        assert setting.robot.max_effort == pytest.approx(robot.max_effort * (is_paper or share))
+        assert now.senses_exactly == is_exact == (setting.robot.spec.base.state == "odom")
+        assert now.has_exact_imu == (is_exact or not robot.floats)
+        assert setting.gap.effects[0] == paper.gap.effects[0]
+
+
+def test_a_baseline_leads_a_trackers_reference_as_far_as_that_helps(monkeypatch):
+    monkeypatch.setattr("nextstate.benchmarks.suites.transfer.study._TRACKING_TIME", 1.5)
+    grid = {"share": (1e-6,), "caution": (0.02,), "base": (1,), "shift": (0,)}
+    monkeypatch.setattr(OutputErrorControl, "GRID", grid)
+    iiwa, leads = load_task("iiwa", None, None), []
+    yardstick = Yardstick.of(iiwa, SMALL)
+    for delay in (0.0, 0.02):
+        setting = Setting(iiwa, Gap().plus(fx.Delay(seconds=delay)), "pybullet")
+        leads.append(Study(setting, SMALL, yardstick).run("output_error").tuned["lead"])
+    assert leads == [0, 2]
 
 
 def test_an_end_stop_gives_no_label(reacher):

@@ -2,19 +2,23 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 
+from nextstate.benchmarks.baseline import BARE
+from nextstate.benchmarks.observer import ObserverTuning
 from nextstate.learning.scoring import rms, tracking_errors
 from nextstate.loop.in_process import InProcessRig
 from nextstate.loop.rig import Episode
+from nextstate.robot.robot import Robot
 from nextstate.ticks import EpisodePlan, Layers, Outcome
 
 SETTLE = 2.0  # s; every method starts with the same sag as the brakes open, which is not scored
 # Ticks of assumed delay, and rad/s. The usual winners come first, which cuts the rest short.
 OBSERVER_GRID = tuple(product((0, 1, 2), (70.0, 100.0, 50.0, 35.0, 200.0, 20.0, 10.0)))
+_LONGEST_LEAD = 12  # ticks
 
 
 @dataclass(frozen=True)
@@ -48,43 +52,51 @@ def score(rig: InProcessRig, layers: Layers, seeds: Sequence[int], duration: flo
     return Score([rig.run_episode(EpisodePlan(s, duration, layers=layers)) for s in seeds])
 
 
-def observer_alone(bandwidth: float, shift: int) -> Layers:
-    """A disturbance observer on the description, which may allow for some ticks of delay."""
-    return Layers(False, False, True, False, observer_bandwidth=bandwidth, observer_shift=shift)
-
-
 def tune_observer(
     rig: InProcessRig,
+    robot: Robot,
     seeds: Sequence[int],
     duration: float,
     grid: Sequence[tuple[int, float]] = OBSERVER_GRID,
-) -> Layers:
-    """The observer that tracks best on this very gap: a grid, then finer steps about its best.
+) -> ObserverTuning:
+    """The observer that tracks best on this very gap: a grid, the lead, then finer bandwidths.
 
-    A run ends once it can no longer win, which leaves the result as it is.
+    A run ends once it can no longer win, which leaves the result as it is. The winner is left
+    in the rig.
     """
-    costs: dict[Layers, float] = {}
+    costs: dict[ObserverTuning, float] = {}
 
-    def add_run(layers: Layers, seed: int, limit: float) -> None:
-        spent = costs.get(layers, 0.0)
-        plan = EpisodePlan(seed, duration, layers=layers)
-        costs[layers] = spent + _squared_error(rig, plan, limit - spent)
+    def add_run(tuning: ObserverTuning, seed: int, limit: float) -> None:
+        spent = costs.get(tuning, 0.0)
+        tuning.install(rig, robot)
+        plan = EpisodePlan(seed, duration, layers=BARE)
+        costs[tuning] = spent + _squared_error(rig, plan, limit - spent)
+
+    def leaders() -> list[ObserverTuning]:
+        return sorted(costs, key=costs.__getitem__)[:2]
+
+    def enter(tuning: ObserverTuning) -> None:
+        if tuning not in costs:
+            add_run(tuning, seeds[0], sorted([*costs.values(), math.inf, math.inf])[1])
 
     for shift, bandwidth in grid:
-        runner_up = sorted([*costs.values(), math.inf, math.inf])[1]
-        add_run(observer_alone(bandwidth, shift), seeds[0], runner_up)
-    first, second = sorted(costs, key=costs.__getitem__)[:2]
-    finer = [
-        observer_alone(round(first.observer_bandwidth * factor), first.observer_shift)
-        for factor in (0.85, 1.1, 1.2)
-    ]
-    best, least = first, math.inf
-    for layers in dict.fromkeys([first, second, *finer]):
-        for seed in seeds[layers in costs :]:
-            if costs.get(layers, 0.0) < least:
-                add_run(layers, seed, least)
-        if costs[layers] < least:
-            best, least = layers, costs[layers]
+        # The observer leaves the delay that it assumes to the lead, and is itself late.
+        enter(ObserverTuning(bandwidth, shift, lead=2 * (shift + 1)))
+    while True:
+        best = leaders()[0]
+        for lead in (max(best.lead - 1, 0), min(best.lead + 1, _LONGEST_LEAD)):
+            enter(replace(best, lead=lead))
+        if best == leaders()[0]:
+            break
+    least = math.inf
+    finer = [replace(best, bandwidth=round(best.bandwidth * f)) for f in (0.85, 1.1, 1.2)]
+    for tuning in dict.fromkeys([*leaders(), *finer]):
+        for seed in seeds[tuning in costs :]:
+            if costs.get(tuning, 0.0) < least:
+                add_run(tuning, seed, least)
+        if costs[tuning] < least:
+            best, least = tuning, costs[tuning]
+    best.install(rig, robot)
     return best
 
 

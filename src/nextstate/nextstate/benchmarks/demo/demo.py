@@ -4,12 +4,14 @@ import json
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from nextstate.benchmarks.demo.studies import ROBOT, DemoSize, Studies
 from nextstate.benchmarks.demo.truth import compare_with_truth
 from nextstate.benchmarks.demo.worker import worker
+from nextstate.benchmarks.observer import ObserverTuning
 from nextstate.benchmarks.tracking import OBSERVER_GRID, SETTLE, Score
 from nextstate.control.model import Model
 from nextstate.control.model_files import load_model
@@ -101,7 +103,7 @@ class Demo:
         return result
 
     def _summarise(
-        self, scores: dict[str, Score], observer: Layers, journal: Journal, transport: str
+        self, scores: dict[str, Score], observer: ObserverTuning, journal: Journal, transport: str
     ) -> dict[str, Any]:
         best = journal.best_model
         model = load_model(best, self._robot) if best else Model.untrained(self._robot)
@@ -117,10 +119,7 @@ class Demo:
                 "settle_seconds": SETTLE,
                 "stopped": {name: result.stopped for name, result in scores.items()},
             },
-            "observer": {
-                "bandwidth": observer.observer_bandwidth,
-                "shift": observer.observer_shift,
-            },
+            "observer": asdict(observer),
             "network_tried": why_no_network() is None,
             "network_kept": model.network is not None,
             "rounds": [record.model_dump(exclude={"trained_on"}) for record in journal.rounds],

@@ -5,6 +5,8 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from nextstate.benchmarks.baseline import BARE
+from nextstate.benchmarks.observer import ObserverTuning
 from nextstate.benchmarks.tracking import Score, score, tune_observer, unseen_seeds
 from nextstate.engines.gap import Gap, demo_gap
 from nextstate.learning.fit import fit_model
@@ -54,12 +56,13 @@ class Studies:
         with closing(InProcessRig(load_robot(ROBOT), Gap())) as rig:
             return self._score(rig, DIRECT)
 
-    def baseline(self) -> tuple[Layers, Score]:
+    def baseline(self) -> tuple[ObserverTuning, Score]:
         """The disturbance observer, tuned on this gap and other trajectories."""
         size, seeds = self.size, unseen_seeds(self.seed, 1, self.size.trajectories)
         with self._rig() as rig:
-            observer = tune_observer(rig, seeds, 0.75 * size.duration, size.observer_grid)
-            return observer, self.recorded(rig, "observer", observer)
+            robot, duration = load_robot(ROBOT), 0.75 * size.duration
+            tuning = tune_observer(rig, robot, seeds, duration, size.observer_grid)
+            return tuning, self.recorded(rig, "observer", BARE)
 
     def error_with(self, model: str | None) -> float:
         """The whole stack's error with a round's model, or with none."""

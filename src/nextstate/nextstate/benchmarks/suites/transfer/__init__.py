@@ -1,6 +1,7 @@
 """How much of a policy's return each method keeps across reality gaps."""
 
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -11,12 +12,13 @@ from nextstate.benchmarks.suites import Request, row
 from nextstate.benchmarks.suites.transfer import falls
 from nextstate.benchmarks.suites.transfer.study import (
     FULL,
+    METHODS,
     QUICK,
     Effort,
     Finding,
     Study,
     Yardstick,
-    methods_for,
+    setting_for,
 )
 from nextstate.benchmarks.suites.transfer.summary import Cell, summarise
 from nextstate.benchmarks.suites.transfer.tasks import (
@@ -24,7 +26,9 @@ from nextstate.benchmarks.suites.transfer.tasks import (
     HEADROOM,
     SIZES,
     load_task,
+    source_setting,
     target_setting,
+    with_own_motors,
 )
 from nextstate.rl.job import usable_cores
 from nextstate.rl.spreading import spreading
@@ -42,7 +46,7 @@ class _Job:
     scratch: Path
 
 
-def run(request: Request) -> dict[str, Any]:
+def run(request: Request, methods: Sequence[str] = METHODS) -> dict[str, Any]:
     """Each cell is a job of its own, and its result does not depend on where it runs."""
     tasks, notes = [task for task in TASKS if request.wants(task)], []
     if request.data is None and request.task is None:
@@ -55,11 +59,10 @@ def run(request: Request) -> dict[str, Any]:
         tempfile.TemporaryDirectory() as scratch,
         spreading(request.ray, usable_cores()) as spread,
     ):
-        jobs = [
-            _Job(cell, effort, request.data, Path(scratch))
-            for task in tasks
-            for cell in _cells(task, _robot(task, request.data, Path(scratch)))
-        ]
+        for task in tasks:  # so that one that cannot be loaded is refused at once
+            _robot(task, request.data, Path(scratch))
+        cells = [cell for task in tasks for cell in _cells(task) if cell[2] in methods]
+        jobs = [_Job(cell, effort, request.data, Path(scratch)) for cell in cells]
         for done, (job, found) in enumerate(zip(jobs, spread(_run_job, jobs), strict=True), 1):
             if isinstance(found, Finding):
                 findings[job.cell] = found
@@ -69,13 +72,17 @@ def run(request: Request) -> dict[str, Any]:
                 outcome = f"{found} falls in {falls.RUNS} runs"
             request.progress(f"[{done}/{len(jobs)}] {' '.join(job.cell)}: {outcome}")
     result = summarise(findings)
-    notes.append(f"Motors have {HEADROOM:g} times the torque that a learned policy was made for.")
+    notes.append(
+        "Robots have their own motors and noisy sensors, and the oracle exact sensors. The methods "
+        f"named _paper have exact sensors, and {HEADROOM:g} times the torque that a learned policy "
+        "was made for."
+    )
     return result | {"rows": result["rows"] + fall_rows, "notes": notes}
 
 
-def _cells(task: str, robot: Robot) -> list[Cell]:
+def _cells(task: str) -> list[Cell]:
     cells = [(task, falls.GAP, method) for method in falls.METHODS if task == "go1"]
-    return cells + [(task, gap, method) for gap in GAPS for method in methods_for(robot)]
+    return cells + [(task, gap, method) for gap in GAPS for method in METHODS]
 
 
 def _run_job(job: _Job) -> Finding | int:
@@ -83,9 +90,16 @@ def _run_job(job: _Job) -> Finding | int:
     robot = _robot(task, job.data, job.scratch)
     if gap == falls.GAP:
         return falls.count_falls(robot, method)
-    setting = target_setting(robot, gap, SIZES[task])
-    return Study(setting, job.effort, _yardstick(robot, job.effort)).run(method)
+    setting = setting_for(method, target_setting(robot, gap, SIZES[task]))
+    yardstick = _yardstick(robot, job.effort, method.endswith("_paper"))
+    return Study(setting, job.effort, yardstick).run(method)
+
+
+@cache
+def _yardstick(robot: Robot, effort: Effort, is_paper: bool) -> Yardstick:
+    """The source has exact sensors, and the motors of the method that is scored against it."""
+    source = robot if is_paper else with_own_motors(source_setting(robot)).robot
+    return Yardstick.of(source, effort)
 
 
 _robot = cache(load_task)
-_yardstick = cache(Yardstick.of)

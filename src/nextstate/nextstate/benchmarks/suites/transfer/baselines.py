@@ -1,4 +1,4 @@
-"""Direct transfer and the two adaptive baselines, as we understand them from their names."""
+"""The two adaptive baselines, as we understand them from their names."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,14 +7,14 @@ import numpy as np
 from scipy.linalg.lapack import dposv
 
 from nextstate.arrays import Array
-from nextstate.control.model import Model
+from nextstate.benchmarks.baseline import Direct
 from nextstate.control.network import state_row
 from nextstate.control.simulator.inversion import Inversion
 from nextstate.engines.engine import make_engine
 from nextstate.engines.identified import OneTickSimulator
 from nextstate.engines.response import Response
 from nextstate.robot.robot import Robot
-from nextstate.ticks import Desired, Estimate, Proposal, State, Step
+from nextstate.ticks import Desired, State, Step
 
 
 @dataclass(frozen=True)
@@ -40,41 +40,6 @@ class Scales:
     def command(self, command: Array) -> Array:
         """A row of about unit size."""
         return (command - self.command_mean) / self.command_spread
-
-
-class Direct:
-    """Sends the policy's action. The others build on it, and see the last two ticks."""
-
-    past: list[tuple[State, Array]]  # newest first
-
-    def load_model(self, model: Model | None) -> None:
-        """It takes none."""
-
-    def on_estimate(self, estimate: Estimate) -> None:
-        """It takes none."""
-
-    def on_step(self, step: Step) -> None:
-        """Learn which command was applied."""
-        if step.command is not None:
-            self.past = [(step.measurement.state, step.command), *self.past[:1]]
-
-    def propose(self, desired: Desired) -> Proposal:
-        """This tick's command."""
-        if desired.measurement.tick == 0:
-            self.past = []
-            self.restart()
-        command = self.correct(desired) if len(self.past) == 2 else desired.action
-        return Proposal(desired.measurement, desired.reference, command)
-
-    def restart(self) -> None:
-        """Forget the last episode."""
-
-    def correct(self, desired: Desired) -> Array:
-        """The command to send in place of the action."""
-        return desired.action
-
-    def close(self) -> None:
-        """Release what it holds."""
 
 
 class _OnTheSourceModel(Direct):

@@ -48,6 +48,10 @@ class Oracle:
         command = self._inversion.command(desired, noise, self._sent.commands)
         return Proposal(desired.measurement, desired.reference, command, 1.0, noise)
 
+    def status(self) -> dict[str, str]:
+        """It has nothing to report."""
+        return {}
+
     def close(self) -> None:
         """Release the simulator."""
         self.simulator.close()

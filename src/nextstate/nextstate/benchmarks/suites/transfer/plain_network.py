@@ -4,7 +4,8 @@ import numpy as np
 import torch
 
 from nextstate.arrays import Array
-from nextstate.benchmarks.suites.transfer.baselines import Direct, Scales
+from nextstate.benchmarks.baseline import Direct
+from nextstate.benchmarks.suites.transfer.baselines import Scales
 from nextstate.ticks import Desired, State, Step
 
 _WIDTH, _BATCH, _LEARNING_RATE, _DECAY = 128, 128, 1e-2, 0.1

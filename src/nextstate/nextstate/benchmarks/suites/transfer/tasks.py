@@ -1,5 +1,6 @@
 """The transfer benchmark's robots and gaps. Sizes were fixed before any method was tuned."""
 
+import math
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,10 +10,11 @@ from nextstate.engines import effects as fx
 from nextstate.engines.gap import Gap
 from nextstate.errors import InputError
 from nextstate.robot.robot import Robot, load_robot
+from nextstate.robot.spec import AdaptationSpec
 
-HEADROOM = 2.0  # the motors' limit over the torque that the policy was made for
+HEADROOM = 2.0  # in the paper's setting: the motors' limit over what a learned policy was made for
 _MILDER = 1 / 3
-_OBSERVER_BANDWIDTH = 250.0  # rad/s on the arms, whose sensors are exact here; for every gap
+_OBSERVER_BANDWIDTH = 250.0  # rad/s on the arms in the paper's setting, whose sensors are exact
 _GO1_EPISODE = 10.0  # s
 
 
@@ -20,7 +22,7 @@ _GO1_EPISODE = 10.0  # s
 class Sizes:
     """On legged tasks ``benchmarks/size_gaps.py`` found them: each halves the direct score."""
 
-    noise: float  # a standard deviation, as a share of each motor's limit
+    noise: float  # a standard deviation, as a share of each motor's limit in the paper's setting
     lag: float  # s
     payload: float  # kg
 
@@ -35,21 +37,20 @@ SIZES = {
 }
 GAPS = ("gravity", "noise", "weak", "lag", "delay", "payload", "engine", "mixed")
 
-# A MEMS IMU and ordinary encoders, for the runs in which the base is estimated.
-_SENSORS = (
-    fx.SensorNoise(position=2e-4, velocity=0.02),
-    fx.ImuError(
-        orientation=0.001,
-        angular_velocity=0.01,
-        acceleration=0.05,
-        angular_velocity_bias=(0.002, -0.002, 0.001),
-        acceleration_bias=(0.03, -0.02, 0.03),
-    ),
+# Ordinary encoders of 14 bits, and a MEMS IMU.
+_NOISE = fx.SensorNoise(position=2e-4, velocity=0.02)
+_STEPS = fx.Quantisation(position=2 * math.pi / 2**14)
+_IMU = fx.ImuError(
+    orientation=0.001,
+    angular_velocity=0.01,
+    acceleration=0.05,
+    angular_velocity_bias=(0.002, -0.002, 0.001),
+    acceleration_bias=(0.03, -0.02, 0.03),
 )
 
 
 def load_task(name: str, data: Path | None, scratch: Path) -> Robot:
-    """A task's robot, with its base measured. The Go1 is imported into ``scratch``."""
+    """A task's robot in the paper's setting. The Go1 is imported into ``scratch``."""
     if name != "go1":
         robot = _with(load_robot(name), "adaptation", observer_bandwidth=_OBSERVER_BANDWIDTH)
         return _with(robot, "base", state="odom")
@@ -79,15 +80,31 @@ def target_setting(robot: Robot, gap: str, sizes: Sizes) -> Setting:
 
 
 def loaded_and_late(robot: Robot) -> Setting:
-    """The Go1's test of falls, with the motors that its description gives it."""
+    """The Go1's test of falls."""
     effects = (fx.Delay(seconds=0.04), fx.Payload(mass=4.0), fx.MotorGain(gain=0.8))
-    return Setting(_stronger(robot, 1 / HEADROOM), Gap().plus(*effects), robot.source_engine)
+    return Setting(robot, Gap().plus(*effects), robot.source_engine)
+
+
+def with_own_motors(setting: Setting) -> Setting:
+    """From the paper's setting: the same gap, with no headroom and the default observer."""
+    default = AdaptationSpec().observer_bandwidth
+    robot = _with(setting.robot, "adaptation", observer_bandwidth=default)
+    if robot.spec.policy.kind != "tracker":
+        robot = _stronger(robot, 1 / HEADROOM)
+    return replace(setting, robot=robot)
 
 
 def with_estimated_base(setting: Setting) -> Setting:
-    """The same target with noisy sensors, and no measurement of its base."""
+    """The same target with noisy sensors, and no measurement of its base if that floats."""
     robot = _with(setting.robot, "base", state="estimate")
-    return replace(setting, robot=robot, gap=setting.gap.plus(*_SENSORS))
+    gap = setting.gap.plus(_NOISE, *[_IMU] * robot.floats)
+    return replace(setting, robot=robot, gap=gap)
+
+
+def as_built(setting: Setting) -> Setting:
+    """From the paper's setting: the robot's own motors, and noisy, quantised sensors."""
+    noisy = with_estimated_base(with_own_motors(setting))
+    return replace(noisy, gap=noisy.gap.plus(_STEPS))
 
 
 def _effects(robot: Robot, sizes: Sizes, share: float) -> dict[str, fx.AnyEffect]:
