@@ -83,7 +83,7 @@ class Drive:
     gain: Array | float = 1.0  # the share of the limited torque that the motors deliver
     offset: Array | float = 0.0  # N m
     disturbance: Callable[[State, Array], Array] | None = None  # from the state and motor torque
-    adds_gravity: bool = False  # whether the servos add the gravity torque; fixed bases only
+    adds_gravity: bool = False  # whether efforts get the gravity torque added; fixed bases only
     pace: float = 1.0  # how many periods the tick lasts; floating bases only
     servo: Servo | None = None  # in place of the robot file's
     backlash: tuple[Backlash, Array] | None = None  # with the play; fixed bases' servos only
@@ -190,7 +190,7 @@ class Servos:
 
     def __init__(self, engine: "Engine", drive: Drive) -> None:
         robot, servo = engine.robot, drive.servo or engine.robot.servo
-        self._engine, self._drive = engine, drive
+        self._engine, self._drive, self._compensation = engine, drive, servo.compensation
         pulls = drive.gain * servo.gain * drive.commands
         self._pulls = repeat(pulls) if pulls.ndim == 1 else iter(pulls)
         self.limit: Array = drive.gain * robot.max_effort
@@ -205,6 +205,8 @@ class Servos:
         stalled = next(self._pulls) - self.stiffness * state.position
         if drive.adds_gravity:
             stalled += drive.gain * self._engine.robot.dynamics.gravity(state.position)
+        elif self._compensation is not None:
+            stalled += drive.gain * self._compensation(state.position)
         if drive.disturbance is not None:
             motor = clip(stalled - self.damping * state.velocity, -limit, limit)
             outside = outside + drive.disturbance(state, motor)

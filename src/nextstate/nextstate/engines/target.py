@@ -35,6 +35,7 @@ class Target:
         self._adds_gravity = bool(robot.spec.command.adds_gravity) and (
             robot.spec.command.kind == "effort"
         )
+        self._takes_amperes = robot.uses_amperes and robot.servo.is_identity
         self._backlash = Backlash(robot, engine.physics_step)
         self._servos_take_play = not (robot.floats or robot.servo.is_identity)
         self._active: list[bool] | None = None
@@ -84,6 +85,8 @@ class Target:
     def step(self, command: Array | None) -> None:
         """Advance one tick under a new command, or with None under the last."""
         if command is not None:
+            if self._takes_amperes:
+                command = command * self._robot.torque_constant
             if self._command is None:
                 self._motor = command
             self._command = command

@@ -104,7 +104,7 @@ class _Rollout:
             if not np.abs(policy.last_action).max() < _WILD_ACTION:
                 verdict.problems.append(f"its action blew up after {verdict.seconds:.1f} s")
                 return None
-            self._target.step(command)
+            self._target.step(robot.to_wire(command, state))
             states.append(state := self._target.true_state())
             self._saturated.append(np.abs(robot.servo.effort(command, state)) >= robot.max_effort)
             verdict.seconds = len(self._saturated) * robot.period

@@ -9,7 +9,7 @@ from nextstate.arrays import Array
 from nextstate.errors import InputError
 from nextstate.logs.log import Log
 from nextstate.logs.mapping import SIGNALS, LogMapping, SignalMapping
-from nextstate.logs.names import match_joints
+from nextstate.logs.names import listed, match_joints
 from nextstate.logs.units import find_unit
 from nextstate.robot.robot import Robot
 
@@ -64,6 +64,35 @@ def _convert(values: Array, signal: SignalMapping, mapping: LogMapping, is_effor
             block[missing @ (matrix != 0)] = np.nan
     if signal.offset:
         values += signal.offset
+
+
+def apply_order(log: Log, mapping: LogMapping, path: Path | None) -> None:
+    """Hand each value, in place, to the joint that its signal's ``order`` names."""
+    for name, signal in mapping.signals.items():
+        if signal.order is None:
+            continue
+        if sorted(signal.order) != sorted(log.joints):
+            raise InputError(
+                f"{path}: {name}.order: got {listed(signal.order)}. "
+                f"Accepted: {listed(list(log.joints))}, in any order"
+            )
+        if (values := getattr(log, name)) is not None:
+            columns = [signal.order.index(joint) for joint in log.joints]
+            for start in range(0, len(values), _ROWS):
+                values[start : start + _ROWS] = values[start : start + _ROWS, columns]
+
+
+def from_amperes(log: Log, robot: Robot) -> Log:
+    """Make torques, in place, of a robot's currents. A signal with a stated unit is one already."""
+    names = ["effort", "command"] if robot.spec.command.kind == "effort" else ["effort"]
+    currents = [getattr(log, name) for name in names if name not in log.origin.in_torque]
+    currents = [values for values in currents if values is not None]
+    if not robot.uses_amperes or not currents:
+        return log
+    for values in currents:
+        values *= robot.torque_constant
+    note = "efforts were read as amperes, by the robot file's torque constants"
+    return replace(log, notes=(*log.notes, note))
 
 
 def in_robot_order(log: Log, robot: Robot, source: str) -> Log:

@@ -1,11 +1,27 @@
 """Joint signals over time, from any kind of log."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nextstate.arrays import Array, Mask
+from nextstate.logs.mapping import LogMapping
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """How a log was read, and so where a mistake in it can be mended. One log's segments share one.
+
+    No scale applies to a ``recording``: nextstate's own bag, or a log that is only in memory.
+    """
+
+    form: Literal["table", "bag", "recording"] = "recording"
+    mapping: LogMapping = field(default_factory=LogMapping)
+    in_torque: frozenset[str] = frozenset()  # signals that a stated unit keeps from being currents
+    signals: frozenset[str] = frozenset()  # those that the log holds
+    measured: bool = False  # whether the measured effort stands in for the commands
 
 
 @dataclass(frozen=True)
@@ -29,6 +45,7 @@ class Log:
     powered: Mask | None = None  # shape (N,), False while torque was off; only a mapping says
     base: Array | None = None  # shape (N, 13), rows of a floating ``Base``
     imu: Array | None = None  # shape (N, 10), rows of an ``Imu``
+    origin: Origin = field(default_factory=Origin)
 
 
 @dataclass(frozen=True)
@@ -45,3 +62,4 @@ class Segment:
     command: Array
     reference: Array | None = None
     base: Array | None = None  # shape (N, 13)
+    origin: Origin | None = None

@@ -50,7 +50,7 @@ class OtherFile(Schema):
 
 
 class SignalMapping(Schema):
-    """Where a signal is. Its values go through ``unit``, ``scale``, the gears, then ``offset``."""
+    """Where a signal is. Its values go through unit, scale, the gears, offset and order."""
 
     columns: list[str] | None = Field(None, min_length=1, max_length=MAX_JOINTS)
     file: OtherFile | None = None
@@ -58,6 +58,7 @@ class SignalMapping(Schema):
     scale: list[float] | None = Field(None, min_length=1)  # one for all joints, or one each
     motor_side: bool = False
     offset: list[float] | None = Field(None, min_length=1)
+    order: list[str] | None = Field(None, min_length=1)  # the joint that each value is really of
 
     @model_validator(mode="before")
     @classmethod
@@ -98,6 +99,7 @@ class LogMapping(Schema):
     powered: str | None = None  # a column that is false or 0 while the motors are off
     records: str | None = None  # the key of a JSON log's list, with dots between nested keys
     topics: TopicsMapping = TopicsMapping()
+    audit: bool = True  # whether a log that does not fit the robot is refused
 
     @property
     def signals(self) -> dict[str, SignalMapping]:
@@ -114,6 +116,7 @@ class LogMapping(Schema):
         lists: dict[str, list[Any] | None] = {"joints": self.joints, "logged_as": self.logged_as}
         for name, signal in self.signals.items():
             lists[f"{name}.columns"] = signal.columns
+            lists[f"{name}.order"] = signal.order
             for field, values in (("scale", signal.scale), ("offset", signal.offset)):
                 lists[f"{name}.{field}"] = values if values and len(values) > 1 else None
         lists["gear_ratios"] = self.gear_ratios

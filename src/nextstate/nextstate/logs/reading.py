@@ -12,7 +12,7 @@ from nextstate.logs.bags.folder import is_bag
 from nextstate.logs.bags.pairing import pair_topics
 from nextstate.logs.bags.scan import Bag, scan_bag
 from nextstate.logs.bags.topics import NoJointStatesError, Request
-from nextstate.logs.log import Log
+from nextstate.logs.log import Log, Origin
 from nextstate.logs.mapping import LogMapping, load_mapping
 from nextstate.logs.tables.table_log import read_table
 from nextstate.logs.unfilled import without_unfilled_commands
@@ -69,6 +69,8 @@ def read_all(
             if not (reading.bag and reading.bag.is_own):  # ours are in SI, with full torques
                 conversion.check_mapping_fits(form, mapping, len(log.joints), str(path))
                 conversion.apply_mapping(log, form, kind)
+                conversion.apply_order(log, form, mapping)
+            log = replace(log, origin=_origin(log, form, reading.bag))
     except OSError as error:
         where = error.filename or path
         raise InputError(f"{where}: cannot be read: {error.strerror or error}") from error
@@ -76,6 +78,13 @@ def read_all(
         log = conversion.in_robot_order(log, robot, f"{mapping}: 'joints'")
         log = _for_robot(log, reading.bag, robot)
     return replace(reading, log=log, kind=kind)
+
+
+def _origin(log: Log, form: LogMapping, bag: Bag | None) -> Origin:
+    if bag and bag.is_own:
+        return Origin("recording", form)
+    stated = {name for name, signal in form.signals.items() if signal.unit}
+    return Origin("bag" if bag else "table", form, log.origin.in_torque | stated)
 
 
 def _request(
@@ -105,6 +114,7 @@ def _read_bag(path: Path, request: Request) -> Reading:
 
 def _for_robot(log: Log, bag: Bag | None, robot: Robot) -> Log:
     if bag is None or not bag.is_own:
+        log = conversion.from_amperes(log, robot)
         return conversion.restore_gravity(without_unfilled_commands(log, robot), robot)
     recorded_on = bag.labels.get(own_format.ROBOT_KEY, robot.spec.name)
     if recorded_on == robot.spec.name:

@@ -11,6 +11,7 @@ from nextstate.logs.base_rows import BASE_ORIENTATION, rows_at
 from nextstate.logs.blocks import Indices
 from nextstate.logs.conversion import in_robot_order
 from nextstate.logs.log import Log, Segment
+from nextstate.logs.mapping import SIGNALS
 from nextstate.logs.stretches import Stretches, count_ticks, find_stretches
 from nextstate.robot.robot import Robot
 
@@ -24,9 +25,13 @@ def to_segments(log: Log, robot: Robot) -> list[Segment]:
     elif log.base is None:
         raise InputError(f"{log.source}: has an IMU but no base, which only training estimates")
     parts = (_unwrapped(_cut(log, found, rows), robot) for rows in found.rows)
+    if robot.spec.command.kind == "position":
+        parts = (_on_the_joints_turn(part, robot) for part in parts)
+    held = frozenset(name for name in SIGNALS if getattr(log, name) is not None)
+    origin = replace(log.origin, signals=held, measured=found.measured)
     if found.at_rate:
-        return [_passed_through(part, robot.period) for part in parts]
-    return [_resampled(part, robot.period, found.measured) for part in parts]
+        return [replace(_passed_through(part, robot.period), origin=origin) for part in parts]
+    return [replace(_resampled(p, robot.period, found.measured), origin=origin) for p in parts]
 
 
 @dataclass(frozen=True)
@@ -74,6 +79,12 @@ def _unwrapped(part: _Part, robot: Robot) -> _Part:
         command=follow(part.command) if robot.spec.command.kind == "position" else part.command,
         reference=None if part.reference is None else follow(part.reference),
     )
+
+
+def _on_the_joints_turn(part: _Part, robot: Robot) -> _Part:
+    """A driver may wrap the states and not the commands, or the reverse."""
+    command = signals.same_turn(part.command, part.position, robot.revolute)
+    return replace(part, command=command)
 
 
 def _passed_through(part: _Part, period: float) -> Segment:

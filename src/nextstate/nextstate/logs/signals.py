@@ -7,6 +7,7 @@ from nextstate.logs.blocks import Indices
 
 TURN = 2 * np.pi
 _SMALLEST_JUMP = 0.1  # rad or m between two samples
+_SAME_TURN = 0.3  # of a turn, the farthest that a servo is taken to trail its target
 _JUMP_RATIO = 20  # of its speed to the speed around it
 
 
@@ -56,6 +57,27 @@ def unwrap(angles: Array) -> Array:
     """Continuous angles; the very same array if none wraps."""
     wrapped = np.array(count_wraps(angles)) > 0
     return np.where(wrapped, np.unwrap(angles, axis=0), angles) if wrapped.any() else angles
+
+
+def same_turn(target: Array, position: Array, revolute: Mask) -> Array:
+    """A servo's targets without whole turns that its joint never makes; the same array if none.
+
+    A true step of a turn or more shows in the joint's passing through every distance from it.
+    """
+    result = target
+    for joint in np.flatnonzero(revolute):
+        apart = (position[:, joint] - target[:, joint]) / TURN
+        turns = np.round(apart)
+        if not turns.any():
+            continue
+        near = np.abs(apart - turns) < _SAME_TURN
+        if not near.all():
+            usual = np.round(np.median(apart))
+            turns = np.full_like(turns, usual * (np.mean(near & (turns == usual)) > 0.75))
+        if turns.any():
+            result = target.copy() if result is target else result
+            result[:, joint] += TURN * turns
+    return result
 
 
 def interpolate(time: Array, values: Array, at: Array) -> Array:

@@ -17,6 +17,7 @@ from nextstate.files import refuse_existing, write_atomically
 from nextstate.logs.log import Log
 from nextstate.policies.entry_points import entry_point_file
 from nextstate.rl.job import Job
+from nextstate.robot.spec import RobotSpec
 
 FORMAT_VERSION = 1
 CHECKPOINT, SUMMARY, BOARD = "checkpoint.pt", "summary.json", "tensorboard"
@@ -31,6 +32,7 @@ def check_folder(job: Job) -> None:
         return
     stored = schema.read_json(path)
     stored = stored if isinstance(stored, dict) else {}
+    stored["robot"] = _with_defaults(stored.get("robot"))
     if other := [key for key, value in _record(job).items() if stored.get(key) != value]:
         raise InputError(
             f"{job.folder} holds a run with another {', '.join(other)}. Choose another --out. "
@@ -109,6 +111,14 @@ def _record(job: Job) -> dict[str, Any]:
         "logs": [_digest(_signals(log)) for log in job.logs],
         **recipe,
     }
+
+
+def _with_defaults(robot: Any) -> Any:
+    """A run may have begun before the robot file had all of its fields."""
+    try:
+        return RobotSpec.model_validate(robot).model_dump(mode="json")
+    except ValueError:
+        return robot
 
 
 def _signals(log: Log) -> bytes:

@@ -12,10 +12,12 @@ from xml.etree.ElementTree import Element
 from nextstate.errors import InputError
 from nextstate.robot import urdf
 from nextstate.robot.mjcf import JointHints, convert_mjcf
+from nextstate.robot.mjcf_compile import MESHLESS_MASS
 from nextstate.robot.packages import Packages, missing_package, package_of
 from nextstate.robot.urdf import MOVING, Notes, Tree, UrdfError
+from nextstate.robot.urdf_inertia import GUESSED_MASS
 from nextstate.robot.urdf_repair import WORLD, repair
-from nextstate.robot.urdf_simulation import simplify
+from nextstate.robot.urdf_simulation import mount, simplify
 from nextstate.robot.xacro_reader import expand_xacro, is_xacro
 from nextstate.robot.xml_reader import parse_xml, read_xml
 
@@ -33,18 +35,31 @@ class Description:
     floating_base: bool = False
     hints: Mapping[str, JointHints] = field(default_factory=dict)  # by joint name
     packages: Mapping[str, Path] = field(default_factory=dict)
+    mounting: tuple[float, float, float] = (0.0, 0.0, 0.0)  # roll, pitch and yaw; not in ``urdf``
+
+    @property
+    def has_guessed_masses(self) -> bool:
+        """Whether a moving link's mass is a guess of ours."""
+        return any(line.startswith((GUESSED_MASS, MESHLESS_MASS)) for line in self.assumptions)
+
+    def joint_elements(self) -> list[Element]:
+        """The repaired URDF's joints."""
+        return parse_xml(self.urdf, self.path).findall("joint")
 
     def simulation_urdf(
         self, joints: Sequence[str], visuals: bool = False, collisions: bool = False
     ) -> str:
         """A self-contained URDF in which only ``joints`` move, all revolute or prismatic.
 
-        Its root is an ordinary link, never ``world``. Shapes come only when asked for, their
-        meshes by absolute path, and without those whose file cannot be found.
+        Its root is an ordinary link, never ``world``, and is level however the robot is mounted,
+        so gravity is along -z in every library. Shapes come only when asked for, their meshes by
+        absolute path, and without those whose file cannot be found.
         """
         shapes = ["visual"] * visuals + ["collision"] * collisions
         packages = Packages(self.path.absolute().parent, self.packages)
-        return _text(simplify(parse_xml(self.urdf, self.path), set(joints), shapes, packages))
+        robot = parse_xml(self.urdf, self.path)
+        mount(robot, self.mounting)
+        return _text(simplify(robot, set(joints), shapes, packages))
 
 
 def resolve_description(

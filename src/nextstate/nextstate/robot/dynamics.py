@@ -16,7 +16,8 @@ class Dynamics:
     """The description's dynamics with rotor inertia and viscous damping. Not thread-safe.
 
     A *body* is everything that moves rigidly with one joint. Its parameters are in the order
-    of ``BODY_PARAMETERS``, about the joint's frame.
+    of ``BODY_PARAMETERS``, about the joint's frame. The base frame is level: a robot on a wall
+    is turned within it.
     """
 
     def __init__(self, urdf: str, joints: Sequence[str], rotor_inertia: Array) -> None:

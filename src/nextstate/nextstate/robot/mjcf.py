@@ -31,6 +31,7 @@ class JointHints:
     stiffness: float | None = None
     damping: float | None = None
     home: float | None = None
+    gravcomp: float = 0.0  # the compensated share of the mass that the joint carries
 
 
 def convert_mjcf(root: Element, path: Path, notes: Notes) -> tuple[Element, dict[str, JointHints]]:
@@ -144,7 +145,15 @@ class _Converter:
             stiffness=float(stiffness) if stiffness > 0 else None,
             damping=float(damping) if damping > 0 else None,
             home=self._home(index),
+            gravcomp=self._gravcomp(int(model.jnt_bodyid[index])),
         )
+
+    def _gravcomp(self, body: int) -> float:
+        model, carried = self._model, [body]
+        for later in range(body + 1, model.nbody):  # parents come before their children
+            carried += [later] if model.body_parentid[later] in carried else []
+        mass = model.body_mass[carried]
+        return float(mass @ model.body_gravcomp[carried] / max(mass.sum(), 1e-12))
 
     def _home(self, index: int) -> float | None:
         model = self._model

@@ -19,6 +19,7 @@ from nextstate.robot.xml_reader import MAX_DEPTH, MAX_ELEMENTS, read_xml
 MAX_INCLUDES = 200
 
 # None of these bears on the dynamics, and they name files and geoms that may be missing.
+MESHLESS_MASS = "Bodies whose mass comes from a missing mesh have a 4 cm ball's"
 _UNNEEDED = (
     "sensor",
     "visual",
@@ -133,7 +134,7 @@ def _keep_found_meshes(spec: Any, folder: Path, notes: Notes) -> dict[str, dict[
         body = geom.parent
         weighs = geom.density > 0 and geom.mass != 0
         if weighs and not body.explicitinertial and body.name != "world":
-            notes.add("Bodies whose mass comes from a missing mesh have a 4 cm ball's", body.name)
+            notes.add(MESHLESS_MASS, body.name)
             _make_ball(geom)
         else:
             spec.delete(geom)

@@ -1,5 +1,6 @@
 """A robot file joined with its description."""
 
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -7,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nextstate import schema
-from nextstate.arrays import Array
+from nextstate.arrays import Array, Mask
 from nextstate.errors import InputError
 from nextstate.robot.description import Description, load_description, resolve_description
 from nextstate.robot.dynamics import Dynamics
 from nextstate.robot.packages import package_folders
-from nextstate.robot.servo import Servo
+from nextstate.robot.servo import GravityCompensation, Servo
 from nextstate.robot.spec import RobotSpec
 from nextstate.ticks import State, Timing
 
@@ -29,19 +30,25 @@ class Robot:
 
     def __init__(self, spec: RobotSpec, description: Description, path: Path) -> None:
         self.spec = spec
-        self.description = description
+        self.description = replace(description, mounting=spec.mounting.rpy)
         self.path = path
         self.joints = tuple(joint.name for joint in spec.joints)
         self.period = 1.0 / spec.rate  # s
         # The tracker cannot balance, so with it a base is held, as on a test stand.
         self.floats = spec.floating_base and spec.policy.kind != "tracker"
-        self.servo = Servo.of(spec)
+        # A floating robot's gravity torque depends on its contacts, so none is modelled.
+        compensates = spec.command.adds_gravity and not self.floats
+        compensation = GravityCompensation(self.description, self.joints) if compensates else None
+        self.servo = Servo.of(spec, compensation)
         self.lower = self._column("lower", -np.inf)
         self.upper = self._column("upper", np.inf)
         self.max_velocity = self._column("max_velocity")
         self.max_effort = self._column("max_effort")
         self.home = self._column("home")
         self.rotor_inertia = self._column("rotor_inertia")
+        # N m for each unit of effort on the wire: 1, unless that is a current.
+        self.torque_constant = self._column("torque_constant", 1.0)
+        self.uses_amperes = any(joint.torque_constant for joint in spec.joints)
 
     @cached_property
     def dynamics(self) -> Dynamics:
@@ -66,6 +73,14 @@ class Robot:
         """The file's fallback, except that only its policy can hold a floating robot."""
         law = self.spec.safety.fallback
         return "damp" if self.floats and law == "hold" else law
+
+    @cached_property
+    def revolute(self) -> Mask:
+        """Which joints turn. The others slide."""
+        types = {
+            joint.get("name"): joint.get("type") for joint in self.description.joint_elements()
+        }
+        return np.array([types[name] != "prismatic" for name in self.joints])
 
     @cached_property
     def links(self) -> list[str]:
@@ -120,10 +135,13 @@ class Robot:
         return np.max(beyond, axis=0) > -_NEAR_STOP
 
     def to_wire(self, command: Array, state: State) -> Array:
-        """The command to send: without the gravity torque, if the robot adds that itself."""
-        if self.spec.command.kind == "effort" and self.spec.command.adds_gravity:
-            return command - self.dynamics.gravity(state.position)
-        return command
+        """The command to send. An effort loses the gravity torque if the robot adds that itself,
+        and becomes a current if the robot takes one."""
+        if self.spec.command.kind != "effort":
+            return command
+        if self.spec.command.adds_gravity:
+            command = command - self.dynamics.gravity(state.position)
+        return command / self.torque_constant if self.uses_amperes else command
 
     def locate_link(self, link: str, field: str) -> tuple[int, Array]:
         """A link's body index and its (4, 4) frame in that body's. ``field`` is for the error."""

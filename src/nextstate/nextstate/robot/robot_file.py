@@ -17,6 +17,7 @@ from nextstate.robot.urdf import Notes
 from nextstate.text import printable
 
 RATE = 100.0  # Hz
+_COMPENSATED = 0.8  # share of the mass; a model often leaves out its gripper
 
 _GRAVITY_COMMENT = """\
   # Hardware has no default for this. Set it to true if the robot adds its own gravity torque to
@@ -45,8 +46,9 @@ class Draft:
         always = {"format_version", "name", "description", "rate", "state_topic"}
         used = {f for f in ("description_args", "packages", "floating_base") if getattr(spec, f)}
         parts.append(_yaml(spec.model_dump(include=always | used)))
-        parts.append(_yaml({"command": spec.command.model_dump(exclude={"adds_gravity"})}))
-        parts += [_GRAVITY_COMMENT] if spec.command.kind == "effort" else []
+        parts.append(_yaml({"command": spec.command.model_dump(exclude_none=True)}))
+        if spec.command.kind == "effort" and spec.command.adds_gravity is None:
+            parts.append(_GRAVITY_COMMENT)
         joints = [joint.model_dump(exclude_defaults=True) for joint in spec.joints]
         parts += [_JOINTS_COMMENT, "joints:\n"]
         parts += [textwrap.indent(_yaml([joint]), "  ") for joint in joints]
@@ -86,11 +88,27 @@ def draft_robot_file(
         floating_base=description.floating_base,
         rate=RATE,
         state_topic="joint_states",
-        command=CommandSpec(kind=kind, topic=f"forward_{kind}_controller/commands"),
+        command=CommandSpec(
+            kind=kind,
+            topic=f"forward_{kind}_controller/commands",
+            adds_gravity=_adds_gravity(description, notes),
+        ),
         joints=joints,
         policy=policy,
     )
     return Draft(spec, description.assumptions + notes.lines())
+
+
+def _adds_gravity(description: Description, notes: Notes) -> bool | None:
+    """True if an MJCF's ``gravcomp`` carries the robot. Other descriptions do not say."""
+    shares = [hints.gravcomp for hints in description.hints.values()]
+    if not any(shares):
+        return None
+    if description.floating_base or abs(shares[0] - 1) > 1 - _COMPENSATED:
+        notes.add("gravcomp is left out, since it does not carry the whole of a fixed-base robot")
+        return None
+    notes.add("adds_gravity is true, as gravcomp says. Check that the real controller adds it too")
+    return True
 
 
 def _note_commands(robot: ElementTree.Element, kind: CommandKind, notes: Notes) -> None:

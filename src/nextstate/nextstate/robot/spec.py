@@ -27,6 +27,7 @@ class JointSpec(Schema):
     rotor_inertia: NonNegativeFloat = 0.0  # kg m^2 as seen at the joint
     stiffness: PositiveFloat | None = None  # N m/rad of the robot's own position servo
     damping: PositiveFloat | None = None  # N m s/rad of its position or velocity servo
+    torque_constant: PositiveFloat | None = None  # N m/A at the joint, if its efforts are currents
 
     @model_validator(mode="after")
     def _check_range(self) -> "JointSpec":
@@ -49,6 +50,18 @@ class CommandSpec(Schema):
     adds_gravity: bool | None = None  # whether the robot adds its own gravity torque
 
 
+class MountingSpec(Schema):
+    """How a fixed base is turned in the room, whose z is up."""
+
+    rpy: tuple[float, float, float] = (0.0, 0.0, 0.0)  # as in a URDF's origin
+
+    @model_validator(mode="after")
+    def _check_radians(self) -> "MountingSpec":
+        if max(map(abs, self.rpy)) > 6.3:
+            raise ValueError(f"rpy: got {list(self.rpy)}. Accepted: radians, up to a turn")
+        return self
+
+
 class AdaptationSpec(Schema):
     """Settings of the inverse model and of data collection."""
 
@@ -69,6 +82,7 @@ class RobotSpec(Schema):
     description_args: dict[str, str] = {}  # xacro arguments
     packages: dict[str, str] = {}  # folders by package name, relative to this file
     floating_base: bool = False
+    mounting: MountingSpec = MountingSpec()
     base: BaseSpec = BaseSpec()
     simulation: SimulationSpec = SimulationSpec()
     rate: float = Field(100.0, gt=0.0, le=5000.0)  # Hz
@@ -87,6 +101,8 @@ class RobotSpec(Schema):
         floats = self.floating_base and self.policy.kind != "tracker"
         if floats and self.command.kind == "effort" and self.command.adds_gravity:
             raise ValueError("command.adds_gravity: got true. Accepted for a floating base: false")
+        if floats and any(self.mounting.rpy):
+            raise ValueError("mounting: a floating base has none. Accepted: a fixed base")
         for index, joint in enumerate(self.joints):
             if joint.name in names[:index]:
                 raise ValueError(f"joints[{index}].name: '{joint.name}' is listed twice")

@@ -9,6 +9,7 @@ from nextstate.arrays import Array
 from nextstate.robot import urdf
 from nextstate.robot.urdf import MOVING, Notes, Tree
 
+GUESSED_MASS = "Moving links without mass were guessed from their length"
 _CELLS = {"ixx": (0, 0), "ixy": (0, 1), "ixz": (0, 2), "iyy": (1, 1), "iyz": (1, 2), "izz": (2, 2)}
 _DENSITY = 1500.0  # kg/m^3, between a plastic shell and solid aluminium
 _SLENDERNESS = 0.05  # a guessed link's radius, as a share of the length that it carries
@@ -79,7 +80,7 @@ def repair_inertias(tree: Tree, notes: Notes) -> None:
         forgotten = [name for name in body if _lacks_only_inertial(tree.links[name])]
         for name in forgotten or ([] if loaded[first] else [first]):
             _guess(tree.below[name], reach[name]).write(tree.links[name])
-            notes.add("Moving links without mass were guessed from their length", name)
+            notes.add(GUESSED_MASS, name)
 
 
 def _repair_link(link: Element, notes: Notes) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
+from transforms3d.euler import euler2mat
 
 from nextstate.robot import urdf
 from nextstate.robot.packages import Packages
@@ -41,6 +42,22 @@ def simplify(
             label = urdf.unused(name, taken) if name in tree.links else name
             _fill_locked(add_joint(result, label, "fixed", *ends), source)
     return result
+
+
+def mount(robot: Element, rpy: tuple[float, float, float]) -> None:
+    """Turn a repaired robot's root by a roll, pitch and yaw, under a level ``world`` link."""
+    if not any(rpy):
+        return
+    tree = Tree(robot)
+    if WORLD in tree.links:  # it keeps its shapes and joints, under another name
+        renamed = urdf.unused("mounting", {*tree.links, *tree.joints})
+        tree.links[WORLD].set("name", renamed)
+        for end in robot.iterfind(f"joint/*[@link='{WORLD}']"):
+            end.set("link", renamed)
+        tree = Tree(robot)
+    SubElement(robot, "link", name=WORLD)
+    name = urdf.unused("mounting_joint", {*tree.links, *tree.joints})
+    urdf.set_origin(add_joint(robot, name, "fixed", WORLD, tree.root), np.zeros(3), euler2mat(*rpy))
 
 
 def _weightless(inertial: Inertial) -> Inertial:

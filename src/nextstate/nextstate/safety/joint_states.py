@@ -158,7 +158,7 @@ class JointStateAssembler:
                 return False
             velocity = np.where(np.isfinite(velocity), velocity, self._differenced())
         self.stamp = float(self._times[0])
-        reported = effort if is_finite(effort) else None
+        reported = effort * self._robot.torque_constant if is_finite(effort) else None
         self._complete = (self.stamp, State(position, velocity), reported)
         return True
 

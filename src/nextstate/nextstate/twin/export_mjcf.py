@@ -35,6 +35,8 @@ def identified_mjcf(robot: Robot, parameters: Parameters, full: Parameters) -> s
             joint = tree.above[name]
             parent = bodies[urdf.end(joint, "parent")]
             bodies[name] = SubElement(parent, "body", {"name": name, **_pose(joint)})
+            if parameters.compensation is not None:
+                bodies[name].set("gravcomp", "1")
             if joint.get("name") in robot.joints:
                 index = robot.joints.index(joint.attrib["name"])
                 _add_joint(bodies[name], joint, parameters, index)

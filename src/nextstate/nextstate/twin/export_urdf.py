@@ -11,6 +11,7 @@ from nextstate.robot import urdf
 from nextstate.robot.packages import Packages, package_of
 from nextstate.robot.robot import Robot
 from nextstate.robot.urdf_inertia import Inertial
+from nextstate.robot.urdf_simulation import mount
 from nextstate.sysid.offline import inertias
 from nextstate.sysid.offline.parameters import Parameters
 
@@ -18,10 +19,13 @@ from nextstate.sysid.offline.parameters import Parameters
 _FRAME = Inertial(1e-6, np.zeros(3), 1e-10 * np.eye(3))
 
 
-def identified_urdf(robot: Robot, parameters: Parameters) -> str:
-    """The text of a URDF that can be saved in any folder."""
+def identified_urdf(robot: Robot, parameters: Parameters, mounted: bool = True) -> str:
+    """The text of a URDF that can be saved in any folder. Unless it is ``mounted``, it needs a
+    robot file to say how its base is turned."""
     tree = ElementTree.fromstring(robot.description.urdf)
     set_dynamics(tree, robot, parameters)
+    if mounted:
+        mount(tree, robot.spec.mounting.rpy)
     packages = mesh_search(robot)
     for mesh in tree.iter("mesh"):
         name = mesh.get("filename", "")

@@ -28,7 +28,7 @@ def write_models(result: Identification, folder: Path) -> None:
     texts = {
         URDF: identified_urdf(robot, result.urdf),
         MJCF: identified_mjcf(robot, result.mjcf, full),
-        SOURCE_URDF: identified_urdf(robot, result.source),
+        SOURCE_URDF: identified_urdf(robot, result.source, mounted=False),
         ROBOT_FILE: _robot_file(robot, result.source),
     }
     for name, text in texts.items():

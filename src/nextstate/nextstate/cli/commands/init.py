@@ -63,5 +63,5 @@ def init(
         return
     print(printable(f"Wrote {out} with {len(joints)} joint(s): {', '.join(joints)}"))
     print("Assumed:", *(printable(line) for line in draft.assumptions), sep="\n- ")
-    if command is Command.EFFORT:
+    if command is Command.EFFORT and draft.spec.command.adds_gravity is None:
         print("Before running on hardware, set command.adds_gravity in the file.")

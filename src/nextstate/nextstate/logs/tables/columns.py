@@ -173,8 +173,9 @@ def _commands(
 ) -> list[_Meaning]:
     wanted = robot.spec.command.topic if robot else None
     fields = ("data", robot.spec.command.kind) if robot else ("data", "effort", "position")
-    # An export of our own bag holds full torques, which must not be given gravity again.
-    ours = None if robot and robot.spec.command.adds_gravity else own_format.COMMAND_TOPIC
+    # An export of our own bag holds full torques, which must not be converted again.
+    converts = robot and (robot.spec.command.adds_gravity or robot.uses_amperes)
+    ours = None if converts and fields[1] == "effort" else own_format.COMMAND_TOPIC
     found = [
         meaning
         for meaning in meanings

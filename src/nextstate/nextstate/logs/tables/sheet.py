@@ -31,6 +31,7 @@ class Sheet:
     place: str = "line"  # what ``Cells.places`` count
     decimal_mark: str = "."
     notes: list[str] = field(default_factory=list)
+    in_torque: set[str] = field(default_factory=set)  # signals whose header made them torques
     dated: bool = False  # whether the time column proved to hold dates or times of day
 
     def read(self, groups: Mapping[str, Sequence[int | None]]) -> dict[str, Array]:

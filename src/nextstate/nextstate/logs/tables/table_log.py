@@ -8,7 +8,7 @@ import numpy as np
 
 from nextstate.arrays import Array, Mask
 from nextstate.errors import InputError
-from nextstate.logs.log import Log
+from nextstate.logs.log import Log, Origin
 from nextstate.logs.mapping import LogMapping, OtherFile
 from nextstate.logs.tables import columns as naming
 from nextstate.logs.tables.base_columns import base_columns, is_base_name
@@ -52,6 +52,7 @@ def read_table(
         powered=values["powered"][:, 0] != 0 if "powered" in values else None,
         base=base_of_odometry(values["base"]).row() if "base" in values else None,
         notes=tuple(sheet.notes),
+        origin=Origin("table", in_torque=frozenset(sheet.in_torque)),
     )
     return log, rows
 
@@ -131,11 +132,15 @@ def _read(sheet: Sheet, columns: Columns, mapping: LogMapping, robot: Robot | No
                 if not form.scale:  # which takes any unit, such as encoder counts, to SI
                     raise
                 continue
-            if unit and unit.quantity == "current" and not form.scale:
+            is_current = unit is not None and unit.quantity == "current"
+            if is_current and not (form.scale or (robot and robot.uses_amperes)):
                 raise InputError(
                     f"{sheet.path}: {sheet.header[column or 0]!r} is a current. Give its gain to "
-                    f"torque, in N m/A, as {signal}.scale in a mapping file."
+                    f"torque, in N m/A, as {signal}.scale in a mapping file, or as each joint's "
+                    "torque_constant in the robot file."
                 )
+            if unit and (unit.quantity == "effort" or (is_current and form.scale)):
+                sheet.in_torque.add(signal)
             factors += [(signal, place, unit.factor)] if unit else []
     values = sheet.read(columns)
     for signal, place, factor in factors:
@@ -164,6 +169,7 @@ def _add_other_files(
             columns["time"] = [_time_column(other, mapping)]
         added = _read(other, columns, mapping, robot)
         sheet.notes += [f"{path.name}: {note}" for note in other.notes]
+        sheet.in_torque |= other.in_torque
         if file.match == "time":
             if "time" not in values or sheet.dated or other.dated:
                 raise InputError(f"{path}: match: time needs a column of numbers in both files")

@@ -131,7 +131,8 @@ def _gravity(robot: Robot) -> Finding:
     """A robot at rest reports the same either way, so only the file can be checked."""
     command = robot.spec.command
     if command.kind != "effort":
-        return Finding("adds_gravity", "pass", f"does not matter for {command.kind} commands")
+        adds = "add" if robot.servo.compensation else "do not add"
+        return Finding("adds_gravity", "pass", f"by the file, the servos {adds} gravity torque")
     if command.adds_gravity is None:
         fix = "Set command.adds_gravity: true if the robot floats under zero torque, else false."
         return Finding("adds_gravity", "fail", "is not set, and hardware has no default", fix)

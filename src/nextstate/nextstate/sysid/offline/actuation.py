@@ -13,8 +13,9 @@ _NEGLIGIBLE = 1e-5  # weight of a past command
 class Actuation:
     """The motors of some windows. ``at`` picks steps; N is the windows times those steps."""
 
-    def __init__(self, batch: Parameters, windows: Windows) -> None:
-        self._batch, self._windows = batch, windows
+    def __init__(self, batch: Parameters, windows: Windows, gravity: Array | None = None) -> None:
+        """``gravity`` (N, J, 1) is the servos' compensation, where the poses never change."""
+        self._batch, self._windows, self._gravity = batch, windows, gravity
         weights = _command_weights(batch, windows.step)
         felt = np.flatnonzero(weights.max(axis=(0, 2)) > _NEGLIGIBLE)
         used = slice(felt[0], felt[-1] + 1)
@@ -37,7 +38,12 @@ class Actuation:
         acting = (commands.transpose(1, 0, 2) @ self._weights).transpose(1, 0, 2)
         if self._batch.drive == "position":
             acting = acting - position
-        return np.asarray(np.multiply(self.strength(at), acting, order="C"))
+        asked = np.multiply(self.strength(at), acting, order="C")
+        if self._gravity is not None:
+            asked += self._gravity
+        elif self._batch.compensation is not None:  # a batch's poses differ by next to nothing
+            asked += self._batch.compensation(position[..., 0])[..., None]
+        return np.asarray(asked)
 
     def torque(self, at: slice, position: Array, velocity: Array) -> Array:
         """The motors' mean torque over a step."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from nextstate.arrays import Array
 from nextstate.robot.robot import Robot
+from nextstate.robot.servo import GravityCompensation
 from nextstate.robot.spec import CommandKind
 from nextstate.robot.urdf import UNLIMITED
 
@@ -36,6 +37,7 @@ class Parameters:
     delay: Array  # (1,) s; negative where the log stamps its commands late
     backlash: Array  # the width of the play between the motor and the measured angle
     log_stiffness: Array  # (L,): each fitted log's stiffness over the first's
+    compensation: GravityCompensation | None = None  # what a servo adds; given, and never fitted
 
     @classmethod
     def described(cls, robot: Robot, drive: CommandKind | None = None) -> "Parameters":
@@ -61,6 +63,7 @@ class Parameters:
             delay=np.zeros(1),
             backlash=zero,
             log_stiffness=np.ones(1),
+            compensation=None if drive == "effort" else robot.servo.compensation,
         )
 
     def coupled(self, couplings: Array) -> "Parameters":
@@ -89,11 +92,11 @@ class Parameters:
             term: values[place].reshape(*getattr(self, term).shape, *values.shape[1:])
             for term, place in self.slices().items()
         }
-        return Parameters(self.drive, self.axes, **terms)
+        return Parameters(self.drive, self.axes, **terms, compensation=self.compensation)
 
     def batch(self, changes: Array | None = None) -> "Parameters":
         """A batch of itself with each column of ``changes`` (P, C) added, or of itself alone."""
         return self.with_vector(self.vector()[:, None] + (0.0 if changes is None else changes))
 
 
-TERMS = tuple(field.name for field in fields(Parameters))[2:]
+TERMS = tuple(field.name for field in fields(Parameters))[2:-1]

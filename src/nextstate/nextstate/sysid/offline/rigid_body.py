@@ -23,6 +23,16 @@ class RigidBody:
         for index, body in zip(self._ids, bodies, strict=True):
             self._model.inertias[index] = pinocchio.Inertia.FromDynamicParameters(body.copy())
 
+    def set_gravity(self, gravity: Array) -> None:
+        """Replace gravity, shape (3,), in the level frame that the robot file mounts it in."""
+        self._model.gravity.linear = gravity
+
+    def inverse(self, position: Array, velocity: Array, acceleration: Array) -> Array:
+        """The torque that the links take, shape (N, J)."""
+        states = zip(*self._rows(position, velocity, acceleration), strict=True)
+        torques = [pinocchio.rnea(self._model, self._data, *state).copy() for state in states]
+        return np.array(torques)[:, self._ours]
+
     def kinematics(self) -> Array:
         """Shape (J, 19): each joint's parent, its frame in the parent's, and its axis of motion."""
         model, rows = self._model, []

@@ -23,6 +23,7 @@ class TorqueBalance:
         self.acceleration = (np.diff(velocity, axis=1) / windows.step).reshape(-1, count, 1)
         states = (self.position, self.velocity, self.acceleration)
         self.regressor = rigid.regressor(*(state[..., 0] for state in states))
+        self._gravity: Array | None = None
 
     def load(self, batch: Parameters) -> Array:
         """The torque that the links take."""
@@ -48,16 +49,16 @@ class TorqueBalance:
 
     def given(self, batch: Parameters) -> Array:
         """The motors' torque."""
-        return Actuation(batch, self.windows).torque(_ALL, self.position, self.velocity)
+        return self._motors(batch).torque(_ALL, self.position, self.velocity)
 
     def asked(self, batch: Parameters) -> Array:
         """The motors' torque at standstill, before it saturates."""
-        asked = Actuation(batch, self.windows).asked(_ALL, self.position)
+        asked = self._motors(batch).asked(_ALL, self.position)
         return np.asarray(asked * self.windows.powered.reshape(-1, 1, 1))
 
     def command_error(self, batch: Parameters) -> Array:
         """Needed minus given, in the command's unit: in torque, a robot of no size would fit."""
-        motors = Actuation(batch, self.windows)
+        motors = self._motors(batch)
         error = self.needed(batch) - motors.torque(_ALL, self.position, self.velocity)
         return np.asarray(error / motors.strength(_ALL))
 
@@ -66,3 +67,10 @@ class TorqueBalance:
         rest = np.repeat(self.windows.rest_speed, self.windows.steps, axis=0) @ np.abs(axes.T)
         unclear = np.abs(self.velocity[..., 0] @ axes.T) < rest
         return np.asarray(unclear @ np.abs(axes) == 0, dtype=float)
+
+    def _motors(self, batch: Parameters) -> Actuation:
+        if batch.compensation is None:
+            return Actuation(batch, self.windows)
+        if self._gravity is None:
+            self._gravity = batch.compensation(self.position[..., 0])[..., None]
+        return Actuation(batch, self.windows, self._gravity)
