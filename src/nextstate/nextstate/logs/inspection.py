@@ -1,6 +1,6 @@
 """What a log holds, what is wrong with it, and whether a model can be trained on it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -47,9 +47,16 @@ class Inspection:
     trainable: bool = False
     usable_seconds: float = 0.0
     verdict: str = ""
+    mends: list[str] = field(default_factory=list)  # what to change in which file, line by line
 
 
-def inspect_log(path: Path, robot: Robot | None = None, mapping: Path | None = None) -> Inspection:
+# From a log to the causes for which it is refused, and the lines that mend them.
+Audit = Callable[[Robot, Log], tuple[list[str], list[str]]]
+
+
+def inspect_log(
+    path: Path, robot: Robot | None = None, mapping: Path | None = None, audit: Audit | None = None
+) -> Inspection:
     """Read a log and judge it. Without a robot, it is judged at its own rate."""
     reading = read_all(path, robot, mapping, reference=False)
     log, bag = reading.log, reading.bag
@@ -68,7 +75,14 @@ def inspect_log(path: Path, robot: Robot | None = None, mapping: Path | None = N
         problems = [*_timing_problems(timing), *_joint_problems(log, joints, robot)]
         found = replace(found, timing=timing, joints=joints, problems=problems)
         period = robot.period if robot else 1 / (timing.rate or 100.0)
-        return _judged(found, log, period, reading.kind or "effort", robot)
+        found = _judged(found, log, period, reading.kind or "effort", robot)
+        causes, mends = audit(robot, log) if audit and robot else ([], [])
+    if not causes:
+        return found
+    verdict = _cannot_train("; ".join(causes), log.source)
+    return replace(
+        found, problems=[*problems, *causes], mends=mends, trainable=False, verdict=verdict
+    )
 
 
 def _topics(bag: Bag) -> list[TopicSummary]:

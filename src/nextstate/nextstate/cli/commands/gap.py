@@ -38,6 +38,7 @@ def gap(
     from nextstate.logs.reading import read_log
     from nextstate.report.gap import write_report
     from nextstate.robot.robot import load_robot
+    from nextstate.sysid.audit.auditing import refuse_wrong_logs
     from nextstate.sysid.offline.identification import gears_of
     from nextstate.twin.hybrid.hybrid_files import load_hybrid
     from nextstate.twin.measure.measurement import Request, measure_gap
@@ -49,6 +50,7 @@ def gap(
         raise InputError(f"--policy: got '{policy}'. Accepted: tracker; gap runs no learned policy")
     with new_folder(out) if out else nullcontext() as folder:
         read = read_log(log, target, mapping, reference=False)
+        refuse_wrong_logs(target, [read])
         request = Request(
             engine=engine,
             identified=load_parameters(identified, target) if identified else None,

@@ -29,6 +29,7 @@ def hybrid(
     from nextstate.files import new_folder, refuse_existing
     from nextstate.logs.reading import read_log
     from nextstate.robot.robot import load_robot
+    from nextstate.sysid.audit.auditing import refuse_wrong_logs
     from nextstate.twin.hybrid.fitting import fit_hybrid
     from nextstate.twin.hybrid.hybrid_files import Hybrid, save_hybrid
 
@@ -36,6 +37,7 @@ def hybrid(
     target = load_robot(robot)
     target.require_fixed_base("hybrid", "`nextstate train` fits a floating robot to its logs.")
     read = [read_log(log, target, mapping, reference=False) for log in logs]
+    refuse_wrong_logs(target, read)
     with new_folder(out) as folder:
         fit = fit_hybrid(target, read, engine, seed, output.progress)
         save_hybrid(Hybrid.of(target, fit.corrections, engine, read), folder)

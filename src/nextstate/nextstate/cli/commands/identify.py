@@ -38,6 +38,7 @@ def identify(
     from nextstate.logs.reading import read_log
     from nextstate.report.identification import write_report
     from nextstate.robot.robot import load_robot
+    from nextstate.sysid.audit.auditing import refuse_wrong_logs
     from nextstate.sysid.offline import identification
     from nextstate.sysid.offline.weighing import weigh
     from nextstate.twin.findings import summarise
@@ -55,6 +56,7 @@ def identify(
     notes = [f"{log.source}: {note}" for log in (*read, *empty) for note in log.notes]
     for note in notes:  # before the fit, since they may explain why it fails
         output.progress(f"note: {printable(note)}")
+    refuse_wrong_logs(target, [*read, *empty])
     gears, load = _gears(mapping, target), None
     with new_folder(out) as folder:  # an unwritable place shows before the fit, not after it
         if payload is not None:

@@ -30,8 +30,9 @@ def inspect(
     """Say what a log holds, and what is wrong with it."""
     from nextstate.logs.inspection import inspect_log
     from nextstate.robot.robot import load_robot
+    from nextstate.sysid.audit.auditing import causes_and_mends
 
-    found = inspect_log(log, load_robot(robot) if robot else None, mapping)
+    found = inspect_log(log, load_robot(robot) if robot else None, mapping, causes_and_mends)
     if json:
         print_json(asdict(found))
     else:
@@ -57,7 +58,8 @@ def _show(found: "Inspection") -> None:
     for label, lines in (("note", found.notes), ("problem", found.problems)):
         for line in lines:
             print(printable(f"{label}: {line}"))
-    print(printable(found.verdict))
+    for line in (found.verdict, *found.mends):
+        print(printable(line))
 
 
 def _timing_line(timing: "Timing") -> str:
