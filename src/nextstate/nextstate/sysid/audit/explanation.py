@@ -43,7 +43,9 @@ class Explanation:
 
     def cost(self, worst: Array | float = np.inf) -> float:
         """The negative log posterior, in nats. Errors count up to ``worst``, by logged column."""
-        worst = np.broadcast_to(worst, self.error.shape)[list(self.hypothesis.commands)]
+        is_servo = self.samples.kind != "effort"  # whose lead is its state's, under any command
+        columns = self.hypothesis.states if is_servo else self.hypothesis.commands
+        worst = np.broadcast_to(worst, self.error.shape)[list(columns)]
         misfit = self.samples.independent * np.log(np.minimum(self.error, worst)).sum()
         prior = self.solution.surprise + self.from_home + MISTAKE * self.mistakes
         return float(misfit + prior + _IMPOSSIBLE * self.impossible.sum())

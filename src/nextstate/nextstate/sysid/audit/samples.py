@@ -12,6 +12,7 @@ from nextstate.robot.spec import CommandKind
 
 _WINDOW = 0.2  # s; long enough to differentiate a 12-bit encoder twice
 _MOST, _LEAST = 160, 12
+_LARGEST = 1e15  # of any value; beyond it the fits overflow
 _MARGIN = 2  # ticks on each side of a window, for the differences
 _INDEPENDENT = 2.5  # samples a second, since what a model misses changes slowly
 _AMPLE = 0.15, 0.03  # rad and m, the standard deviation of a motion that counts in full
@@ -49,6 +50,8 @@ def take_samples(robot: Robot, segments: Sequence[Segment]) -> Samples | None:
         np.array([getattr(segments[index], name)[row + span] for index, row in centres])
         for name in ("position", "velocity", "command")
     )
+    if max(np.abs(position).max(), np.abs(command).max()) > _LARGEST:
+        return None
     if kind == "effort":
         # A motor does not deliver what lies beyond its limit.
         within = (np.abs(command) <= robot.max_effort).all(axis=(1, 2))
