@@ -127,7 +127,7 @@ def test_a_motion_too_short_to_identify_is_still_measured(tmp_path, capsys):
     robot = make_arm(tmp_path, ["0 1 0"], [1.0])
     time = 0.01 * np.arange(28_000)
     swing = np.sin(np.clip(time - 100, 0, 2) / 2)[:, None]  # 2 s of motion, and else at rest
-    log = Log("short", robot.joints, time, swing, command=swing)
+    log = Log("short", robot.joints, time, swing, command=-1.5 * np.sin(swing))  # its weight
     table, out = save_table(log, tmp_path / "log.csv"), tmp_path / "gap"
     options = "--robot", robot.path, "--out", out, "--policy", "tracker"
     status, text, error = run(capsys, "gap", table, *options)
