@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from nextstate.sysid.online.smoothing import smoothing_share
 from typer.testing import CliRunner
 
 from nextstate.benchmarks.demo.truth import compare_with_truth
@@ -23,7 +24,6 @@ from nextstate.learning.vetting import vet_logs
 from nextstate.logs.log import Segment
 from nextstate.logs.segments import to_segments
 from nextstate.loop.in_process import InProcessRig
-from nextstate.sysid.online.smoothing import smoothing_share
 from nextstate.ticks import EpisodePlan, Measurement, State, Timing
 
 

@@ -118,8 +118,6 @@ class Layers:
     estimator: bool = True  # whether the policy sees the filtered state
     backoff: bool = True  # whether corrections are withdrawn when they do harm
     shadow: bool = False  # whether corrections are only computed and reported
-    observer_bandwidth: float = 0.0  # rad/s; 0 takes the robot file's
-    observer_shift: int = 0  # ticks of delay that the observer assumes while ``delay`` is off
 
     @property
     def any(self) -> bool:
@@ -151,6 +149,7 @@ class Desired:
     layers: Layers
     direct: Array | None = None  # the action for the state as measured, if the policy can tell
     goal: State | None = None  # what the task wants at the time of ``start``, if it says
+    lead: float = 0.0  # s from the measurement to ``start``
 
 
 @dataclass(frozen=True)
@@ -199,12 +198,9 @@ class Timing:
     delay: int = 0  # ticks
     lag: float = 0.0  # s
 
-    def lateness(self, period: float) -> int:
-        """Both together in ticks, which is how far ahead control predicts.
-
-        Inverting the lag instead amplifies noise, and tracks half as well.
-        """
-        return self.delay + round(self.lag / period)
+    def seconds(self, period: float) -> float:
+        """Both together, which is how far ahead control predicts."""
+        return self.delay * period + self.lag
 
 
 @dataclass(frozen=True)
@@ -216,6 +212,7 @@ class Estimate:
     values: Array
     deviations: Array  # one standard deviation each
     timing: Timing
+    timing_deviation: float = 0.0  # s, of delay and lag together
 
 
 @dataclass(frozen=True)

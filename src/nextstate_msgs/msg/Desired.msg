@@ -12,3 +12,4 @@ string layers             # which corrections to add: nextstate.ticks.Layers as 
 float64[] direct          # the action for the state as measured; empty if the policy cannot tell
 float64[] goal_position   # what the task wants at the start; empty if it does not say
 float64[] goal_velocity
+float64 lead              # s from the measurement to the start

@@ -8,3 +8,4 @@ float64[] values      # corrections to the description, in SI units
 float64[] deviations  # one standard deviation each
 uint32 delay          # ticks
 float64 lag           # s
+float64 timing_deviation  # s, of delay and lag together

@@ -111,6 +111,7 @@ def desired_message(desired: Desired) -> msg.Desired:
         direct=pack(desired.direct),
         goal_position=pack(desired.goal.position if desired.goal else None),
         goal_velocity=pack(desired.goal.velocity if desired.goal else None),
+        lead=float(desired.lead),
     )
 
 
@@ -123,6 +124,7 @@ def desired_of(message: msg.Desired) -> Desired:
         _layers_of(message.layers),
         unpack(message.direct),
         _state(message.goal_position, message.goal_velocity, ()) if message.goal_position else None,
+        message.lead,
     )
 
 
@@ -178,13 +180,16 @@ def estimate_message(estimate: Estimate, stamp: float, names: Sequence[str]) -> 
         deviations=pack(estimate.deviations),
         delay=int(estimate.timing.delay),
         lag=float(estimate.timing.lag),
+        timing_deviation=float(estimate.timing_deviation),
     )
 
 
 def estimate_of(message: msg.Estimate) -> Estimate:
     values, deviations = np.array(message.values), np.array(message.deviations)
     timing = Timing(message.delay, message.lag)
-    return Estimate(message.tick, message.model_id, values, deviations, timing)
+    return Estimate(
+        message.tick, message.model_id, values, deviations, timing, message.timing_deviation
+    )
 
 
 def plan_text(plan: EpisodePlan) -> str:

@@ -1,8 +1,9 @@
 """What has been learned about one robot."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -10,10 +11,13 @@ from nextstate.arrays import Array
 from nextstate.control.calibration import Calibration
 from nextstate.control.network import Coverage, Network
 from nextstate.control.regressor.physics import PhysicsLayer
-from nextstate.control.regressor.prior import effort_scale, prior_deviations
+from nextstate.control.regressor.prior import effort_scale, prior
 from nextstate.engines.body_parameters import BodyParameters
 from nextstate.robot.robot import Robot
-from nextstate.ticks import Timing
+from nextstate.ticks import Estimate, Layers, Timing
+
+LAYERS = frozenset({"estimator", "physics", "network", "observer"})
+_UNKNOWN_TIMING, _TRAINED_TIMING = 0.04, 0.003  # s, standard deviations
 
 
 def parameter_names(robot: Robot) -> Sequence[str]:
@@ -34,8 +38,7 @@ class Model:
     network: Network | None = None
     calibration: Calibration | None = None
     data: tuple[tuple[str, float], ...] = ()  # each log's name and seconds
-    # Whether a large, slow torque that nothing explains dwarfed the sensors' noise in the logs.
-    restless: bool = False
+    layers: frozenset[str] = LAYERS  # those that training kept; with none, transfer is direct
 
     @classmethod
     def untrained(cls, robot: Robot) -> "Model":
@@ -43,8 +46,19 @@ class Model:
         if robot.floats:
             deviations = BodyParameters(robot).deviations
             return cls("", 0 * deviations, np.diag(deviations**2), np.ones(len(robot.joints)))
-        deviations = prior_deviations(robot, PhysicsLayer(robot))
-        return cls("", 0 * deviations, np.diag(deviations**2), 0.1 * effort_scale(robot))
+        values, deviations = prior(robot, PhysicsLayer(robot))
+        return cls("", values, np.diag(deviations**2), 0.1 * effort_scale(robot))
+
+    def estimate(self) -> Estimate:
+        """What online identification starts from."""
+        deviations = np.sqrt(np.abs(np.diag(self.covariance)))
+        timing = _TRAINED_TIMING if self.id else _UNKNOWN_TIMING
+        return Estimate(0, self.id, self.values, deviations, self.timing, timing)
+
+    def allowed(self, layers: Layers) -> Layers:
+        """The layers without those that training dropped."""
+        dropped: dict[str, Any] = dict.fromkeys(LAYERS - self.layers, False)
+        return replace(layers, **dropped) if dropped else layers
 
     def familiarity(self, windows: Array) -> Array:
         """How well the training data covers each window's present state, from 0 to 1."""

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat
@@ -11,7 +11,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat
 from nextstate import schema
 from nextstate.arrays import Array
 from nextstate.control.calibration import Calibration
-from nextstate.control.model import Model, parameter_names
+from nextstate.control.model import LAYERS, Model, parameter_names
 from nextstate.control.network import HISTORY_LAGS, Network, state_row
 from nextstate.control.stored import (
     MadeFor,
@@ -27,7 +27,7 @@ from nextstate.files import new_folder
 from nextstate.robot.robot import Robot
 from nextstate.ticks import Base, State, Timing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class _LogUsed(schema.Schema):
@@ -43,7 +43,8 @@ class _ModelFile(schema.Schema):
     delay_ticks: NonNegativeInt
     lag: float = Field(ge=0.0, le=0.1)
     noise: list[PositiveFloat]
-    restless: bool = False
+    layers: list[Literal["estimator", "physics", "network", "observer"]] | None = None  # all
+    restless: bool = Field(False, exclude=True)  # of version 1, whose digest covers it
     network_sha256: str | None
     numbers_sha256: str | None = None
     calibration: Calibration | None
@@ -63,7 +64,7 @@ def save_model(model: Model, robot: Robot, folder: Path) -> None:
         delay_ticks=model.timing.delay,
         lag=model.timing.lag,
         noise=model.noise.tolist(),
-        restless=model.restless,
+        layers=sorted(model.layers),
         network_sha256=hashlib.sha256(model.network.onnx).hexdigest() if model.network else None,
         numbers_sha256=_digest_of_numbers(model),
         calibration=model.calibration,
@@ -97,10 +98,10 @@ def load_model(folder: Path, robot: Robot) -> Model:
         coverage=stored.coverage.restore(row, path) if stored.coverage else None,
         network=_warm_network(folder / "network.onnx", stored.network_sha256, row),
         calibration=stored.calibration,
-        restless=stored.restless,
+        layers=LAYERS if stored.layers is None else frozenset(stored.layers),
         data=tuple((log.name, log.seconds) for log in stored.data),
     )
-    if stored.numbers_sha256 not in (None, _digest_of_numbers(model)):
+    if stored.numbers_sha256 not in (None, _digest_of_numbers(model, stored.restless)):
         raise InputError(
             f"{path}: numbers_sha256: the numbers are not those that were written. "
             "Copy the model again, or remove this field if you have edited them"
@@ -108,9 +109,9 @@ def load_model(folder: Path, robot: Robot) -> Model:
     return model
 
 
-def _digest_of_numbers(model: Model) -> str:
+def _digest_of_numbers(model: Model, restless: bool = False) -> str:
     """One wrong digit leaves a valid file, and a model that may throw the robot about."""
-    parts: list[Any] = [model.values, model.covariance, model.noise, model.restless]
+    parts: list[Any] = [model.values, model.covariance, model.noise, restless]
     parts += [model.timing.delay, model.timing.lag]
     if model.coverage:
         parts += [model.coverage.center, model.coverage.whitening]
@@ -133,8 +134,10 @@ def _read(path: Path) -> _ModelFile:
         )
     data = schema.read_json(path)
     version = data.get("format_version") if isinstance(data, dict) else None
-    if version != FORMAT_VERSION:
-        raise InputError(f"{path}: format_version: got {version!r}. Accepted: {FORMAT_VERSION}")
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise InputError(
+            f"{path}: format_version: got {version!r}. Accepted: 1 to {FORMAT_VERSION}"
+        )
     return schema.validate(_ModelFile, data, path)
 
 

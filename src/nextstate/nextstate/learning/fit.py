@@ -9,41 +9,64 @@ import numpy as np
 from nextstate.control.model import Model
 from nextstate.control.network import Coverage, Network
 from nextstate.control.regressor.physics import PhysicsLayer
+from nextstate.control.regressor.prior import effort_scale
+from nextstate.estimation.noise import Noise, measure_noise
 from nextstate.extras import why_no_network
 from nextstate.learning.dataset import Dataset
-from nextstate.learning.fit_physics import fit_physics
-from nextstate.learning.restless import guard_against_random_torque
+from nextstate.learning.excerpts import excerpts
 from nextstate.logs.log import Segment
 from nextstate.robot.robot import Robot
+from nextstate.sysid.offline.model_fit import fit_parameters
 
 _WORTHWHILE = 0.97  # of the held-out error without the network
+_LEAST_NOISE = 1e-3  # of a typical effort; a noiseless simulation must not give infinite weights
+_MOST_TICKS = 30_000  # more add little to a hundred parameters and a small network
 
 
 def fit_model(
     robot: Robot, segments: list[Segment], held_out: list[Segment] | None = None, seed: int = 0
 ) -> Model:
     """Fit a model. Without held-out segments nothing could vouch for a network, so it has none."""
-    data = Dataset.of(robot, segments)
+    chosen = excerpts(segments, _MOST_TICKS)
+    data, noise = Dataset.of(robot, chosen), sensor_noise(robot, chosen)
     states = np.concatenate([part.windows[:, -2] for part in data.parts])
     model = replace(Model.untrained(robot), coverage=Coverage.of(states))
-    model = fit_physics(robot, data, model)
+    model = _completed(robot, data, fit_parameters(robot, chosen, noise, model))
     if held_out and not why_no_network():
-        model = _with_network(robot, data, Dataset.of(robot, held_out), model, seed)
-    model = guard_against_random_torque(robot, data, model)
+        unseen = Dataset.of(robot, excerpts(held_out, _MOST_TICKS))
+        full = _with_network(robot, data, model, seed)
+        if _is_better(robot, unseen, full, model):
+            # The network's own regression would be biased by feedback, so refit the rest.
+            full = fit_parameters(robot, chosen, noise, full)
+            model = (
+                _completed(robot, data, full) if _is_better(robot, unseen, full, model) else model
+            )
     used = tuple((Path(s.source).name, (len(s.time) - 1) * robot.period) for s in segments)
-    content = (
-        model.values.tobytes()
-        + model.noise.tobytes()
-        + (model.network.onnx if model.network else b"")
-    )
-    return replace(model, id=hashlib.sha256(content).hexdigest()[:12], data=used)
+    return replace(model, data=used)
 
 
-def _with_network(robot: Robot, data: Dataset, held_out: Dataset, plain: Model, seed: int) -> Model:
-    from nextstate.learning.fit_network import export_onnx, train_network
+def sensor_noise(robot: Robot, segments: list[Segment]) -> Noise:
+    """Of the sensors that made some logs."""
+    return measure_noise([(each.position, each.velocity) for each in segments], robot.period)
 
-    network = Network(export_onnx(train_network(robot, data, plain, seed)))
-    full = fit_physics(robot, data, replace(plain, network=network))
+
+def _completed(robot: Robot, data: Dataset, model: Model) -> Model:
+    """With the error that it leaves, and an id."""
+    left = np.sqrt((data.error(PhysicsLayer(robot), model) ** 2).mean(0))
+    noise = np.hypot(left, _LEAST_NOISE * effort_scale(robot))
+    content = model.values.tobytes() + (model.network.onnx if model.network else b"")
+    return replace(model, noise=noise, id=hashlib.sha256(content).hexdigest()[:12])
+
+
+def _with_network(robot: Robot, data: Dataset, model: Model, seed: int) -> Model:
+    from nextstate.learning.fit_network import export_onnx, train_network  # they need torch
+
+    network, values = train_network(robot, data, model, seed)
+    values = PhysicsLayer(robot).plausible(values)
+    return replace(model, values=values, network=Network(export_onnx(network)))
+
+
+def _is_better(robot: Robot, unseen: Dataset, model: Model, other: Model) -> bool:
     physics = PhysicsLayer(robot)
-    before, after = ((held_out.error(physics, m) ** 2).mean(0) + 1e-12 for m in (plain, full))
-    return full if np.exp(np.log(after / before).mean() / 2) < _WORTHWHILE else plain
+    ours, theirs = ((unseen.error(physics, each) ** 2).mean(0) + 1e-12 for each in (model, other))
+    return bool(np.exp(np.log(ours / theirs).mean() / 2) < _WORTHWHILE)

@@ -13,8 +13,8 @@ import torch
 from nextstate.arrays import Array
 from nextstate.control.model import Model
 from nextstate.control.regressor.physics import PhysicsLayer
+from nextstate.control.regressor.prior import prior
 from nextstate.learning.dataset import Dataset
-from nextstate.learning.fit_physics import choose_prior
 from nextstate.robot.robot import Robot
 
 _MEMBERS, _WIDTH = 4, 32
@@ -138,21 +138,26 @@ def one_thread() -> Iterator[None]:
 
 
 @one_thread()
-def train_network(robot: Robot, data: Dataset, model: Model, seed: int) -> Ensemble:
+def train_network(robot: Robot, data: Dataset, model: Model, seed: int) -> tuple[Ensemble, Array]:
     """Train on a model's errors. The physics parameters may shift meanwhile, as they must:
-    fitted alone, they have bent to absorb a part of what only the network can express."""
+    fitted alone, they have bent to absorb a part of what only the network can express.
+
+    Returns the network, and those shifted parameters.
+    """
     torch.manual_seed(seed)
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    physics, prior = PhysicsLayer(robot), choose_prior(robot, data, model)
+    physics = PhysicsLayer(robot)
+    centre, deviations = prior(robot, physics)
+    spread = np.maximum(deviations, np.abs(model.values - centre))
     labels = data.error(physics, model)
-    slack = physics.jacobian(data.features, model.values) * prior
+    slack = physics.jacobian(data.features, model.values) * spread
     independent = len(labels) / _ROWS_PER_SAMPLE
-    design = (slack / model.noise[:, None]).reshape(-1, len(prior))
+    design = (slack / model.noise[:, None]).reshape(-1, len(spread))
     # In this basis a unit shift changes the loss by about one, as Adam needs.
-    curvature = design.T @ design / len(labels) + np.eye(len(prior)) / independent
+    curvature = design.T @ design / len(labels) + np.eye(len(spread)) / independent
     basis = np.linalg.inv(np.linalg.cholesky(curvature)).T
     to_prior = _tensor(basis).to(device)
-    start = _tensor(model.values / prior)[:, None].to(device)
+    start = _tensor((model.values - centre) / spread)[:, None].to(device)
 
     windows = np.concatenate([part.windows for part in data.parts])
     network = Ensemble(windows, 3 * model.noise).to(device)
@@ -174,7 +179,8 @@ def train_network(robot: Robot, data: Dataset, model: Model, seed: int) -> Ensem
         (misfit + doubt + sparsity * network.penalty()).backward()
         optimizer.step()
         schedule.step()
-    return network.cpu().eval()
+    moved = basis @ shift.detach().cpu().double().numpy().mean(1)
+    return network.cpu().eval(), model.values + spread * moved
 
 
 def export_onnx(network: Ensemble) -> bytes:

@@ -1,6 +1,7 @@
 """From logs to a model folder, with the figures that say how good the model is."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,16 @@ from nextstate.control.model import Model, parameter_names
 from nextstate.control.model_files import save_model
 from nextstate.extras import why_no_network
 from nextstate.files import refuse_existing
+from nextstate.learning.excerpts import excerpts
 from nextstate.learning.logged_base import with_estimated_base
 from nextstate.learning.train import effort_error, hold_out, train_model
+from nextstate.learning.trial import try_model
 from nextstate.learning.vetting import vet_logs, vet_model
 from nextstate.logs.log import Log
 from nextstate.logs.segments import to_segments
 from nextstate.robot.robot import Robot
+
+_JUDGED_TICKS = 12_000
 
 
 def train_from_logs(
@@ -32,9 +37,16 @@ def train_from_logs(
     seconds = sum(float(segment.time[-1] - segment.time[0]) for segment in segments)
     progress(f"training on {seconds:.1f} s of logs, with a fifth held out")
     model = train_model(robot, fitted, held_out, seed)
+    unseen = excerpts(held_out, _JUDGED_TICKS)
+    expected = {}
+    if not robot.floats:
+        progress("trying the model in closed loop, against direct and against no model")
+        trial = try_model(robot, model, unseen, seed)
+        model, expected = replace(model, layers=trial.layers), trial.errors
+    described = replace(Model.untrained(robot), values=0 * model.values)
     errors = {
-        name: effort_error(robot, each, held_out).tolist()
-        for name, each in (("description", Model.untrained(robot)), ("model", model))
+        name: effort_error(robot, each, unseen).tolist()
+        for name, each in (("description", described), ("model", model))
     }
     save_model(model, robot, out)
     summary = {
@@ -44,7 +56,9 @@ def train_from_logs(
         "held_out_effort_rms": errors,
         "delay_s": model.timing.delay * robot.period,
         "lag_s": model.timing.lag,
-        "network": model.network is not None,
+        "network": model.network is not None and "network" in model.layers,
+        "layers": sorted(model.layers),
+        "expected_tracking_rms": expected,
         "calibration": model.calibration and model.calibration.describe(),
         "warnings": [*warnings, *vet_model(robot, model), *filter(None, [why_no_network()])],
     }

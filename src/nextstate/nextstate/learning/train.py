@@ -48,8 +48,8 @@ def hold_out(segments: list[Segment]) -> tuple[list[Segment], list[Segment]]:
             fitted.append(segment)
             continue
         cut = round(len(segment.time) * (1 - _HELD_OUT_SHARE))
-        fitted.append(_cut(segment, slice(cut)))
-        held_out.append(_cut(segment, slice(cut, None)))
+        fitted.append(segment[:cut])
+        held_out.append(segment[cut:])
     return (fitted, held_out) if held_out else (fitted[1:], fitted[:1])
 
 
@@ -70,11 +70,3 @@ def _same_task(one: Segment, other: Segment) -> bool:
     count = min(len(one.time), len(other.time))
     apart = np.abs(one.reference[count // 2 : count] - other.reference[count // 2 : count])
     return one is other or bool(apart.max() < _SAME_TASK)
-
-
-def _cut(segment: Segment, part: slice) -> Segment:
-    reference = None if segment.reference is None else segment.reference[part]
-    signals = (segment.time, segment.position, segment.velocity, segment.command)
-    time, position, velocity, command = (signal[part] for signal in signals)
-    base = None if segment.base is None else segment.base[part]
-    return Segment(segment.source, time, position, velocity, command, reference, base)

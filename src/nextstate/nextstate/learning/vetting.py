@@ -7,8 +7,8 @@ from nextstate.errors import InputError
 from nextstate.logs.log import Segment
 from nextstate.robot.robot import Robot
 from nextstate.sysid.audit.auditing import refuse_wrong_segments
-from nextstate.sysid.online.floating_fit import longest_delay
-from nextstate.sysid.online.timing import later_timings
+from nextstate.sysid.online import floating_fit
+from nextstate.sysid.rows.unknowns import longest_delay
 from nextstate.ticks import State
 
 _LEAST_TRAVEL = 0.01  # rad or m
@@ -49,8 +49,8 @@ def vet_logs(robot: Robot, segments: list[Segment], may_coast: bool = False) -> 
 
 def vet_model(robot: Robot, model: Model) -> list[str]:
     """Warnings about a fit."""
-    longest = later_timings(robot.period)[-1].delay
-    if model.timing.delay < (longest_delay(robot.period) if robot.floats else longest):
+    longest = floating_fit.longest_delay if robot.floats else longest_delay
+    if model.timing.delay < longest(robot.period):
         return []
     return [
         "the delay came out at the longest that is searched. Check that commands and states are "

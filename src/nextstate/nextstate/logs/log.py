@@ -1,7 +1,7 @@
 """Joint signals over time, from any kind of log."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,3 +63,10 @@ class Segment:
     reference: Array | None = None
     base: Array | None = None  # shape (N, 13)
     origin: Origin | None = None
+
+    def __getitem__(self, part: slice) -> "Segment":
+        """Some of its samples."""
+        signals: dict[str, Any] = {
+            name: value[part] for name, value in vars(self).items() if isinstance(value, np.ndarray)
+        }
+        return replace(self, **signals)

@@ -11,7 +11,7 @@ from nextstate.arrays import Array
 from nextstate.policies.goals import Goal, Goals, velocity_range
 from nextstate.policies.learned import LearnedPolicy
 from nextstate.policies.onnx_policy import OnnxPolicy
-from nextstate.policies.task import Approach, Coast, Trajectory, cycle_sines, random_sines
+from nextstate.policies.task import Approach, Coast, Trajectory, Waypoint, cycle_sines, random_sines
 from nextstate.policies.tracker import Tracker
 from nextstate.robot.robot import Robot
 from nextstate.ticks import EpisodePlan, Measurement, State
@@ -32,8 +32,8 @@ class Pilot(Protocol):
     def act(self, state: State, stamp: float, pace: float) -> Array:
         """The command for a state. The policy's time runs ``pace`` times as fast as the robot's."""
 
-    def reference(self, stamp: float) -> State | None:
-        """What the task wants of the joints, if it says."""
+    def waypoint(self, stamp: float) -> Waypoint | None:
+        """What the task wants of the joints, if the tracker is what acts."""
 
 
 class TrackingPilot:
@@ -51,17 +51,17 @@ class TrackingPilot:
             task = random_sines(self._robot, plan.seed, plan.speed)
         else:
             task = cycle_sines(plan.cycle, plan.speed)
-        here = self.reference(measurement.stamp)
+        here = self.waypoint(measurement.stamp).state
         self._follow(Approach(here, task, self._robot, plan.speed), measurement.stamp)
 
     def finish(self, measurement: Measurement) -> None:
-        self._follow(Coast(self.reference(measurement.stamp)), measurement.stamp)
+        self._follow(Coast(self.waypoint(measurement.stamp).state), measurement.stamp)
 
     def act(self, state: State, stamp: float, pace: float) -> Array:
-        return self._tracker.act(state, self._path.at(stamp - self._path_stamp))
+        return self._tracker.act(state, self.waypoint(stamp))
 
-    def reference(self, stamp: float) -> State:
-        return self._path.at(stamp - self._path_stamp).state
+    def waypoint(self, stamp: float) -> Waypoint:
+        return self._path.at(stamp - self._path_stamp)
 
     def _follow(self, path: Trajectory, stamp: float) -> None:
         self._path, self._path_stamp = path, stamp
@@ -127,8 +127,8 @@ class LearnedPilot:
             return self._robot.servo.command(np.zeros_like(state.position), state.stilled())
         return self._holder.act(state, stamp, pace)
 
-    def reference(self, stamp: float) -> State | None:
-        return None if self._is_acting else self._holder.reference(stamp)
+    def waypoint(self, stamp: float) -> Waypoint | None:
+        return None if self._is_acting else self._holder.waypoint(stamp)
 
     def _goal(self, stamp: float) -> Goal:
         """With no end and nobody steering, a robot must not wander off on drawn commands."""

@@ -7,8 +7,11 @@ import numpy as np
 from nextstate.arrays import Array
 from nextstate.engines.engine import Drive, Engine
 from nextstate.engines.identified import IdentifiedSimulator
+from nextstate.estimation.predictor import JointPredictor
 from nextstate.policies.pilots import LearnedPilot, Pilot, TrackingPilot
-from nextstate.policies.prediction import IdentifiedPredictor, Predictor, SourcePredictor
+from nextstate.policies.prediction import IdentifiedPredictor, Predictor
+from nextstate.policies.task import Waypoint
+from nextstate.policies.tracker import Tracker
 from nextstate.ticks import Desired, EpisodePlan, Estimate, Measurement, Outcome, State, Step
 
 _TICKS_KEPT = 256
@@ -33,8 +36,9 @@ class Planner:
         self.pilot = pilot or (TrackingPilot(robot) if tracks else LearnedPilot(robot))
         self._identified = IdentifiedSimulator(robot) if robot.floats else None
         self.predictor: Predictor = (
-            IdentifiedPredictor(self._identified) if self._identified else SourcePredictor(source)
+            IdentifiedPredictor(self._identified) if self._identified else JointPredictor(robot)
         )
+        self._tracker = Tracker(robot)
         self._estimator = None
         if robot.floats and robot.spec.base.state == "estimate":
             from nextstate.policies.base_estimator import BaseEstimator  # it needs MuJoCo
@@ -64,7 +68,7 @@ class Planner:
         """Learn what the monitor did with the last action."""
         if self._in_control and not step.mode.in_control:
             self._lose_control()
-        self._in_control = step.mode.in_control
+        self._in_control, self._authority = step.mode.in_control, step.restraint.authority
         self.predictor.on_step(step)
 
     def on_estimate(self, estimate: Estimate) -> None:
@@ -79,19 +83,17 @@ class Planner:
         if self._estimator:
             measurement = self._estimator.complete(measurement)
         self._advance_task(measurement)
-        start, ahead = measurement.state, 0
-        if layers.delay and self._in_control:
-            start, ahead = self.predictor.predict(measurement)
-        pace = self.predictor.pace(layers)
-        seen = start if pace == 1.0 else start.sped_up(1 / pace)
-        stamp = measurement.stamp + ahead * self._robot.period
-        action = self.pilot.act(seen, stamp, pace) + self._exploration()
-        self._source.set_state(seen)
-        self._source.drive(Drive(action, pace=pace))
-        desired = self._source.read_state()
-        desired = desired if pace == 1.0 else desired.sped_up(pace)
-        self._remember(tick, ahead, action, desired)
-        return Desired(measurement, self._reference(measurement), start, action, desired, layers)
+        start, ahead = measurement.state, 0.0
+        if layers.delay or layers.estimator:
+            predicted = self.predictor.predict(measurement, layers)
+            start, ahead = predicted if self._in_control else (start, ahead)
+        waypoint = self.pilot.waypoint(measurement.stamp)
+        if waypoint is None or self._robot.floats:
+            desired = self._step_source(measurement, start, ahead)
+        else:
+            desired = self._track(measurement, waypoint, start, ahead)
+        self.predictor.on_desired(desired.start, desired.next)
+        return desired
 
     def close(self) -> None:
         """Release the simulator that predicts. The source stays its owner's."""
@@ -99,10 +101,52 @@ class Planner:
             self._identified.close()
 
     def _forget(self) -> None:
-        self._in_control = False
+        self._in_control, self._authority = False, 1.0
         self.has_started = False
         self.predictor.forget()
         self._expected: dict[int, tuple[State, int]] = {}  # and over how many ticks
+
+    def _track(
+        self, measurement: Measurement, waypoint: Waypoint, start: State, ahead: float
+    ) -> Desired:
+        """The tracker is exact on the description, so its own law says where the source goes.
+
+        It has no memory, and so can also say what it would do with the state as measured.
+        """
+        robot, tracker, noise = self._robot, self._tracker, self._exploration()
+        lead, measured = ahead * robot.period, measurement.state
+        goal = (lead and self.pilot.waypoint(measurement.stamp + lead)) or waypoint
+        if not robot.servo.is_identity:  # a servo keeps to its path, and needs no filter
+            position = measured.position + goal.position - waypoint.position
+            start = State(position, measured.velocity) if lead else measured
+        action = direct = tracker.act(measurement.state, waypoint) + noise
+        if start is not measurement.state:
+            action = tracker.act(start, goal) + noise
+        start, end = tracker.outcome(start, goal)
+        if isinstance(noise, np.ndarray) and robot.servo.is_identity:
+            kick = robot.period * np.linalg.solve(robot.dynamics.mass_matrix(start.position), noise)
+            end = State(end.position + robot.period / 2 * kick, end.velocity + kick)
+        self._remember(measurement.tick, ahead, end)
+        known = self.plan.layers, direct, goal.state, lead
+        return Desired(measurement, waypoint.state, start, action, end, *known)
+
+    def _step_source(self, measurement: Measurement, start: State, ahead: float) -> Desired:
+        """A learned policy acts once a tick, on the state as far as the prediction is trusted."""
+        layers, measured = self.plan.layers, measurement.state
+        if not self._robot.floats and (trust := 0.0 if layers.shadow else self._authority) < 1:
+            position = measured.position + trust * (start.position - measured.position)
+            velocity = measured.velocity + trust * (start.velocity - measured.velocity)
+            start, ahead = State(position, velocity), trust * ahead
+        pace = self.predictor.pace(layers)
+        seen = start if pace == 1.0 else start.sped_up(1 / pace)
+        # Its goals come from a person, and are not known ahead.
+        action = self.pilot.act(seen, measurement.stamp, pace) + self._exploration()
+        self._source.set_state(seen)
+        self._source.drive(Drive(action, pace=pace))
+        end = self._source.read_state()
+        end = end if pace == 1.0 else end.sped_up(pace)
+        self._remember(measurement.tick, ahead, end)
+        return Desired(measurement, self._reference(measurement), start, action, end, layers)
 
     def _lose_control(self) -> None:
         if self.has_started and self.outcome is None and math.isfinite(self.plan.duration):
@@ -139,13 +183,20 @@ class Planner:
         state = measurement.state
         expected, ticks = self._expected.get(measurement.tick, (state, 1))
         self._missed_velocity *= math.exp(-self._robot.period / _STRAY_MEMORY)
-        self._missed_velocity += (state.velocity - expected.velocity) / ticks
+        missed = (state.velocity - expected.velocity) / ticks
+        if self.pilot.waypoint(measurement.stamp) and not self._robot.servo.is_identity:
+            # The servos start no tick afresh. Count what a tracker on torque would have missed.
+            stiffness = self._robot.spec.policy.bandwidth**2
+            missed = stiffness * self._robot.period * (state.position - expected.position)
+        self._missed_velocity += missed
         return bool(np.abs(self._missed_velocity).max() > self._robot.spec.adaptation.stray_limit)
 
     def _reference(self, measurement: Measurement) -> State:
         """A learned policy has no trajectory. What it wanted is where the source took it."""
-        if (wanted := self.pilot.reference(measurement.stamp)) is None:
-            wanted = self._expected.get(measurement.tick, (measurement.state, 1))[0]
+        wanted = (
+            self.pilot.waypoint(measurement.stamp)
+            or (self._expected.get(measurement.tick, (measurement.state, 1))[0])
+        )
         return State(wanted.position, wanted.velocity)
 
     def _exploration(self) -> Array | float:
@@ -157,8 +208,10 @@ class Planner:
         bound = self.plan.exploration * settings.exploration * robot.inertia / robot.servo.gain
         return self._rng.uniform(-bound, bound)
 
-    def _remember(self, tick: int, ticks_ahead: int, action: Array, desired: State) -> None:
-        self.predictor.on_action(tick, action)
-        self._expected[tick + ticks_ahead + 1] = (desired, ticks_ahead + 1)
+    def _remember(self, tick: int, ahead: float, desired: State) -> None:
+        ticks = round(ahead) + 1
+        late = (ticks - 1 - ahead) * self._robot.period  # s from the state to the nearest tick
+        position = desired.position + late * desired.velocity
+        self._expected[tick + ticks] = (State(position, desired.velocity), ticks)
         if len(self._expected) > _TICKS_KEPT:
             del self._expected[next(iter(self._expected))]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nextstate.arrays import Array, matrix_of
+from nextstate.arrays import Array
 from nextstate.policies.task import Waypoint
 from nextstate.robot.dynamics import SLIP_SPEED
 from nextstate.robot.robot import Robot
@@ -10,36 +10,43 @@ from nextstate.ticks import State
 
 
 class Tracker:
-    """Computed-torque control, expressed in the robot's kind of command."""
+    """Computed-torque control. A robot with servos of its own is sent the reference."""
 
     def __init__(self, robot: Robot) -> None:
         self._robot = robot
-        self._law = matrix_of(self._aim, 5)
+        self._bandwidth = robot.spec.policy.bandwidth
 
     def act(self, state: State, goal: Waypoint) -> Array:
         """The command for the coming tick, shape (J,)."""
-        robot, dynamics = self._robot, self._robot.dynamics
-        given = (state.position, state.velocity, goal.position, goal.velocity, goal.acceleration)
-        aim = self._law.dot(np.array(given))
-        middle = State(aim[0], aim[1])
-        effort = dynamics.inverse(middle.position, middle.velocity, aim[2])
-        effort += dynamics.dry_friction * np.tanh(aim[3])
-        command = robot.servo.command(effort, middle)
-        if robot.spec.command.kind == "velocity":
-            command += robot.spec.policy.bandwidth / 2 * (goal.position - state.position)
-        return command
+        dynamics, kind = self._robot.dynamics, self._robot.spec.command.kind
+        half = self._robot.period / 2  # a command is held for a tick, so aim at its middle
+        speed = goal.velocity + half * goal.acceleration
+        if kind == "position":  # as a trajectory controller does: where to be by the next tick
+            return goal.position + 2 * half * speed
+        if kind == "velocity":
+            return speed + self._bandwidth / 2 * (goal.position - state.position)
+        acceleration = self._acceleration(state, goal)
+        effort = dynamics.inverse(
+            state.position + half * state.velocity,
+            state.velocity + half * acceleration,
+            acceleration,
+        )
+        return effort + dynamics.dry_friction * np.tanh(speed / SLIP_SPEED)
 
-    def _aim(self, position: Array, velocity: Array, *goal: Array) -> list[Array]:
-        """A command is held for a tick, so aim it at the middle of that tick.
+    def outcome(self, state: State, goal: Waypoint) -> tuple[State, State]:
+        """The coming tick as it is meant to go: its start and its end.
 
-        Returns the position, velocity and acceleration there, and the goal's speed in slips.
+        A servo supplies its own feedback, so for one the tick starts on the reference.
         """
-        robot, (wanted, speed, acceleration) = self._robot, goal
-        ahead, bandwidth = robot.period / 2, robot.spec.policy.bandwidth
-        sliding = (speed + ahead * acceleration) / SLIP_SPEED
-        if robot.spec.command.kind == "effort":
-            feedback = bandwidth**2 * (wanted - position) + 2 * bandwidth * (speed - velocity)
-            acceleration = acceleration + feedback
-        else:  # the robot's own servo supplies the feedback, which must not be cancelled
-            position, velocity = wanted, speed
-        return [position + ahead * velocity, velocity + ahead * acceleration, acceleration, sliding]
+        period = self._robot.period
+        if self._robot.servo.is_identity:
+            acceleration = self._acceleration(state, goal)
+        else:
+            state, acceleration = goal.state, goal.acceleration
+        velocity = state.velocity + period * acceleration
+        return state, State(state.position + period / 2 * (state.velocity + velocity), velocity)
+
+    def _acceleration(self, state: State, goal: Waypoint) -> Array:
+        feedback = self._bandwidth * (goal.position - state.position)
+        feedback += 2 * (goal.velocity - state.velocity)
+        return goal.acceleration + self._bandwidth * feedback

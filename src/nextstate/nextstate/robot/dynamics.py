@@ -1,5 +1,6 @@
 """Rigid-body terms of a fixed-base robot, in the robot file's joint order."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -28,6 +29,8 @@ class Dynamics:
         self._theirs = np.argsort(self._ours)
         columns = np.concatenate([10 * (i - 1) + np.arange(10) for i in self._ids])
         self._regressor_cells = self._ours[:, None] + len(joints) * columns  # in Fortran order
+        ours = self._ours[:, None]  # Pinocchio fills only the upper triangle of the mass matrix
+        self._upper_cells = len(joints) * np.minimum(ours, ours.T) + np.maximum(ours, ours.T)
         self._chains: dict[str, Chain] = {}
         self.rotor_inertia = rotor_inertia
         self.damping: Array = np.array(self._model.damping)[self._ours]  # N m s/rad
@@ -35,6 +38,19 @@ class Dynamics:
         self.body_parameters: Array = np.array(  # (J, 10)
             [self._model.inertias[i].toDynamicParameters() for i in self._ids]
         )
+
+    def copy(self) -> "Dynamics":
+        """One whose bodies and rotors may be changed."""
+        other = copy.copy(self)
+        other._model = pinocchio.Model(self._model)
+        other._data = other._model.createData()
+        return other
+
+    def set_bodies(self, bodies: Array) -> None:
+        """Replace the bodies' parameters, shape (J, 10). Masses must be positive."""
+        self.body_parameters = bodies
+        for index, body in zip(self._ids, bodies, strict=True):
+            self._model.inertias[index] = pinocchio.Inertia.FromDynamicParameters(body)
 
     def inverse(self, position: Array, velocity: Array, acceleration: Array) -> Array:
         """The torque that gives an acceleration, dry friction apart."""
@@ -55,9 +71,10 @@ class Dynamics:
 
     def mass_matrix(self, position: Array) -> Array:
         """Shape (J, J), rotor inertia included."""
-        upper = np.triu(pinocchio.crba(self._model, self._data, position[self._theirs]))
-        full = upper + np.triu(upper, 1).T
-        return np.asarray(full[np.ix_(self._ours, self._ours)] + np.diag(self.rotor_inertia))
+        upper = pinocchio.crba(self._model, self._data, position[self._theirs])
+        mass: Array = upper.take(self._upper_cells)
+        mass.ravel()[:: len(mass) + 1] += self.rotor_inertia
+        return mass
 
     def regressor(self, position: Array, velocity: Array, acceleration: Array) -> Array:
         """Shape (J, 10 J): times the flattened body parameters, it is the rigid-body torque."""

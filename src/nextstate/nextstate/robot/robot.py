@@ -15,7 +15,7 @@ from nextstate.robot.dynamics import Dynamics
 from nextstate.robot.packages import package_folders
 from nextstate.robot.servo import GravityCompensation, Servo
 from nextstate.robot.spec import RobotSpec
-from nextstate.ticks import State, Timing
+from nextstate.ticks import State
 
 if TYPE_CHECKING:
     from nextstate.robot.scene import Scene
@@ -118,11 +118,6 @@ class Robot:
         """Where a simulated episode starts."""
         noise = np.random.default_rng([seed, 0x57A]).uniform(-1.0, 1.0, len(self.joints))
         return np.clip(self.home + self.spec.task.start_noise * noise, self.lower, self.upper)
-
-    def lateness(self, timing: Timing) -> int:
-        """How many ticks ahead control predicts. The tracker knows its path, so it only has to
-        start early; for a learned policy the lag is inverted instead."""
-        return timing.lateness(self.period) if self.spec.policy.kind == "tracker" else timing.delay
 
     def on_stop(self, *positions: Array) -> Any:
         """Whether an end stop may bear on a joint in any of the poses, each of shape (..., J).

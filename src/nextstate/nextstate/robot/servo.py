@@ -1,7 +1,7 @@
 """How a command of any kind becomes torque, so that every layer can work in torque."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -58,6 +58,11 @@ class Servo:
             return cls(damping, zero, damping, compensation=compensation)
         stiffness = np.array([joint.stiffness for joint in spec.joints], dtype=float)
         return cls(stiffness, stiffness, damping, compensation=compensation)
+
+    @cached_property
+    def feedback(self) -> "Servo":
+        """Without the gravity torque: the part that grows with the servo's gains."""
+        return replace(self, compensation=None)
 
     def effort(self, command: Array, state: State) -> Array:
         """The full torque that a command gives in a state."""

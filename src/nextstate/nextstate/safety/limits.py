@@ -98,7 +98,10 @@ class Limits:
         servo, limit = self._robot.servo, self._robot.max_effort
         lowest, highest = servo.command(self._least_effort, state), servo.command(limit, state)
         allowed = clip(command, lowest, highest)
-        return allowed, allowed != command
+        # A servo limits its own torque. Its gain may be a guess, and a cheap one saturates by
+        # design, so holding the command near the joint would only hold the joint back.
+        keeps = servo.is_identity or self._robot.floats
+        return (allowed if keeps else command), allowed != command
 
     def within_reach(self, command: Array, previous: Array | None, seconds: float) -> Array:
         """The nearest command within range and, ``seconds`` after another, within the rate."""

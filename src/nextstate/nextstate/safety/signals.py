@@ -110,7 +110,7 @@ class ErrorSignals:
         label, servo, rows = transition.label, self._robot.servo, self._rows
         acting = self._taps.dot(label.commands)
         explained = self._physics.weigh(label.features, self._weights) + transition.network_effort
-        error = self.error = servo.effort(acting[0], label.motion.state) - explained
+        error = self.error = servo.feedback.effort(acting[0], label.motion.state) - explained
         speeds = np.abs(label.window[-2:, len(error) :])
         sliding = sliding_weight(np.minimum(speeds[0], speeds[1]))
         # A joint that may be stuck can hide up to its dry friction.

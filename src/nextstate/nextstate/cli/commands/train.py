@@ -45,6 +45,7 @@ def _print(result: Any) -> None:
     print(f"delay {1e3 * result['delay_s']:.0f} ms, lag {1e3 * result['lag_s']:.0f} ms")
     why_not = "torch is not installed" if why_no_network() else "it did not help"
     print("network: " + ("kept" if result["network"] else f"left out; {why_not}"))
+    _print_trial(result)
     if "parameters" in result:
         found = [f"{name} {value:.3g}" for name, value in result["parameters"].items()]
         print(f"differs from the description in: {', '.join(found) or 'nothing else'}")
@@ -52,3 +53,16 @@ def _print(result: Any) -> None:
         lacking = "too little held-out data to calibrate"
         print(f"change detector: {result['calibration'] or lacking}")
     print(f"wrote {result['model']}")
+
+
+def _print_trial(result: Any) -> None:
+    if expected := result["expected_tracking_rms"]:
+        output.print_table(
+            ("tried on the identified robot", "expected error (mrad)"),
+            (
+                (method.replace("_", " "), "stops" if error is None else f"{1e3 * error:.2f}")
+                for method, error in expected.items()
+            ),
+        )
+    kept = ", ".join(result["layers"]) or "none, so the policy's own commands are sent"
+    print(f"layers kept: {kept}")

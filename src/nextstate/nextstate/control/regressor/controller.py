@@ -1,150 +1,144 @@
-"""The layered inverse model at run time: from a desired next state to a command."""
+"""The inverse model of a fixed base at run time: from a desired next state to a command."""
 
 import math
+from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.arrays import Array, clip, is_finite
+from nextstate.control.backoff import Backoff, describe_idle
 from nextstate.control.model import Model
-from nextstate.control.network import Window
-from nextstate.control.regressor.hindsight import Hindsight
-from nextstate.control.regressor.observer import Observer
-from nextstate.control.regressor.physics import Motion, PhysicsLayer
-from nextstate.control.regressor.stiction import Stiction
-from nextstate.engines.motor import lead
+from nextstate.control.regressor.servo_law import ServoLaw
+from nextstate.control.regressor.torque_law import TorqueLaw
+from nextstate.estimation.noise import Noise
 from nextstate.robot.robot import Robot
-from nextstate.ticks import Desired, Estimate, Layers, Proposal, Step, Timing
+from nextstate.ticks import Desired, Estimate, Proposal, Restraint, Step
 
-_TOLERATED_INERTIA_DOUBT = 0.3  # of a joint's inertia; at this, the observer runs at half speed
-_LEAST_BANDWIDTH_SHARE = 0.25
-_UNTRAINED_BANDWIDTH_SHARE = 0.6
+_LEAST_ERROR = 1e-4  # rad or m; a loss or a swing below this does no harm
+_REPORT_MEMORY = 1.0  # s
+
+
+class Law(Protocol):
+    """Turns a desired motion into one kind of command."""
+
+    familiarity: float
+    feed_forward: Array  # the last command, without the observer's share
+
+    @property
+    def noise(self) -> Noise:
+        """Of the sensors."""
+
+    def use(self, model: Model, estimate: Estimate) -> None:
+        """Take other parameters, without a jump in the command."""
+
+    def command(self, desired: Desired, restraint: Restraint) -> Array:
+        """The fully corrected command."""
+
+    def sent(self, command: Array | None) -> None:
+        """Learn what reached the motors; None if the stack is not in control."""
+
+    def effect(self, correction: Array) -> Array:
+        """How far the corrections so far have moved the joints from where direct would be."""
+
+    def error(self, desired: Desired) -> Array:
+        """How far the joints are from where the policy wants them."""
+
+    def jitter_allowance(self) -> float:
+        """The jitter that is too small to matter, in the command's unit."""
 
 
 class InverseController:
-    """Adds each layer's correction to the policy's action."""
+    """Adds corrections to the policy's own command, as far as they are seen to help."""
 
-    _handover: Array  # what a new model's command still differs by from the old one's
+    _law: Law
+    _in_control: bool
 
     def __init__(self, robot: Robot, model: Model | None = None) -> None:
         self._robot = robot
-        self._physics = PhysicsLayer(robot)
         self._untrained = Model.untrained(robot)
-        self._no_correction = self._physics.weights(self._untrained.values)
-        self._incoming: Model | None = None
         self.model = model or self._untrained
+        self._idle: str | None = "off"
+        self._shadow: float | None = None
         self._forget()
 
     def load_model(self, model: Model | None) -> None:
-        """Swap a model in on the next tick, without a jump in the command."""
-        self._incoming = model or self._untrained
+        """Swap a model in, without a jump in the command."""
+        self.model = model or self._untrained
+        self._law.use(self.model, self.model.estimate())
 
     def on_step(self, step: Step) -> None:
         """Learn which command was applied."""
-        self._hindsight.sent(step.command)
+        if self._in_control and not step.mode.in_control:
+            self._backoff = Backoff(self._robot.joints, self._robot.period)
         self._in_control = step.mode.in_control
+        self._law.sent(step.command if self._in_control and not self._idle else None)
 
     def on_estimate(self, estimate: Estimate) -> None:
         """Take over the online estimate, if it belongs to the present model."""
         if estimate.model_id == self.model.id and np.isfinite(estimate.values).all():
-            self._use(estimate.values, estimate.deviations, estimate.timing)
+            self._law.use(self.model, estimate)
 
     def propose(self, desired: Desired) -> Proposal:
         """The command that takes the target to the desired next state."""
-        if desired.measurement.tick == 0:
+        measurement, asked = desired.measurement, desired.layers
+        if measurement.tick == 0:
             self._forget()
-        self._observe(desired)
-        self._window.push(desired.start)
-        window = self._window.followed_by(desired.next)
-        motion = Motion.between(desired.start, desired.next, self._robot.period)
-        if self._robot.on_stop(desired.start.position, desired.next.position):
-            motion = self._without_stop(motion, desired.action)
-        features = self._physics.features(motion, self._stiction.push_direction(motion))
-        command, familiarity = self._command(desired, features, window)
-        if self._incoming is not None:
-            self._adopt(self._incoming)
-            swapped, familiarity = self._command(desired, features, window)
-            self._handover = self._handover + command - swapped
-        self._fade_handover(desired.layers)
-        return Proposal(desired.measurement, desired.reference, command, familiarity)
+        direct = desired.action if desired.direct is None else desired.direct
+        self._idle = describe_idle(asked, not self.model.layers)
+        if self._idle:
+            return Proposal(measurement, desired.reference, direct, restraint=Restraint(0.0))
+        if (layers := self.model.allowed(asked)) is not asked:
+            desired = replace(desired, layers=layers)
+        law, restraint = self._law, self._backoff.restraint
+        corrected = law.command(desired, restraint)
+        if layers.shadow:
+            self._report_shadow(corrected - direct)
+            restraint = Restraint(0.0)
+            return Proposal(
+                measurement, desired.reference, direct, law.familiarity, None, restraint
+            )
+        self._shadow = None
+        command = self._in_range(direct + self._backoff.apply(corrected - direct), direct)
+        if layers.backoff and self._in_control and is_finite(command):
+            self._judge(desired, command, direct)
+        return Proposal(measurement, desired.reference, command, law.familiarity, None, restraint)
 
     def status(self) -> dict[str, str]:
         """Readable values for diagnostics."""
-        return {"adaptation": "on"}
+        if self._shadow is not None and not self._idle:
+            unit = {"effort": "N m", "velocity": "rad/s", "position": "rad"}
+            size = f"{math.sqrt(self._shadow):.3g} {unit[self._robot.spec.command.kind]}"
+            return {"adaptation": f"shadow: would change the command by {size} rms"}
+        return {"adaptation": self._idle or self._backoff.describe()}
 
     def close(self) -> None:
         """It holds nothing."""
 
-    def _without_stop(self, motion: Motion, action: Array) -> Motion:
-        """An end stop's impact is not the motors' work, and must not be corrected as if it were."""
-        robot, state = self._robot, motion.state
-        bias = robot.dynamics.inverse(state.position, state.velocity, 0 * action)
-        spare = robot.servo.effort(action, state) - bias
-        mass = robot.dynamics.mass_matrix(state.position)
-        return Motion(state, np.asarray(np.linalg.solve(mass, spare), dtype=float))
-
     def _forget(self) -> None:
-        self._adopt(self._incoming or self.model)
-        self._hindsight = Hindsight(self._robot, self._physics)
-        self._observer = Observer(self._physics, self._robot.period)
-        self._window = Window()
-        self._stiction = Stiction(self._robot.period)
+        robot = self._robot
+        self._law = (TorqueLaw if robot.servo.is_identity else ServoLaw)(robot, self.model)
+        self._backoff = Backoff(robot.joints, robot.period)
         self._in_control = False
-        self._handover = np.zeros(len(self._robot.joints))
 
-    def _adopt(self, model: Model) -> None:
-        self.model, self._incoming = model, None
-        self._use(model.values, np.sqrt(np.abs(np.diag(model.covariance))), model.timing)
+    def _in_range(self, command: Array, direct: Array) -> Array:
+        robot = self._robot
+        if robot.spec.command.kind != "position":
+            return command
+        return clip(command, np.minimum(robot.lower, direct), np.maximum(robot.upper, direct))
 
-    def _fade_handover(self, layers: Layers) -> None:
-        """Fade at the pace at which the observer lets go of the old model's errors."""
-        self._handover = self._handover * math.exp(-self._bandwidth(layers) * self._robot.period)
+    def _judge(self, desired: Desired, command: Array, direct: Array) -> None:
+        law, noise = self._law, self._law.noise
+        # A learned policy cannot be asked twice. Its action, scaled for this robot, stands in.
+        smooth = law.feed_forward if desired.direct is None else direct
+        self._backoff.judge_commands(command, smooth, law.jitter_allowance())
+        error = law.error(desired)
+        # A loop of the policy's bandwidth turns velocity noise into this much wander.
+        wander = noise.velocity * math.sqrt(self._robot.period / self._robot.spec.policy.bandwidth)
+        expected = noise.position + _LEAST_ERROR + wander / 2 * self._robot.servo.is_identity
+        self._backoff.judge_errors(error, error - law.effect(command - direct), expected)
 
-    def _observe(self, desired: Desired) -> None:
-        layers, label = desired.layers, self._hindsight.label(desired.measurement)
-        if not (self._in_control and layers.observer):
-            self._observer.reset()
-        elif label is not None:
-            timing = (
-                Timing(self._lateness, self._lag) if layers.delay else Timing(layers.observer_shift)
-            )
-            effort = self._hindsight.asked_effort(label, timing)
-            if layers.network:
-                effort = effort - self.model.network_share(label.window)[0]
-            direction = self._stiction.felt_direction(label.motion, timing)
-            features = self._physics.with_friction_direction(label.features, direction)
-            self._observer.update(features, effort, self._bandwidth(layers))
-
-    def _command(self, desired: Desired, features: Array, window: Array) -> tuple[Array, float]:
-        """The command, and how familiar the state is."""
-        layers = desired.layers
-        weights = self._weights if layers.physics else self._no_correction
-        correction = self._physics.weigh(features, weights) - features[:, 0]
-        learned, familiarity = self.model.network_share(window)
-        if layers.network:
-            correction += learned
-        correction += self._observer.missing_effort(weights)
-        command = desired.action + correction / self._robot.servo.gain
-        if self._lag and layers.delay and (sent := self._hindsight.history.commands) is not None:
-            command = lead(command, sent, self._lag, self._robot.period)
-        return command + self._handover, familiarity
-
-    def _bandwidth(self, layers: Layers) -> float:
-        return layers.observer_bandwidth or self._safe_bandwidth
-
-    def _use(self, values: Array, deviations: Array, timing: Timing) -> None:
-        """Inertia sets the loop's gain, so act on its estimate only as far as that is certain."""
-        rotors, robot = self._physics.rotor_inertia, self._robot
-        used, self._lateness = values.copy(), robot.lateness(timing)
-        self._lag = 0.0 if robot.spec.policy.kind == "tracker" else timing.lag  # to be inverted
-        lighter = np.minimum(values[rotors], 0.0)
-        used[rotors] += np.minimum(-lighter, deviations[rotors])
-        self._weights = self._physics.weights(used)
-        # A fast observer shakes a joint that is lighter than believed, so it starts slowly.
-        inertia = robot.inertia + np.maximum(values[rotors], 0.0)
-        doubt = float((deviations[rotors] / inertia).max()) / _TOLERATED_INERTIA_DOUBT
-        share = max(1 / (1 + doubt**4), _LEAST_BANDWIDTH_SHARE)
-        if self.model.restless:  # a slow observer would leave that torque to the policy
-            share = 1.0
-        elif not self.model.id:  # the delay is only roughly known
-            share = min(share, _UNTRAINED_BANDWIDTH_SHARE)
-        self._safe_bandwidth = share * robot.spec.adaptation.observer_bandwidth
+    def _report_shadow(self, correction: Array) -> None:
+        power = float(correction.dot(correction)) / len(correction)
+        before = power if self._shadow is None else self._shadow
+        self._shadow = before + self._robot.period / _REPORT_MEMORY * (power - before)

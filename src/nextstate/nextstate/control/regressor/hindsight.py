@@ -8,9 +8,9 @@ import numpy as np
 from nextstate.arrays import Array, clip, is_finite
 from nextstate.control.network import Window
 from nextstate.control.regressor.physics import Motion, PhysicsLayer
-from nextstate.engines.motor import CommandHistory, acting_weights
+from nextstate.engines.motor import CommandHistory
 from nextstate.robot.robot import Robot
-from nextstate.ticks import Measurement, Timing
+from nextstate.ticks import Measurement
 
 _USABLE_PERIODS = (0.3, 3.5)  # a tick that was shorter or longer says nothing reliable
 _STUCK_SPEED, _SLIDING_SPEED = 0.02, 0.06  # rad/s
@@ -61,11 +61,6 @@ class Hindsight:
         if (seen := _transition(self._physics, previous, measurement)) is None:
             return None
         return Label(*seen, self._window.followed_by(measurement.state), self.history.commands)
-
-    def asked_effort(self, label: Label, timing: Timing) -> Array:
-        """The effort that the motors were being asked for, given how late they follow."""
-        command = acting_weights(timing, self._robot.period).dot(label.commands)
-        return self._robot.servo.effort(command, label.motion.state)
 
 
 @lru_cache(maxsize=1)  # in one process, three parts of the loop label each transition

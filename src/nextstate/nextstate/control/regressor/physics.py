@@ -4,9 +4,11 @@
 
 Every parameter is a difference from the description, so all zeros mean no correction. For fixed
 weaknesses the effort is linear in the rest, and it is always linear in the features, which can
-therefore be filtered before the parameters are known.
+therefore be filtered before the parameters are known. Gravity that a servo compensates itself is
+left out of the source effort.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -38,6 +40,13 @@ class Motion:
         )
         return cls(middle, (after.velocity - before.velocity) / seconds)
 
+    @classmethod
+    def through(cls, positions: Iterable[Array], period: float) -> "Motion":
+        """At the second of three positions, a tick apart."""
+        first, second, third = positions
+        velocity = (third - first) / (2 * period)
+        return cls(State(second, velocity), (third - 2 * second + first) / period**2)
+
 
 class PhysicsLayer:
     """Parameters, of shape (P,): ten per body, ten for a payload, then five per joint.
@@ -62,7 +71,6 @@ class PhysicsLayer:
         self._inertial_count = self.rotor_inertia.stop
         self._rows = np.arange(count)
         self._ones = np.ones(1 + self.weakness.start)
-        self._friction_cells = self._rows * (len(self._ones) + 1) + 1 + self.dry_friction.start
 
     def __eq__(self, other: object) -> bool:
         """A layer has no state, so all of one robot's are alike."""
@@ -79,14 +87,9 @@ class PhysicsLayer:
         parts = (_ZERO_AND_ONE, motion.acceleration, sliding, velocity, regressor.ravel())
         features: Array = np.concatenate(parts).take(self._layout)
         features[:, 0] = features.dot(self._described)
+        if compensation := self._robot.servo.compensation:
+            features[:, 0] -= compensation(position)
         return features
-
-    def with_friction_direction(self, features: Array, direction: Array) -> Array:
-        """One motion's features, with dry friction acting in other directions, shape (J,)."""
-        changed = features.copy()
-        changed.put(self._friction_cells, direction)
-        changed[:, 0] = changed.dot(self._described)
-        return changed
 
     def weights(self, values: Array) -> Array:
         """Shape (J, F), for ``weigh``."""
@@ -124,7 +127,8 @@ class PhysicsLayer:
         robot, lowest = self._robot, np.full(len(self.names), -np.inf)
         lowest[self.rotor_inertia] = -_MOST_INERTIA_LOST * robot.inertia
         lowest[self.dry_friction] = -robot.dynamics.dry_friction
-        lowest[self.weakness] = -1.0
+        # A servo may be as stiff as it likes. A motor is at most a few times too strong.
+        lowest[self.weakness] = -0.7 if robot.servo.is_identity else -1.0
         return lowest
 
     @cached_property

@@ -10,6 +10,8 @@ _BODY_SHARE = 0.03  # of a body's own mass
 _MOMENT_SHARE = 0.2  # links get weighed, but their moments of inertia are seldom measured
 _PAYLOAD_SHARE = 0.15  # of the moving mass
 _BRISK = 10.0  # rad/s^2
+_SERVO_GIVE = 0.05  # rad or rad/s by which a servo may yield to a typical effort
+_SERVO_LATENESS = 0.1  # s by which it may trail its command
 
 
 def effort_scale(robot: Robot) -> Array:
@@ -21,10 +23,9 @@ def effort_scale(robot: Robot) -> Array:
 
 
 def prior_deviations(robot: Robot, physics: PhysicsLayer) -> Array:
-    """The standard deviation of each parameter before any data, shape (P,)."""
+    """Of each parameter from the description, where any servo's gains are right. Shape (P,)."""
     masses = np.maximum(robot.dynamics.body_parameters[:, 0], 1e-3)
     length, scale = _link_length(robot), effort_scale(robot)
-    servo_driven = robot.spec.command.kind != "effort"
     deviations = np.empty(len(physics.names))
     bodies = np.outer(_BODY_SHARE * masses, _body_scale(length))
     moments = robot.dynamics.body_parameters[:, [4, 6, 9]]
@@ -33,11 +34,37 @@ def prior_deviations(robot: Robot, physics: PhysicsLayer) -> Array:
     deviations[physics.payload] = _PAYLOAD_SHARE * masses.sum() * _body_scale(length / 2)
     deviations[physics.rotor_inertia] = robot.rotor_inertia + 0.2 * robot.inertia
     deviations[physics.dry_friction] = 0.3 * scale
-    # A wrong servo damping looks like viscous friction.
-    deviations[physics.viscous_friction] = 0.2 * scale + robot.servo.damping
+    deviations[physics.viscous_friction] = 0.2 * scale
     deviations[physics.offset] = 0.01 * scale
-    deviations[physics.weakness] = 0.7 if servo_driven else 0.2
+    deviations[physics.weakness] = 0.2
     return deviations
+
+
+def prior(robot: Robot, physics: PhysicsLayer) -> tuple[Array, Array]:
+    """The values at which nothing is corrected, and their deviations, each of shape (P,).
+
+    A servo's gains are often a guess, wrong by orders of magnitude. So its joint terms are sized
+    in the command's unit, and under the tracker it is taken to follow perfectly until seen not to.
+    """
+    values, deviations, servo = (
+        np.zeros(len(physics.names)),
+        prior_deviations(robot, physics),
+        robot.servo,
+    )
+    if servo.is_identity:
+        return values, deviations
+    if robot.spec.policy.kind != "tracker":  # it was trained on these gains, so they were set
+        deviations[physics.viscous_friction] += servo.damping + _SERVO_LATENESS * servo.stiffness
+        deviations[physics.weakness] = 0.7
+        return values, deviations
+    values[physics.weakness] = -1.0
+    if robot.spec.command.kind == "position":
+        values[physics.viscous_friction] = robot.period / 2 * servo.stiffness - servo.damping
+    deviations[physics.weakness] = _SERVO_GIVE * servo.gain / effort_scale(robot)
+    deviations[physics.dry_friction] = 0.3 * _SERVO_GIVE * servo.gain
+    deviations[physics.viscous_friction] = _SERVO_LATENESS * servo.gain
+    deviations[physics.offset] = 0.1 * _SERVO_GIVE * servo.gain
+    return values, deviations
 
 
 def _body_scale(length: float) -> Array:

@@ -1,20 +1,21 @@
-"""Online identification: follows the physics layer's parameters from the monitor's Steps."""
-
-from collections import deque
+"""Online identification: follows the physics layer and the timing from the monitor's Steps."""
 
 import numpy as np
 
 from nextstate.arrays import Array
 from nextstate.control.model import Model
-from nextstate.control.regressor.hindsight import Hindsight, Label, sliding_weight
-from nextstate.control.regressor.physics import PhysicsLayer
-from nextstate.engines.motor import acting_weights
+from nextstate.engines.motor import CommandHistory
+from nextstate.estimation.noise import RunningNoise
 from nextstate.robot.robot import Robot
-from nextstate.sysid.online.smoothing import row_stride, smoothing_share
-from nextstate.sysid.online.timing import TimingSearch
+from nextstate.sysid.online.shrinkage import Shrinkage
 from nextstate.sysid.online.tracking import ParameterTracker
-from nextstate.ticks import ESTIMATE_EVERY, Estimate, Mode, Step
+from nextstate.sysid.rows.smoothing import row_stride
+from nextstate.sysid.rows.source import make_rows
+from nextstate.sysid.rows.unknowns import Unknowns
+from nextstate.ticks import ESTIMATE_EVERY, Estimate, Measurement, Mode, Step
 
+_DOUBT = 2.0  # standard deviations
+_SHRINK_EVERY = 2  # updates
 _TRAVEL_TIME, _LEAST_TRAVEL = 0.3, 0.01  # s, rad: with less, the robot stands still
 
 
@@ -22,24 +23,26 @@ class Identifier:
     """Learns only while the stack is in control and the robot moves."""
 
     _mode: Mode
-    _smoothed: tuple[Array, Array] | None
 
     def __init__(self, robot: Robot, model: Model | None = None) -> None:
         self._robot = robot
-        self.physics = PhysicsLayer(robot)
-        self.names = tuple(self.physics.names)
         self._untrained = Model.untrained(robot)
-        self._share = smoothing_share(robot.period)
         self._stride = row_stride(robot.period)
         self._forget_history()
         self.load_model(model)
+        self.physics = self._unknowns.physics
+        self.names = tuple(self.physics.names)
 
     def load_model(self, model: Model | None) -> None:
         """Start over from a model's estimate."""
         self.model = model or self._untrained
-        self._tracker = ParameterTracker(self._robot, self.physics, self.model, self._untrained)
-        self._search = TimingSearch(self._robot.period, self.model.timing, bool(self.model.id))
-        self._forget_rows()
+        self._unknowns = Unknowns(self._robot, self.model.timing)
+        self._source = make_rows(self._robot, self._unknowns, self.model)
+        self._tracker = ParameterTracker(self._robot, self._unknowns, self.model, self._untrained)
+        self._shrinkage = None if self.model.id else Shrinkage(self._unknowns, self._tracker.belief)
+        self._shrunk, self._updates = self._tracker.belief, 0
+        self._rows: list[Array] = []
+        self._linearise()
 
     def on_step(self, step: Step) -> Estimate | None:
         """Take one Step, and answer every ``ESTIMATE_EVERY``-th with the estimate."""
@@ -47,69 +50,76 @@ class Identifier:
         if tick == 0:
             self._forget_history()
             self.load_model(self.model)
-        label = self._hindsight.label(step.measurement)
-        self._hindsight.sent(step.command)
+        self._add(step.measurement)
+        self._sent.push(step.command if step.mode.in_control else None)
         alarmed = step.mode is Mode.CAUTION and self._mode is Mode.RUNNING
-        if alarmed and self._tracker.expect_change():
-            self._forget_rows()
         self._mode = step.mode
-        # Feedback ties a random torque to the commands, and it would pass for delay and inertia.
-        if label is None or not step.mode.in_control or self.model.restless:
-            self._forget_rows()
-        else:
-            row, moving = self._smooth(label), self._is_moving(label)
-            if tick % self._stride == 0:
-                self._rows.appendleft(row)
-                if moving and len(self._rows) == self._rows.maxlen:
-                    self._update()
+        if (alarmed or self._source.has_jumped) and self._tracker.expect_change():
+            self._rows.clear()
+            self._source.restart()
+            self._linearise()
+        self._source.has_jumped = False
+        if self._rows and tick % self._stride == 0:
+            self._tracker.update(np.concatenate(self._rows), self._point, self._source.caution)
+            self._rows.clear()
+            self._updates += 1
+            if self._shrinkage and self._updates % _SHRINK_EVERY == 0:
+                self._shrunk = self._shrinkage.apply(self._tracker.belief)
+            self._linearise()
         return self.estimate(tick) if tick % ESTIMATE_EVERY == ESTIMATE_EVERY - 1 else None
 
     def estimate(self, tick: int) -> Estimate:
         """The present estimate."""
+        belief, unknowns = self._tracker.belief, self._unknowns
+        used = self._shrunk if self._shrinkage else belief
+        timing = unknowns.likeliest(used.values, used.covariance)
+        deviation = unknowns.deviation(timing, belief.values, belief.covariance)
         # Bounding the filter's own state would set it at odds with its covariance.
-        values = self.physics.plausible(self._tracker.belief.values)
-        return Estimate(
-            tick, self.model.id, values, self._tracker.belief.deviations, self._search.timing
+        values = self.physics.plausible(used.values[: unknowns.count])
+        deviations = belief.deviations[: unknowns.count]
+        # Until a joint reverses, friction looks like any constant torque, and a wild estimate
+        # would kick the joint when it does. So only what stands out of its doubt is passed on.
+        friction = self.physics.dry_friction
+        change = values[friction] - self.model.values[friction]
+        values[friction] -= change * np.minimum(
+            (_DOUBT * deviations[friction]) ** 2 / (change**2 + 1e-30), 1.0
         )
+        return Estimate(tick, self.model.id, values, deviations, timing, deviation)
 
     def close(self) -> None:
         """It holds nothing."""
 
     def _forget_history(self) -> None:
-        self._hindsight = Hindsight(self._robot, self.physics)
+        self._sensors = RunningNoise(len(self._robot.joints), self._robot.period)
+        self._sent = CommandHistory(self._robot.period)
         self._mode = Mode.DISARMED
+        self._last: Measurement | None = None
         self._recent_position: Array | None = None
 
-    def _smooth(self, label: Label) -> tuple[Array, Array]:
-        """Smoothed features (J, F), and the effort that each recent command asks for (H, J)."""
-        weight = sliding_weight(label.motion.state.velocity)
-        asked = self._robot.servo.effort(label.commands, label.motion.state)
-        asked = weight * (asked - self.model.network_share(label.window)[0])
-        features = weight[:, None] * label.features
-        old_features, old_asked = self._smoothed or (0 * features, 0 * asked)
-        self._smoothed = (
-            old_features + self._share * (features - old_features),
-            old_asked + self._share * (asked - old_asked),
-        )
-        return self._smoothed
+    def _linearise(self) -> None:
+        """About what the evidence supports. A filter that follows its own noise gets trapped
+        where the robot seems light, since there each row seems to say more."""
+        values = (self._shrunk if self._shrinkage else self._tracker.leader).values
+        unknowns = self._unknowns
+        own = unknowns.physics.plausible(values[: unknowns.count])
+        self._point = np.concatenate([own, values[unknowns.count :]])
+        leader = self._tracker.leader
+        self._source.use(self._point, leader.values, leader.deviations)
 
-    def _is_moving(self, label: Label) -> bool:
+    def _add(self, measurement: Measurement) -> None:
+        last, self._last, sent = self._last, measurement, self._sent.commands
+        follows = last is not None and measurement.is_a_period_after(last, self._robot.period)
+        state = self._sensors.read(measurement.state, follows)
+        is_moving = self._is_moving(state.position)
+        is_usable = follows and self._sensors.is_known and not self._robot.on_stop(state.position)
+        if sent is None or not is_usable:
+            self._source.restart()
+        elif (rows := self._source.add(state, sent, self._sensors.noise)) is not None and is_moving:
+            self._rows.append(rows)
+
+    def _is_moving(self, position: Array) -> bool:
         """Judged by position, since noise can make a still robot's velocity look like motion."""
-        position = label.motion.state.position
         recent = position if self._recent_position is None else self._recent_position
         travel = position - recent
         self._recent_position = recent + self._robot.period / _TRAVEL_TIME * travel
         return bool(max(map(abs, travel.tolist())) > _LEAST_TRAVEL)
-
-    def _update(self) -> None:
-        features, asked = (np.array(part) for part in zip(*self._rows, strict=True))
-        effort = acting_weights(self._search.timing, self._robot.period) @ asked
-        needed = self.physics.effort(features[0], self._tracker.belief.values)
-        if self._tracker.update(features, effort):
-            self._search.update(asked[0], needed)
-        else:
-            self._forget_rows()
-
-    def _forget_rows(self) -> None:
-        self._smoothed = None
-        self._rows: deque[tuple[Array, Array]] = deque(maxlen=3)  # newest first

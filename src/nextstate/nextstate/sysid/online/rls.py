@@ -3,8 +3,11 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from nextstate.arrays import Array
+
+OUTLIER = 3.0  # standard deviations
 
 
 @dataclass(frozen=True)
@@ -13,7 +16,6 @@ class Belief:
 
     values: Array
     covariance: Array
-    surprise: float = 0.0  # the last mean squared error in standard deviations; about 1 if right
     cost: float = 0.0  # minus twice the log probability of all equations so far
 
     @property
@@ -21,18 +23,22 @@ class Belief:
         """One standard deviation of each parameter."""
         return np.asarray(np.sqrt(np.maximum(np.diag(self.covariance), 0.0)))
 
-    def updated(self, jacobian: Array, error: Array, variance: Array) -> "Belief":
-        """With more equations: ``error`` (M,) is measured minus predicted; ``jacobian`` (M, P)."""
+    def updated(self, jacobian: Array, error: Array, variance: float) -> "Belief":
+        """With more equations: ``error`` (M,) is measured minus predicted; ``jacobian`` (M, P).
+
+        An equation that is far off counts as one with that much more noise.
+        """
         cross = self.covariance @ jacobian.T
-        root = np.linalg.cholesky(jacobian @ cross + np.diag(variance))
-        inverse_root = np.linalg.inv(root)
+        spread = jacobian @ cross
+        noise = np.maximum(variance, (error / OUTLIER) ** 2 * variance - spread.diagonal())
+        root, failed = dpotrf(spread + np.diag(noise), lower=True)
+        if failed:
+            return self
+        inverse_root = dtrtri(root, lower=True)[0]
         gain, scaled_error = cross @ inverse_root.T, inverse_root @ error
-        squared = float(scaled_error @ scaled_error)
+        cost = float(scaled_error @ scaled_error + 2 * np.log(root.diagonal()).sum())
         return Belief(
-            self.values + gain @ scaled_error,
-            self.covariance - gain @ gain.T,
-            squared / len(error),
-            self.cost + squared + 2 * float(np.log(np.diag(root)).sum()),
+            self.values + gain @ scaled_error, self.covariance - gain @ gain.T, self.cost + cost
         )
 
     def doubted(self, variance: Array, ceiling: Array) -> "Belief":

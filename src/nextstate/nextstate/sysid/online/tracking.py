@@ -1,128 +1,119 @@
-"""Following the physics layer's parameters through slow drift and sudden changes."""
+"""Following the parameters through slow drift and sudden changes."""
 
+import math
 from collections import deque
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from nextstate.arrays import Array
 from nextstate.control.model import Model
-from nextstate.control.regressor.physics import PhysicsLayer
 from nextstate.robot.robot import Robot
 from nextstate.sysid.online.rls import Belief
-from nextstate.sysid.online.smoothing import row_stride, smoothed_noise_products, whitening_taps
+from nextstate.sysid.rows.smoothing import row_stride
+from nextstate.sysid.rows.unknowns import Unknowns
 
-_CAUTION = 2.0  # whitened errors are not quite white, so each row counts for less
-_NOISE_MEMORY = 40  # rows
 _DRIFT = 1e-5  # of the prior variance, per second of motion
-_JUMP = 3.5  # the surprise that means a sudden change
-_ROWS_UNDONE = 4  # a change is noticed late, after its first rows have misled the filter
-_CONTEST_ROWS, _PROVING_ROWS = 20, 5
-_RIVAL_ROWS, _BEATEN = 100, 40.0  # a rival outlasts the contest until it is this far behind in cost
+# The first rows are weighed and linearised for a robot that may be far from this one, so with no
+# model the drift starts this much higher, and fades over so many s.
+_EARLY_DRIFT, _EARLY_TIME = 0.3, 1.0
+_TRAINED_TIMING = 3e-3  # of the prior variance, for a timing that a model was trained to
+_UPDATES_UNDONE = 4  # a change is noticed late, after its first rows have misled the filter
+_CONTEST_UPDATES, _PROVING_UPDATES = 20, 5
+_RIVAL_UPDATES, _BEATEN = 100, 40.0  # a hypothesis outlasts the contest until this far behind
 # For seconds, a light load fits no better than wrist motors that all weakened at once, and pays
 # more for its ten free parameters. It is far more common, though, so it starts ahead in cost.
 _LOAD_HEAD_START = 15.0
 _LARGEST_CHANGE = 5.0  # prior standard deviations
-_NOISE_AFTER_CHANGE = 4.0  # the jolt of a change magnifies every other error of the model
 
 
 class ParameterTracker:
-    """After a change, several beliefs compete: nothing, the load, the motors or friction changed.
+    """After a change, hypotheses compete: nothing changed, or load, motors, friction or timing.
 
     For a second or so these causes look alike. Freeing all parameters at once would spread a
     payload over them, and a false alarm would throw away what was known. A knock fits none
     of them for long, so the earlier estimate stands until a cause has proved itself on new rows.
-    Close rivals stay on for a few seconds, since only new poses can tell them from the winner.
+    Close ones stay on for a few seconds, since only new poses can tell them from the winner.
     """
 
-    def __init__(self, robot: Robot, physics: PhysicsLayer, model: Model, prior: Model) -> None:
-        self._robot, self._physics = robot, physics
-        self._prior_variance = np.diag(prior.covariance)
-        self._drift = _DRIFT * row_stride(robot.period) * robot.period * self._prior_variance
-        self._least_variance = (0.01 * prior.noise) ** 2
-        self._beliefs = [Belief(model.values, model.covariance)]  # the likeliest first
-        self._products = smoothed_noise_products(model.noise)
-        self._earlier: deque[tuple[Belief, Array]] = deque(maxlen=_ROWS_UNDONE)
-        self._contest_rows = self._rival_rows = 0  # still to go
+    def __init__(self, robot: Robot, unknowns: Unknowns, model: Model, prior: Model) -> None:
+        self._robot, self._unknowns = robot, unknowns
+        shapes = np.ones(len(unknowns.shapes))
+        # On a servo, lateness looks just like damping, which takes it up.
+        shapes *= robot.servo.is_identity
+        self._prior_variance = np.concatenate([np.diag(prior.covariance), shapes])
+        self._interval = row_stride(robot.period) * robot.period  # s between updates
+        self._early = 0.0 if model.id else _EARLY_DRIFT
+        timing = np.diag(shapes * (_TRAINED_TIMING if model.id else 1.0))
+        values = np.concatenate([model.values, 0 * shapes])
+        self._beliefs = [Belief(values, block_diag(model.covariance, timing))]  # likeliest first
+        self._earlier: deque[Belief] = deque(maxlen=_UPDATES_UNDONE)
+        self._contest = self._rivalry = 0  # updates still to go
         self._before_change = self._beliefs[0]
-        # A trained model knows its noise. The description's is a guess that data soon outweighs.
-        self._noise_rows: float = _NOISE_MEMORY if model.id else _NOISE_MEMORY // 8
+
+    @property
+    def leader(self) -> Belief:
+        """The likeliest belief."""
+        return self._beliefs[0]
 
     @property
     def belief(self) -> Belief:
         """The belief to act on."""
-        unproven = self._contest_rows > _CONTEST_ROWS - _PROVING_ROWS
-        return self._before_change if unproven else self._beliefs[0]
+        unproven = self._contest > _CONTEST_UPDATES - _PROVING_UPDATES
+        return self._before_change if unproven else self.leader
 
-    def update(self, features: Array, effort: Array) -> bool:
-        """Fit the first of three rows, (3, J, F) and (3, J). False if they straddle a change."""
-        taps = whitening_taps(self._products)
-        variance = np.einsum("ja,jab,jb->j", taps, self._products, taps) + self._least_variance
-        beliefs = [self._fit(each, features, effort, taps, variance) for each in self._beliefs]
+    def update(self, rows: Array, point: Array, caution: float) -> None:
+        """Fit rows of slopes and errors, which were linearised about ``point``."""
+        slopes, errors = rows[:, :-1], rows[:, -1]
+        self._early *= math.exp(-self._interval / _EARLY_TIME)
+        drift = (_DRIFT + self._early) * self._interval * self._prior_variance
+        beliefs = [
+            each.doubted(drift, self._prior_variance).updated(
+                slopes, errors - slopes @ (each.values - point), caution
+            )
+            for each in self._beliefs
+        ]
         beliefs = sorted(filter(self._is_credible, beliefs), key=lambda belief: belief.cost)
-        if not beliefs or beliefs[0].surprise > _JUMP:
-            self._open_contest()
-            return False
-        self._contest_rows = max(self._contest_rows - 1, 0)
-        self._rival_rows = max(self._rival_rows - 1, 0)
-        self._beliefs = beliefs
-        if not self._contest_rows:
-            close = [rival for rival in beliefs[1:] if rival.cost < beliefs[0].cost + _BEATEN]
-            self._beliefs = [beliefs[0], *close] if self._rival_rows else beliefs[:1]
-            self._earlier.append((beliefs[0], self._products))
-        left = (effort - self._physics.effort(features, beliefs[0].values)).T
-        self._noise_rows = min(self._noise_rows + 0.5, _NOISE_MEMORY)
-        newest = left[:, :, None] * left[:, None]
-        self._products = self._products + (newest - self._products) / self._noise_rows
-        return True
+        self._beliefs = beliefs = beliefs or [self._before_change]
+        self._contest, self._rivalry = max(self._contest - 1, 0), max(self._rivalry - 1, 0)
+        if not self._contest:
+            close = [other for other in beliefs[1:] if other.cost < beliefs[0].cost + _BEATEN]
+            self._beliefs = [beliefs[0], *close] if self._rivalry else beliefs[:1]
+            self._earlier.append(beliefs[0])
 
     def expect_change(self) -> bool:
         """Open a contest between the causes. False if one is open already."""
-        if self._contest_rows:
+        if self._contest:
             return False
-        self._open_contest()
-        return True
-
-    def _open_contest(self) -> None:
-        """A contest that is open starts over from the same belief, with more room for noise."""
-        if self._earlier:
-            self._before_change, self._products = self._earlier[0]
-            self._earlier.clear()
-        elif not self._contest_rows:
-            self._before_change = self._beliefs[0]
-        belief, noise = self._before_change, np.sqrt(self._products[:, 0, 0])
-        load, motors, friction = (
-            belief.doubted(cause, self._prior_variance) for cause in self._causes(belief)
+        self._before_change = belief = self._earlier[0] if self._earlier else self.leader
+        self._earlier.clear()
+        load, *others = (
+            belief.doubted(each, self._prior_variance) for each in self._causes(belief)
         )
-        load = replace(load, cost=load.cost - _LOAD_HEAD_START)
-        self._beliefs = [belief, load, motors, friction]
-        self._products = smoothed_noise_products(_NOISE_AFTER_CHANGE * noise)
-        self._contest_rows, self._rival_rows = _CONTEST_ROWS, _RIVAL_ROWS
+        self._beliefs = [belief, replace(load, cost=load.cost - _LOAD_HEAD_START), *others]
+        self._contest, self._rivalry = _CONTEST_UPDATES, _RIVAL_UPDATES
+        return True
 
     def _is_credible(self, belief: Belief) -> bool:
         """With enough freedom any knock fits, by way of a robot that could not exist."""
-        if not self._contest_rows:
-            return True
-        before, weakness = self._before_change.values, self._physics.weakness
+        if not self._contest:
+            return bool(np.isfinite(belief.cost))
+        before, weakness = self._before_change.values, self._unknowns.physics.weakness
         modest = (belief.values - before) ** 2 <= _LARGEST_CHANGE**2 * self._prior_variance
         twice_as_strong = 1 + belief.values[weakness] < (1 + before[weakness]) / 2
-        return bool(modest.all() and not twice_as_strong.any())
+        return bool(modest.all() and not (twice_as_strong.any() and self._robot.servo.is_identity))
 
     def _causes(self, belief: Belief) -> Array:
-        """The variance that each cause adds, shape (3, P)."""
-        physics, causes = self._physics, np.zeros((3, len(belief.values)))
-        causes[0, physics.payload] = self._prior_variance[physics.payload]
-        causes[1, physics.weakness] = self._prior_variance[physics.weakness]
+        """The variance that each cause adds, one row each."""
+        physics, causes = self._unknowns.physics, np.zeros((4, len(belief.values)))
+        timing = slice(self._unknowns.count, None)
+        if not self._robot.servo.is_identity:
+            timing = physics.viscous_friction
+        for cause, place in zip(causes, (physics.payload, physics.weakness, timing), strict=False):
+            cause[place] = self._prior_variance[place]
         # Until a joint reverses, friction looks like any constant torque, and a wild estimate
         # would kick the joint when it does. So it may move only in proportion to itself.
         friction = self._robot.dynamics.dry_friction + belief.values[physics.dry_friction]
-        causes[2, physics.dry_friction] = friction**2
+        causes[3, physics.dry_friction] = friction**2
         return causes
-
-    def _fit(
-        self, belief: Belief, features: Array, effort: Array, taps: Array, variance: Array
-    ) -> Belief:
-        jacobian = np.einsum("ja,ajp->jp", taps, self._physics.jacobian(features, belief.values))
-        error = (taps.T * (effort - self._physics.effort(features, belief.values))).sum(0)
-        drifted = belief.doubted(self._drift, self._prior_variance)
-        return drifted.updated(jacobian, error, _CAUTION * variance)

@@ -34,9 +34,3 @@ def whitening_taps(products: Array) -> Array:
     ridge = (_RIDGE * past[:, :1, :1] + 1e-18) * np.eye(2)
     predictor = np.linalg.solve(past + ridge, products[:, 1:, :1])[..., 0]
     return np.hstack([np.ones((len(products), 1)), -predictor])
-
-
-def smoothed_noise_products(deviation: Array) -> Array:
-    """The mean products (J, 3, 3) of white noise that smoothing left at this deviation."""
-    apart = np.abs(np.arange(3)[:, None] - np.arange(3))
-    return np.asarray(deviation[:, None, None] ** 2 * math.exp(-0.5) ** apart)

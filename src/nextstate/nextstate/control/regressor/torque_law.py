@@ -1,0 +1,188 @@
+"""Commands for a robot that takes torque: inverse dynamics, and a disturbance observer."""
+
+import math
+
+import numpy as np
+
+from nextstate.arrays import Array, clip
+from nextstate.control.model import Model
+from nextstate.control.regressor.feed_forward import FeedForward
+from nextstate.control.regressor.inertia import IdentifiedInertia
+from nextstate.control.regressor.physics import Motion, PhysicsLayer
+from nextstate.engines.motor import CommandHistory, acting_weights
+from nextstate.estimation.joints import JointEstimator
+from nextstate.estimation.noise import Noise
+from nextstate.robot.dynamics import SLIP_SPEED
+from nextstate.robot.robot import Robot
+from nextstate.ticks import ESTIMATE_EVERY, Desired, Estimate, Layers, Restraint, Timing
+
+_LEAST_INERTIA, _LEAST_TRAINED_INERTIA = 0.7, 0.3  # of the description's, in any direction
+_UNTRAINED_TIMING = 0.012  # s; play and stiction can make a first estimate sure of a wrong one
+_REVERSAL_TIME = 0.004  # s over which friction is taken to change sign, at full bandwidth
+# The loop may lose this much phase (rad) at its crossover to delay that is not predicted, which
+# leaves about 35 degrees of margin. An error in gain acts like this share of the known delay.
+_PHASE_BUDGET, _GAIN_ERROR = 1.0, 0.35
+_SLOWEST_OBSERVER = 8.0  # rad/s
+_STAKE_MEMORY = 1.0  # s
+_NOISE_STAKE = 8.0  # times the noise that the policy follows; the observer's own noise stays below
+_HANDOVER_TIME = 0.2  # s
+_QUIETEST_SENSOR = 1e-3  # rad/s
+
+
+class TorqueLaw:
+    """The observer is a Kalman filter on the model, whose bias is the effort still missing."""
+
+    def __init__(self, robot: Robot, model: Model) -> None:
+        self._robot = robot
+        self._physics = PhysicsLayer(robot)
+        self._inertia = IdentifiedInertia(robot, self._physics)
+        self._forward = FeedForward(robot, self._physics)
+        self._estimator = JointEstimator(len(robot.joints), robot.period)
+        self._described = self._physics.weights(0 * model.values)
+        self._model, self._weights = model, self._described
+        self._incoming: tuple[Model, Estimate] | None = model, model.estimate()
+        self._estimate, self._ticks = model.estimate(), 0
+        self._disturbance = np.zeros(len(robot.joints))  # N m to ask for
+        self._extra = CommandHistory(robot.period)  # what was sent beyond the model's effort
+        self._responses = np.zeros((3, 2, len(robot.joints)))  # see ``_respond``
+        self._at_stake = np.zeros(len(robot.joints))  # rad^2 of error that the observer prevents
+        self._pending: tuple[Array, float] | None = None
+        self.feed_forward, self.familiarity = self._disturbance, 1.0
+
+    @property
+    def noise(self) -> Noise:
+        return self._estimator.noise
+
+    def use(self, model: Model, estimate: Estimate) -> None:
+        self._incoming = model, estimate
+
+    def command(self, desired: Desired, restraint: Restraint) -> Array:
+        layers, share = desired.layers, restraint.bandwidth
+        if self._ticks % ESTIMATE_EVERY == 0:
+            self._update_mass(desired)
+        self._ticks += 1
+        self._observe(desired, share)
+        motion = self._motion(desired)
+        self._forward.prepare(desired, motion, _REVERSAL_TIME / share**2, self.noise.velocity)
+        effort = self._effort(motion, layers)
+        if self._incoming is not None:
+            self._adopt(*self._incoming, desired)
+            effort, before = self._effort(motion, layers), effort
+            self._shift_disturbance(before - effort)
+        self.feed_forward = desired.action + effort - self._forward.features[:, 0]
+        self._pending = motion.acceleration, share * layers.estimator
+        return np.asarray(self.feed_forward + self._disturbance)
+
+    def sent(self, command: Array | None) -> None:
+        pending, self._pending = self._pending, None
+        if command is None or pending is None:
+            self._extra.push(None)
+            self._estimator.expect(None, pending[1] if pending else 0.0)
+            self._disturbance, self._responses = 0 * self._disturbance, 0 * self._responses
+        else:
+            self._extra.push(command - self.feed_forward)
+            self._estimator.expect(*pending)
+
+    def effect(self, correction: Array) -> Array:
+        return self._respond(0, self._described_mobility.dot(correction))
+
+    def error(self, desired: Desired) -> Array:
+        state, reference = desired.measurement.state, desired.reference
+        if desired.goal is not None:
+            return state.position - reference.position
+        # A learned policy's reference starts afresh each tick. Add up what it misses.
+        seconds = self._estimate.timing.seconds(self._robot.period) + self._robot.period
+        return self._respond(1, (state.velocity - reference.velocity) / seconds)
+
+    def jitter_allowance(self) -> float:
+        """What the tracker makes of the noise of a very good sensor."""
+        gain = 2 * self._robot.spec.policy.bandwidth * math.sqrt(6) * self._typical_inertia
+        return gain * _QUIETEST_SENSOR
+
+    def _respond(self, index: int, acceleration: Array) -> Array:
+        """One more tick of a critically damped loop at the policy's bandwidth."""
+        bandwidth, period = self._robot.spec.policy.bandwidth, self._robot.period
+        position, velocity = self._responses[index]
+        before: Array = position.copy()
+        velocity += period * (acceleration - bandwidth * bandwidth * position)
+        velocity /= 1 + 2 * bandwidth * period
+        position += period * velocity
+        return before
+
+    def _observe(self, desired: Desired, share: float) -> None:
+        layers, period = desired.layers, self._robot.period
+        timing = self._estimate.timing if layers.delay else Timing()
+        bias = -self._disturbance
+        if self._extra.commands is not None:
+            bias = bias + acting_weights(timing, period).dot(self._extra.commands)
+        missed = self._estimator.observe(desired.measurement, timing, self._mobility.dot(bias))
+        if not layers.observer:
+            self._disturbance = self._disturbance * math.exp(-period / _HANDOVER_TIME)
+            return
+        bandwidth = np.minimum(share * self._stable_bandwidth(), self._useful_bandwidth())
+        change = self._mass.dot(np.expm1(-bandwidth * period) / period * missed)
+        if (goal := desired.goal) is not None and layers.estimator:
+            # A joint that has arrived to within a count would otherwise hunt around it for ever.
+            error = np.abs(goal.position - self._estimator.state.position)
+            change *= (np.abs(goal.velocity) > SLIP_SPEED / 10) | (error > self.noise.position_step)
+        limit = self._robot.max_effort
+        self._disturbance = clip(self._disturbance + change, -limit, limit)
+
+    def _stable_bandwidth(self) -> float:
+        """The observer's bandwidth adds to the policy's crossover."""
+        spec, period, estimate = self._robot.spec, self._robot.period, self._estimate
+        unpredicted = max(estimate.timing_deviation, 0.0 if self._model.id else _UNTRAINED_TIMING)
+        unpredicted += _GAIN_ERROR * (estimate.timing.seconds(period) + period)
+        room = _PHASE_BUDGET / unpredicted - 2 * spec.policy.bandwidth
+        return min(max(room, _SLOWEST_OBSERVER), spec.adaptation.observer_bandwidth)
+
+    def _useful_bandwidth(self) -> Array:
+        """A faster observer also follows more noise. The best is the cube root of their ratio."""
+        noise, period = self.noise, self._robot.period
+        prevented = self._respond(2, self._described_mobility.dot(self._disturbance))
+        self._at_stake += period / _STAKE_MEMORY * (prevented**2 - self._at_stake)
+        bandwidth = self._robot.spec.policy.bandwidth
+        followed = bandwidth * period / (noise.position**-2 + (bandwidth / noise.velocity) ** 2)
+        beyond_noise = np.maximum(self._at_stake / followed - _NOISE_STAKE, 0.0)
+        return np.asarray(bandwidth * (0.1 + 0.3 * np.cbrt(beyond_noise)))
+
+    def _motion(self, desired: Desired) -> Motion:
+        robot = self._robot
+        motion = Motion.between(desired.start, desired.next, robot.period)
+        if not robot.on_stop(desired.start.position, desired.next.position):
+            return motion
+        # An end stop's impact is not the motors' work, and must not be corrected as if it were.
+        state = motion.state
+        spare = desired.action - robot.dynamics.inverse(
+            state.position, state.velocity, 0 * state.position
+        )
+        return Motion(state, self._described_mobility.dot(spare))
+
+    def _effort(self, motion: Motion, layers: Layers) -> Array:
+        weights = self._weights if layers.physics else self._described
+        effort, self.familiarity = self._forward.effort(self._model, weights, layers.network)
+        return np.asarray(effort + self._added_mass.dot(motion.acceleration))
+
+    def _adopt(self, model: Model, estimate: Estimate, desired: Desired) -> None:
+        self._model, self._estimate, self._incoming = model, estimate, None
+        self._weights = self._physics.weights(estimate.values)
+        self._inertia.use(estimate.values)
+        self._update_mass(desired)
+
+    def _shift_disturbance(self, change: Array) -> None:
+        """What a new estimate explains, the observer lets go of in the same instant."""
+        if self._extra.commands is not None:
+            self._disturbance = self._disturbance + change
+            self._extra.commands = self._extra.commands + change
+
+    def _update_mass(self, desired: Desired) -> None:
+        """It changes slowly, and only scales feedback."""
+        position = desired.start.position
+        self._mass = described = self._robot.dynamics.mass_matrix(position)
+        self._added_mass = 0 * described
+        if desired.layers.physics:
+            least = _LEAST_TRAINED_INERTIA if self._model.id else _LEAST_INERTIA
+            self._added_mass = self._inertia.shortfall(position, least)
+            self._mass = self._inertia.mass_matrix(position) + self._added_mass
+        self._mobility, self._described_mobility = np.linalg.inv([self._mass, described])
+        self._typical_inertia = math.sqrt(np.square(described).sum(1).mean())

@@ -1,0 +1,40 @@
+"""Which rows a robot gets."""
+
+from typing import Protocol
+
+from nextstate.arrays import Array
+from nextstate.control.model import Model
+from nextstate.estimation.noise import Noise
+from nextstate.robot.robot import Robot
+from nextstate.sysid.rows.innovations import InnovationRows
+from nextstate.sysid.rows.servo import ServoRows
+from nextstate.sysid.rows.unknowns import Unknowns
+from nextstate.ticks import State
+
+
+class RowSource(Protocol):
+    """A row is the slope by each unknown, and then an error of unit variance."""
+
+    caution: float  # how many rows are worth an independent one
+    has_jumped: bool  # whether the robot seems to have changed at a stroke
+
+    def restart(self) -> None:
+        """After a gap in the data, or a sudden change in the robot."""
+
+    def use(self, values: Array, best: Array, deviations: Array) -> None:
+        """Linearise about ``values`` from now on, and judge the noise by what ``best`` leaves."""
+
+    def add(self, measured: State, commands: Array, noise: Noise) -> Array | None:
+        """Take a tick's end, and the commands up to it, shape (H, J) and newest first."""
+
+
+def make_rows(
+    robot: Robot, unknowns: Unknowns, model: Model, instrumented: bool = False
+) -> RowSource:
+    """Of the model, only the network and the noise are used.
+
+    ``instrumented`` puts an instrument for each slope in front, where the slopes need one.
+    """
+    if robot.servo.is_identity:
+        return InnovationRows(robot, unknowns, model)
+    return ServoRows(robot, unknowns, model, instrumented)
