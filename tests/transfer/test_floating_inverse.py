@@ -64,15 +64,15 @@ def test_the_response_matches_differences_in_flight_and_on_the_floor(hopper, lif
 
 
 def test_the_identified_simulator_predicts_a_late_and_weak_target(hopper):
-    gap = Gap().plus(fx.Delay(seconds=0.016), fx.Lag(time_constant=0.02), fx.MotorGain(gain=0.7))
+    gap = Gap().plus(fx.Delay(seconds=0.018), fx.Lag(time_constant=0.02), fx.MotorGain(gain=0.7))
     real, simulator = Target(make_engine("mujoco", hopper), gap), IdentifiedSimulator(hopper)
     values = np.zeros_like(simulator.values)
     values[0] = np.log(0.7)
-    simulator.use(values, Timing(2, 0.02))
+    simulator.use(values, Timing(2, 0.02, 0.25))
     sent = simulator.new_history()
     for command in np.random.default_rng(0).uniform(-100, 100, (30, 3)):
         sent.push(command)
-        predicted = simulator.step(real.true_state(), sent.commands[2:])
+        predicted = simulator.step(real.true_state(), sent.commands)
         real.step(command)
         assert predicted.velocity == pytest.approx(real.true_state().velocity, abs=1e-6)
 

@@ -197,10 +197,15 @@ class Timing:
 
     delay: int = 0  # ticks
     lag: float = 0.0  # s
+    fraction: float = 0.0  # of a tick, by which a floating robot's delay is longer still
+
+    def delay_time(self, period: float) -> float:
+        """The pure delay in s."""
+        return (self.delay + self.fraction) * period
 
     def seconds(self, period: float) -> float:
         """Both together, which is how far ahead control predicts."""
-        return self.delay * period + self.lag
+        return self.delay_time(period) + self.lag
 
 
 @dataclass(frozen=True)

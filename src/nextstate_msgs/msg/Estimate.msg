@@ -7,5 +7,6 @@ string[] names
 float64[] values      # corrections to the description, in SI units
 float64[] deviations  # one standard deviation each
 uint32 delay          # ticks
+float64 delay_fraction  # of a tick, by which a floating robot's delay is longer still
 float64 lag           # s
 float64 timing_deviation  # s, of delay and lag together

@@ -179,6 +179,7 @@ def estimate_message(estimate: Estimate, stamp: float, names: Sequence[str]) -> 
         values=pack(estimate.values),
         deviations=pack(estimate.deviations),
         delay=int(estimate.timing.delay),
+        delay_fraction=float(estimate.timing.fraction),
         lag=float(estimate.timing.lag),
         timing_deviation=float(estimate.timing_deviation),
     )
@@ -186,7 +187,7 @@ def estimate_message(estimate: Estimate, stamp: float, names: Sequence[str]) -> 
 
 def estimate_of(message: msg.Estimate) -> Estimate:
     values, deviations = np.array(message.values), np.array(message.deviations)
-    timing = Timing(message.delay, message.lag)
+    timing = Timing(message.delay, message.lag, message.delay_fraction)
     return Estimate(
         message.tick, message.model_id, values, deviations, timing, message.timing_deviation
     )

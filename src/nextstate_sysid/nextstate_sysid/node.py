@@ -33,7 +33,7 @@ class SysidNode(StackNode):
 
     def health(self) -> Health:
         timing = self._identifier.estimate(0).timing
-        delay, lag = f"{timing.delay * self.robot.period:.4f}", f"{timing.lag:.4f}"
+        delay, lag = f"{timing.delay_time(self.robot.period):.4f}", f"{timing.lag:.4f}"
         return Health(values={"model": self._slot.id, "delay_s": delay, "lag_s": lag})
 
     def _on_step(self, message: msg.Step) -> None:

@@ -41,6 +41,7 @@ class _ModelFile(schema.Schema):
     robot: MadeFor
     data: list[_LogUsed]
     delay_ticks: NonNegativeInt
+    delay_fraction: float = Field(default=0.0, ge=0.0, lt=1.0)
     lag: float = Field(ge=0.0, le=0.1)
     noise: list[PositiveFloat]
     layers: list[Literal["estimator", "physics", "network", "observer"]] | None = None  # all
@@ -62,6 +63,7 @@ def save_model(model: Model, robot: Robot, folder: Path) -> None:
         robot=made_for(robot),
         data=[_LogUsed(name=name, seconds=seconds) for name, seconds in model.data],
         delay_ticks=model.timing.delay,
+        delay_fraction=model.timing.fraction,
         lag=model.timing.lag,
         noise=model.noise.tolist(),
         layers=sorted(model.layers),
@@ -94,7 +96,7 @@ def load_model(folder: Path, robot: Robot) -> Model:
         values=np.array([stored.parameters[name] for name in names]),
         covariance=_read_covariance(stored.covariance, len(names), f"{path}: covariance"),
         noise=shaped(stored.noise, (joints,), f"{path}: noise"),
-        timing=Timing(stored.delay_ticks, stored.lag),
+        timing=Timing(stored.delay_ticks, stored.lag, stored.delay_fraction),
         coverage=stored.coverage.restore(row, path) if stored.coverage else None,
         network=_warm_network(folder / "network.onnx", stored.network_sha256, row),
         calibration=stored.calibration,
@@ -113,6 +115,8 @@ def _digest_of_numbers(model: Model, restless: bool = False) -> str:
     """One wrong digit leaves a valid file, and a model that may throw the robot about."""
     parts: list[Any] = [model.values, model.covariance, model.noise, restless]
     parts += [model.timing.delay, model.timing.lag]
+    if model.timing.fraction:
+        parts.append(model.timing.fraction)
     if model.coverage:
         parts += [model.coverage.center, model.coverage.whitening]
     if model.calibration:

@@ -43,6 +43,7 @@ class BodyParameters:
         self.shared = len(priors) - len(robot.joints)  # how many are not one joint's own
         carrier = scene.model.body(robot.payload_link)
         self._centre: Array = carrier.ipos.copy()
+        self._carrier_mass = float(carrier.mass[0])
         self._lowest, self._highest = -6 * self.deviations, 6 * self.deviations
         self._lowest[self.names.index("payload_kg")] = -0.5 * carrier.mass[0]
         self._highest[self.shared :], self._lowest[self.shared :] = 1.0, -2.0
@@ -54,6 +55,38 @@ class BodyParameters:
     def motor_gain(self, values: Array) -> Array:
         """Shape (J,)."""
         return np.asarray(np.exp(values[0] + values[self.shared :]))
+
+    def balance_coefficients(self, values: Array) -> Array:
+        """What multiplies a ``Balance``'s terms, shape (9,)."""
+        value = dict(zip(self.names, values.tolist(), strict=True))
+        mass, heavier = value["payload_kg"], math.expm1(value["log_gravity"])
+        moment = [
+            mass * value.get(f"payload_{axis}", 0.0)
+            + self._carrier_mass * value.get(f"centre_{axis}", 0.0)
+            for axis in "xyz"
+        ]
+        joints = value["dry_friction"], value["viscous_friction"], value["rotor_inertia"]
+        return np.array([mass, *moment, *joints, heavier, mass * heavier])
+
+    def values_of(self, coefficients: Array, gain: float, shares: Array) -> Array:
+        """The reverse. ``gain`` is that of all motors, and ``shares`` each one's part of it."""
+        mass, *moment, dry, viscous, rotor, heavier = coefficients[:8].tolist()
+        value = {
+            "log_motor_gain": math.log(max(gain, 1e-3)),
+            "log_gravity": math.log(max(1 + heavier, 1e-3)),
+            "payload_kg": mass,
+            "dry_friction": dry,
+            "viscous_friction": viscous,
+            "rotor_inertia": rotor,
+        }
+        # A light load would have to sit far out to account for a moment.
+        is_loaded = mass > self._carrier_mass / 4
+        name, carried = ("payload", mass) if is_loaded else ("centre", self._carrier_mass)
+        value |= {
+            f"{name}_{axis}": each / carried for axis, each in zip("xyz", moment, strict=True)
+        }
+        shared = [value.get(name, 0.0) for name in self.names[: self.shared]]
+        return self.plausible(np.concatenate([shared, np.log(np.maximum(shares, 1e-3))]))
 
     def engine_parameters(self, values: Array) -> Parameters:
         """Everything but the motors' gain."""

@@ -2,13 +2,14 @@
 physics layer."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
 from nextstate.arrays import Array
 from nextstate.engines.body_parameters import BodyParameters
 from nextstate.engines.engine import Drive, Engine, make_engine
-from nextstate.engines.motor import CommandHistory, substep_weights
+from nextstate.engines.motor import CommandHistory, history_length
 from nextstate.robot.robot import Robot
 from nextstate.ticks import State, Timing
 
@@ -22,25 +23,30 @@ class OneTickSimulator:
         self.robot, self.engine = engine.robot, engine
         self.gain: Array = np.ones(len(self.robot.joints))
         self.pace = 1.0  # see ``pace_under``
-        self.set_timing(Timing())
-
-    def set_timing(self, timing: Timing) -> None:
-        """Make the motors late."""
-        self.timing = timing
-        self.weights: Array | None = None  # see ``substep_weights``
-        if timing.lag > 0:
-            self.weights = substep_weights(timing.lag, self.robot.period, self.engine.substeps)
+        self.timing = Timing()
 
     def new_history(self) -> CommandHistory:
         """An empty record of commands, long enough for any timing."""
         return CommandHistory(self.robot.period)
 
-    def step(self, state: State, arrived: Array, disturbance: Array | float = 0.0) -> State:
-        """The next state. ``arrived``, shape (N, J), is the commands past the delay, new first."""
-        if self.weights is None:
-            return self.follow(state, arrived[0], disturbance)
-        acting = arrived[-1] + self.weights[:-1, : len(arrived)] @ (arrived - arrived[-1])
-        return self.follow(state, acting, disturbance)
+    def step(self, state: State, sent: Array, disturbance: Array | float = 0.0) -> State:
+        """The next state. ``sent``, shape (H, J), is the commands up to this tick's, new first."""
+        timing = self.timing
+        if not (timing.lag or timing.fraction):
+            return self.follow(state, sent[timing.delay], disturbance)
+        weights = _step_weights(timing, self.robot.period, 0.0, 1.0, self.engine.substeps)
+        return self.follow(state, weights.dot(sent), disturbance)
+
+    def through_delay(self, state: State, sent: Array, disturbance: Array | float = 0.0) -> State:
+        """The state when the next command arrives. ``sent`` ends with the last tick's."""
+        timing, engine = self.timing, self.engine
+        ticks = timing.delay + timing.fraction
+        count = math.ceil(ticks)
+        weights = _step_weights(timing, self.robot.period, 1.0, ticks, count * engine.substeps)
+        engine.set_state(state)
+        for acting in weights.dot(sent).reshape(count, engine.substeps, -1):
+            engine.drive(Drive(acting, self.gain, disturbance, pace=ticks / count))
+        return engine.read_state()
 
     def follow(self, state: State, acting: Array, disturbance: Array | float = 0.0) -> State:
         """The next state if the motors follow ``acting`` at once."""
@@ -75,9 +81,33 @@ class IdentifiedSimulator(OneTickSimulator):
                 self.engine.set_parameters(self.parameters.engine_parameters(values))
             self.gain = self.parameters.motor_gain(values)
             self.pace = pace_under(math.exp(values[1]))
-        self.values = values
-        if timing != self.timing:
-            self.set_timing(timing)
+        self.values, self.timing = values, timing
+
+
+def command_weights(timing: Timing, period: float, edges: Array) -> Array:
+    """What the motors follow on average between ``edges``, shape (len(edges) - 1, H).
+
+    These are weights on the commands, newest first, and times are in s since the newest was sent.
+    """
+    count = history_length(period)
+    since = np.maximum(edges[:, None] + period * np.arange(count) - timing.delay_time(period), 0.0)
+    if timing.lag > 0:
+        since += timing.lag * np.expm1(-since / timing.lag)
+    arrived = (since[1:] - since[:-1]) / (edges[1:] - edges[:-1])[:, None]
+    arrived[:, -1] = 1.0  # the oldest command has been there for ever
+    arrived[:, 1:] -= arrived[:, :-1].copy()
+    return np.asarray(arrived)
+
+
+@lru_cache(maxsize=16)
+def tick_weights(timing: Timing, period: float) -> Array:
+    """The same over the whole tick that the newest command begins, shape (H,)."""
+    return np.asarray(command_weights(timing, period, np.array([0.0, period]))[0])
+
+
+@lru_cache(maxsize=16)
+def _step_weights(timing: Timing, period: float, start: float, ticks: float, steps: int) -> Array:
+    return command_weights(timing, period, period * np.linspace(start, start + ticks, steps + 1))
 
 
 def pace_under(gravity: float) -> float:

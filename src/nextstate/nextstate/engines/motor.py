@@ -47,11 +47,14 @@ class CommandHistory:
             self.commands = np.concatenate([command[None], self.commands[:-1]])
 
 
-def lead(acting: Array, sent: Array, lag: float, period: float) -> Array:
-    """The command under which lagging motors follow ``acting``. ``sent`` is newest first."""
+def lead(acting: Array, sent: Array, lag: float, period: float, most: float = math.inf) -> Array:
+    """The command under which lagging motors follow ``acting``. ``sent`` is newest first.
+
+    The gain on what they still lack is ``most`` at the highest.
+    """
     on_average, at_the_end = substep_weights(lag, period, 1)
     motors = at_the_end @ sent
-    factor = min(1 / on_average[0], (1 + _MOST_RINGING) / at_the_end[0])
+    factor = min(1 / on_average[0], (1 + _MOST_RINGING) / at_the_end[0], most)
     return np.asarray(motors + factor * (acting - motors))
 
 

@@ -1,29 +1,40 @@
 """From a floating robot's logs to its model."""
 
 import hashlib
-from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
 from nextstate.arrays import Array
 from nextstate.control.model import Model
 from nextstate.control.network import Coverage, Network, Window
-from nextstate.control.simulator.inversion import Inversion
-from nextstate.engines.identified import IdentifiedSimulator
+from nextstate.control.simulator.observer import unexplained_effort
+from nextstate.engines.balance import Balance, Balances
+from nextstate.engines.motor import history_length
 from nextstate.errors import InputError
 from nextstate.extras import why_no_network
 from nextstate.logs.log import Segment
 from nextstate.robot.robot import Robot
-from nextstate.sysid.online.floating import typical_error
-from nextstate.sysid.online.floating_fit import Belief, FloatingFit, Transition, finish
+from nextstate.sysid.online.floating_regression import BalanceRegression, Belief
 from nextstate.ticks import Base, State
 
-_FITTED, _CHUNK = 192, 12  # ticks: more would cost time and tell little more
-_ITERATIONS = 10
-_EXPLAINED = 0.005  # rad/s of error, below which a network has nothing to learn
+_MOST_TICKS, _STRETCH = 2000, 100  # more would cost time and tell little more
+_MOST_NETWORK_TICKS = 20_000
+_PASSES = 5
+_EXPLAINED = 0.001  # of the effort limit; with less left, a network has nothing to learn
 _WORTHWHILE = 0.85  # of the held-out error without the network
+
+
+@dataclass(frozen=True)
+class Transition:
+    """One logged tick."""
+
+    state: State
+    commands: Array  # shape (H, J), newest first, from the one that was sent on seeing ``state``
+    after: State
+    follows: bool  # whether the transition before it in a list is the tick before
 
 
 def fit_floating(
@@ -31,19 +42,20 @@ def fit_floating(
 ) -> Model:
     """The identified simulator and, if held-out segments vouch for it, a network."""
     blank = Model.untrained(robot)
-    with closing(IdentifiedSimulator(robot)) as simulator:
-        start = Belief(blank.values, blank.timing, simulator.parameters.deviations)
-        fit = FloatingFit(simulator, _spread_out(_transitions(simulator, segments)), start)
-        errors = finish(fit.run(_ITERATIONS))
+    transitions = logged_transitions(robot, segments)
+    balance, regression = _regression(robot, transitions)
+    belief = described = Belief(blank.values, blank.timing, np.sqrt(np.diag(blank.covariance)))
+    for _ in range(_PASSES):
+        belief = regression.improved(belief, described)
     model = Model(
         id="",
-        values=fit.belief.values,
-        covariance=np.diag(fit.belief.deviations**2),
-        noise=typical_error(errors[:, robot.scene.dofs]),
-        timing=fit.belief.timing,
+        values=belief.values,
+        covariance=np.diag(belief.deviations**2),
+        noise=typical_error(_efforts(robot, balance, regression.errors(belief))),
+        timing=belief.timing,
         data=tuple((Path(s.source).name, (len(s.time) - 1) * robot.period) for s in segments),
     )
-    if held_out and model.noise.max() > _EXPLAINED and not why_no_network():
+    if held_out and (model.noise / robot.max_effort).max() > _EXPLAINED and not why_no_network():
         model = _with_network(robot, model, segments, held_out, seed)
     content = model.values.tobytes() + repr(model.timing).encode()
     content += model.network.onnx if model.network else b""
@@ -52,8 +64,70 @@ def fit_floating(
 
 def floating_effort_error(robot: Robot, model: Model, segments: list[Segment]) -> Array:
     """The typical torque that a model leaves unexplained, shape (J,)."""
-    windows, efforts = _hindsight(robot, model, segments)
+    windows, efforts = hindsight(robot, model, logged_transitions(robot, segments))
     return typical_error(efforts - model.network_effort(windows))
+
+
+def typical_error(errors: Array) -> Array:
+    """For each column, the size that the landing of a foot does not decide."""
+    return np.asarray(np.quantile(np.abs(errors), 0.7, axis=0) + 1e-9)
+
+
+def hindsight(robot: Robot, model: Model, transitions: list[Transition]) -> tuple[Array, Array]:
+    """Each tick's window, and the torque that the identified robot would have needed on top."""
+    windows, window = [], Window()
+    for each in transitions:
+        window = window if each.follows else Window()
+        window.push(each.state)
+        windows.append(window.followed_by(each.after))
+    balance, regression = _regression(robot, transitions)
+    errors = regression.errors(Belief(model.values, model.timing, np.empty(0)))
+    return np.array(windows), -_efforts(robot, balance, errors)
+
+
+def logged_transitions(
+    robot: Robot, segments: list[Segment], most: int = _MOST_TICKS
+) -> list[Transition]:
+    """The logs' ticks up to a fall, or of long logs the stretches that move most of those near."""
+    stretches = []
+    for segment in segments:
+        if segment.base is None:
+            raise InputError(
+                f"{segment.source}: the log has no floating base. Accepted: a bag that nextstate "
+                "recorded of this robot"
+            )
+        # The description may lack the shapes that a fallen robot lies on.
+        fallen = np.flatnonzero(robot.scene.has_fallen(Base.of(segment.base[1:])))
+        end = int(fallen[0]) if len(fallen) else len(segment.time) - 1
+        stretches += [(segment, at, min(at + _STRETCH, end)) for at in range(0, end, _STRETCH)]
+    if not stretches:
+        raise InputError(f"{segments[0].source}: the robot is down from the start of every log")
+    if sum(end - start for _, start, end in stretches) > most:
+        motion = np.array([np.abs(s.velocity[start:end]).sum() for s, start, end in stretches])
+        groups = np.array_split(np.arange(len(stretches)), most // _STRETCH)
+        stretches = [stretches[group[motion[group].argmax()]] for group in groups]
+    return [each for stretch in stretches for each in _transitions(robot, *stretch)]
+
+
+def _transitions(robot: Robot, segment: Segment, start: int, end: int) -> list[Transition]:
+    """Before a segment, its first command is taken to have been held."""
+    position, velocity, base = segment.position, segment.velocity, cast(Array, segment.base)
+    states = [State(position[t], velocity[t], Base.of(base[t])) for t in range(start, end + 1)]
+    ages = np.arange(history_length(robot.period))
+    commands = segment.command[np.maximum(np.arange(start, end)[:, None] - ages, 0)]
+    return [Transition(states[i], commands[i], states[i + 1], i > 0) for i in range(end - start)]
+
+
+def _regression(robot: Robot, transitions: list[Transition]) -> tuple[Balance, BalanceRegression]:
+    balances = Balances(robot)
+    balance = Balance.stack([balances.over(each.state, each.after) for each in transitions])
+    commands = np.array([each.commands for each in transitions])
+    return balance, BalanceRegression(robot, balance, commands)
+
+
+def _efforts(robot: Robot, balance: Balance, errors: Array) -> Array:
+    pairs = zip(balance.actuation, errors, strict=True)
+    return np.array([unexplained_effort(robot, *pair) for pair in pairs])
 
 
 def _with_network(
@@ -62,58 +136,11 @@ def _with_network(
     from nextstate.learning.fit_floating_network import train_floating_network
     from nextstate.learning.fit_network import export_onnx
 
-    windows, efforts = _hindsight(robot, plain, segments)
+    windows, efforts = hindsight(
+        robot, plain, logged_transitions(robot, segments, _MOST_NETWORK_TICKS)
+    )
     network = Network(export_onnx(train_floating_network(windows, efforts, seed)))
     full = replace(plain, network=network, coverage=Coverage.of(windows[:, -2]))
-    windows, efforts = _hindsight(robot, plain, held_out)
+    windows, efforts = hindsight(robot, plain, logged_transitions(robot, held_out))
     ratios = typical_error(efforts - full.network_effort(windows)) / typical_error(efforts)
     return full if np.exp(np.log(ratios).mean()) < _WORTHWHILE else plain
-
-
-def _hindsight(robot: Robot, model: Model, segments: list[Segment]) -> tuple[Array, Array]:
-    """Each tick's window, and the torque that the identified simulator lacked to end it alike."""
-    windows, efforts, window = [], [], Window()
-    with closing(IdentifiedSimulator(robot)) as simulator:
-        simulator.use(model.values, model.timing)
-        inversion = Inversion(simulator)
-        for each in _transitions(simulator, segments):
-            window = window if each.follows else Window()
-            window.push(each.state)
-            windows.append(window.followed_by(each.after))
-            arrived = each.commands[model.timing.delay :]
-            efforts.append(inversion.unexplained_effort(each.state, arrived, each.after))
-    return np.array(windows), -np.array(efforts)
-
-
-def _transitions(simulator: IdentifiedSimulator, segments: list[Segment]) -> list[Transition]:
-    """Every tick of the logs. Before a segment, its first command is taken to have been held."""
-    transitions = []
-    for segment in segments:
-        if segment.base is None:
-            raise InputError(
-                f"{segment.source}: the log has no floating base. Accepted: a bag that nextstate "
-                "recorded of this robot"
-            )
-        rows = zip(segment.position, segment.velocity, segment.base, strict=True)
-        states = [State(position, velocity, Base.of(base)) for position, velocity, base in rows]
-        sent = simulator.new_history()
-        for tick, command in enumerate(segment.command[:-1]):
-            if simulator.robot.scene.has_fallen(states[tick + 1].floating_base):
-                break  # the description may lack the shapes that it then lies on
-            sent.push(command)
-            assert sent.commands is not None
-            transitions.append(Transition(states[tick], sent.commands, states[tick + 1], tick > 0))
-    if not transitions:
-        raise InputError(f"{segments[0].source}: the robot is down from the start of every log")
-    return transitions
-
-
-def _spread_out(transitions: list[Transition]) -> list[Transition]:
-    """Short stretches from all over the logs, in an order whose every beginning is spread too."""
-    starts = np.arange(0, len(transitions), _CHUNK)
-    chosen = np.random.default_rng(0).permutation(starts)[: _FITTED // _CHUNK]
-    return [
-        each if index else replace(each, follows=False)
-        for start in chosen
-        for index, each in enumerate(transitions[start : start + _CHUNK])
-    ]

@@ -3,8 +3,8 @@
 import torch
 
 from nextstate.arrays import Array
+from nextstate.learning.fit_floating import typical_error
 from nextstate.learning.fit_network import Ensemble
-from nextstate.sysid.online.floating import typical_error
 
 _STEPS, _BATCH, _LEARNING_RATE = 600, 256, 0.02
 _SPARSITY, _DECAY = 0.002, 0.01

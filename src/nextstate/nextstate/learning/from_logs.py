@@ -1,7 +1,7 @@
 """From logs to a model folder, with the figures that say how good the model is."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -38,11 +38,16 @@ def train_from_logs(
     progress(f"training on {seconds:.1f} s of logs, with a fifth held out")
     model = train_model(robot, fitted, held_out, seed)
     unseen = excerpts(held_out, _JUDGED_TICKS)
-    expected = {}
-    if not robot.floats:
-        progress("trying the model in closed loop, against direct and against no model")
+    progress("trying the model in closed loop, against direct and against no model")
+    expected: dict[str, float | None] = {}
+    if robot.floats:
+        from nextstate.learning.floating_trial import try_floating_model  # it needs MuJoCo
+
+        layers, walking = try_floating_model(robot, model, unseen, seed)
+    else:
         trial = try_model(robot, model, unseen, seed)
-        model, expected = replace(model, layers=trial.layers), trial.errors
+        layers, expected = trial.layers, trial.errors
+    model = replace(model, layers=layers)
     described = replace(Model.untrained(robot), values=0 * model.values)
     errors = {
         name: effort_error(robot, each, unseen).tolist()
@@ -54,7 +59,7 @@ def train_from_logs(
         "joints": list(robot.joints),
         "robot_seconds": seconds,
         "held_out_effort_rms": errors,
-        "delay_s": model.timing.delay * robot.period,
+        "delay_s": model.timing.delay_time(robot.period),
         "lag_s": model.timing.lag,
         "network": model.network is not None and "network" in model.layers,
         "layers": sorted(model.layers),
@@ -65,4 +70,5 @@ def train_from_logs(
     if robot.floats:
         found = zip(parameter_names(robot), model.values.tolist(), strict=True)
         summary["parameters"] = {name: value for name, value in found if value}
+        summary["expected_walking"] = {name: asdict(each) for name, each in walking.items()}
     return summary

@@ -3,6 +3,7 @@
 Training uses the same two classes on batches, so an export sees what it was trained on.
 """
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -92,6 +93,12 @@ class Observations:
         self._histories.clear()
         if self._motion:
             self._motion.reset()
+
+    def fork(self) -> "Observations":
+        """A copy whose observations leave this one's history alone."""
+        other = copy.copy(self)
+        other._histories = dict(self._histories)
+        return other
 
     def observe(
         self, state: State, goal: Goal, last_action: Array, restarted: Mask | None = None

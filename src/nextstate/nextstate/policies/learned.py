@@ -39,6 +39,15 @@ class LearnedPolicy:
         self.last_action = self.actions.clipped(np.asarray(self._network(observation), dtype=float))
         return self.actions.command(self.last_action)
 
+    def peek(self, state: State, goal: Goal) -> Array | None:
+        """What ``act`` would give, with nothing remembered. None if the policy cannot tell."""
+        network = self._network
+        if self.motion or not isinstance(network, OnnxPolicy):  # a user's code may keep anything
+            return None
+        observation = self.observations.fork().observe(state, goal, self.last_action)
+        output = network.fork()(observation)
+        return self.actions.command(self.actions.clipped(output))
+
     def _check_sizes(self, robot: Robot) -> None:
         size, network = self.observations.size, self._network
         if isinstance(network, OnnxPolicy) and network.input_size != size:

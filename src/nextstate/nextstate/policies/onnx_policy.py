@@ -1,5 +1,6 @@
 """An exported network, with the recurrent state that it carries from tick to tick."""
 
+import copy
 import math
 import re
 from pathlib import Path
@@ -49,6 +50,12 @@ class OnnxPolicy:
         """Clear the recurrent state, and rewind the clock."""
         self._feed = dict(self._blank)
         self.ticks = 0
+
+    def fork(self) -> "OnnxPolicy":
+        """A copy whose calls leave this one's recurrent state alone."""
+        other = copy.copy(self)
+        other._feed = dict(self._feed)
+        return other
 
     def __call__(self, observation: Array) -> Array:
         feed, start = self._feed, 0

@@ -127,6 +127,13 @@ class LearnedPilot:
             return self._robot.servo.command(np.zeros_like(state.position), state.stilled())
         return self._holder.act(state, stamp, pace)
 
+    def peek(self, state: State, stamp: float) -> Array | None:
+        """What ``act`` would give, with nothing remembered. None if the policy cannot tell."""
+        if not self._is_acting:
+            return None
+        time = self._ticks * self._robot.period
+        return self.policy.peek(state, replace(self._goal(stamp), time=time))
+
     def waypoint(self, stamp: float) -> Waypoint | None:
         return None if self._is_acting else self._holder.waypoint(stamp)
 

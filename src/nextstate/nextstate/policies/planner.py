@@ -140,13 +140,30 @@ class Planner:
         pace = self.predictor.pace(layers)
         seen = start if pace == 1.0 else start.sped_up(1 / pace)
         # Its goals come from a person, and are not known ahead.
-        action = self.pilot.act(seen, measurement.stamp, pace) + self._exploration()
+        action, direct = self._act(measurement, seen, pace)
         self._source.set_state(seen)
         self._source.drive(Drive(action, pace=pace))
         end = self._source.read_state()
         end = end if pace == 1.0 else end.sped_up(pace)
         self._remember(measurement.tick, ahead, end)
-        return Desired(measurement, self._reference(measurement), start, action, end, layers)
+        reference = self._reference(measurement)
+        return Desired(measurement, reference, start, action, end, layers, direct)
+
+    def _act(self, now: Measurement, seen: State, pace: float) -> tuple[Array, Array | None]:
+        """The action, and on a floating base the one for the state as measured, if that differs.
+
+        The policy remembers only the one that is sent.
+        """
+        pilot, noise = self.pilot, self._exploration()
+        if seen is now.state or not (self._robot.floats and isinstance(pilot, LearnedPilot)):
+            return pilot.act(seen, now.stamp, pace) + noise, None
+        if self.plan.layers.shadow:
+            action = pilot.peek(seen, now.stamp)
+            direct = pilot.act(now.state, now.stamp, 1.0)
+            return (direct if action is None else action) + noise, direct + noise
+        measured = pilot.peek(now.state, now.stamp)
+        action = pilot.act(seen, now.stamp, pace)
+        return action + noise, None if measured is None else measured + noise
 
     def _lose_control(self) -> None:
         if self.has_started and self.outcome is None and math.isfinite(self.plan.duration):

@@ -6,7 +6,8 @@ import numpy as np
 
 from nextstate.arrays import Array
 from nextstate.engines.identified import IdentifiedSimulator, OneTickSimulator
-from nextstate.ticks import Estimate, Layers, Measurement, State, Step, Timing
+from nextstate.policies.prediction_skill import PredictionSkill
+from nextstate.ticks import Estimate, Layers, Measurement, Restraint, State, Step, Timing
 
 
 class Predictor(Protocol):
@@ -32,7 +33,11 @@ class Predictor(Protocol):
 
 
 class IdentifiedPredictor:
-    """For a floating base, which no command can make follow the source exactly."""
+    """For a floating base: rolls the identified simulator through the pure delay.
+
+    A lag is left to the inverse model. Predicting through it takes a guess of the commands to
+    come, which feeds the last action back into the next and topples a walker.
+    """
 
     def __init__(self, simulator: OneTickSimulator) -> None:
         self._simulator = simulator
@@ -41,6 +46,8 @@ class IdentifiedPredictor:
     def forget(self) -> None:
         self._sent = self._simulator.new_history()
         self._disturbance: Array | float = 0.0
+        self._restraint = Restraint()
+        self._skill = PredictionSkill(self._simulator.robot)
         if isinstance(self._simulator, IdentifiedSimulator):
             self._simulator.use(np.zeros_like(self._simulator.values), Timing())
 
@@ -50,18 +57,25 @@ class IdentifiedPredictor:
     def on_step(self, step: Step) -> None:
         self._sent.push(step.command)
         self._disturbance = 0.0 if step.disturbance is None else step.disturbance
+        self._restraint = step.restraint
 
     def on_estimate(self, estimate: Estimate) -> None:
         if isinstance(self._simulator, IdentifiedSimulator):
             self._simulator.use(estimate.values, estimate.timing)
 
     def predict(self, measurement: Measurement, layers: Layers) -> tuple[State, float]:
-        state, delay = measurement.state, self._simulator.timing.delay
-        if not layers.delay or (commands := self._sent.commands) is None:
+        state, timing, sent = measurement.state, self._simulator.timing, self._sent.commands
+        ticks = timing.delay + timing.fraction
+        trust = self._restraint.authority * self._restraint.bandwidth
+        if sent is None or not (ticks and trust and layers.delay):
+            self._skill.interrupt()
             return state, 0
-        for age in range(delay - 1, -1, -1):
-            state = self._simulator.step(state, commands[age:], self._disturbance)
-        return state, delay
+        predicted = self._simulator.through_delay(state, sent, self._disturbance)
+        if not layers.backoff or state.base is None:
+            return predicted, ticks
+        return self._skill.weighted(state, predicted, ticks, trust), trust * ticks
 
     def pace(self, layers: Layers) -> float:
-        return self._simulator.pace if layers.physics else 1.0
+        if not layers.physics or layers.shadow:
+            return 1.0
+        return 1 + self._restraint.authority * (self._simulator.pace - 1)

@@ -20,7 +20,7 @@ class Following:
     """Notices an inactive controller, engaged brakes or a blocked joint, as the command winds up.
 
     A tracking error alone proves nothing: direct transfer has large ones, with the arm moving.
-    Standing legs push hard and do not move, so on them only the observer's share is judged.
+    Standing legs push hard and do not move, so on them only a change of command is judged.
     """
 
     def __init__(self, robot: Robot) -> None:
@@ -53,10 +53,8 @@ class Following:
             standing = self._standing(state.position, reference, effort)
             losing = self._losing(np.abs(reference - state.position), saturated)
             sign = standing or losing
-        elif proposal.disturbance is None or proposal.disturbance.shape != command.shape:
-            return
         else:
-            sign = self._standing(state.position, reference, proposal.disturbance)
+            sign = self._standing(state.position, reference, self._robot.servo.gain * command)
         if sign:
             self.problem = (
                 f"the robot does not follow: {sign}. "
@@ -70,9 +68,7 @@ class Following:
             return None
         _, first_reference, first_effort = self._anchor
         error, period = np.abs(reference - position), self._robot.period
-        pushed = np.abs(effort - first_effort) > self._push
-        if not self._robot.floats:
-            pushed &= error > self._least_error
+        pushed = (np.abs(effort - first_effort) > self._push) & (error > self._least_error)
         self._still += period
         self._pushing = self._pushing + period if any(pushed.tolist()) else 0.0
         if self._pushing > _PUSH_TIME:

@@ -64,5 +64,18 @@ def _print_trial(result: Any) -> None:
                 for method, error in expected.items()
             ),
         )
+    if walking := result.get("expected_walking"):
+        output.print_table(
+            ("tried on the identified robot", "falls", "command jitter", "reward"),
+            (
+                (
+                    method.replace("_", " "),
+                    f"{each['falls']} of {each['runs']}",
+                    "-" if each["jitter"] is None else f"{each['jitter']:.3g}",
+                    f"{each['reward']:.3g}",
+                )
+                for method, each in walking.items()
+            ),
+        )
     kept = ", ".join(result["layers"]) or "none, so the policy's own commands are sent"
     print(f"layers kept: {kept}")

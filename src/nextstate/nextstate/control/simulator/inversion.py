@@ -28,7 +28,7 @@ class Inversion:
 
     def command(self, desired: Desired, disturbance: Array, sent: Array | None) -> Array:
         """``disturbance`` is the torque to allow for, and ``sent`` the commands so far."""
-        simulator, acting = self._simulator, self._first_guess(desired, disturbance)
+        simulator, acting = self._simulator, self.first_guess(desired, disturbance)
         for _ in range(self._iterations):
             reached = simulator.follow(desired.start, acting, disturbance)
             miss = self._miss(reached, desired.next)
@@ -42,16 +42,6 @@ class Inversion:
             return lead(acting, sent, lag, self._robot.period)
         return np.asarray(acting)
 
-    def unexplained_effort(self, before: State, arrived: Array, after: State) -> Array:
-        """The torque from outside that best explains a tick. ``arrived`` is as for ``step``."""
-        simulator = self._simulator
-        reached = simulator.step(before, arrived)
-        # Measured positions are too noisy to say more than the velocities do.
-        miss = simulator.velocity_of(after) - simulator.velocity_of(reached)
-        if not _matters(miss):
-            return np.zeros(arrived.shape[1])
-        return self._responses.at(reached, arrived[0]).effort_for(miss)
-
     def response(
         self, start: State, acting: Array, disturbance: Array | float, reached: State
     ) -> Response:
@@ -63,7 +53,7 @@ class Inversion:
         ends = [follow(start, acting, disturbance + nudge) for nudge in np.diag(nudges)]
         return replace(response, gain=np.array([self._miss(reached, e) for e in ends]).T / nudges)
 
-    def _first_guess(self, desired: Desired, disturbance: Array) -> Array:
+    def first_guess(self, desired: Desired, disturbance: Array) -> Array:
         """The command that gives the policy's torque. It is exact if only the motors differ."""
         simulator, servo, limit = self._simulator, self._robot.servo, self._robot.max_effort
         start, goal, pace = desired.start, desired.next, simulator.pace

@@ -109,7 +109,7 @@ class _IdentifiedPart(Part[Identified]):
         job, robot = self.job, self.job.robot
         model, space = load_model(folder, robot), BodyParameters(robot)
         body = Body(space.engine_parameters(model.values), space.motor_gain(model.values))
-        delay = model.timing.delay * robot.period
+        delay = model.timing.delay_time(robot.period)
         job.simulator = replace(job.simulator, body=body, delay=delay, lag=model.timing.lag)
 
 

@@ -10,7 +10,7 @@ from nextstate.arrays import Array
 from nextstate.engines.engine import make_engine
 from nextstate.engines.gap import Gap
 from nextstate.engines.target import Target
-from nextstate.loop.in_process import InProcessRig
+from nextstate.loop.lockstep import LockstepLoop
 from nextstate.policies.goals import Goal, Goals, task_reward
 from nextstate.policies.interface import Actions
 from nextstate.policies.learned import LearnedPolicy
@@ -30,11 +30,11 @@ def mean_return(
         with closing(target):
             earned = [_earned(robot, plan, _alone(target, policy, robot, plan)) for plan in plans]
         return float(np.mean(earned))
-    with closing(InProcessRig(robot, Gap())) as rig:
-        rig.target.close()
-        rig.target = target
+    with closing(LockstepLoop(robot, target)) as rig:
         rig.load_model(model)
-        return float(np.mean([_earned(robot, plan, _corrected(rig, plan)) for plan in plans]))
+        return float(
+            np.mean([_earned(robot, plan, _corrected(rig, target, plan)) for plan in plans])
+        )
 
 
 def idle_return(robot: Robot, scored: tuple[int, float]) -> float:
@@ -61,14 +61,14 @@ def _alone(
         yield before, command, target.true_state()
 
 
-def _corrected(rig: InProcessRig, plan: EpisodePlan) -> Iterator[_Tick]:
+def _corrected(rig: LockstepLoop, target: Target, plan: EpisodePlan) -> Iterator[_Tick]:
     before = None
     for step in rig.steps(plan):
         if rig.planner.has_started and before is not None:
             if step.command is None or not step.mode.in_control:
                 return
-            yield before, step.command, rig.target.true_state()
-        before = rig.target.true_state()
+            yield before, step.command, target.true_state()
+        before = target.true_state()
 
 
 def _earned(robot: Robot, plan: EpisodePlan, ticks: Iterator[_Tick]) -> float:

@@ -22,9 +22,11 @@ class Oracle:
         self.simulator = simulator = OneTickSimulator(make_engine(engine, robot))
         simulator.engine.set_parameters(now.parameters())
         simulator.gain = now.motor_gain
-        ticks, rest = divmod(now.delay + 1e-9, robot.period)
-        lag = now.lag + rest
-        simulator.set_timing(Timing(int(ticks), lag if lag > 1e-6 else 0.0))
+        ticks, fraction = divmod(round(now.delay / robot.period, 6), 1.0)
+        if robot.floats:
+            simulator.timing = Timing(int(ticks), now.lag, fraction)
+        else:
+            simulator.timing = Timing(int(ticks), now.lag + fraction * robot.period)
         if robot.floats:
             simulator.pace = pace_under(float(np.linalg.norm(now.gravity)) / 9.81)
         self._target = target
