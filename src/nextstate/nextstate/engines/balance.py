@@ -38,6 +38,7 @@ class Balance:
     needed: Array  # shape (V,): what the description needs for the motion
     terms: Array  # shape (V, 9)
     restoring: Array  # shape (J,): the servos' mean torque under a command of zero, negated
+    damping: Array  # shape (J,): their dampers' part of that
 
     @classmethod
     def stack(cls, ticks: Sequence["Balance"]) -> "Balance":
@@ -105,8 +106,9 @@ class Balances:
         terms[dofs, ROTOR] = robot.inertia * data.qacc[dofs]
         self._write_loads(terms)
         rows = self._projection().dot(columns)
-        restoring = robot.servo.stiffness * data.qpos[scene.positions] + robot.servo.damping * speed
-        return Balance(rows[:, :count], rows[:, count], rows[:, count + 1 :], restoring)
+        damping = robot.servo.damping * speed
+        restoring = robot.servo.stiffness * data.qpos[scene.positions] + damping
+        return Balance(rows[:, :count], rows[:, count], rows[:, count + 1 :], restoring, damping)
 
     def _write_loads(self, terms: Array) -> None:
         model, data, body = self._model, self._data, self._carrier

@@ -30,7 +30,8 @@ _EXACT = 0.01  # of the forces; a smaller error is the balance's own, and no evi
 _SIGNIFICANT = 3.0  # standard deviations
 _WEAK_JOINT = 0.25  # the least by which one motor is believed to differ from the others
 _JOINT_PRIOR = 0.3
-_ALIKE = 0.004  # s between two timings' totals
+_DAMPING_PRIOR = 0.7  # for one tick; it tightens with more, since friction's errors do not cancel
+_ALIKE = 0.0025  # s between two timings' totals
 _LAG_SAVES = 0.1  # the least share of the squared error; the balance of a tick is no finer
 _WEAKEST = 0.35  # of all motors together; a lower gain comes of a timing that is not found yet
 # In prior deviations. One balance for a whole tick is no more exact than this.
@@ -89,6 +90,9 @@ class BalanceRegression:
         known = rows(-terms * self._prior, balance.needed[..., None])
         shares = np.exp(belief.values[self._parameters.shared :])
         efforts = shares * self._unsaturated(belief.timing)
+        # A servo that is more damped than described is slower too, and must not pass for late.
+        damping = _DAMPING_PRIOR / math.sqrt(len(efforts)) * balance.damping
+        efforts = np.concatenate([efforts, damping[:, None]], axis=1)
         columns = np.hstack([rows(balance.actuation @ efforts.swapaxes(1, 2)), known])
         timing = self._best_timing(columns.T @ columns, incumbent.timing)
 
