@@ -54,7 +54,7 @@ def test_another_robot_is_refused_with_the_difference(iiwa, folder, tmp_path, ol
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "format_version: got 2"),
+        ({"format_version": 3}, "format_version: got 3"),
         ({"lag": float("nan")}, "lag: .*finite"),
         ({"noise": [1.0]}, "noise: wrong size"),
         ({"covariance": "!"}, "covariance: damaged"),

@@ -56,6 +56,10 @@ def tracking_error(robot, ticks=150):
             errors.append(goal.position - state.position)
             path.append(goal.position)
             command = tracker.act(state, goal)
+            if not robot.servo.is_identity:  # the load, as the inverse model would carry it
+                load = robot.dynamics.inverse(goal.position, goal.velocity, goal.acceleration)
+                moving = load + robot.servo.damping * goal.velocity * (robot.servo.stiffness > 0)
+                command = command + moving / robot.servo.gain
 
             def motor(now, command=command):
                 effort = robot.servo.effort(command, now)

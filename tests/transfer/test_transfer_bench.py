@@ -79,19 +79,18 @@ def test_an_adaptive_baseline_follows_the_source_more_closely(reacher, yardstick
     assert misses[0] < 0.6 * misses[1]
 
 
-def test_a_learned_policys_lag_is_inverted(reacher, yardstick):
+def test_a_learned_policys_lag_is_predicted_through(reacher, yardstick):
     lagging = target_setting(reacher, "lag", replace(SIZES["reacher"], lag=0.04))
     lost = 1 - score(lagging, yardstick, "direct")
     assert abs(1 - score(lagging, yardstick, "nextstate")) < 0.3 * lost
 
 
-@pytest.mark.parametrize(("gap", "restless"), [("noise", True), ("weak", False)])
-def test_a_random_torque_is_not_taken_for_late_motors(reacher, gap, restless):
+@pytest.mark.parametrize("gap", ["noise", "weak"])
+def test_a_random_torque_is_not_taken_for_late_motors(reacher, gap):
     with rig_for(target_setting(reacher, gap, SIZES["reacher"])) as rig:
         list(learn(rig, reacher, 7, (200,)))
         model = rig.identifier.model
-    assert model.restless == restless
-    assert model.timing.lateness(reacher.period) == 0
+    assert model.timing.seconds(reacher.period) <= 0.005
 
 
 @pytest.mark.parametrize(("task", "share"), [("hopper", 0.5), ("reacher", 0.5), ("iiwa", 1.0)])

@@ -160,7 +160,7 @@ class Proposal:
     reference: State
     command: Array
     familiarity: float = 1.0  # 1 within the network's training data, falling to 0 away from it
-    disturbance: Array | None = None  # N m that a floating robot's command allows for
+    disturbance: Array | None = None  # N m beside the policy's action that the command allows for
     restraint: Restraint = Restraint()
 
 

@@ -11,6 +11,7 @@ from nextstate.ticks import Layers, Restraint
 LEAST_BANDWIDTH = 0.3  # share of the usual
 _JITTER_ALLOWED = 1.25  # times direct's; the promise of 1.5 has to cover transients too
 _JITTER_MEMORY, _JITTER_RATE = 0.5, 3.0  # s; 1/s for each unit of log excess
+_LONGEST_DEBT = 2.0  # times the budget that is remembered, so that one jolt is soon forgotten
 _ERROR_MEMORY = 0.4  # s
 _LOSS = 1.25  # times direct's error
 _WITHDRAWAL_TIME, _RETURN_TIME = 0.4, 2.0  # s from full authority to none, and back
@@ -38,7 +39,9 @@ class JitterBudget:
         power = np.square(recent[0] - 2 * recent[1] + recent[2]).mean(1)
         self._power += self._period / _JITTER_MEMORY * (power - self._power)
         ours, theirs = np.sqrt(self._power).tolist()
-        excess = math.log((ours + 1e-12) / (max(_JITTER_ALLOWED * theirs, allowance) + 1e-12))
+        budget = max(_JITTER_ALLOWED * theirs, allowance) + 1e-12
+        self._power[0] = min(ours, _LONGEST_DEBT * budget) ** 2
+        excess = math.log((ours + 1e-12) / budget)
         step = _JITTER_RATE * self._period * min(max(excess, -0.7), 1.0)
         self.share = min(max(self.share * math.exp(-step), LEAST_BANDWIDTH), 1.0)
 

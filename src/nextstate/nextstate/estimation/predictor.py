@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.arrays import Array, clip
 from nextstate.estimation.joints import JointEstimator
 from nextstate.robot.robot import Robot
 from nextstate.ticks import Estimate, Layers, Measurement, Restraint, State, Step, Timing
@@ -46,8 +46,8 @@ class JointPredictor:
         intended, self._restraint = self._intended, step.restraint
         if intended is None or step.command is None or not step.mode.in_control:
             intended, self._bias = None, 0 * self._bias
-        elif step.proposed is not None and (withheld := step.proposed - step.command).any():
-            intended = intended - self._lost(withheld, intended, step.measurement.state)
+        elif step.proposed is not None:
+            intended = self._achievable(intended, step.proposed, step.command, step)
         self._estimator.expect(intended, step.restraint.bandwidth)
 
     def on_estimate(self, estimate: Estimate) -> None:
@@ -58,9 +58,16 @@ class JointPredictor:
         """A fixed base can match the source's own pace."""
         return 1.0
 
-    def _lost(self, withheld: Array, intended: Array, state: State) -> Array:
-        """What a limit costs. The robot may be far heavier than described, so at most it stalls."""
+    def _achievable(self, intended: Array, proposed: Array, sent: Array, step: Step) -> Array:
+        """Less what the inverse model has given up, and what the monitor withheld beyond that."""
         robot = self._robot
-        mass = robot.dynamics.mass_matrix(state.position)
-        lost = np.linalg.solve(mass, robot.servo.gain * withheld)
-        return np.asarray(np.clip(lost, -np.abs(intended), np.abs(intended)))
+        if not robot.servo.is_identity:
+            return intended
+        withheld = clip(proposed, -robot.max_effort, robot.max_effort) - sent
+        if step.disturbance is None and not withheld.any():
+            return intended
+        mobility = np.linalg.inv(robot.dynamics.mass_matrix(step.measurement.state.position))
+        if step.disturbance is not None:
+            intended = intended + mobility @ step.disturbance
+        # The robot may be far heavier than described, so a rate limit at most stalls it.
+        return np.asarray(intended - clip(mobility @ withheld, -abs(intended), abs(intended)))

@@ -116,7 +116,8 @@ class Detector:
         quiet_for = stamp - self._accounted_at
         accounted = (quiet_for < _SEPARATION) | (stamp - self._alarmed_at < _SEPARATION)
         self._accounted_at[accounted & self._cusum.out_of_range] = stamp
-        self._cusum.clear(accounted)
+        # What the adapted model explains belongs to the change that it has adapted to.
+        self._cusum.clear(accounted | ~self._adapted_cusum.out_of_range)
         return self._alarm(stamp) if self.level > 1 else None
 
     def _follow_recovery(self, stamp: float, change: Alarm) -> None:

@@ -38,6 +38,9 @@ class Law(Protocol):
     def sent(self, command: Array | None) -> None:
         """Learn what reached the motors; None if the stack is not in control."""
 
+    def shortfall(self, command: Array, corrected: Array) -> Array | None:
+        """What the source would lack, in N m, to move as this robot will under ``command``."""
+
     def effect(self, correction: Array) -> Array:
         """How far the corrections so far have moved the joints from where direct would be."""
 
@@ -102,7 +105,11 @@ class InverseController:
         command = self._in_range(direct + self._backoff.apply(corrected - direct), direct)
         if layers.backoff and self._in_control and is_finite(command):
             self._judge(desired, command, direct)
-        return Proposal(measurement, desired.reference, command, law.familiarity, None, restraint)
+        lacking = law.shortfall(command, corrected)
+        allowed_for = None if lacking is None else -lacking
+        return Proposal(
+            measurement, desired.reference, command, law.familiarity, allowed_for, restraint
+        )
 
     def status(self) -> dict[str, str]:
         """Readable values for diagnostics."""

@@ -60,9 +60,11 @@ def prior(robot: Robot, physics: PhysicsLayer) -> tuple[Array, Array]:
     values[physics.weakness] = -1.0
     if robot.spec.command.kind == "position":
         values[physics.viscous_friction] = robot.period / 2 * servo.stiffness - servo.damping
-    deviations[physics.weakness] = _SERVO_GIVE * servo.gain / effort_scale(robot)
+    deviations[physics.weakness] = np.hypot(_SERVO_GIVE * servo.gain / effort_scale(robot), 1.5)
     deviations[physics.dry_friction] = 0.3 * _SERVO_GIVE * servo.gain
-    deviations[physics.viscous_friction] = _SERVO_LATENESS * servo.gain
+    deviations[physics.viscous_friction] = np.hypot(
+        _SERVO_LATENESS * servo.gain, values[physics.viscous_friction]
+    )
     deviations[physics.offset] = 0.1 * _SERVO_GIVE * servo.gain
     return values, deviations
 

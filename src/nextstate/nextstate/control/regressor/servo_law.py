@@ -12,6 +12,7 @@ from nextstate.arrays import Array, clip
 from nextstate.control.model import Model
 from nextstate.control.regressor.feed_forward import FeedForward
 from nextstate.control.regressor.physics import Motion, PhysicsLayer
+from nextstate.control.regressor.prior import effort_scale
 from nextstate.engines.motor import CommandHistory, acting_weights
 from nextstate.estimation.noise import Noise, RunningNoise
 from nextstate.robot.dynamics import SLIP_SPEED
@@ -21,9 +22,12 @@ from nextstate.ticks import Desired, Estimate, Measurement, Restraint, State
 _REVERSAL_TIME = 0.015  # s over which friction is taken to change sign, at full bandwidth
 _EASING = 10.0  # rad/s at which new parameters take effect
 _OBSERVER, _SMOOTHING = 8.0, 50.0  # rad/s: the observer's bandwidth, and that of two more poles
+_SLOWEST_UNHINDERED = 60.0  # rad/s; a servo that resonates below it slows the observer down
+_FASTEST_LIFT = 0.1  # of the velocity limit, at which a joint that has sagged is lifted
 _TYPICAL_RESPONSE = 0.04  # s that a servo takes to follow a correction
-# rad or rad/s that the observer may add. A blocked joint would otherwise wind it up without end.
-_MOST_DISTURBANCE = 0.1
+# The observer may add what two typical efforts take, within these bounds (rad or rad/s), since the
+# gain may be a guess. A blocked joint would otherwise wind it up without end.
+_MOST_DISTURBANCE = (0.1, 0.5)
 
 
 class ServoLaw:
@@ -41,8 +45,13 @@ class ServoLaw:
         self._described = physics.weights(0 * model.values)
         self._direct = physics.weights(Model.untrained(robot).values)
         self._model = self._incoming = model
+        self._inertia = robot.dynamics.mass_matrix(robot.home).diagonal()
         self.use(model, model.estimate())
         self._weights = np.array([self._target] * 2)  # on their way to the target
+        self._most = clip(2 * effort_scale(robot) / robot.servo.gain, *_MOST_DISTURBANCE)
+        self._fastest: Array | float = math.inf  # for each tick
+        if robot.spec.command.kind == "position":
+            self._fastest = _FASTEST_LIFT * robot.max_velocity * robot.period
         self._recent: list[Measurement] = []
         self._zero = zero = np.zeros(len(robot.joints))
         self._observed: Array | None = None  # (3, J, F + 1): features and effort after each pole
@@ -56,13 +65,23 @@ class ServoLaw:
 
     def use(self, model: Model, estimate: Estimate) -> None:
         self._incoming, self._target = model, self._physics.weights(estimate.values)
+        # A soft servo rings. Of the file's stiffness and the estimated one, heed the softer.
+        servo, give = (
+            self._robot.servo,
+            np.maximum(1 + estimate.values[self._physics.weakness], 1.0),
+        )
+        resonance = np.sqrt(
+            (servo.stiffness + servo.damping**2 / self._inertia) / (give * self._inertia)
+        )
+        self._pace = np.minimum(resonance / _SLOWEST_UNHINDERED, 1.0)[:, None]
 
     def command(self, desired: Desired, restraint: Restraint) -> Array:
         robot, layers, share = self._robot, desired.layers, restraint.bandwidth
         self._observe(desired, share)
         ease = -math.expm1(-_EASING * math.sqrt(share) * robot.period)
         self._weights[0] += ease * (self._target - self._weights[0])
-        self._weights[1] += ease * (self._weights[0] - self._weights[1])
+        step = ease * (self._weights[0] - self._weights[1])
+        self._weights[1] += step
         weights = self._weights[1] if layers.physics else self._direct
         command = self._feed_forward(desired, weights, share)
         if self._incoming is not self._model:  # another delay or network takes over gradually
@@ -71,13 +90,17 @@ class ServoLaw:
             self._handover += before - command
         self._handover[0] *= 1 - ease
         self._handover[1] += ease * (self._handover[0] - self._handover[1])
-        self.feed_forward = command + self._handover[1]
+        self.feed_forward = command = command + self._handover[1]
         if self._observed is None or not layers.observer:
-            return self.feed_forward
+            return command
         features, asked = self._observed[-1, :, :-1], self._observed[-1, :, -1]
         missing = (asked - self._physics.weigh(features, weights)) / robot.servo.gain
-        self._disturbance = clip(missing, -_MOST_DISTURBANCE, _MOST_DISTURBANCE)
-        return self.feed_forward + self._disturbance
+        if layers.physics:  # what the parameters take over comes no faster than the rest
+            taken = self._physics.weigh(self._forward.features, step) / robot.servo.gain
+            self._disturbance = self._disturbance - taken
+        change = clip(missing, -self._most, self._most) - self._disturbance
+        self._disturbance = self._disturbance + clip(change, -self._fastest, self._fastest)
+        return np.asarray(command + self._disturbance)
 
     def sent(self, command: Array | None) -> None:
         self._sent.push(command)
@@ -86,6 +109,9 @@ class ServoLaw:
             self._observed, self._effect = None, self._zero
         else:
             self._pushed.push(np.concatenate([self._forward.direction, self._learned]))
+
+    def shortfall(self, command: Array, corrected: Array) -> Array | None:
+        return None  # a servo's limit and gain are its own
 
     def effect(self, correction: Array) -> Array:
         robot, before = self._robot, self._effect
@@ -159,7 +185,7 @@ class ServoLaw:
             self._observed = np.zeros((3, *row.shape))
         observed = self._observed
         fast = -math.expm1(-_SMOOTHING * share * robot.period)
-        slow = -math.expm1(-_OBSERVER * share * robot.period)
+        slow = -np.expm1(-_OBSERVER * share * self._pace * robot.period)
         change = slow * (row - observed[0])
         if (goal := desired.goal) is not None:
             # A joint that has arrived to within a count would otherwise hunt around it for ever.

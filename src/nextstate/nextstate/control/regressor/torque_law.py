@@ -83,6 +83,12 @@ class TorqueLaw:
             self._extra.push(command - self.feed_forward)
             self._estimator.expect(*pending)
 
+    def shortfall(self, command: Array, corrected: Array) -> Array | None:
+        lacking = corrected - clip(command, -self._robot.max_effort, self._robot.max_effort)
+        if max(map(abs, lacking.tolist())) < 1e-9:
+            return None
+        return np.asarray(self._described_mass @ (self._mobility @ lacking))
+
     def effect(self, correction: Array) -> Array:
         return self._respond(0, self._described_mobility.dot(correction))
 
@@ -178,7 +184,7 @@ class TorqueLaw:
     def _update_mass(self, desired: Desired) -> None:
         """It changes slowly, and only scales feedback."""
         position = desired.start.position
-        self._mass = described = self._robot.dynamics.mass_matrix(position)
+        self._mass = self._described_mass = described = self._robot.dynamics.mass_matrix(position)
         self._added_mass = 0 * described
         if desired.layers.physics:
             least = _LEAST_TRAINED_INERTIA if self._model.id else _LEAST_INERTIA

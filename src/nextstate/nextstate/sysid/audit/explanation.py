@@ -24,6 +24,7 @@ _UNEXPLAINED = {"effort": 0.65, "position": 0.35, "velocity": 0.35}
 _DELAY = 0.04  # s, the prior deviation of delay and lag together
 _WEAKER, _STRONGER, _UNLIKE = 0.6, 0.3, 0.7  # those of log gains, and of torque constants' logs
 _CONSTANT = 0.02  # of the spread of the command that varies most
+_SPRING = 0.3  # of a command's spread
 _NARROW = 0.01
 _SERVO_OFFSET = 0.02, 0.25  # rad or rad/s: the least and the most deviation of its prior
 
@@ -137,7 +138,9 @@ class Explainer:
         if not is_servo:  # a servo's delay looks like inertia and friction, of either sign
             own.append(samples.command_rate[:, columns] * scale)
             widths.append(np.full(len(spread), _DELAY))
-            least = np.tile([0.0, 0.0, 0.0, -np.inf, -1.0], (len(spread), 1))
+            own.append(position - position.mean(axis=0))  # a cable pulls like a spring
+            widths.append(_SPRING * spread / (position.std(axis=0) + 1e-9))
+            least = np.tile([0.0, 0.0, 0.0, -np.inf, -1.0, 0.0], (len(spread), 1))
             least[:, 0] = -robot.rotor_inertia / widths[0]
         own_terms = np.stack([each * width for each, width in zip(own, widths, strict=True)], 2)
         trailing = velocity if samples.kind == "position" else acceleration

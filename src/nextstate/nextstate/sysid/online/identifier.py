@@ -60,7 +60,9 @@ class Identifier:
             self._linearise()
         self._source.has_jumped = False
         if self._rows and tick % self._stride == 0:
-            self._tracker.update(np.concatenate(self._rows), self._point, self._source.caution)
+            rows = np.concatenate(self._rows)
+            if not self._tracker.update(rows, self._point, self._source.caution):
+                self._source.restart()
             self._rows.clear()
             self._updates += 1
             if self._shrinkage and self._updates % _SHRINK_EVERY == 0:

@@ -25,6 +25,7 @@ _RIVAL_UPDATES, _BEATEN = 100, 40.0  # a hypothesis outlasts the contest until t
 # For seconds, a light load fits no better than wrist motors that all weakened at once, and pays
 # more for its ten free parameters. It is far more common, though, so it starts ahead in cost.
 _LOAD_HEAD_START = 15.0
+_KNOCK = 8.0  # times the last squared error
 _LARGEST_CHANGE = 5.0  # prior standard deviations
 
 
@@ -49,6 +50,7 @@ class ParameterTracker:
         values = np.concatenate([model.values, 0 * shapes])
         self._beliefs = [Belief(values, block_diag(model.covariance, timing))]  # likeliest first
         self._earlier: deque[Belief] = deque(maxlen=_UPDATES_UNDONE)
+        self._left = 1.0  # the mean squared error of the last rows
         self._contest = self._rivalry = 0  # updates still to go
         self._before_change = self._beliefs[0]
 
@@ -63,9 +65,14 @@ class ParameterTracker:
         unproven = self._contest > _CONTEST_UPDATES - _PROVING_UPDATES
         return self._before_change if unproven else self.leader
 
-    def update(self, rows: Array, point: Array, caution: float) -> None:
-        """Fit rows of slopes and errors, which were linearised about ``point``."""
+    def update(self, rows: Array, point: Array, caution: float) -> bool:
+        """Fit rows of slopes and errors about ``point``. False if they straddle a second change."""
         slopes, errors = rows[:, :-1], rows[:, -1]
+        if 0 < self._contest <= _CONTEST_UPDATES - 2:
+            left = errors - slopes @ (self.leader.values - point)
+            if np.mean(left**2) > _KNOCK * self._left + 1:  # a knock has ended
+                self._open_contest()
+                return False
         self._early *= math.exp(-self._interval / _EARLY_TIME)
         drift = (_DRIFT + self._early) * self._interval * self._prior_variance
         beliefs = [
@@ -81,19 +88,25 @@ class ParameterTracker:
             close = [other for other in beliefs[1:] if other.cost < beliefs[0].cost + _BEATEN]
             self._beliefs = [beliefs[0], *close] if self._rivalry else beliefs[:1]
             self._earlier.append(beliefs[0])
+        self._left = float(np.mean((errors - slopes @ (beliefs[0].values - point)) ** 2))
+        return True
 
     def expect_change(self) -> bool:
         """Open a contest between the causes. False if one is open already."""
         if self._contest:
             return False
-        self._before_change = belief = self._earlier[0] if self._earlier else self.leader
+        self._before_change = self._earlier[0] if self._earlier else self.leader
         self._earlier.clear()
+        self._open_contest()
+        return True
+
+    def _open_contest(self) -> None:
+        belief = self._before_change
         load, *others = (
             belief.doubted(each, self._prior_variance) for each in self._causes(belief)
         )
         self._beliefs = [belief, replace(load, cost=load.cost - _LOAD_HEAD_START), *others]
         self._contest, self._rivalry = _CONTEST_UPDATES, _RIVAL_UPDATES
-        return True
 
     def _is_credible(self, belief: Belief) -> bool:
         """With enough freedom any knock fits, by way of a robot that could not exist."""

@@ -34,6 +34,7 @@ _LEVEL_MEMORY = 1.0  # s
 _SETTLING = 0.5  # s after a start, in which errors are the parameters' and not a drift's
 # rad/s. Above it, play and flexibility show more than inertia does, so they must not set it.
 _RIGID_BAND = 20.0
+_RESTART_DRIFT, _LEAST_USUAL = 0.05, 0.004
 _JUMP = 6.0  # times the usual unexplained torque
 
 
@@ -53,7 +54,7 @@ class InnovationRows:
         self._count = count = len(robot.joints)
         self._drift = (_DRIFTS[1] * self._scale) ** 2  # variance per s
         self._level = np.ones(2 * count)  # of the innovations' squares, which should be 1
-        self._usual = (0.2 * self._scale) ** 2  # the mean square of the unexplained effort
+        self._usual = 0 * self._scale  # the mean square of the unexplained effort
         period, eye = robot.period, np.eye(count)
         fade = math.exp(-period / _DRIFT_MEMORY)
         self._transition = np.kron([[1, period, 0], [0, 1, 0], [0, 0, fade]], eye)
@@ -67,6 +68,7 @@ class InnovationRows:
     def restart(self) -> None:
         """After a gap in the data, or a sudden change in the robot."""
         self._state, self.has_jumped = None, False
+        self._drift = np.maximum(self._drift, (_RESTART_DRIFT * self._scale) ** 2)
 
     def use(self, values: Array, best: Array, deviations: Array) -> None:
         """Linearise about ``values`` from now on, and judge the noise by what ``best`` leaves."""
@@ -177,6 +179,6 @@ class InnovationRows:
         self._drift = np.minimum(np.maximum(drift, least), most)
         share = period / _LEVEL_MEMORY
         self._level += share * (np.minimum(innovations**2, 16 * self._level + 1) - self._level)
-        usual = self._usual + self._drift * _DRIFT_MEMORY / 2 + (0.01 * self._scale) ** 2
-        self.has_jumped |= bool((unexplained**2 > _JUMP**2 * usual).any())
-        self._usual += share * (unexplained**2 - self._usual)
+        usual, settled = self._usual + (_LEAST_USUAL * self._scale) ** 2, self._age - _SETTLING
+        self.has_jumped |= settled > _SETTLING and bool((unexplained**2 > _JUMP**2 * usual).any())
+        self._usual += max(share, period / (settled + period)) * (unexplained**2 - self._usual)

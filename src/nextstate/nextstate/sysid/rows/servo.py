@@ -59,7 +59,7 @@ class ServoRows:
         apart = np.abs(np.arange(3)[:, None] - np.arange(3))
         size = model.noise / robot.servo.gain if model.id else _FIRST_ERROR + 0 * model.noise
         self._products = size[:, None, None] ** 2 * 0.6**apart
-        self._seen = _MEMORY / 8
+        self._seen = _MEMORY if model.id else _MEMORY / 8
         self.restart()
 
     def restart(self) -> None:
@@ -136,7 +136,8 @@ class ServoRows:
         variance = np.einsum("ja,jab,jb->j", taps, self._products, taps) + _LEAST_ERROR**2
         error, weight = (taps * errors).sum(1), weights.min(0)
         errors = errors - (slopes[..., -unknowns.size :] @ self._to_best / gain).T
-        self.has_jumped |= bool(np.mean(weight * (taps * errors).sum(1) ** 2 / variance) > _JUMP)
+        surprise = np.mean(weight * (taps * errors).sum(1) ** 2 / variance)
+        self.has_jumped |= bool(surprise > _JUMP and self._seen > _MEMORY / 2)
         self._seen = min(self._seen + 0.5, _MEMORY)
         newest = errors[:, :, None] * errors[:, None]
         self._products += (weight / self._seen)[:, None, None] * (newest - self._products)
