@@ -9,7 +9,7 @@ from std_srvs.srv import Trigger
 
 from nextstate.engines.gap import Gap
 from nextstate.loop.in_process import InProcessRig
-from nextstate.ticks import EpisodePlan
+from nextstate.ticks import EpisodePlan, Layers
 from nextstate_monitor.stop_action import StopCaller
 from nextstate_policy.episodes import Episodes
 
@@ -45,7 +45,7 @@ def test_a_refused_stop_action_is_reported_and_retried_until_it_succeeds(tmp_pat
 def test_only_its_own_client_cancels_an_episode(iiwa, own):
     rig = InProcessRig(iiwa, Gap())
     rig.target.reset(0)
-    episodes = Episodes(rig.planner, resettable=False)
+    episodes = Episodes(rig.planner, resettable=False, allowed=Layers())
     episodes.request(7, EpisodePlan(duration=10.0))
     for _ in range(150):
         rig.tick()

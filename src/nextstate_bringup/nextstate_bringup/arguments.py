@@ -14,10 +14,10 @@ from nextstate.robot.robot import load_robot
 from nextstate_bringup.graph import LAYOUTS
 from nextstate_ros.hardware import check_for_hardware
 from nextstate_ros.priority import HIGHEST, cpu_numbers
-from nextstate_ros.settings import DESCRIPTIONS, Settings
+from nextstate_ros.settings import DESCRIPTIONS, Settings, adapt_mode
 
-_COMMON = {"robot": "", "model": "", "record": "", "namespace": "", "seed": "0"}
-_COMMON |= {"layout": Settings.layout, "priority": str(Settings.priority), "cpus": ""}
+_COMMON = {"robot": "", "model": "", "adapt": Settings.adapt, "record": "", "namespace": ""}
+_COMMON |= {"seed": "0", "layout": Settings.layout, "priority": str(Settings.priority), "cpus": ""}
 _SIMULATION = {"engine": "", "gap": "none", "lockstep": "false", "window": "false"}
 DEFAULTS = {"sim": _COMMON | {"robot": "iiwa"} | _SIMULATION, "hardware": _COMMON}
 HELP = DESCRIPTIONS | {"namespace": "Put before every ROS name but /diagnostics."}
@@ -58,13 +58,23 @@ def resolve(target: str, given: Mapping[str, str]) -> tuple[Settings, str]:
         _check_new_folder(Path(record))
     alarms = f"{record}_alarms" if record else str(_ros_home() / "nextstate_alarms") + namespace
     settings = Settings(str(robot.path), model=model, seed=seed, record=record, alarms=alarms)
-    settings = _with_scheduling(settings, values)
+    settings = _with_scheduling(replace(settings, adapt=adapt_mode(values["adapt"])), values)
     if target == "hardware":
         check_for_hardware(robot)
         return settings, namespace
     values["engine"] = values["engine"] or robot.source_engine
     load_gap(values["gap"], robot, seed)
     return _for_simulation(settings, values), namespace
+
+
+def require_adaptation(adapt: str) -> None:
+    """Where no correction is applied, every model tracks like direct."""
+    if adapt != "on":
+        raise InputError(
+            f"adapt: a graph with adapt:={adapt} applies no model, so collect cannot try one. "
+            "Accepted: adapt:=on. To train without that, start the graph with record:=DIR and "
+            "give the bag to `nextstate train`"
+        )
 
 
 def check_namespace(text: str) -> str:

@@ -103,6 +103,7 @@ def _collect(values: dict[str, str]) -> list[Action]:
     if not out:
         raise InputError("out: is missing. Accepted: out:=DIR, the folder for bags and models")
     settings, namespace = arguments.resolve(target, {k: v for k, v in values.items() if v})
+    arguments.require_adaptation(settings.adapt)
     command = [sys.executable, "-P", "-m", "nextstate", "collect"]
     command += ["--robot", settings.robot, "--out", arguments.absolute(out)]
     command += ["--rounds", str(arguments.whole_number("rounds", rounds, 1))] if rounds else []

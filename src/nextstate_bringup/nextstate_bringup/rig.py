@@ -12,6 +12,8 @@ from typing import Any
 
 import psutil
 from nextstate_msgs.srv import LoadModel, RunEpisode
+from rcl_interfaces.srv import GetParameters
+from rclpy.parameter import parameter_value_to_python
 from std_msgs.msg import String
 
 from nextstate.control.model_files import load_model
@@ -28,6 +30,7 @@ from nextstate_bringup.supervisor import Supervisor
 from nextstate_ros import convert, topics
 from nextstate_ros.claim import LEASE
 from nextstate_ros.identity import Identity
+from nextstate_ros.settings import adapt_mode
 
 _FINDING_TIME = 20.0  # s for discovering a running graph
 _LONGEST_STANDSTILL = 120.0  # s without a recorded tick
@@ -42,7 +45,10 @@ class GraphRig:
 
     transport = "ros"
 
-    def __init__(self, robot: Robot, client: GraphClient, resources: ExitStack) -> None:
+    def __init__(
+        self, robot: Robot, client: GraphClient, resources: ExitStack, adapting: bool = False
+    ) -> None:
+        """With ``adapting``, a graph that applies no corrections is refused, and left as it is."""
         self._robot = robot
         self._client = client
         self._identity: Identity | None = None
@@ -52,6 +58,8 @@ class GraphRig:
         client.listen(topics.IDENTITY, self._on_identity)
         client.listen(topics.MODE, self._on_mode)
         self.resettable = self._find_graph().simulated
+        if adapting:
+            arguments.require_adaptation(self._adapt())
         self._hold()
         self._resources = resources.pop_all()
 
@@ -117,6 +125,11 @@ class GraphRig:
                 "runs. Accepted: the robot that the graph was started with"
             )
         return self._identity
+
+    def _adapt(self) -> str:
+        request = GetParameters.Request(names=["adapt"])
+        (value,) = self._client.call(GetParameters, "policy/get_parameters", request).values
+        return adapt_mode(parameter_value_to_python(value))
 
     def _hold(self) -> None:
         """Keep the robot still until the first episode. A dead client's claim has to run out."""
@@ -203,12 +216,12 @@ def start_simulated_rig(robot_file: Path, gap_file: Path, engine: str) -> GraphR
     return rig
 
 
-def attach_rig(robot: Robot, namespace: str) -> GraphRig:
+def attach_rig(robot: Robot, namespace: str, adapting: bool = False) -> GraphRig:
     """Attach to the graph that runs in the environment's domain."""
     with ExitStack() as resources:
         client = GraphClient(arguments.check_namespace(namespace))
         resources.callback(client.close)
-        return GraphRig(robot, client, resources)
+        return GraphRig(robot, client, resources, adapting)
 
 
 def _accepted(node: str, answer: Any) -> Any:

@@ -10,6 +10,8 @@ from nextstate_ros.node import StackNode
 from nextstate_ros.process import run_node
 from nextstate_ros.turns import Turn, Turns
 
+_BACKING_OFF = "backing off"
+
 
 class InverseDynamicsNode(StackNode):
     """Runs the layered inverse model."""
@@ -37,7 +39,8 @@ class InverseDynamicsNode(StackNode):
     def health(self) -> Health:
         values = {"model": self._slot.id, "familiarity": f"{self._familiarity:.2f}"}
         values |= self._controller.status()
-        problem = self._slot.problem
+        adaptation = values.get("adaptation", "")
+        problem = self._slot.problem or (adaptation if adaptation.startswith(_BACKING_OFF) else "")
         return Health(WARN, problem, values) if problem else Health(values=values)
 
     def _on_desired(self, message: msg.Desired) -> None:

@@ -1,14 +1,18 @@
 """Running a client's episodes on the planner."""
 
+from dataclasses import replace
+
 from nextstate.policies.planner import Planner
-from nextstate.ticks import EpisodePlan, Outcome
+from nextstate.ticks import EpisodePlan, Layers, Outcome
 from nextstate_ros.claim import Claim
 
 
 class Episodes:
     """Once a client has asked for anything, the robot holds still between its episodes."""
 
-    def __init__(self, planner: Planner, resettable: bool) -> None:
+    def __init__(self, planner: Planner, resettable: bool, allowed: Layers) -> None:
+        """``allowed`` is what the graph was started with. No client gets more."""
+        self._allowed = allowed
         self._planner = planner
         self._resettable = resettable
         self._claim = Claim()
@@ -30,7 +34,7 @@ class Episodes:
             self._pending, self._id = None, 0
             self._hold()
         elif is_new:
-            self._pending = plan
+            self._pending = replace(plan, layers=self._restricted(plan.layers))
             if not self._resettable:
                 self.on_reset()
 
@@ -63,6 +67,11 @@ class Episodes:
     def _is_busy(self) -> bool:
         runs = self._id not in (0, self._cancelled) and self._planner.outcome is None
         return self._pending is not None or runs
+
+    def _restricted(self, layers: Layers) -> Layers:
+        if not self._allowed.any:
+            return self._allowed
+        return replace(layers, shadow=True) if self._allowed.shadow else layers
 
     def _hold(self) -> None:
         """An episode of no length, after which the planner comes to rest and stays there."""

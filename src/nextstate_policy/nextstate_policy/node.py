@@ -10,7 +10,7 @@ from nextstate.engines.engine import make_engine
 from nextstate.errors import InputError
 from nextstate.policies.planner import Planner
 from nextstate.safety.joint_states import TickPacer
-from nextstate.ticks import EpisodePlan, Measurement
+from nextstate.ticks import ADAPT, EpisodePlan, Measurement
 from nextstate_policy.episodes import Episodes
 from nextstate_policy.sensing import Sensed, Sensing
 from nextstate_policy.steering import Steering
@@ -26,7 +26,7 @@ class PolicyNode(StackNode):
     """Steps the source simulator from each measured state."""
 
     name = "policy"
-    parameters = ("seed", "cpus")
+    parameters = ("seed", "adapt", "cpus")
     urgent = True
 
     def load(self) -> None:
@@ -37,8 +37,9 @@ class PolicyNode(StackNode):
 
     def connect(self) -> None:
         settings = self.settings
-        self._planner = Planner(self._source, EpisodePlan(seed=settings.seed))
-        self._episodes = Episodes(self._planner, resettable=settings.simulated)
+        allowed = ADAPT[settings.adapt]
+        self._planner = Planner(self._source, EpisodePlan(seed=settings.seed, layers=allowed))
+        self._episodes = Episodes(self._planner, settings.simulated, allowed)
         self._states = StateReader(self, self._start_over)
         self._start_over()
         self._squared_error, self._errors = 0.0, 0

@@ -9,6 +9,7 @@ from rclpy.exceptions import InvalidParameterTypeException
 from rclpy.node import Node
 
 from nextstate.errors import InputError
+from nextstate.ticks import ADAPT
 from nextstate_ros.priority import HIGHEST, cpu_numbers
 
 _ACCEPTED = {bool: "true or false", int: "a whole number from 0", str: "text, in quotes if need be"}
@@ -26,6 +27,9 @@ class Settings:
     simulated: bool = _parameter(False, "The robot is sim_bridge: arm at once, stop nothing real.")
     lockstep: bool = _parameter(False, "Each tick waits for the last, and no timeout runs.")
     model: str = _parameter("", "A model folder. Empty starts from the description alone.")
+    adapt: str = _parameter(
+        "on", "on applies the corrections, shadow only reports them, and off computes none."
+    )
     seed: int = _parameter(0, "From 0. Draws the task, the sensor noise and the demo gap.")
     engine: str = _parameter("", "The target: pybullet, mujoco or gazebo. Empty takes the source.")
     gap: str = _parameter("none", "How the target differs: none, demo, or a gap file.")
@@ -50,10 +54,23 @@ def declare(node: Node, names: Iterable[str]) -> Settings:
     return Settings(**{name: _declare(node, name) for name in names})
 
 
+def adapt_mode(value: object, name: str = "adapt") -> str:
+    """A key of ``ADAPT``. YAML turns a bare on or off into a boolean on the way here."""
+    text = str(value).lower()
+    mode = {"true": "on", "false": "off"}.get(text, text)
+    if mode not in ADAPT:
+        raise InputError(f"{name}: got '{value}'. Accepted: {', '.join(ADAPT)}")
+    return mode
+
+
 def _declare(node: Node, name: str) -> Any:
     default = getattr(Settings, name)
     accepted = _ACCEPTED[type(default)]
     descriptor = ParameterDescriptor(description=DESCRIPTIONS[name], read_only=True)
+    if name == "adapt":
+        descriptor.dynamic_typing = True
+        value = node.declare_parameter(name, default, descriptor).value
+        return adapt_mode(value, "parameter adapt")
     try:
         value = node.declare_parameter(name, default, descriptor).value
     except InvalidParameterTypeException as error:

@@ -74,6 +74,7 @@ class Dashboard:
         monitor, policy = self._values("monitor", now), self._values("policy", now)
         return {
             "mode": monitor.get("mode"),
+            "adaptation": self._values("inverse_dynamics", now).get("adaptation"),
             "rate_hz": _number(monitor, "rate_hz"),
             "latency_ms": _number(monitor, "loop_ms"),
             "tracking_rms": _number(policy, "tracking_error_rad"),
@@ -106,6 +107,9 @@ class Dashboard:
         style = _MODE_STYLES.get(mode, "reverse" if monitor else "on red")
         grid = Table.grid(padding=(0, 2))
         grid.add_row("mode", _text(f" {mode} ", style) + _text(f" {monitor.get('reason', '')}"))
+        if adaptation := summary["adaptation"]:
+            level = min(self._reports["inverse_dynamics"].level, 2)
+            grid.add_row("adaptation", _text(adaptation, _LEVEL_STYLES[level]))
         if monitor:
             loop = f"{monitor['rate_hz']} Hz, {monitor['missed_ticks']} ticks missed"
             if "loop_ms" in monitor:

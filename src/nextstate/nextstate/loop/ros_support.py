@@ -90,9 +90,12 @@ def start_simulated_rig(robot_file: Path, gap_file: Path, engine: str) -> Simula
     return cast(SimulatedRig, _load("start_simulated_rig")(robot_file, gap_file, engine))
 
 
-def attach_rig(robot: Robot, namespace: str) -> Rig:
-    """Attach to a running graph of the same robot, which holds still between episodes."""
-    return cast(Rig, _load("attach_rig")(robot, namespace))
+def attach_rig(robot: Robot, namespace: str, adapting: bool = False) -> Rig:
+    """Attach to a running graph of the same robot, which holds still between episodes.
+
+    With ``adapting``, one that applies no corrections is refused.
+    """
+    return cast(Rig, _load("attach_rig")(robot, namespace, adapting))
 
 
 def start_testbed(robot_file: Path, model: Path, record: Path, plant: Plant) -> Testbed:

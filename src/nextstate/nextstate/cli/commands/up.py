@@ -24,8 +24,8 @@ def up(
         list[str] | None,
         typer.Argument(
             metavar="[NAME:=VALUE]...",
-            help="robot, model, record, namespace, seed, layout, priority, cpus. "
-            "For sim: engine, gap, lockstep, window.",
+            help="robot, model, adapt (on, shadow or off), record, namespace, seed, layout, "
+            "priority, cpus. For sim: engine, gap, lockstep, window.",
         ),
     ] = None,
 ) -> None:
