@@ -39,7 +39,7 @@ def test_a_short_demo_closes_the_gap(tmp_path):
     assert errors["nominal"] < errors["nextstate"] < errors["observer"] < errors["direct"] / 10
     assert errors["nextstate"] < errors["direct"] / 20
     assert 15 < summary["robot_seconds"] < 20
-    assert len(list(out.glob("bags/*/*.mcap"))) == 4 and (out / "model" / "model.json").is_file()
+    assert len(list(out.glob("bags/*/*.mcap"))) == 5 and (out / "model" / "model.json").is_file()
     page = (out / "report.html").read_text()
     assert f"{1e3 * errors['nextstate']:.2f} mrad" in page and "<animate" in page
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', page))

@@ -13,6 +13,7 @@ from nextstate.learning.fit import fit_model
 from nextstate.learning.journal import Journal
 from nextstate.loop.in_process import InProcessRig
 from nextstate.robot.robot import Robot
+from nextstate.ticks import DIRECT, Outcome
 
 GAP = Gap(
     effects=[
@@ -27,7 +28,9 @@ GAP = Gap(
 @pytest.fixture
 def rig(iiwa, monkeypatch):
     # These tests are about the rounds, so they spare themselves the network.
-    monkeypatch.setattr(collect, "train_model", lambda robot, data, *_: fit_model(robot, data))
+    monkeypatch.setattr(
+        collect, "train_and_try", lambda robot, data, *_: (fit_model(robot, data), {})
+    )
     with closing(InProcessRig(iiwa, GAP)) as rig:
         yield rig
 
@@ -43,7 +46,10 @@ def test_a_worse_model_is_not_swapped_in(rig, iiwa, tmp_path, monkeypatch):
     first = run(rig, iiwa, tmp_path, 1)
     good = load_model(tmp_path / "model", iiwa)
     assert first.rounds[0].accepted and rig.controller.model.id == good.id
-    assert not any("check" in bag for bag in first.rounds[0].trained_on)
+    assert all("explore" in bag for bag in first.rounds[0].trained_on)
+
+    errors = first.rounds[0].tracking_rms
+    assert errors["new"] < errors["old"] < errors["direct"]
 
     # The first fails offline. The second predicts as well as ever, and fails only in the loop.
     for number, (bad, reason) in enumerate(
@@ -53,7 +59,7 @@ def test_a_worse_model_is_not_swapped_in(rig, iiwa, tmp_path, monkeypatch):
         ],
         start=2,
     ):
-        monkeypatch.setattr(collect, "train_model", lambda *_, bad=bad: bad)
+        monkeypatch.setattr(collect, "train_and_try", lambda *_, bad=bad: (bad, {}))
         last = run(rig, iiwa, tmp_path, number).rounds[-1]
         assert not last.accepted and reason in last.reason
         assert rig.identifier.model.id == load_model(tmp_path / "model", iiwa).id == good.id
@@ -75,7 +81,7 @@ def test_an_interrupted_collection_resumes_and_keeps_its_cut_bag(rig, iiwa, tmp_
     (record,) = run(rig, iiwa, tmp_path, 1).rounds
     names = ["round01_explore1", "round01_explore2", "round01_explore2_attempt2"]
     assert record.trained_on == [f"bags/{name}" for name in names]
-    assert record.robot_seconds == pytest.approx(4 * 2.0 + 1.5, abs=0.1)
+    assert record.robot_seconds == pytest.approx(5 * 2.0 + 1.5, abs=0.1)
     assert before and all(path.read_bytes() == content for path, content in before.items())
 
 
@@ -110,9 +116,54 @@ def test_hardware_does_not_set_off_again_after_a_stray(iiwa, tmp_path):
     assert [bag.name for bag in tmp_path.glob("bags/*")] == ["round01_explore1"]
 
 
+@pytest.mark.parametrize("has_incumbent", [False, True])
+def test_no_model_stays_the_best_that_loses_to_direct(rig, iiwa, tmp_path, has_incumbent):
+    rounds = 1 + has_incumbent
+    run(rig, iiwa, tmp_path, rounds - 1)
+    run_episode = rig.run_episode
+
+    def with_a_perfect_direct(plan, bag):
+        episode = run_episode(plan, bag)
+        log = replace(episode.log, position=episode.log.reference)
+        return replace(episode, log=log) if plan.layers == DIRECT else episode
+
+    rig.run_episode = with_a_perfect_direct
+    assert "Direct did best" in run(rig, iiwa, tmp_path, rounds).rounds[-1].reason
+    assert not load_model(tmp_path / "model", iiwa).layers and not rig.controller.model.layers
+
+
+@pytest.mark.parametrize("strays", [False, True])
+def test_hardware_runs_direct_slowly_and_goes_on_if_that_goes_badly(rig, iiwa, tmp_path, strays):
+    rig.resettable, run_episode, plans = False, rig.run_episode, []
+
+    def noted(plan, bag):
+        plans.append(plan)
+        episode = run_episode(replace(plan, stop_on_stray=False), bag)
+        is_stopped = strays and plan.layers == DIRECT
+        return replace(episode, outcome=Outcome.STRAYED) if is_stopped else episode
+
+    rig.run_episode = noted
+    assert run(rig, iiwa, tmp_path, 1).rounds[0].accepted
+    (direct,) = (plan for plan in plans if plan.layers == DIRECT)
+    assert direct.speed < 1 and direct.stop_on_stray and direct.seed == plans[-1].seed
+
+
+def test_bags_that_contradict_the_robot_file_make_no_model(rig, iiwa, tmp_path, monkeypatch):
+    read_log = collect.read_log
+
+    def mirrored(bag, robot):
+        log = read_log(bag, robot)
+        return replace(log, command=log.command * [1, -1, 1, 1, 1, 1, 1])
+
+    monkeypatch.setattr(collect, "read_log", mirrored)
+    with pytest.raises(InputError, match=iiwa.joints[1]):
+        run(rig, iiwa, tmp_path, 1)
+    assert not (tmp_path / "models").exists()
+
+
 def test_a_check_is_run_again_if_the_trial_would_differ_from_it(rig, iiwa, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(collect, "train_model", lambda *_: 1 / 0)
+        patch.setattr(collect, "train_and_try", lambda *_: 1 / 0)
         run(rig, iiwa, tmp_path, 1)
     journal = run(rig, iiwa, tmp_path, 1, seed=7)
     assert journal.episodes["round01_check"].bag.endswith("attempt2")

@@ -10,16 +10,18 @@ import numpy as np
 from nextstate.control.model import Model
 from nextstate.control.model_files import load_model, save_model
 from nextstate.errors import InputError
+from nextstate.learning.from_logs import train_and_try
 from nextstate.learning.journal import EpisodeRecord, Journal, RoundRecord
 from nextstate.learning.scoring import rms, tracking_errors
-from nextstate.learning.train import effort_error, train_model
+from nextstate.learning.train import effort_error
 from nextstate.logs.log import Segment
 from nextstate.logs.reading import read_log
 from nextstate.logs.segments import to_segments
 from nextstate.loop.rig import Rig
 from nextstate.policies.task import Approach, cycle_sines
 from nextstate.robot.robot import Robot
-from nextstate.ticks import Cycle, EpisodePlan, Outcome, State
+from nextstate.sysid.audit.auditing import refuse_wrong_segments
+from nextstate.ticks import DIRECT, Cycle, EpisodePlan, Outcome, State
 
 _SETTLE = 1.5  # s of each episode that validation skips
 _SLOW_TRIAL_SPEED = 0.4
@@ -29,7 +31,7 @@ _OFFLINE_TOLERANCE = 1.1  # one short episode cannot tell smaller differences ap
 
 @dataclass(frozen=True)
 class CollectSettings:
-    """A round runs ``episodes`` with exploration, then a check and a trial without."""
+    """A round runs ``episodes`` with exploration, then direct, a check and a trial without."""
 
     rounds: int = 3
     episodes: int = 2
@@ -84,22 +86,31 @@ class Collector:
 
     def _round(self, number: int) -> RoundRecord:
         name, journal = f"round{number:02d}", self._journal
-        for index in range(1, self._settings.episodes + 1):
+        explored = [
             self._gather(f"{name}_explore{index}", self._exploring_plan(number, index))
+            for index in range(1, self._settings.episodes + 1)
+        ]
         plan = self._plan(number, 0)
-        check = self._gather(f"{name}_check", plan)
+        # Direct goes first, since a robot holds still with the layers of its last episode.
+        runs = {"direct": self._direct(name, plan, max(map(_score, explored)))}
+        runs["old"] = self._gather(f"{name}_check", plan)
         # Attempts that a kill left behind follow the check's trajectory too, so they stay out.
-        same_path = (f"{name}_check", f"{name}_trial", f"{name}_slow")
+        same_path = tuple(f"{name}_{kind}" for kind in ("direct", "check", "trial", "slow"))
         bags = [bag for bag in journal.bags() if not bag.name.startswith(same_path)]
         segments = [segment for bag in bags for segment in self._contents(bag)[0]]
-        held_out = self._contents(journal.folder / check.bag)[0]
+        held_out = self._contents(journal.folder / runs["old"].bag)[0]
         folder, accepted, reason = None, False, "the episodes ended too early to train on"
         if segments and held_out:
             self._progress(f"round {number}: training on {len(bags)} bags")
-            candidate = train_model(self._robot, segments, held_out, self._settings.seed)
+            refuse_wrong_segments(self._robot, [*segments, *held_out])
+            seed = self._settings.seed
+            candidate, _ = train_and_try(self._robot, segments, held_out, seed, self._progress)
             folder = journal.unused("models", name)
             save_model(candidate, self._robot, folder)
-            accepted, reason = self._validate(name, candidate, folder, plan, check)
+            accepted, reason = self._validate(name, candidate, folder, plan, runs)
+        if not accepted and (bare := self._yield_to_direct(name, folder, runs)):
+            folder, accepted = bare, True
+            reason += ". Direct did best, so the model has every layer dropped"
         return RoundRecord(
             number=number,
             robot_seconds=round(sum(self._contents(bag)[1] for bag in journal.bags()), 3),
@@ -107,17 +118,44 @@ class Collector:
             model=journal.relative(folder) if folder else None,
             accepted=accepted,
             reason=reason,
+            tracking_rms={method: run.tracking_rms for method, run in runs.items()},
         )
 
+    def _direct(self, name: str, plan: EpisodePlan, usual: float) -> EpisodeRecord:
+        """The policy alone. A real robot goes slowly first, and no faster if that goes badly.
+
+        Straying stops a real robot as ever, but is what to expect of direct, and ends nothing else.
+        """
+        plan = replace(plan, layers=DIRECT, stop_on_stray=not self._rig.resettable)
+        name = f"{name}_direct"
+        done = self._journal.episodes.get(name)
+        if done and done.conditions == self._conditions(plan):
+            return done
+        record = None
+        if not self._rig.resettable:
+            record = self._run(f"{name}_slow", replace(plan, speed=_SLOW_TRIAL_SPEED))
+        if record is None or (record.tracking_rms is not None and _score(record) <= 2 * usual):
+            record = self._run(name, plan)
+        self._journal.add_episode(name, record)
+        return record
+
     def _validate(
-        self, name: str, candidate: Model, folder: Path, plan: EpisodePlan, check: EpisodeRecord
+        self,
+        name: str,
+        candidate: Model,
+        folder: Path,
+        plan: EpisodePlan,
+        runs: dict[str, EpisodeRecord],
     ) -> tuple[bool, str]:
-        """Offline on the check episode, then in closed loop on that episode's trajectory."""
+        """Offline on the check episode, then on its trajectory, which adds "new" to ``runs``."""
+        check, direct = runs["old"], runs["direct"]
         robot, held_out = self._robot, self._contents(self._journal.folder / check.bag)[0]
         old = load_model(self._incumbent, robot) if self._incumbent else Model.untrained(robot)
         ratios = effort_error(robot, candidate, held_out) / effort_error(robot, old, held_out)
         if not (ratio := float(np.exp(np.log(ratios).mean()))) <= _OFFLINE_TOLERANCE:
             return False, f"its error on held-out data is {ratio:.2f} times the old model's"
+        if not candidate.layers:
+            return False, "on the identified robot, none of its layers beat direct"
         accepted = False
         try:
             self._rig.load_model(folder)
@@ -125,12 +163,35 @@ class Collector:
                 slow = self._run(f"{name}_slow", replace(plan, speed=_SLOW_TRIAL_SPEED))
                 if slow.tracking_rms is None or slow.tracking_rms > 2 * _score(check):
                     return False, f"the slow trial {_describe(slow)}; the check {_describe(check)}"
-            trial = self._run(f"{name}_trial", plan)
-            accepted = _score(trial) < _score(check) or self._outlasts(trial, check)
-            return accepted, f"the trial {_describe(trial)}; the old model {_describe(check)}"
+            runs["new"] = trial = self._run(f"{name}_trial", plan)
+            is_better = _score(trial) < _score(check) or self._outlasts(trial, check)
+            accepted = is_better and not self._beats(direct, trial)
+            others = f"the old model {_describe(check)}; direct {_describe(direct)}"
+            return accepted, f"the trial {_describe(trial)}; {others}"
         finally:
             if not accepted:
                 self._rig.load_model(self._incumbent)
+
+    def _yield_to_direct(
+        self, name: str, candidate: Path | None, runs: dict[str, EpisodeRecord]
+    ) -> Path | None:
+        """If direct beat what is in use, swap in a model that corrects nothing, and return it."""
+        source = self._incumbent or candidate
+        if source is None or not self._beats(runs["direct"], runs["old"]):
+            return None
+        model = load_model(source, self._robot)
+        if self._incumbent and not model.layers:
+            return None
+        folder = self._journal.unused("models", f"{name}_direct")
+        save_model(replace(model, layers=frozenset()), self._robot, folder)
+        self._rig.load_model(folder)
+        return folder
+
+    def _beats(self, direct: EpisodeRecord, other: EpisodeRecord) -> bool:
+        """A walker's reference is its own next step, so only its falls can be compared."""
+        if self._robot.floats and other.tracking_rms is not None:
+            return False
+        return _score(direct) < _score(other) or self._outlasts(direct, other)
 
     def _outlasts(self, trial: EpisodeRecord, check: EpisodeRecord) -> bool:
         """In simulation, a walker that falls much later has improved, though it still falls."""
@@ -167,6 +228,8 @@ class Collector:
         return self._journal.episodes[name]
 
     def _conditions(self, plan: EpisodePlan) -> str:
+        if not plan.layers.any:
+            return f"seed {plan.seed}, {plan.duration:g} s, direct"
         model = load_model(self._incumbent, self._robot).id if self._incumbent else "none"
         return f"seed {plan.seed}, {plan.duration:g} s, against model {model}"
 
@@ -182,7 +245,7 @@ class Collector:
             outcome=episode.outcome.value,
             tracking_rms=error if completed else None,
         )
-        if episode.outcome is Outcome.STRAYED:
+        if episode.outcome is Outcome.STRAYED and plan.layers.any:
             self._strayed = bag
         self._progress(f"{bag.name}: {_describe(record)}")
         return record

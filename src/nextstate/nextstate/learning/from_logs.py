@@ -14,7 +14,7 @@ from nextstate.learning.logged_base import with_estimated_base
 from nextstate.learning.train import effort_error, hold_out, train_model
 from nextstate.learning.trial import try_model
 from nextstate.learning.vetting import vet_logs, vet_model
-from nextstate.logs.log import Log
+from nextstate.logs.log import Log, Segment
 from nextstate.logs.segments import to_segments
 from nextstate.robot.robot import Robot
 
@@ -26,6 +26,36 @@ def train_from_logs(
 ) -> dict[str, Any]:
     """Write a new model folder, and return the summary. ``logs`` yields at least one."""
     refuse_existing(out)
+    model, summary = model_from_logs(robot, logs, seed, progress)
+    save_model(model, robot, out)
+    return {"model": str(out), **summary}
+
+
+def train_and_try(
+    robot: Robot,
+    fitted: list[Segment],
+    held_out: list[Segment],
+    seed: int,
+    progress: Callable[[str], None],
+) -> tuple[Model, dict[str, Any]]:
+    """A model with only the layers that help, and what its trial expects, for a summary."""
+    model = train_model(robot, fitted, held_out, seed)
+    unseen = excerpts(held_out, _JUDGED_TICKS)
+    progress("trying the model in closed loop, against direct and against no model")
+    if not robot.floats:
+        trial = try_model(robot, model, unseen, seed)
+        return replace(model, layers=trial.layers), {"expected_tracking_rms": trial.errors}
+    from nextstate.learning.floating_trial import try_floating_model  # it needs MuJoCo
+
+    layers, walking = try_floating_model(robot, model, unseen, seed)
+    walks = {name: asdict(each) for name, each in walking.items()}
+    return replace(model, layers=layers), {"expected_tracking_rms": {}, "expected_walking": walks}
+
+
+def model_from_logs(
+    robot: Robot, logs: Iterable[Log], seed: int, progress: Callable[[str], None]
+) -> tuple[Model, dict[str, Any]]:
+    """A model and its summary."""
     segments = []
     for given in logs:
         log = with_estimated_base(given, robot)
@@ -36,26 +66,14 @@ def train_from_logs(
     warnings = vet_logs(robot, segments)
     seconds = sum(float(segment.time[-1] - segment.time[0]) for segment in segments)
     progress(f"training on {seconds:.1f} s of logs, with a fifth held out")
-    model = train_model(robot, fitted, held_out, seed)
+    model, expected = train_and_try(robot, fitted, held_out, seed, progress)
     unseen = excerpts(held_out, _JUDGED_TICKS)
-    progress("trying the model in closed loop, against direct and against no model")
-    expected: dict[str, float | None] = {}
-    if robot.floats:
-        from nextstate.learning.floating_trial import try_floating_model  # it needs MuJoCo
-
-        layers, walking = try_floating_model(robot, model, unseen, seed)
-    else:
-        trial = try_model(robot, model, unseen, seed)
-        layers, expected = trial.layers, trial.errors
-    model = replace(model, layers=layers)
     described = replace(Model.untrained(robot), values=0 * model.values)
     errors = {
         name: effort_error(robot, each, unseen).tolist()
         for name, each in (("description", described), ("model", model))
     }
-    save_model(model, robot, out)
     summary = {
-        "model": str(out),
         "joints": list(robot.joints),
         "robot_seconds": seconds,
         "held_out_effort_rms": errors,
@@ -63,12 +81,11 @@ def train_from_logs(
         "lag_s": model.timing.lag,
         "network": model.network is not None and "network" in model.layers,
         "layers": sorted(model.layers),
-        "expected_tracking_rms": expected,
+        **expected,
         "calibration": model.calibration and model.calibration.describe(),
         "warnings": [*warnings, *vet_model(robot, model), *filter(None, [why_no_network()])],
     }
     if robot.floats:
         found = zip(parameter_names(robot), model.values.tolist(), strict=True)
         summary["parameters"] = {name: value for name, value in found if value}
-        summary["expected_walking"] = {name: asdict(each) for name, each in walking.items()}
-    return summary
+    return model, summary

@@ -30,6 +30,8 @@ class RoundRecord(schema.Schema):
     model: str | None  # the candidate, if one could be trained
     accepted: bool
     reason: str
+    # rad, on the check's trajectory: "direct", "old" and, if it was tried, "new"
+    tracking_rms: dict[str, float | None] = {}  # None where the episode ended early
 
 
 class _Entries(schema.Schema):

@@ -29,6 +29,7 @@ from nextstate.robot.robot import load_robot
 from nextstate.ticks import DIRECT, Layers
 
 FULL, QUICK = DemoSize(3, 3, 8.0, OBSERVER_GRID), DemoSize(1, 1, 4.0, OBSERVER_GRID[:3])
+_EPISODE = 3.9  # s; three rounds of five episodes stay within a minute
 
 
 class Demo:
@@ -91,7 +92,8 @@ class Demo:
         """Run the rounds. The worker scores each model as soon as a better one replaces it."""
         superseded = {}
         for rounds in range(1, self._size.rounds + 1):
-            before, settings = journal.best_round, CollectSettings(rounds=rounds, seed=self._seed)
+            before = journal.best_round
+            settings = CollectSettings(rounds=rounds, duration=_EPISODE, seed=self._seed)
             Collector(rig, self._robot, journal, settings, self._progress).run()
             if before and before.model and journal.rounds[-1].accepted:
                 superseded[before.model] = beside.submit(self._studies.error_with, before.model)
@@ -121,7 +123,7 @@ class Demo:
             },
             "observer": asdict(observer),
             "network_tried": why_no_network() is None,
-            "network_kept": model.network is not None,
+            "network_kept": model.network is not None and "network" in model.layers,
             "rounds": [record.model_dump(exclude={"trained_on"}) for record in journal.rounds],
             "parameters": compare_with_truth(self._robot, model, self._gap),
         }

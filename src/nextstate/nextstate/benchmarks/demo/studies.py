@@ -19,8 +19,9 @@ from nextstate.ticks import DIRECT, EpisodePlan, Layers
 
 ROBOT = "iiwa"
 _ADDED_LAYERS = {
-    "physics": Layers(network=False, observer=False, delay=False),
-    "observer": Layers(network=False, delay=False),
+    "physics": replace(DIRECT, physics=True),
+    "observer": replace(DIRECT, physics=True, observer=True),
+    "estimator": Layers(network=False, delay=False),
     "delay": Layers(network=False),
 }
 

@@ -46,7 +46,7 @@ def collect(
     output.warn_if_no_network()
     with (
         closing(Journal(out, target.spec.name)) as journal,
-        closing(attach_rig(target, namespace)) as rig,
+        closing(attach_rig(target, namespace, adapting=True)) as rig,
     ):
         Collector(rig, target, journal, settings, output.progress).run()
     best = str(out / "model") if journal.best_model else None
@@ -58,10 +58,22 @@ def collect(
         output.print_json({"model": best, "robot_seconds": seconds, "rounds": records})
         return
     output.print_table(
-        ("round", "robot seconds", "swapped in", "why"),
+        ("round", "robot seconds", "direct (mrad)", "old model", "new model", "swapped in", "why"),
         (
-            (str(r.number), f"{r.robot_seconds:.1f}", "yes" if r.accepted else "no", r.reason)
+            (
+                str(r.number),
+                f"{r.robot_seconds:.1f}",
+                *(_error(r.tracking_rms, method) for method in ("direct", "old", "new")),
+                "yes" if r.accepted else "no",
+                r.reason,
+            )
             for r in journal.rounds
         ),
     )
     print(f"the best model is in {best}" if best else "no new model was better")
+
+
+def _error(errors: dict[str, float | None], method: str) -> str:
+    if method not in errors:
+        return "not run"
+    return "ended early" if (error := errors[method]) is None else f"{1e3 * error:.2f}"
