@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 from nextstate.benchmarks.suites.identify.payload import GearedArm
 from nextstate.cli.app import build_app
+from nextstate.control.model_files import load_model
 from nextstate.engines import effects as fx
 from nextstate.engines.engine import make_engine
 from nextstate.engines.gap import Gap
@@ -26,6 +27,7 @@ from nextstate.sysid.offline.rigid_body import RigidBody
 from nextstate.sysid.offline.runs import to_runs
 from nextstate.sysid.offline.trials import fingerprint
 from nextstate.sysid.offline.windows import cut_windows, margins
+from nextstate.twin import inverse_model
 from nextstate.twin.export_mjcf import identified_mjcf
 from nextstate.twin.parameter_file import fitted_logs, load_parameters
 
@@ -53,6 +55,7 @@ GAP = Gap(
         fx.SensorNoise(position=1e-4),
     ]
 )
+NO_MODEL = {"model": None, "why_no_model": "weighing needs none"}
 
 
 def run(*words):
@@ -103,6 +106,18 @@ def summary(folder, arm):
 def unseen(folder, arm):
     log = read_log(record(folder / "unseen.csv", arm, 2), arm)
     return cut_windows(to_runs([log], arm, "effort"), 0.2, 0.5)[1:]
+
+
+def test_the_folder_is_a_model_for_the_given_robot_file(folder, arm, summary):
+    model, told = load_model(folder / "out", arm), summary["model"]
+    assert model.timing.seconds(arm.period) == pytest.approx(told["delay_s"] + told["lag_s"])
+    errors = told["expected_tracking_rms"]
+    assert errors["model"] < errors["direct"] / 3
+    assert f"<td>{1e3 * errors['model']:.2f}</td>" in (folder / "out/report.html").read_text()
+
+
+def test_that_model_has_the_true_delay(summary):
+    assert summary["model"]["delay_s"] + summary["model"]["lag_s"] == pytest.approx(0.02, abs=0.005)
 
 
 def miss(positions, windows):
@@ -259,7 +274,8 @@ def test_any_coordinates_give_a_possible_body():
     assert not inertias.is_physical(np.array([1.0, 0, 0, 0, 1, 0, 1, 0, 0, 3]))
 
 
-def test_a_payload_is_weighed(tmp_path, arm):
+def test_a_payload_is_weighed(tmp_path, arm, monkeypatch):
+    monkeypatch.setattr(inverse_model, "write_inverse_model", lambda *_: (None, NO_MODEL))
     carrying = arm.spec.model_copy(update={"adaptation": AdaptationSpec(payload_link="flange")})
     arm = Robot(carrying, arm.description, arm.path)
     truth, logs = GearedArm(arm, np.random.default_rng(0)), []

@@ -4,7 +4,10 @@ import warnings
 import numpy as np
 from gap_tools import make_arm, record, run
 
+from nextstate.benchmarks.suites.identify.common import pendulum_urdf, robot_of
+from nextstate.logs.log import Log
 from nextstate.report import page
+from nextstate.twin.inverse_model import write_inverse_model
 
 
 def test_identify_says_what_it_fitted_and_why(tmp_path, capsys):
@@ -20,6 +23,15 @@ def test_identify_says_what_it_fitted_and_why(tmp_path, capsys):
         assert "log.csv: every command is zero" in place
     assert summary["held_out"]["position_rms"]["full"][0] < 0.005
     assert "does not simulate Stribeck" in report.read_text()
+
+
+def test_a_servos_measured_effort_makes_no_model(tmp_path):
+    servo = robot_of(pendulum_urdf(1.0, 0.2), "position")
+    time = np.arange(500) / 100
+    log = Log("made", ("joint",), time, np.sin(time)[:, None], effort=np.cos(time)[:, None])
+    model, told = write_inverse_model(servo, [log], tmp_path, print)
+    assert model is None and "position commands" in told["why_no_model"]
+    assert not any(tmp_path.iterdir())
 
 
 def test_letters_that_the_font_lacks_raise_no_warning():

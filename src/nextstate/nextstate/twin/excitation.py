@@ -40,7 +40,7 @@ def unidentified(result: Identification) -> list[str]:
     fit, names = result.full, np.array(result.robot.joints)
     left = np.ones(len(fit.free))
     left[fit.free] = np.linalg.norm(fit.spread(), axis=1)
-    vague = fit.free & (left > _LEARNED)
+    vague = fit.free & (left * fit.space.narrowing > _LEARNED)
     bodies = vague[fit.space.places["bodies"]].reshape(-1, 10)
     found = {
         f"{'The' if part == 'mass' else 'Some or all of the'} {part} of the links on": (

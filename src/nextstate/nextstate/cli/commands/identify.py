@@ -1,12 +1,14 @@
 """``nextstate identify``: a better simulator from a robot's logs."""
 
 import json as json_text
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from nextstate.cli import output
+from nextstate.cli.commands.train import print_trial
 from nextstate.errors import InputError
 from nextstate.text import printable
 
@@ -33,7 +35,7 @@ def identify(
     ] = None,
     json: output.JsonOption = False,
 ) -> None:
-    """Fit a simulator's inertias, friction and motors to logs."""
+    """Fit a simulator's inertias, friction and motors to logs, and a model for control."""
     from nextstate.files import new_folder, refuse_existing
     from nextstate.logs.reading import read_log
     from nextstate.report.identification import write_report
@@ -42,6 +44,7 @@ def identify(
     from nextstate.sysid.offline import identification
     from nextstate.sysid.offline.weighing import weigh
     from nextstate.twin.findings import summarise
+    from nextstate.twin.inverse_model import write_inverse_model
     from nextstate.twin.outputs import write_models
 
     if (baseline is None) != (payload is None):
@@ -62,8 +65,10 @@ def identify(
         if payload is not None:
             output.progress("weighing the load")
             load = weigh(target, read, empty[0], payload, gears)
-        result = identification.identify(target, read, gears, output.progress)
-        summary = summarise(result, load, notes)
+        said = [replace(log, notes=()) for log in read]
+        model, about_model = write_inverse_model(target, said, folder, output.progress)
+        result = identification.identify(target, read, gears, output.progress, model)
+        summary = summarise(result, load, notes) | about_model
         write_models(result, folder)
         write_report(result, summary, folder / "report.html")
         (folder / "summary.json").write_text(json_text.dumps(summary, indent=2) + "\n")
@@ -79,7 +84,7 @@ def _gears(mapping: Path | None, robot: "Robot") -> "Array | None":
 
 def _print(summary: dict[str, Any], out: Path, json: bool) -> None:
 
-    for warning in summary["warnings"]:
+    for warning in (*summary["warnings"], *(summary["model"] or {}).get("warnings", ())):
         output.progress(f"warning: {printable(warning)}")
     if json:
         output.print_json(summary)
@@ -96,4 +101,10 @@ def _print(summary: dict[str, Any], out: Path, json: bool) -> None:
     if "payload" in summary:
         low, high = summary["payload"]["interval_kg"]
         print(f"Payload: {summary['payload_kg']:.3f} kg (95 % interval {low:.3f} to {high:.3f})")
+    if model := summary["model"]:
+        timing = f"delay {1e3 * model['delay_s']:.0f} ms, lag {1e3 * model['lag_s']:.0f} ms"
+        print(f"The folder is also a --model for the robot file that was given: {timing}")
+        print_trial(model)
+    else:
+        print(f"The folder is no --model: {printable(summary['why_no_model'])}")
     print(f"Wrote {out}. Start with report.html.")

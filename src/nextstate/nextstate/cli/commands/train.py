@@ -45,7 +45,7 @@ def _print(result: Any) -> None:
     print(f"delay {1e3 * result['delay_s']:.0f} ms, lag {1e3 * result['lag_s']:.0f} ms")
     why_not = "torch is not installed" if why_no_network() else "it did not help"
     print("network: " + ("kept" if result["network"] else f"left out; {why_not}"))
-    _print_trial(result)
+    print_trial(result)
     if "parameters" in result:
         found = [f"{name} {value:.3g}" for name, value in result["parameters"].items()]
         print(f"differs from the description in: {', '.join(found) or 'nothing else'}")
@@ -55,7 +55,8 @@ def _print(result: Any) -> None:
     print(f"wrote {result['model']}")
 
 
-def _print_trial(result: Any) -> None:
+def print_trial(result: Any) -> None:
+    """What a model's closed-loop trial expects, and the layers that it kept."""
     if expected := result["expected_tracking_rms"]:
         output.print_table(
             ("tried on the identified robot", "expected error (mrad)"),

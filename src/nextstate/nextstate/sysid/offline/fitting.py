@@ -15,7 +15,7 @@ from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.replay import replay
 from nextstate.sysid.offline.rigid_body import RigidBody
 from nextstate.sysid.offline.solver import Fit, refine
-from nextstate.sysid.offline.space import Space
+from nextstate.sysid.offline.space import Anchors, Space
 from nextstate.sysid.offline.windows import Windows
 
 NOT_IN_MJCF = ("load_friction", "stribeck", "stribeck_speed", "backlash")
@@ -105,9 +105,11 @@ class Evidence:
         return bool(np.mean(self.prediction.counted**2) < _REPETITIVE)
 
 
-def fit_torques(robot: Robot, start: Parameters, torque: TorqueErrors) -> Fit:
+def fit_torques(
+    robot: Robot, start: Parameters, torque: TorqueErrors, anchors: Anchors | None = None
+) -> Fit:
     """A first fit of the terms that every robot has, from the description."""
-    space = Space(robot, start, torque.parts)
+    space = Space(robot, start, torque.parts, anchors)
     free = space.mask("bodies", "rotor_inertia", "coulomb", "viscous", *_SERVO_TERMS[start.drive])
     # People often record a servo at several gains.
     free[space.places["log_stiffness"]][1:] = start.drive == "position"
@@ -130,9 +132,10 @@ def fit_urdf(robot: Robot, full: Fit, evidence: Evidence, measured: bool) -> Fit
         start, bodies=start.bodies + _rings(robot, rotors), rotor_inertia=0 * start.rotor_inertia
     )
     space = Space(robot, start, evidence.torque.parts)
-    return _refit(
-        Fit(space, full.coordinates, _plain_terms(full, measured), start.vector()), evidence
-    )
+    coordinates, values = full.coordinates.copy(), full.values
+    for index in np.flatnonzero((full.space.narrowing != 1) & space.mask("coulomb", "viscous")):
+        coordinates[index] = space.coordinate(int(index), values[index])
+    return _refit(Fit(space, coordinates, _plain_terms(full, measured), start.vector()), evidence)
 
 
 def fit_mjcf(full: Fit, evidence: Evidence) -> Parameters:

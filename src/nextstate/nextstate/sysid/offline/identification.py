@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nextstate.arrays import Array
+from nextstate.control.model import Model
 from nextstate.errors import InputError
 from nextstate.logs.log import Log
 from nextstate.logs.mapping import LogMapping
 from nextstate.logs.names import match_joints
 from nextstate.robot.robot import Robot
+from nextstate.sysid.offline.anchors import anchors_of, are_called_for, stiffness_anchor
 from nextstate.sysid.offline.fitting import Evidence, fit_mjcf, fit_source, fit_torques, fit_urdf
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.replay import replay
@@ -18,12 +20,14 @@ from nextstate.sysid.offline.rigid_body import RigidBody
 from nextstate.sysid.offline.runs import Run, choose_drive, is_measured, name_input, to_runs
 from nextstate.sysid.offline.selection import fit_full
 from nextstate.sysid.offline.solver import Fit
+from nextstate.sysid.offline.space import Space
 from nextstate.sysid.offline.trials import fingerprint
 from nextstate.sysid.offline.windows import Windows, cut_windows
 
 # A servo corrects a simulation's errors, so a longer one still says something.
 _HORIZON = {"effort": 0.2, "velocity": 0.5, "position": 1.0}  # s
 _CALM_CUTOFF, _CALMER = 8.0, 0.9  # Hz; the share of the error at which that filter is preferred
+_CONTRADICTED = 2.0  # times the error, at which the logs overrule the inverse model
 _MOST_WINDOWS, _LEAST_WINDOWS = 1500, 10
 _STILL_SHARE = 0.25  # of the moving windows' number, the most that stand still
 
@@ -73,8 +77,12 @@ def identify(
     logs: Sequence[Log],
     gears: Array | None = None,
     progress: Callable[[str], None] = lambda message: None,
+    model: Model | None = None,
 ) -> Identification:
-    """Fit logs. ``gears`` (J, J) gives motor angles from joint angles, where they are known."""
+    """Fit logs. ``gears`` (J, J) gives motor angles from joint angles, where they are known.
+
+    An inverse ``model`` of the same logs settles what this fit alone would get wrong.
+    """
     start = starting_point(robot, logs, gears)
     rigid, measured = RigidBody(robot), is_measured(logs, robot)
 
@@ -90,7 +98,18 @@ def identify(
         data.windows,
         data.held_out,
     )
+    is_clean_servo = start.drive == "position" and evidence.torque_share
+    if model and is_clean_servo and (scale := stiffness_anchor(robot, model, first.parameters)):
+        first = fit_torques(robot, start, data.evidence.torque, scale)
     full = fit_full(first, evidence, measured)
+    anchor = None
+    is_alike = start.drive == "effort" and not measured and len(start.axes) == len(robot.joints)
+    anchors = anchors_of(robot, model, start) if model and is_alike else {}
+    if anchors and are_called_for(anchors, evidence, full.parameters):
+        progress("much is unexplained: fitting again, near the inverse model's motors and friction")
+        held = fit_full(fit_torques(robot, start, evidence.torque, anchors), evidence, measured)
+        if evidence.miss(held.parameters) < _CONTRADICTED * evidence.miss(full.parameters):
+            full, anchor = held, model
     urdf = fit_urdf(robot, full, evidence.broadened(rigid, full), measured)
     trial = {"description": start, "urdf": urdf.parameters, "full": full.parameters}
     predictions = {name: replay(rigid, each, held_out).position for name, each in trial.items()}
@@ -99,6 +118,10 @@ def identify(
     evidence = Evidence.of(rigid, windows, start).judged_by(first, measured)
     full = evidence.clear_of_play(full.parameters).refine(full, 4)
     broad = evidence.broadened(rigid, full)
+    gainless = full
+    if anchor and full.free[full.space.mask("gain")].any():
+        anchors = anchors_of(robot, anchor, start, with_gain=False)
+        gainless = replace(full, space=Space(robot, start, data.evidence.torque.parts, anchors))
     return Identification(
         robot=robot,
         sources=tuple(log.source for log in logs),
@@ -107,7 +130,7 @@ def identify(
         seconds=data.seconds,
         measured=measured,
         full=full,
-        source=fit_source(full, broad, measured).parameters,
+        source=fit_source(gainless, broad, measured).parameters,
         mjcf=fit_mjcf(full, evidence),
         urdf=broad.refine(urdf, 4).parameters,
         windows=windows,

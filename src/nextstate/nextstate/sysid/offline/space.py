@@ -1,6 +1,6 @@
 """The coordinates that are searched: zero is the description, and one a plausible error of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,8 +17,8 @@ from nextstate.sysid.offline.windows import FUTURE, PAST
 _FACTORS = {
     "stribeck_speed": 0.7,
     "gain": 0.12,
-    "stiffness": 2.0,
-    "damping": 2.0,
+    "stiffness": 5.0,
+    "damping": 5.0,
     "saturation": 10.0,
     "log_stiffness": 0.7,
 }
@@ -27,11 +27,20 @@ _MASS, _CENTRE, _SHAPE = 0.25, 0.15, 0.15  # deviations: of log mass, and as sha
 _THINNEST = 0.02  # of a body's size; from no thickness at all, no slope would lead to any
 _FARTHEST = 12.0  # in any logarithm
 
+# For some terms, values and deviations in place of the description's. A factor's is of its log.
+Anchors = Mapping[str, tuple[Array, Array]]
+
 
 class Space:
     """Maps coordinates, shape (P,), to parameters that are always physically possible."""
 
-    def __init__(self, robot: Robot, start: Parameters, data: Sequence[TorqueBalance]) -> None:
+    def __init__(
+        self,
+        robot: Robot,
+        start: Parameters,
+        data: Sequence[TorqueBalance],
+        anchors: Anchors | None = None,
+    ) -> None:
         self.start = start
         self.places = start.slices()
         self._bodies = self.places["bodies"]
@@ -46,9 +55,15 @@ class Space:
             stribeck_speed=0.2 * speed,
             saturation=torque,
         ).vector()
+        self._deviation = _deviations(start, sizes, torque, speed, acceleration)
+        described = self._deviation.copy()
+        for term, anchor in (anchors or {}).items():
+            self._centre[self.places[term]], self._deviation[self.places[term]] = anchor
+        self.narrowing = (
+            self._deviation / described
+        )  # the share of each deviation that anchors leave
         self._logarithmic = self.mask(*_FACTORS) & (self._centre > 0)
         self._centre[self._logarithmic] = np.log(self._centre[self._logarithmic])
-        self._deviation = _deviations(start, sizes, torque, speed, acceleration)
         self._from_zero = ~self.mask("bodies", "offset", "delay", *_FACTORS)
         self.lower, self.upper = self._bounds()
         # Parameters that no joint feels, such as a pendulum's inertia about other axes.
