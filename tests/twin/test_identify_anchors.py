@@ -29,12 +29,10 @@ def case(tmp_path_factory):
     return robot, log, fit_model(robot, to_segments(log, robot))
 
 
-def test_a_slow_torque_leaves_timing_and_friction_true(case):
+def test_a_slow_torque_leaves_rotors_timing_and_friction_true(case):
     robot, log, model = case
-    result = identify(robot, [log], model=model)
-    found = result.full.parameters
-    print(model.timing, model.values[-10:], result.evidence.misses(found), found)
-    assert (result.full.space.narrowing < 1).any()
+    found = identify(robot, [log], model=model).full.parameters
+    assert found.rotor_inertia == pytest.approx(robot.rotor_inertia, rel=0.3)
     assert found.delay + found.lag == pytest.approx(0.02, abs=0.005)
     assert found.coulomb / found.gain == pytest.approx(0.3, rel=0.25)
 

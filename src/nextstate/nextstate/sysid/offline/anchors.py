@@ -34,6 +34,13 @@ def are_called_for(anchors: Anchors, evidence: Evidence, found: Parameters) -> b
     return bool(np.median(np.abs(late[sound])) < 3 * _TIMING and np.median(apart[sound]) < _ALIKE)
 
 
+def are_overruled(evidence: Evidence, free: Parameters, anchored: Parameters) -> bool:
+    """Judged on the sound joints. On the others, wrong terms mimic the missing torque."""
+    before, after = evidence.misses(free), evidence.misses(anchored)
+    sound = before <= _UNEXPLAINED
+    return bool(after[sound].mean() > 2 * before[sound].mean() + _UNEXPLAINED / 10)
+
+
 def stiffness_anchor(robot: Robot, model: Model, found: Parameters) -> Anchors:
     """Only the masses set a servo's scale, and ``train``'s fit keeps them nearer the description.
 

@@ -12,7 +12,12 @@ from nextstate.logs.log import Log
 from nextstate.logs.mapping import LogMapping
 from nextstate.logs.names import match_joints
 from nextstate.robot.robot import Robot
-from nextstate.sysid.offline.anchors import anchors_of, are_called_for, stiffness_anchor
+from nextstate.sysid.offline.anchors import (
+    anchors_of,
+    are_called_for,
+    are_overruled,
+    stiffness_anchor,
+)
 from nextstate.sysid.offline.fitting import Evidence, fit_mjcf, fit_source, fit_torques, fit_urdf
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.replay import replay
@@ -27,7 +32,6 @@ from nextstate.sysid.offline.windows import Windows, cut_windows
 # A servo corrects a simulation's errors, so a longer one still says something.
 _HORIZON = {"effort": 0.2, "velocity": 0.5, "position": 1.0}  # s
 _CALM_CUTOFF, _CALMER = 8.0, 0.9  # Hz; the share of the error at which that filter is preferred
-_CONTRADICTED = 2.0  # times the error, at which the logs overrule the inverse model
 _MOST_WINDOWS, _LEAST_WINDOWS = 1500, 10
 _STILL_SHARE = 0.25  # of the moving windows' number, the most that stand still
 
@@ -108,7 +112,7 @@ def identify(
     if anchors and are_called_for(anchors, evidence, full.parameters):
         progress("much is unexplained: fitting again, near the inverse model's motors and friction")
         held = fit_full(fit_torques(robot, start, evidence.torque, anchors), evidence, measured)
-        if evidence.miss(held.parameters) < _CONTRADICTED * evidence.miss(full.parameters):
+        if not are_overruled(evidence, full.parameters, held.parameters):
             full, anchor = held, model
     urdf = fit_urdf(robot, full, evidence.broadened(rigid, full), measured)
     trial = {"description": start, "urdf": urdf.parameters, "full": full.parameters}
