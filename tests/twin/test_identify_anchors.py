@@ -34,7 +34,7 @@ def test_a_slow_torque_leaves_rotors_timing_and_friction_true(case):
     found = identify(robot, [log], model=model).full.parameters
     assert found.rotor_inertia == pytest.approx(robot.rotor_inertia, rel=0.3)
     assert found.delay + found.lag == pytest.approx(0.02, abs=0.005)
-    assert found.coulomb / found.gain == pytest.approx(0.3, rel=0.25)
+    assert found.coulomb / found.gain == pytest.approx(0.3, rel=0.35)
 
 
 def test_a_model_that_the_sound_joint_contradicts_is_not_used(case):

@@ -7,7 +7,6 @@ from nextstate.errors import InputError
 from nextstate.logs.log import Segment
 from nextstate.robot.robot import Robot
 from nextstate.sysid.audit.auditing import refuse_wrong_segments
-from nextstate.sysid.online import floating_regression
 from nextstate.sysid.rows.unknowns import longest_delay
 from nextstate.ticks import State
 
@@ -49,8 +48,12 @@ def vet_logs(robot: Robot, segments: list[Segment], may_coast: bool = False) -> 
 
 def vet_model(robot: Robot, model: Model) -> list[str]:
     """Warnings about a fit."""
-    longest = floating_regression.longest_delay if robot.floats else longest_delay
-    if model.timing.delay < longest(robot.period):
+    longest = longest_delay(robot.period)
+    if robot.floats:
+        from nextstate.sysid.online import floating_regression  # it needs MuJoCo
+
+        longest = floating_regression.longest_delay(robot.period)
+    if model.timing.delay < longest:
         return []
     return [
         "the delay came out at the longest that is searched. Check that commands and states are "
