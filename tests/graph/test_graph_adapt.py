@@ -58,6 +58,7 @@ def test_only_on_corrects_whatever_a_client_asks_for(adapt, tmp_path):
         with closing(attach_rig(robot, adapt, adapting=adapt == "on")) as rig:
             rig.run_episode(EpisodePlan(duration=0.5), tmp_path / "bag")
         probe.until(lambda: steps[-1].tick.outcome and desired[-1].tick.outcome)
+        probe.more(desired, 30)  # it holds still with the episode's layers
         later = [step for step in steps if step.tick.episode]
         assert (largest_correction(desired, later) > 0) == (adapt == "on")
         graph.press_ctrl_c()

@@ -18,11 +18,11 @@ from nextstate.robot.robot import load_robot
 from nextstate.ticks import DIRECT, EpisodePlan, Layers
 
 ROBOT = "iiwa"
-_ADDED_LAYERS = {
+_ADDED_LAYERS = {  # the delay comes before the filters, whose bandwidth counts on it
     "physics": replace(DIRECT, physics=True),
-    "observer": replace(DIRECT, physics=True, observer=True),
-    "estimator": Layers(network=False, delay=False),
-    "delay": Layers(network=False),
+    "delay": replace(DIRECT, physics=True, delay=True),
+    "estimator": Layers(network=False, observer=False),
+    "observer": Layers(network=False),
 }
 
 
