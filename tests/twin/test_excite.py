@@ -131,7 +131,9 @@ def test_joints_are_matched_by_name_and_a_plan_survives_json(arm, design, tmp_pa
 
 
 def test_collect_explores_along_it(arm, design, tmp_path, monkeypatch):
-    monkeypatch.setattr(collect, "train_model", lambda robot, data, *_: fit_model(robot, data))
+    monkeypatch.setattr(
+        collect, "train_and_try", lambda robot, data, *_: (fit_model(robot, data), {})
+    )
     settings = collect.CollectSettings(rounds=1, episodes=1, duration=2.0, cycle=design.cycle)
     with (
         closing(InProcessRig(arm, Gap(effects=[fx.Payload(mass=0.3)]))) as rig,

@@ -109,7 +109,7 @@ def test_it_can_be_the_target_in_process(arm, folder):
         real = rig.run_episode(plan).log.position
         for engine in (make_engine("pybullet", arm), load_hybrid(folder, arm).make_engine()):
             rig.target.close()
-            rig.target = Target(engine, Gap())
+            rig.target = rig._plant = Target(engine, Gap())
             episode = rig.run_episode(plan)
             assert episode.outcome is Outcome.COMPLETED
             positions.append(episode.log.position)
