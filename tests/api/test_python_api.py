@@ -68,7 +68,7 @@ def test_a_recorded_run_reads_back_as_the_same_run(tmp_path):
 def test_a_run_that_the_monitor_ends_says_so(tmp_path):
     (tmp_path / "gap.yaml").write_text("effects: [{kind: motor_gain, gain: 0.05}]")
     log = nextstate.simulate(robot="iiwa", duration=5.0, gap=tmp_path / "gap.yaml", direct=True)
-    assert log.time[-1] < 4.0 and log.notes == ("the monitor ended the run early",)
+    assert log.time[-1] < 4.0 and log.notes[0].startswith("the monitor ended the run early: lbr")
 
 
 @pytest.mark.parametrize(

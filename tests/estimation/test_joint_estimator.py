@@ -20,7 +20,10 @@ def noisy(position, velocity):
 
 def running(positions, velocities):
     sensors = RunningNoise(1, PERIOD)
-    states = [sensors.read(State(*pair), True) for pair in zip(positions, velocities, strict=True)]
+    states = []
+    for state in map(State, positions, velocities):
+        sensors.read(state, True)
+        states.append(sensors.corrected(state))
     return sensors.noise, np.array([state.velocity for state in states])
 
 

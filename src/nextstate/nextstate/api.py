@@ -62,7 +62,8 @@ def simulate(
         episode = rig.run_episode(plan, None if record is None else _path(record))
     if episode.outcome is Outcome.COMPLETED:
         return episode.log
-    return replace(episode.log, notes=(*episode.log.notes, "the monitor ended the run early"))
+    note = f"the monitor ended the run early: {rig.monitor.reason}"
+    return replace(episode.log, notes=(*episode.log.notes, note))
 
 
 def train(

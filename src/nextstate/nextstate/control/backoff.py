@@ -18,7 +18,10 @@ _WITHDRAWAL_TIME, _RETURN_TIME = 0.4, 2.0  # s from full authority to none, and 
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0  # s before another try; it doubles after each failure
 _REFLEX_TIME = 0.05  # s in which the fast part is withdrawn
 _SLOW_CORNER = 3.0  # rad/s, below which the rest lies
-_DYING = 0.9  # of the last swing
+_EASING_TIME = 1.0  # s
+_OUTGROWN = 4.0  # an error this many times that of the last loss is worth another try at once
+_WORSE = 1.1  # times the last swing
+_LOSING = "the corrections track worse than the policy alone"
 _CUT, _CEILING_RETURN_TIME = 0.7, 10.0  # of the bandwidth, for each swing; s
 
 
@@ -54,6 +57,10 @@ class Authority:
         self._pause, self._quiet = _FIRST_PAUSE / 2, math.inf
         self.level, self.reason = 1.0, ""
 
+    def resume(self) -> None:
+        """End the pause."""
+        self._quiet = max(self._quiet, self._pause)
+
     def update(self, fault: str | None) -> None:
         """One tick, with what is wrong, if anything."""
         if fault:
@@ -73,27 +80,39 @@ class Backoff:
     """Compares the tracking error with the one that direct would have had, and retreats in steps.
 
     Jitter and oscillation cost bandwidth. An oscillation that grows or lasts costs the fast part
-    of the corrections, which leaves the policy's own feedback with the load still carried. A loss,
-    or an oscillation that outlasts that, costs the rest.
+    of the corrections, which leaves the policy's own feedback with the load still carried. A loss
+    costs the rest.
     """
 
-    def __init__(self, joints: tuple[str, ...], period: float) -> None:
-        self._joints, self._period = joints, period
+    def __init__(self, joints: tuple[str, ...], period: float, eased: float) -> None:
+        self._joints, self._period, self._eased = joints, period, eased
         self._jitter, self._oscillations = JitterBudget(period), Oscillations(len(joints), period)
         self._whole, self._fast = Authority(period), Authority(period, _REFLEX_TIME)
-        self._slow_correction = np.zeros(len(joints))
+        self._slow_correction: Array | None = None
         self._power = np.zeros(2)  # of our error, then of direct's
-        self._faults = np.zeros(2)  # s for which the whole and the fast part are still at fault
+        self._lost_at = math.inf  # the power of our error when it was last the larger
+        self._fault_time = 0.0  # s for which the fast part is still at fault
         self._ceiling, self._oscillation = 1.0, ""
-        self.restraint = Restraint()
+        self.restraint = Restraint(eased)
+
+    @property
+    def _fast_share(self) -> float:
+        return min(self._fast.level, self._eased)
+
+    def ease_in(self, confidence: float) -> None:
+        """Raise the loop's gain no further than the evidence allows, and gradually, so that a
+        wrong model shows as a mild oscillation."""
+        self._eased = min(self._eased + self._period / _EASING_TIME, confidence)
 
     def apply(self, correction: Array) -> Array:
         """The part of a correction that is to be sent."""
+        if self._slow_correction is None:
+            self._slow_correction = correction.copy()
         slow = self._slow_correction
         slow += _SLOW_CORNER * self._period * (correction - slow)
         if self.restraint.authority == 1.0:
             return correction
-        return self._whole.level * (slow + self._fast.level * (correction - slow))
+        return self._whole.level * (slow + self._fast_share * (correction - slow))
 
     def judge_commands(self, command: Array, direct: Array, allowance: float) -> None:
         """As ``JitterBudget.update``."""
@@ -104,15 +123,17 @@ class Backoff:
         period, errors = self._period, np.array([error, direct_error])
         self._power += period / _ERROR_MEMORY * ((errors * errors).sum(1) - self._power)
         self._ceiling = min(self._ceiling + period / _CEILING_RETURN_TIME, 1.0)
-        self._faults -= period
+        self._fault_time -= period
         if swing := self._oscillations.update(errors, noise):
             self._on_swing(*swing)
-        whole, fast = (self._oscillation if left > 0 else None for left in self._faults.tolist())
-        if self._power[0] > _LOSS**2 * self._power[1] + noise.dot(noise):
-            whole = whole or "the corrections track worse than the policy alone"
-        self._whole.update(whole)
-        self._fast.update(fast)
-        authority = self._whole.level * self._fast.level
+        is_losing = self._power[0] > _LOSS**2 * self._power[1] + noise.dot(noise)
+        if is_losing:
+            self._lost_at = float(self._power[0])
+        elif self._power[0] > _OUTGROWN**2 * self._lost_at:
+            self._whole.resume()
+        self._whole.update(_LOSING if is_losing else None)
+        self._fast.update(self._oscillation if self._fault_time > 0 else None)
+        authority = self._whole.level * self._fast_share
         self.restraint = Restraint(authority, min(self._jitter.share, self._ceiling))
 
     def describe(self) -> str:
@@ -123,18 +144,23 @@ class Backoff:
             return f"backing off to {100 * level:.0f} % of fast corrections: {self._fast.reason}"
         if self._ceiling < min(self._jitter.share, 0.9):
             return f"backing off to {100 * self._ceiling:.0f} % of bandwidth: {self._oscillation}"
+        if self._eased < 0.9:
+            return (
+                f"on, with {100 * self._eased:.0f} % of fast corrections until the delay is known"
+            )
         if self._jitter.share < 0.9:
             return f"on, at {100 * self._jitter.share:.0f} % of bandwidth to keep commands smooth"
         return "on"
 
     def _on_swing(self, joint: int, growth: float) -> None:
+        """Without the fast part, an oscillation is the policy's own, which that part may damp."""
+        if self._fast_share == 0 or (self._fast.level < 1 and growth < _WORSE):
+            return
         self._oscillation = f"{self._joints[joint]} oscillates"
         share = min(self._ceiling, self._jitter.share) * _CUT
         self._ceiling = max(share, LEAST_BANDWIDTH)
-        if self._fast.level == 0 and self._faults[1] < 0 and growth > _DYING:
-            self._faults[0] = _WITHDRAWAL_TIME / 2
-        elif share < LEAST_BANDWIDTH or growth > GROWING:
-            self._faults[1] = max(self._faults[1], 2 * _REFLEX_TIME)
+        if share < LEAST_BANDWIDTH or growth > GROWING:
+            self._fault_time = 2 * _REFLEX_TIME
 
 
 def describe_idle(layers: Layers, is_dropped: bool) -> str | None:

@@ -17,7 +17,7 @@ from nextstate.robot.robot import Robot
 from nextstate.ticks import Estimate, Layers, Timing
 
 LAYERS = frozenset({"estimator", "physics", "network", "observer"})
-_UNKNOWN_TIMING, _TRAINED_TIMING = 0.04, 0.003  # s, standard deviations
+UNKNOWN_TIMING, _TRAINED_TIMING = 0.04, 0.003  # s, standard deviations
 
 
 def parameter_names(robot: Robot) -> Sequence[str]:
@@ -52,7 +52,7 @@ class Model:
     def estimate(self) -> Estimate:
         """What online identification starts from."""
         deviations = np.sqrt(np.abs(np.diag(self.covariance)))
-        timing = _TRAINED_TIMING if self.id else _UNKNOWN_TIMING
+        timing = _TRAINED_TIMING if self.id else UNKNOWN_TIMING
         return Estimate(0, self.id, self.values, deviations, self.timing, timing)
 
     def allowed(self, layers: Layers) -> Layers:

@@ -6,7 +6,7 @@ import numpy as np
 
 from nextstate.arrays import Array
 
-GROWING = 1.3  # times the swing before
+GROWING, _EXPLODING = 1.3, 2.0  # times the swing before
 _CORNER = 6.0  # rad/s; slower errors are not oscillation
 _MEMORY = 0.4  # s
 _LONGEST_SWING, _REGULAR = 0.35, 0.3  # s; by how much one may differ from the last
@@ -20,6 +20,7 @@ _FEW, _MANY = (3, 0.8), (7, 2.0)
 class _Joint:
     def __init__(self) -> None:
         self.time, self.length, self.peak = -math.inf, math.inf, math.inf  # of the last swing
+        self.span = math.inf
         self.regular = self.growing = 0  # in a row
 
 
@@ -30,6 +31,7 @@ class Oscillations:
         self._period, self._time = period, 0.0
         self._slow, self._power = np.zeros((2, 2, joints))  # rows are ours, then direct's
         self._side, self._peak = np.ones(joints), np.zeros(joints)
+        self._explosive = np.full(joints, math.inf)  # the error at which a swing would be that
         self._joints = [_Joint() for _ in range(joints)]
 
     def update(self, errors: Array, noise: Array) -> tuple[int, float] | None:
@@ -41,6 +43,13 @@ class Oscillations:
         signed = self._side * fast[0]
         self._peak = np.maximum(self._peak, signed)
         found = None
+        # An explosion cannot wait for its swing to end.
+        for index in np.flatnonzero(signed > self._explosive).tolist():
+            self._explosive[index] = math.inf
+            ours, theirs = np.sqrt(self._power[:, index]).tolist()
+            is_prompt = self._time - self._joints[index].time < _FAST_SWING
+            if is_prompt and theirs < _MANY[1] * ours:
+                found = index, _EXPLODING
         for index in np.flatnonzero(signed < -_VISIBLE * noise).tolist():
             if (growth := self._end_swing(index, float(noise[index]))) is not None:
                 found = index, growth
@@ -48,14 +57,19 @@ class Oscillations:
 
     def _end_swing(self, index: int, noise: float) -> float | None:
         joint, peak = self._joints[index], float(self._peak[index])
-        length, growth = self._time - joint.time, peak / (joint.peak + 1e-12)
+        # From peak to peak, since a slow error makes every other swing look larger.
+        length, span = self._time - joint.time, peak + joint.peak
+        growth = span / (joint.span + 1e-12) if math.isfinite(span) else 0.0
         is_regular = abs(length - joint.length) < _REGULAR * joint.length + self._period
         joint.regular = (joint.regular + 1) * (is_regular and length < _LONGEST_SWING)
         joint.growing = (joint.growing + 1) * (growth > GROWING and length < _FAST_SWING)
-        joint.time, joint.length, joint.peak = self._time, length, peak
+        joint.time, joint.length, joint.peak, joint.span = self._time, length, peak, span
         self._side[index], self._peak[index] = -self._side[index], 0.0
+        self._explosive[index] = (
+            max(_EXPLODING * peak, _LARGE * noise) if joint.growing else math.inf
+        )
         ours, theirs = np.sqrt(self._power[:, index]).tolist()
-        is_exploding = joint.growing >= _GROWING_SWINGS and peak > _LARGE * noise
-        if (is_exploding or joint.regular >= _MANY[0]) and theirs < _MANY[1] * ours:
+        is_growing = joint.growing >= _GROWING_SWINGS and peak > _LARGE * noise
+        if (is_growing or joint.regular >= _MANY[0]) and theirs < _MANY[1] * ours:
             return growth
         return growth if joint.regular >= _FEW[0] and theirs < _FEW[1] * ours else None

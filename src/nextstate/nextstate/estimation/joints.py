@@ -6,6 +6,7 @@ import numpy as np
 
 from nextstate.arrays import Array
 from nextstate.engines.motor import CommandHistory, acting_weights
+from nextstate.estimation.grid import TickGrid
 from nextstate.estimation.kalman import BANDWIDTH, JointFilter
 from nextstate.estimation.noise import Noise, RunningNoise
 from nextstate.ticks import Measurement, State, Timing
@@ -20,6 +21,7 @@ class JointEstimator:
     def __init__(self, joints: int, period: float) -> None:
         self._period = period
         self._sensors = RunningNoise(joints, period)
+        self._grid = TickGrid(period)
         self._expected = CommandHistory(period)
         self._filter: JointFilter | None = None
         self._last: Measurement | None = None
@@ -35,8 +37,8 @@ class JointEstimator:
         """``bias`` acts besides the commands. Returns the velocity that neither explains."""
         last, self._last = self._last, measurement
         seconds = measurement.stamp - last.stamp if last else 0.0
-        follows = last is not None and measurement.is_a_period_after(last, self._period)
-        self.state = state = self._sensors.read(measurement.state, follows)
+        self._sensors.read(*self._grid.place(measurement))
+        self.state = state = self._sensors.corrected(measurement.state)
         expected = self._expected.commands
         if self._filter is None:
             self._filter = JointFilter(state, self._period)

@@ -16,7 +16,6 @@ class JointFilter:
     """The noise weighs position against velocity, and the bandwidth sets the process noise."""
 
     def __init__(self, state: State, period: float) -> None:
-        self._period = period
         self.position, self.velocity = state.position, state.velocity
         count = len(state.position)
         self._transition = np.array([[1.0, period], [0.0, 1.0]])

@@ -22,7 +22,7 @@ _FLOAT_ERROR = 1e-6  # many drivers send single precision
 _OUTLIER = 16.0  # times the variance; a knock is no noise
 _MEMORY = 2.0  # s
 _BATCH = 10  # ticks between updates of the running estimate
-_OFFSET_TIME = 0.5  # s
+_OFFSET_TIME, _MOST_OFFSET = 2.0, 0.1  # s, rad/s
 
 
 @dataclass(frozen=True)
@@ -64,14 +64,17 @@ class RunningNoise:
         self.is_known = False
         self.noise = _noise(self._variance, self._step, period)
 
-    def read(self, state: State, follows: bool) -> State:
-        """Take a state, and return it without the offset. ``follows`` is false after a gap."""
+    def read(self, state: State, follows: bool) -> None:
+        """Take a state on the tick grid. ``follows`` is false after a break."""
         if not follows:
             self._readings.clear()
         self._readings.append((state.position, state.velocity))
         if len(self._readings) == _BATCH + 4:
             self._update(np.array(self._readings))
             del self._readings[:_BATCH]
+
+    def corrected(self, state: State) -> State:
+        """Without the velocity's offset."""
         return State(state.position, state.velocity - self._offset)
 
     def _update(self, readings: Array) -> None:
@@ -84,8 +87,8 @@ class RunningNoise:
         self._variance = self._variance + share * (squares.mean(0) - self._variance)
         self._step = np.minimum(self._step, _least_change(readings))
         # The mean over a batch is the distance that the velocity reports beyond the true one.
-        excess = _mismatch(readings[3:], self._period).mean(0)
-        self._offset = self._offset + min(seconds / _OFFSET_TIME, 1.0) / 4 * (excess - self._offset)
+        excess = np.clip(_mismatch(readings[3:], self._period).mean(0), -_MOST_OFFSET, _MOST_OFFSET)
+        self._offset = self._offset + min(seconds / _OFFSET_TIME, 1.0) * (excess - self._offset)
         self.noise, self.is_known = _noise(self._variance, self._step, self._period), True
 
 

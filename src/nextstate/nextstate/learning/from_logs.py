@@ -13,7 +13,7 @@ from nextstate.learning.excerpts import excerpts
 from nextstate.learning.logged_base import with_estimated_base
 from nextstate.learning.train import effort_error, hold_out, train_model
 from nextstate.learning.trial import try_model
-from nextstate.learning.vetting import vet_logs, vet_model
+from nextstate.learning.vetting import UNEXPLAINED, is_unexplained, vet_logs, vet_model
 from nextstate.logs.log import Log, Segment
 from nextstate.logs.segments import to_segments
 from nextstate.robot.robot import Robot
@@ -42,6 +42,8 @@ def train_and_try(
     model = train_model(robot, fitted, held_out, seed)
     unseen = excerpts(held_out, _JUDGED_TICKS)
     progress("trying the model in closed loop, against direct and against no model")
+    if not robot.floats and is_unexplained(robot, model, unseen):  # a trial on it would be void
+        return replace(model, layers=frozenset()), {"expected_tracking_rms": {}}
     if not robot.floats:
         trial = try_model(robot, model, unseen, seed)
         return replace(model, layers=trial.layers), {"expected_tracking_rms": trial.errors}
@@ -68,6 +70,8 @@ def model_from_logs(
     progress(f"training on {seconds:.1f} s of logs, with a fifth held out")
     model, expected = train_and_try(robot, fitted, held_out, seed, progress)
     unseen = excerpts(held_out, _JUDGED_TICKS)
+    if not (robot.floats or expected["expected_tracking_rms"]):
+        warnings.append(UNEXPLAINED)
     described = replace(Model.untrained(robot), values=0 * model.values)
     errors = {
         name: effort_error(robot, each, unseen).tolist()

@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nextstate.arrays import Array
 from nextstate.control.model import LAYERS, Model
 from nextstate.control.regressor.physics import PhysicsLayer
+from nextstate.estimation.noise import Noise
 from nextstate.learning.dataset import Dataset
 from nextstate.learning.fit import sensor_noise
 from nextstate.learning.plant import IdentifiedPlant
@@ -36,13 +38,18 @@ def try_model(robot: Robot, model: Model, held_out: list[Segment], seed: int) ->
     """On the identified robot, with the logs' noise and what the model leaves unexplained."""
     leftovers = Dataset.of(robot, held_out).leftovers(PhysicsLayer(robot), model)
     plant = IdentifiedPlant(robot, model, sensor_noise(robot, held_out), leftovers)
+    ideal = None if robot.spec.policy.kind == "tracker" else _ideal_path(robot, seed)
     with closing(LockstepLoop(robot, plant)) as loop:
 
         def error(tried: Model | None, layers: Layers) -> float:
             loop.use_model(tried and replace(tried, calibration=None))
             episode = loop.run_episode(EpisodePlan(seed, _SECONDS, layers=layers))
-            is_whole = episode.outcome is Outcome.COMPLETED
-            return rms(tracking_errors(episode.log, _SETTLE)) if is_whole else math.inf
+            log = episode.log
+            if episode.outcome is not Outcome.COMPLETED:
+                return math.inf
+            if ideal is not None and len(ideal) == len(log.time):
+                log = replace(log, reference=ideal)
+            return rms(tracking_errors(log, _SETTLE))
 
         direct, no_model = error(None, DIRECT), error(None, Layers())
         kept = LAYERS if model.network else LAYERS - {"network"}
@@ -55,3 +62,11 @@ def try_model(robot: Robot, model: Model, held_out: list[Segment], seed: int) ->
         kept, best = frozenset(), direct
     errors = {"direct": direct, "no_model": no_model, "model": best}
     return Trial(kept, {name: each if np.isfinite(each) else None for name, each in errors.items()})
+
+
+def _ideal_path(robot: Robot, seed: int) -> Array:
+    """A learned policy has no reference. What it wants is what it does on the description."""
+    blank, zero = Model.untrained(robot), np.zeros(len(robot.joints))
+    plant = IdentifiedPlant(robot, blank, Noise(zero, zero, zero, zero), zero[None])
+    with closing(LockstepLoop(robot, plant)) as loop:
+        return loop.run_episode(EpisodePlan(seed, _SECONDS, layers=DIRECT)).log.position

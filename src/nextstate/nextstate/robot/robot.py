@@ -107,6 +107,11 @@ class Robot:
         """The inertia that each joint feels at home while the others are free, in kg m^2."""
         return np.asarray(1.0 / np.diag(np.linalg.inv(self.dynamics.mass_matrix(self.home))))
 
+    @cached_property
+    def radian(self) -> Array:
+        """What counts as a radian on each joint: a third of a sliding one's travel, up to 1 m."""
+        return np.where(self.revolute, 1.0, np.minimum((self.upper - self.lower) / 3, 1.0))
+
     def at_rest(self, position: Array | None = None) -> State:
         """Still in a pose, at home unless one is given. A floating base stands on the floor."""
         position = self.home if position is None else position

@@ -11,7 +11,8 @@ _PUSH = 0.25  # of the effort limit, beyond what the file's friction can hold
 _PUSH_TIME = 0.2  # s
 _LEAST_ERROR = 0.002  # rad or m; a joint that is on its reference is only carrying a load
 _LEAST_SERVO_ERROR = 0.02  # a stiff servo's estimated effort is large whenever it is a little late
-_LEAST_SERVO_PUSH = 0.15  # rad or rad/s; the real servo may be far softer than its file says
+# rad or rad/s. The real servo may be far softer than its file says; the observer reaches this.
+_LEAST_SERVO_PUSH = 0.08
 _LEFT_BEHIND, _LEFT_BEHIND_TIME = 0.25, 1.0  # rad or m that the reference has gone; s
 _LOSING, _LOSING_TIME = 0.2, 1.0  # rad or m of error gained at full effort; s
 
@@ -29,7 +30,7 @@ class Following:
         self._push = _PUSH * robot.max_effort + 2 * friction
         takes_effort = robot.spec.command.kind == "effort"
         if not (takes_effort or robot.floats):
-            self._push = np.maximum(self._push, _LEAST_SERVO_PUSH * robot.servo.gain)
+            self._push = np.maximum(self._push, _LEAST_SERVO_PUSH * robot.radian * robot.servo.gain)
         self._least_error = _LEAST_ERROR if takes_effort else _LEAST_SERVO_ERROR
         # The position, reference and effort when a joint last moved.
         self._anchor: tuple[Array, Array, Array] | None = None
@@ -48,13 +49,11 @@ class Following:
         state, reference = proposal.measurement.state, proposal.reference.position
         if np.shape(reference) != state.position.shape:
             return
+        # Of a robot that stands still, only a change of command says that it winds up.
+        sign = self._standing(state.position, reference, self._robot.servo.gain * command)
         if not self._robot.floats:
-            effort = self._robot.servo.gain * command  # of a robot that stands, only changes count
-            standing = self._standing(state.position, reference, effort)
             losing = self._losing(np.abs(reference - state.position), saturated)
-            sign = standing or losing
-        else:
-            sign = self._standing(state.position, reference, self._robot.servo.gain * command)
+            sign = sign or losing
         if sign:
             self.problem = (
                 f"the robot does not follow: {sign}. "

@@ -94,7 +94,7 @@ class Limits:
         )
 
     def within_effort(self, command: Array, state: State) -> tuple[Array, Mask]:
-        """The nearest command that asks the motors for no more than they have, and whose it cut."""
+        """A command that asks no more than the motors have, and which of them it asks all of."""
         servo, limit = self._robot.servo, self._robot.max_effort
         lowest, highest = servo.command(self._least_effort, state), servo.command(limit, state)
         allowed = clip(command, lowest, highest)

@@ -16,6 +16,7 @@ from nextstate.robot.robot import Robot
 from nextstate.ticks import Desired, Estimate, Proposal, Restraint, Step
 
 _LEAST_ERROR = 1e-4  # rad or m; a loss or a swing below this does no harm
+_HANDOVER_TIME, _NEGLIGIBLE = 0.2, 1e-6  # s; in the command's unit
 _REPORT_MEMORY = 1.0  # s
 
 
@@ -38,6 +39,9 @@ class Law(Protocol):
     def sent(self, command: Array | None) -> None:
         """Learn what reached the motors; None if the stack is not in control."""
 
+    def confidence(self) -> float:
+        """The share of the fast corrections that what is known of the timing makes safe."""
+
     def shortfall(self, command: Array, corrected: Array) -> Array | None:
         """What the source would lack, in N m, to move as this robot will under ``command``."""
 
@@ -56,9 +60,12 @@ class InverseController:
 
     _law: Law
     _in_control: bool
+    _backoff: Backoff
 
     def __init__(self, robot: Robot, model: Model | None = None) -> None:
         self._robot = robot
+        # With neither a reference nor a torque to go by, nothing could tell a loss.
+        self._may_act_untrained = robot.servo.is_identity or robot.spec.policy.kind == "tracker"
         self._untrained = Model.untrained(robot)
         self.model = model or self._untrained
         self._idle: str | None = "off"
@@ -66,14 +73,15 @@ class InverseController:
         self._forget()
 
     def load_model(self, model: Model | None) -> None:
-        """Swap a model in, without a jump in the command."""
+        """Swap a model in, without a jump in the command. It starts with a clean record."""
         self.model = model or self._untrained
         self._law.use(self.model, self.model.estimate())
+        self._restart_backoff()
 
     def on_step(self, step: Step) -> None:
         """Learn which command was applied."""
         if self._in_control and not step.mode.in_control:
-            self._backoff = Backoff(self._robot.joints, self._robot.period)
+            self._restart_backoff()
         self._in_control = step.mode.in_control
         self._law.sent(step.command if self._in_control and not self._idle else None)
 
@@ -84,32 +92,19 @@ class InverseController:
 
     def propose(self, desired: Desired) -> Proposal:
         """The command that takes the target to the desired next state."""
-        measurement, asked = desired.measurement, desired.layers
+        measurement = desired.measurement
         if measurement.tick == 0:
             self._forget()
         direct = desired.action if desired.direct is None else desired.direct
-        self._idle = describe_idle(asked, not self.model.layers)
+        self._idle = describe_idle(desired.layers, not self.model.layers)
+        if not (self._idle or self.model.id or self._may_act_untrained):
+            self._idle = "off: a learned policy on servos is corrected only with a trained model"
+        self._shadow = self._shadow if desired.layers.shadow else None
         if self._idle:
-            return Proposal(measurement, desired.reference, direct, restraint=Restraint(0.0))
-        if (layers := self.model.allowed(asked)) is not asked:
-            desired = replace(desired, layers=layers)
-        law, restraint = self._law, self._backoff.restraint
-        corrected = law.command(desired, restraint)
-        if layers.shadow:
-            self._report_shadow(corrected - direct)
-            restraint = Restraint(0.0)
-            return Proposal(
-                measurement, desired.reference, direct, law.familiarity, None, restraint
-            )
-        self._shadow = None
-        command = self._in_range(direct + self._backoff.apply(corrected - direct), direct)
-        if layers.backoff and self._in_control and is_finite(command):
-            self._judge(desired, command, direct)
-        lacking = law.shortfall(command, corrected)
-        allowed_for = None if lacking is None else -lacking
-        return Proposal(
-            measurement, desired.reference, command, law.familiarity, allowed_for, restraint
-        )
+            proposal = Proposal(measurement, desired.reference, direct, restraint=Restraint(0.0))
+        else:
+            proposal = self._correct(desired, direct)
+        return self._hand_over(proposal, direct, (self.model.id, desired.layers))
 
     def status(self) -> dict[str, str]:
         """Readable values for diagnostics."""
@@ -125,8 +120,52 @@ class InverseController:
     def _forget(self) -> None:
         robot = self._robot
         self._law = (TorqueLaw if robot.servo.is_identity else ServoLaw)(robot, self.model)
-        self._backoff = Backoff(robot.joints, robot.period)
         self._in_control = False
+        self._setting: object = None
+        self._correction = np.zeros(len(robot.joints))
+        self._handover: Array | None = None
+        self._restart_backoff()
+
+    def _restart_backoff(self) -> None:
+        """A learned policy may need a trained model's prediction from its first tick."""
+        robot = self._robot
+        tracks = robot.spec.policy.kind == "tracker"
+        at_once = not robot.servo.is_identity if tracks else bool(self.model.id)
+        self._backoff = Backoff(robot.joints, robot.period, float(at_once))
+
+    def _correct(self, desired: Desired, direct: Array) -> Proposal:
+        if (layers := self.model.allowed(desired.layers)) is not desired.layers:
+            desired = replace(desired, layers=layers)
+        law, restraint = self._law, self._backoff.restraint if layers.backoff else Restraint()
+        corrected = law.command(desired, restraint)
+        correction, known = corrected - direct, (desired.measurement, desired.reference)
+        if layers.shadow:
+            self._report_shadow(correction)
+            return Proposal(*known, direct, law.familiarity, None, Restraint(0.0))
+        correction = self._backoff.apply(correction) if layers.backoff else correction
+        command = self._in_range(direct + correction, direct)
+        if layers.backoff and self._in_control and is_finite(command):
+            self._judge(desired, command, direct)
+        lacking = law.shortfall(command, corrected)
+        return Proposal(
+            *known, command, law.familiarity, None if lacking is None else -lacking, restraint
+        )
+
+    def _hand_over(self, proposal: Proposal, direct: Array, setting: object) -> Proposal:
+        """When the model or the layers change under way, fade from the last correction."""
+        correction = proposal.command - direct
+        if not self._in_control:
+            self._handover = None
+        elif setting != self._setting:
+            self._handover = self._correction - correction
+        self._setting, self._correction = setting, correction
+        if self._handover is None:
+            return proposal
+        self._correction = correction + self._handover
+        self._handover = self._handover * math.exp(-self._robot.period / _HANDOVER_TIME)
+        if not np.abs(self._handover).max() > _NEGLIGIBLE:
+            self._handover = None
+        return replace(proposal, command=self._in_range(direct + self._correction, direct))
 
     def _in_range(self, command: Array, direct: Array) -> Array:
         robot = self._robot
@@ -139,6 +178,7 @@ class InverseController:
         # A learned policy cannot be asked twice. Its action, scaled for this robot, stands in.
         smooth = law.feed_forward if desired.direct is None else direct
         self._backoff.judge_commands(command, smooth, law.jitter_allowance())
+        self._backoff.ease_in(law.confidence() if desired.layers.delay else 1.0)
         error = law.error(desired)
         # A loop of the policy's bandwidth turns velocity noise into this much wander.
         wander = noise.velocity * math.sqrt(self._robot.period / self._robot.spec.policy.bandwidth)

@@ -14,17 +14,18 @@ from nextstate.control.regressor.feed_forward import FeedForward
 from nextstate.control.regressor.physics import Motion, PhysicsLayer
 from nextstate.control.regressor.prior import effort_scale
 from nextstate.engines.motor import CommandHistory, acting_weights
+from nextstate.estimation.grid import TickGrid
 from nextstate.estimation.noise import Noise, RunningNoise
 from nextstate.robot.dynamics import SLIP_SPEED
 from nextstate.robot.robot import Robot
-from nextstate.ticks import Desired, Estimate, Measurement, Restraint, State
+from nextstate.ticks import Desired, Estimate, Restraint, State
 
 _REVERSAL_TIME = 0.015  # s over which friction is taken to change sign, at full bandwidth
 _EASING = 10.0  # rad/s at which new parameters take effect
 _OBSERVER, _SMOOTHING = 8.0, 50.0  # rad/s: the observer's bandwidth, and that of two more poles
 _SLOWEST_UNHINDERED = 60.0  # rad/s; a servo that resonates below it slows the observer down
 _FASTEST_LIFT = 0.1  # of the velocity limit, at which a joint that has sagged is lifted
-_TYPICAL_RESPONSE = 0.04  # s that a servo takes to follow a correction
+_PHASE_BUDGET = 0.9  # rad that the servo's response may cost at the observer's bandwidth
 # The observer may add what two typical efforts take, within these bounds (rad or rad/s), since the
 # gain may be a guess. A blocked joint would otherwise wind it up without end.
 _MOST_DISTURBANCE = (0.1, 0.5)
@@ -42,20 +43,22 @@ class ServoLaw:
         self._forward = FeedForward(robot, physics)
         self._sensors = RunningNoise(len(robot.joints), robot.period)
         self._sent, self._pushed = CommandHistory(robot.period), CommandHistory(robot.period)
-        self._described = physics.weights(0 * model.values)
         self._direct = physics.weights(Model.untrained(robot).values)
         self._model = self._incoming = model
         self._inertia = robot.dynamics.mass_matrix(robot.home).diagonal()
         self.use(model, model.estimate())
         self._weights = np.array([self._target] * 2)  # on their way to the target
-        self._most = clip(2 * effort_scale(robot) / robot.servo.gain, *_MOST_DISTURBANCE)
+        least, most = (robot.radian * bound for bound in _MOST_DISTURBANCE)
+        self._most = clip(2 * effort_scale(robot) / robot.servo.gain, least, most)
         self._fastest: Array | float = math.inf  # for each tick
         if robot.spec.command.kind == "position":
             self._fastest = _FASTEST_LIFT * robot.max_velocity * robot.period
-        self._recent: list[Measurement] = []
+        self._lateness = np.array([[model.timing.seconds(robot.period), model.timing.lag]] * 2)
+        self._grid = TickGrid(robot.period)
+        self._recent: list[Array] = []  # positions
         self._zero = zero = np.zeros(len(robot.joints))
         self._observed: Array | None = None  # (3, J, F + 1): features and effort after each pole
-        self._handover = np.array([zero] * 2)
+        self._handover, self._felt = np.zeros((2, 2, len(zero)))
         self._effect = self._disturbance = zero
         self.feed_forward, self.familiarity = zero, 1.0
 
@@ -65,15 +68,27 @@ class ServoLaw:
 
     def use(self, model: Model, estimate: Estimate) -> None:
         self._incoming, self._target = model, self._physics.weights(estimate.values)
-        # A soft servo rings. Of the file's stiffness and the estimated one, heed the softer.
-        servo, give = (
-            self._robot.servo,
-            np.maximum(1 + estimate.values[self._physics.weakness], 1.0),
+        # A soft servo rings, so heed the softest that it may still be.
+        servo, weakness = self._robot.servo, self._physics.weakness
+        give = 1 + estimate.values[weakness] + estimate.deviations[weakness]
+        inertia = np.maximum(give, 1e-6) * self._inertia
+        resonance = np.sqrt((servo.stiffness + servo.damping**2 / self._inertia) / inertia)
+        self._timing = estimate.timing
+        response: Array | float = (
+            estimate.timing.seconds(self._robot.period) + estimate.timing_deviation
         )
-        resonance = np.sqrt(
-            (servo.stiffness + servo.damping**2 / self._inertia) / (give * self._inertia)
+        if self._robot.spec.command.kind == "position":
+            viscous = self._physics.viscous_friction
+            trailing = np.maximum(servo.damping + estimate.values[viscous], 0.0)
+            response = response + (trailing + estimate.deviations[viscous]) / servo.gain
+        else:
+            rotors = np.maximum(estimate.values[self._physics.rotor_inertia], 0.0)
+            response = response + give * (self._inertia + rotors) / servo.gain
+        self._response = response + self._robot.period
+        pace = np.minimum(
+            resonance / _SLOWEST_UNHINDERED, _PHASE_BUDGET / _OBSERVER / self._response
         )
-        self._pace = np.minimum(resonance / _SLOWEST_UNHINDERED, 1.0)[:, None]
+        self._pace = np.minimum(pace, 1.0)[:, None]
 
     def command(self, desired: Desired, restraint: Restraint) -> Array:
         robot, layers, share = self._robot, desired.layers, restraint.bandwidth
@@ -82,16 +97,20 @@ class ServoLaw:
         self._weights[0] += ease * (self._target - self._weights[0])
         step = ease * (self._weights[0] - self._weights[1])
         self._weights[1] += step
+        timing = np.array([self._timing.seconds(robot.period), self._timing.lag])
+        self._lateness[0] += ease * (timing - self._lateness[0])
+        self._lateness[1] += ease * (self._lateness[0] - self._lateness[1])
         weights = self._weights[1] if layers.physics else self._direct
         command = self._feed_forward(desired, weights, share)
-        if self._incoming is not self._model:  # another delay or network takes over gradually
+        if self._incoming is not self._model:  # another network takes over gradually
             self._model = self._incoming
             before, command = command, self._feed_forward(desired, weights, share)
             self._handover += before - command
         self._handover[0] *= 1 - ease
         self._handover[1] += ease * (self._handover[0] - self._handover[1])
-        self.feed_forward = command = command + self._handover[1]
+        self.feed_forward = command = np.asarray(command + self._handover[1])
         if self._observed is None or not layers.observer:
+            self._disturbance = self._zero
             return command
         features, asked = self._observed[-1, :, :-1], self._observed[-1, :, -1]
         missing = (asked - self._physics.weigh(features, weights)) / robot.servo.gain
@@ -106,21 +125,27 @@ class ServoLaw:
         self._sent.push(command)
         if command is None:
             self._pushed.push(None)
-            self._observed, self._effect = None, self._zero
+            self._felt[:] = 0.0
+            self._observed, self._effect, self._disturbance = None, self._zero, self._zero
         else:
             self._pushed.push(np.concatenate([self._forward.direction, self._learned]))
+
+    def confidence(self) -> float:
+        return 1.0  # its fast part is fed forward
 
     def shortfall(self, command: Array, corrected: Array) -> Array | None:
         return None  # a servo's limit and gain are its own
 
     def effect(self, correction: Array) -> Array:
         robot, before = self._robot, self._effect
-        if robot.spec.command.kind == "position":
-            response = _TYPICAL_RESPONSE
-        else:
-            response = 2 / robot.spec.policy.bandwidth
-            correction = response * correction
-        self._effect = before - math.expm1(-robot.period / response) * (correction - before)
+        # Two poles stand in for a response that is partly a delay.
+        share = -np.expm1(-2 * robot.period / self._response)
+        self._felt[0] += share * (correction - self._felt[0])
+        self._felt[1] += share * (self._felt[0] - self._felt[1])
+        self._effect = self._felt[1].copy()
+        if robot.spec.command.kind == "velocity":  # against the tracker's own position loop
+            rate = robot.spec.policy.bandwidth / 2
+            self._effect = before + robot.period * (self._effect - rate * before)
         return before
 
     def error(self, desired: Desired) -> Array:
@@ -154,13 +179,13 @@ class ServoLaw:
         return desired.action + servo.feedback.command(effort, motion.state) - source
 
     def _when_acting(self, motion: Motion, lead: float) -> Motion:
-        """The planner learns of a model's timing a few ticks late, so make up any difference."""
-        timing, state, acceleration = self._model.timing, motion.state, motion.acceleration
-        seconds = timing.seconds(self._robot.period) - lead
+        """The planner's lead changes in steps, and the command must not."""
+        (lateness, lag), state, acceleration = self._lateness[1], motion.state, motion.acceleration
+        seconds = lateness - lead
         velocity = state.velocity + seconds * acceleration
         position = state.position + seconds / 2 * (state.velocity + velocity)
         # Unlike a delay, a lag also rounds the path off.
-        return Motion(State(position - timing.lag**2 / 2 * acceleration, velocity), acceleration)
+        return Motion(State(position - lag**2 / 2 * acceleration, velocity), acceleration)
 
     def _observe(self, desired: Desired, share: float) -> None:
         """Filters the features rather than the error, and applies the parameters afterwards.
@@ -168,15 +193,16 @@ class ServoLaw:
         So when identification explains a load, the observer lets go of it in the same instant.
         """
         robot, measurement = self._robot, desired.measurement
-        recent = self._recent
-        follows = bool(recent) and measurement.is_a_period_after(recent[-1], robot.period)
-        self._sensors.read(measurement.state, follows)
-        self._recent = recent = [*recent[-2:], measurement] if follows else [measurement]
+        state, follows = self._grid.place(measurement)
+        self._sensors.read(state, follows)
+        self._recent = recent = (
+            [*self._recent[-2:], state.position] if follows else [state.position]
+        )
         sent, pushed = self._sent.commands, self._pushed.commands
         if len(recent) < 3 or sent is None or pushed is None:
             return
-        motion = Motion.through((each.state.position for each in recent), robot.period)
-        taps = acting_weights(self._model.timing, robot.period)
+        motion = Motion.through(recent, robot.period)
+        taps = acting_weights(self._timing, robot.period)
         taps = (taps + np.roll(taps, 1)) / 2  # that motion spans two ticks
         direction, learned = np.split(taps.dot(pushed), 2)
         asked = robot.servo.feedback.effort(taps.dot(sent), motion.state) - learned

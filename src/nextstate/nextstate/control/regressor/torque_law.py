@@ -22,7 +22,8 @@ _REVERSAL_TIME = 0.004  # s over which friction is taken to change sign, at full
 # The loop may lose this much phase (rad) at its crossover to delay that is not predicted, which
 # leaves about 35 degrees of margin. An error in gain acts like this share of the known delay.
 _PHASE_BUDGET, _GAIN_ERROR = 1.0, 0.35
-_SLOWEST_OBSERVER = 8.0  # rad/s
+_SLOWEST_OBSERVER = 3.0  # rad/s
+_TIMING_DOUBT = (0.02, 0.035)  # s, between which the fast corrections fade from all to none
 _STAKE_MEMORY = 1.0  # s
 _NOISE_STAKE = 8.0  # times the noise that the policy follows; the observer's own noise stays below
 _HANDOVER_TIME = 0.2  # s
@@ -74,14 +75,17 @@ class TorqueLaw:
         return np.asarray(self.feed_forward + self._disturbance)
 
     def sent(self, command: Array | None) -> None:
-        pending, self._pending = self._pending, None
-        if command is None or pending is None:
+        if command is None or self._pending is None:
             self._extra.push(None)
-            self._estimator.expect(None, pending[1] if pending else 0.0)
+            self._estimator.expect(None, self._pending[1] if self._pending else 0.0)
             self._disturbance, self._responses = 0 * self._disturbance, 0 * self._responses
         else:
             self._extra.push(command - self.feed_forward)
-            self._estimator.expect(*pending)
+            self._estimator.expect(*self._pending)  # the newest, should Steps come late
+
+    def confidence(self) -> float:
+        sure, unsure = _TIMING_DOUBT
+        return min(max((unsure - self._estimate.timing_deviation) / (unsure - sure), 0.0), 1.0)
 
     def shortfall(self, command: Array, corrected: Array) -> Array | None:
         lacking = corrected - clip(command, -self._robot.max_effort, self._robot.max_effort)

@@ -3,8 +3,9 @@
 import numpy as np
 
 from nextstate.arrays import Array
-from nextstate.control.model import Model
+from nextstate.control.model import UNKNOWN_TIMING, Model
 from nextstate.engines.motor import CommandHistory
+from nextstate.estimation.grid import TickGrid
 from nextstate.estimation.noise import RunningNoise
 from nextstate.robot.robot import Robot
 from nextstate.sysid.online.shrinkage import Shrinkage
@@ -37,6 +38,10 @@ class Identifier:
         """Start over from a model's estimate."""
         self.model = model or self._untrained
         self._unknowns = Unknowns(self._robot, self.model.timing)
+        # A coarse tick has few timings to choose from, and must not seem surer for that.
+        size = self._unknowns.size
+        blind = self._unknowns.deviation(self.model.timing, np.zeros(size), np.eye(size))
+        self._doubt = max(UNKNOWN_TIMING / blind, 1.0)
         self._source = make_rows(self._robot, self._unknowns, self.model)
         self._tracker = ParameterTracker(self._robot, self._unknowns, self.model, self._untrained)
         self._shrinkage = None if self.model.id else Shrinkage(self._unknowns, self._tracker.belief)
@@ -75,7 +80,7 @@ class Identifier:
         belief, unknowns = self._tracker.belief, self._unknowns
         used = self._shrunk if self._shrinkage else belief
         timing = unknowns.likeliest(used.values, used.covariance)
-        deviation = unknowns.deviation(timing, belief.values, belief.covariance)
+        deviation = self._doubt * unknowns.deviation(timing, belief.values, belief.covariance)
         # Bounding the filter's own state would set it at odds with its covariance.
         values = self.physics.plausible(used.values[: unknowns.count])
         deviations = belief.deviations[: unknowns.count]
@@ -95,7 +100,7 @@ class Identifier:
         self._sensors = RunningNoise(len(self._robot.joints), self._robot.period)
         self._sent = CommandHistory(self._robot.period)
         self._mode = Mode.DISARMED
-        self._last: Measurement | None = None
+        self._grid = TickGrid(self._robot.period)
         self._recent_position: Array | None = None
 
     def _linearise(self) -> None:
@@ -109,9 +114,9 @@ class Identifier:
         self._source.use(self._point, leader.values, leader.deviations)
 
     def _add(self, measurement: Measurement) -> None:
-        last, self._last, sent = self._last, measurement, self._sent.commands
-        follows = last is not None and measurement.is_a_period_after(last, self._robot.period)
-        state = self._sensors.read(measurement.state, follows)
+        (state, follows), sent = self._grid.place(measurement), self._sent.commands
+        self._sensors.read(state, follows)
+        state = self._sensors.corrected(state)
         is_moving = self._is_moving(state.position)
         is_usable = follows and self._sensors.is_known and not self._robot.on_stop(state.position)
         if sent is None or not is_usable:

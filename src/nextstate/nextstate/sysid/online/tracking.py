@@ -15,8 +15,8 @@ from nextstate.sysid.rows.smoothing import row_stride
 from nextstate.sysid.rows.unknowns import Unknowns
 
 _DRIFT = 1e-5  # of the prior variance, per second of motion
-# The first rows are weighed and linearised for a robot that may be far from this one, so with no
-# model the drift starts this much higher, and fades over so many s.
+# A filter's first rows are weighed and linearised for a robot that may be far from this one. So
+# with no model the drift starts this much higher, and fades over so many s.
 _EARLY_DRIFT, _EARLY_TIME = 0.3, 1.0
 _TRAINED_TIMING = 3e-3  # of the prior variance, for a timing that a model was trained to
 _UPDATES_UNDONE = 4  # a change is noticed late, after its first rows have misled the filter
@@ -41,11 +41,11 @@ class ParameterTracker:
     def __init__(self, robot: Robot, unknowns: Unknowns, model: Model, prior: Model) -> None:
         self._robot, self._unknowns = robot, unknowns
         shapes = np.ones(len(unknowns.shapes))
-        # On a servo, lateness looks just like damping, which takes it up.
-        shapes *= robot.servo.is_identity
+        # On a position servo, lateness looks just like damping, which takes it up.
+        shapes *= robot.spec.command.kind != "position"
         self._prior_variance = np.concatenate([np.diag(prior.covariance), shapes])
         self._interval = row_stride(robot.period) * robot.period  # s between updates
-        self._early = 0.0 if model.id else _EARLY_DRIFT
+        self._early = _EARLY_DRIFT if robot.servo.is_identity and not model.id else 0.0
         timing = np.diag(shapes * (_TRAINED_TIMING if model.id else 1.0))
         values = np.concatenate([model.values, 0 * shapes])
         self._beliefs = [Belief(values, block_diag(model.covariance, timing))]  # likeliest first
@@ -121,7 +121,7 @@ class ParameterTracker:
         """The variance that each cause adds, one row each."""
         physics, causes = self._unknowns.physics, np.zeros((4, len(belief.values)))
         timing = slice(self._unknowns.count, None)
-        if not self._robot.servo.is_identity:
+        if self._robot.spec.command.kind == "position":
             timing = physics.viscous_friction
         for cause, place in zip(causes, (physics.payload, physics.weakness, timing), strict=False):
             cause[place] = self._prior_variance[place]
