@@ -48,6 +48,11 @@ def jitter(log):
     return rms(np.diff(log.command[200:-2], 2, axis=0))
 
 
+def standing(robot):
+    still = ((0.0,) * len(robot.joints),)
+    return Cycle(1.0, tuple(robot.home), still, still)
+
+
 def frozen(robot, **changes):
     """A model that is sure of itself, so that identification does not mend it."""
     blank = Model.untrained(robot)
@@ -69,10 +74,8 @@ def test_poor_sensors_and_gears_cost_neither_accuracy_nor_smoothness(arm, effect
 
 
 def test_a_standing_arm_does_not_hunt_between_counts(arm):
-    still = ((0.0,) * 7,)
-    cycle = Cycle(1.0, tuple(arm.home), still, still)
     effects = [fx.Quantisation(position=0.0015, velocity=0.08), fx.Stiction(effort=0.3)]
-    log, _ = run(arm, effects, Layers(), cycle=cycle)
+    log, _ = run(arm, effects, Layers(), cycle=standing(arm))
     assert np.ptp(log.position[200:], axis=0).max() < 0.0016
 
 
@@ -86,11 +89,11 @@ def test_a_servo_gain_that_is_guessed_wrong_scales_nothing(iiwa, guess, real):
 
 
 def test_no_command_leaves_the_range_further_than_the_policys(iiwa):
-    upper = (iiwa.home + 0.03).tolist()  # holding the elbow up takes a lead of more than that
+    upper = (iiwa.home + 0.02).tolist()  # holding the elbow up takes a lead of more than that
     robot = with_joints(servo_arm(iiwa, 300.0, 40.0), upper=upper)
     robot = edited(robot, safety={"braking_time": 0.0})
     with closing(InProcessRig(robot, Gap())) as rig:
-        steps = list(rig.steps(EpisodePlan(0, 1.0)))
+        steps = list(rig.steps(EpisodePlan(0, 1.0, cycle=standing(robot))))
     proposed = np.array([step.proposed for step in steps])
     assert (proposed <= robot.upper).all() and (proposed == robot.upper).any()
 

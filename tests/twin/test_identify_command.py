@@ -116,7 +116,6 @@ def test_the_folder_is_a_model_for_the_given_robot_file(folder, arm, summary):
     assert f"<td>{1e3 * errors['model']:.2f}</td>" in (folder / "out/report.html").read_text()
 
 
-@pytest.mark.xfail(strict=True, reason="train's fit misses the delay in these open-loop logs")
 def test_that_model_has_the_true_delay(summary):
     assert summary["model"]["delay_s"] + summary["model"]["lag_s"] == pytest.approx(0.02, abs=0.005)
 

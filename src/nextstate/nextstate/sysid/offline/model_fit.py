@@ -22,6 +22,7 @@ from nextstate.ticks import State, Timing
 _MOST_PASSES, _SETTLED = 10, 4.0  # the squared step for each joint, in standard deviations
 _ROUGH_TICKS, _LEAST_ROUGH = 1200, 2.0  # enough to get near the answer; s of each segment
 _LONGEST_ECHO, _ECHO_WEIGHT = 6.0, 4.0  # s; the fit absorbs most of a systematic error
+_LEAST_VARIANCE = 0.05
 _BLOCK = 256  # ticks whose rows are in memory at once
 
 
@@ -32,15 +33,15 @@ def fit_parameters(robot: Robot, segments: list[Segment], noise: Noise, model: M
     values = np.concatenate([model.values, unknowns.place_of(model.timing)])
     found, timing = Posterior(values, model.covariance, 0.0), model.timing
 
-    def linearise(data: list[Segment]) -> Problem:
+    def linearise(data: list[Segment], boldly: bool = False) -> Problem:
         source.use(found.values, found.values, np.sqrt(found.covariance.diagonal()))
-        products = _products(robot, source, data, noise, unknowns.size)
+        products = _products(robot, source, data, noise, unknowns.size, boldly)
         return Problem(robot, unknowns, found.values, *products)
 
     if not model.id:
         rough = _beginnings(segments, robot.period)
         for _ in range(_MOST_PASSES):
-            problem = linearise(rough)
+            problem = linearise(rough, boldly=True)
             found = problem.solve(None)
             step = found.values - problem.point
             if step @ problem.products[:-1, :-1] @ step < _SETTLED * len(robot.joints):
@@ -76,9 +77,13 @@ def _rows(robot: Robot, source: RowSource, segment: Segment, noise: Noise) -> It
 
 
 def _products(
-    robot: Robot, source: RowSource, segments: list[Segment], noise: Noise, size: int
+    robot: Robot, source: RowSource, segments: list[Segment], noise: Noise, size: int, boldly: bool
 ) -> tuple[Array, float]:
-    """The rows' products with each other, and how many independent rows they are worth."""
+    """The rows' products with each other, and how many independent rows they are worth.
+
+    Far from the answer the errors are so systematic that the data would count for nothing, and
+    the prior would hold everything still. ``boldly`` takes the rows for independent.
+    """
     products: Any = 0.0
     errors = []
     for segment in segments:
@@ -95,8 +100,11 @@ def _products(
         products = _projected(products, size)
     joined = np.concatenate(errors)
     seconds = robot.period * sum(len(each.time) for each in segments)
-    repeats = source.caution + _ECHO_WEIGHT * _echo(joined, _LONGEST_ECHO * len(joined) / seconds)
-    return products / repeats, joined.size / repeats
+    echo = 0.0 if boldly else _echo(joined, _LONGEST_ECHO * len(joined) / seconds)
+    repeats = source.caution + _ECHO_WEIGHT * echo
+    # A smooth error needs a large drift to follow it, which overstates each row's noise.
+    variance = float(np.clip(np.mean(joined**2), _LEAST_VARIANCE, 1.0))
+    return products / (repeats * variance), joined.size / repeats
 
 
 def _projected(products: Array, size: int) -> Array:
