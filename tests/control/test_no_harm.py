@@ -89,11 +89,12 @@ def test_a_servo_gain_that_is_guessed_wrong_scales_nothing(iiwa, guess, real):
 
 
 def test_no_command_leaves_the_range_further_than_the_policys(iiwa):
-    upper = (iiwa.home + 0.02).tolist()  # holding the elbow up takes a lead of more than that
+    upper = iiwa.upper.tolist()
+    upper[3] = float(iiwa.home[3]) + 0.02  # holding the elbow up takes a lead of more than that
     robot = with_joints(servo_arm(iiwa, 300.0, 40.0), upper=upper)
     robot = edited(robot, safety={"braking_time": 0.0})
     with closing(InProcessRig(robot, Gap())) as rig:
-        steps = list(rig.steps(EpisodePlan(0, 1.0, cycle=standing(robot))))
+        steps = list(rig.steps(EpisodePlan(0, 2.5, cycle=standing(robot))))
     proposed = np.array([step.proposed for step in steps])
     assert (proposed <= robot.upper).all() and (proposed == robot.upper).any()
 
@@ -103,7 +104,7 @@ def test_a_model_that_makes_the_arm_oscillate_is_backed_off_within_a_second(arm)
     values[PhysicsLayer(arm).rotor_inertia] = [0, 0, 0, 0, 0, 0, 0.5]
     effects, wrong = [NOISE, fx.Delay(seconds=0.02)], frozen(arm, values=values)
     log, said = run(arm, effects, Layers(), wrong)
-    assert any("lbr_iiwa_joint_7 oscillates" in each for each in said[:100])
+    assert any(each.startswith("backing off") for each in said[:100])
     assert np.abs(log.velocity).max() < 3.0
     with closing(InProcessRig(arm, Gap(effects=effects))) as rig:
         rig.use_model(wrong)

@@ -75,7 +75,7 @@ def test_a_ray_cluster_runs_a_sweep(cluster, tmp_path):
 
 
 def test_a_comparison_gives_each_cell_once_and_charges_for_logs(monkeypatch):
-    monkeypatch.setattr(fit, "_with_network", lambda robot, data, held_out, plain, seed: plain)
+    monkeypatch.setattr(fit, "_with_network", lambda robot, data, plain, seed: plain)
     task = tasks.lift(quick=True)
     task = replace(
         task,

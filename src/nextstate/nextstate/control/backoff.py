@@ -104,15 +104,14 @@ class Backoff:
         wrong model shows as a mild oscillation."""
         self._eased = min(self._eased + self._period / _EASING_TIME, confidence)
 
-    def apply(self, correction: Array) -> Array:
-        """The part of a correction that is to be sent."""
-        if self._slow_correction is None:
-            self._slow_correction = correction.copy()
-        slow = self._slow_correction
-        slow += _SLOW_CORNER * self._period * (correction - slow)
+    def apply(self, correction: Array, open_loop: Array | float) -> Array:
+        """What to send of a correction. Its ``open_loop`` part cannot oscillate, and is not cut."""
+        rest = correction - open_loop
+        slow = rest if self._slow_correction is None else self._slow_correction
+        self._slow_correction = slow = slow + _SLOW_CORNER * self._period * (rest - slow)
         if self.restraint.authority == 1.0:
             return correction
-        return self._whole.level * (slow + self._fast_share * (correction - slow))
+        return self._whole.level * (open_loop + slow + self._fast_share * (rest - slow))
 
     def judge_commands(self, command: Array, direct: Array, allowance: float) -> None:
         """As ``JitterBudget.update``."""

@@ -16,6 +16,7 @@ from nextstate.ticks import Desired, EpisodePlan, Estimate, Measurement, Outcome
 
 _TICKS_KEPT = 256
 _STRAY_MEMORY = 0.5  # s
+_UNCORRECTED_STRAY = 3.0  # times the limit, until the corrections are all applied
 
 
 class Planner:
@@ -206,7 +207,10 @@ class Planner:
             stiffness = self._robot.spec.policy.bandwidth**2
             missed = stiffness * self._robot.period * (state.position - expected.position)
         self._missed_velocity += missed
-        return bool(np.abs(self._missed_velocity).max() > self._robot.spec.adaptation.stray_limit)
+        limit = self._robot.spec.adaptation.stray_limit
+        if self.plan.layers.any and self._authority < 1:  # a healthy robot misses more meanwhile
+            limit *= _UNCORRECTED_STRAY
+        return bool(np.abs(self._missed_velocity).max() > limit)
 
     def _reference(self, measurement: Measurement) -> State:
         """A learned policy has no trajectory. What it wanted is where the source took it."""

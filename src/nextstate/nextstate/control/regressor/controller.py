@@ -39,6 +39,9 @@ class Law(Protocol):
     def sent(self, command: Array | None) -> None:
         """Learn what reached the motors; None if the stack is not in control."""
 
+    def open_loop(self, desired: Desired) -> Array | float:
+        """The part of the last correction that is known to follow from the reference alone."""
+
     def confidence(self) -> float:
         """The share of the fast corrections that what is known of the timing makes safe."""
 
@@ -142,7 +145,8 @@ class InverseController:
         if layers.shadow:
             self._report_shadow(correction)
             return Proposal(*known, direct, law.familiarity, None, Restraint(0.0))
-        correction = self._backoff.apply(correction) if layers.backoff else correction
+        if layers.backoff:
+            correction = self._backoff.apply(correction, law.open_loop(desired))
         command = self._in_range(direct + correction, direct)
         if layers.backoff and self._in_control and is_finite(command):
             self._judge(desired, command, direct)

@@ -39,7 +39,7 @@ class FeedForward:
             now = goal
             following = State(goal.position + period * speed, goal.velocity + period * acceleration)
             width = SLIP_SPEED / 5 + reversal * np.abs(acceleration)
-        self._last_goal = goal
+        self._last_goal, self.acceleration = goal, acceleration
         self.direction: Array = np.tanh(speed / width)
         self.features = self._physics.features(motion, self.direction)
         self._window.push(now)

@@ -130,6 +130,9 @@ class ServoLaw:
         else:
             self._pushed.push(np.concatenate([self._forward.direction, self._learned]))
 
+    def open_loop(self, desired: Desired) -> Array | float:
+        return 0.0
+
     def confidence(self) -> float:
         return 1.0  # its fast part is fed forward
 

@@ -83,6 +83,19 @@ class TorqueLaw:
             self._extra.push(command - self.feed_forward)
             self._estimator.expect(*self._pending)  # the newest, should Steps come late
 
+    def open_loop(self, desired: Desired) -> Array | float:
+        """Each side's command without its feedback. An untrained estimate changes too abruptly."""
+        if desired.direct is None or self._pending is None or not self._model.id:
+            return 0.0
+        state, wanted = desired.measurement.state, desired.reference
+        bandwidth = self._robot.spec.policy.bandwidth
+        error = bandwidth * (wanted.position - state.position) + 2 * (
+            wanted.velocity - state.velocity
+        )
+        theirs = desired.direct - self._described_mass @ (bandwidth * error)
+        ours = self.feed_forward - self._mass @ (self._pending[0] - self._forward.acceleration)
+        return np.asarray(ours - theirs)
+
     def confidence(self) -> float:
         sure, unsure = _TIMING_DOUBT
         return min(max((unsure - self._estimate.timing_deviation) / (unsure - sure), 0.0), 1.0)

@@ -139,7 +139,8 @@ class Explainer:
             own.append(samples.command_rate[:, columns] * scale)
             widths.append(np.full(len(spread), _DELAY))
             own.append(position - position.mean(axis=0))  # a cable pulls like a spring
-            widths.append(_SPRING * spread / (position.std(axis=0) + 1e-9))
+            spring = _NARROW * _SPRING if hypothesis.amperes else _SPRING  # or it hides the gain
+            widths.append(spring * spread / (position.std(axis=0) + 1e-9))
             least = np.tile([0.0, 0.0, 0.0, -np.inf, -1.0, 0.0], (len(spread), 1))
             least[:, 0] = -robot.rotor_inertia / widths[0]
         own_terms = np.stack([each * width for each, width in zip(own, widths, strict=True)], 2)

@@ -19,7 +19,8 @@ from nextstate.sysid.rows.source import RowSource, make_rows
 from nextstate.sysid.rows.unknowns import Unknowns
 from nextstate.ticks import State, Timing
 
-_MOST_PASSES, _SETTLED = 10, 4.0  # the squared step for each joint, in standard deviations
+_ROUGH_PASSES, _FINE_PASSES = 10, 4
+_SETTLED = 4.0  # the squared step for each joint, in standard deviations
 _ROUGH_TICKS, _LEAST_ROUGH = 1200, 2.0  # enough to get near the answer; s of each segment
 _LONGEST_ECHO, _ECHO_WEIGHT = 6.0, 4.0  # s; the fit absorbs most of a systematic error
 _LEAST_VARIANCE = 0.05
@@ -38,18 +39,22 @@ def fit_parameters(robot: Robot, segments: list[Segment], noise: Noise, model: M
         products = _products(robot, source, data, noise, unknowns.size, boldly)
         return Problem(robot, unknowns, found.values, *products)
 
-    if not model.id:
-        rough = _beginnings(segments, robot.period)
-        for _ in range(_MOST_PASSES):
-            problem = linearise(rough, boldly=True)
-            found = problem.solve(None)
+    def descend(data: list[Segment], timing: Timing | None, passes: int) -> None:
+        nonlocal found
+        for _ in range(passes):
+            problem = linearise(data, boldly=timing is None)
+            found = problem.solve(timing)
             step = found.values - problem.point
             if step @ problem.products[:-1, :-1] @ step < _SETTLED * len(robot.joints):
-                break
+                return
+
+    if not model.id:
+        descend(_beginnings(segments, robot.period), None, _ROUGH_PASSES)
         problem = linearise(segments)
         timing = problem.best_timing(problem.solve(None))
         found = problem.solve(timing)
-    found, own = linearise(segments).solve(timing), slice(unknowns.count)
+    descend(segments, timing, _FINE_PASSES)
+    own = slice(unknowns.count)
     covariance = found.covariance[own, own]
     return replace(model, values=found.values[own], covariance=covariance, timing=timing)
 

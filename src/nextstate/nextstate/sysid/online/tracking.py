@@ -24,7 +24,8 @@ _CONTEST_UPDATES, _PROVING_UPDATES = 20, 5
 _RIVAL_UPDATES, _BEATEN = 100, 40.0  # a hypothesis outlasts the contest until this far behind
 # For seconds, a light load fits no better than wrist motors that all weakened at once, and pays
 # more for its ten free parameters. It is far more common, though, so it starts ahead in cost.
-_LOAD_HEAD_START = 15.0
+# A change of timing is rare, and costs little where the data cannot tell, so it starts behind.
+_HANDICAPS = (-15.0, 0.0, 15.0, 0.0)  # in the order of ``_causes``
 _KNOCK = 8.0  # times the last squared error
 _LARGEST_CHANGE = 5.0  # prior standard deviations
 
@@ -102,10 +103,9 @@ class ParameterTracker:
 
     def _open_contest(self) -> None:
         belief = self._before_change
-        load, *others = (
-            belief.doubted(each, self._prior_variance) for each in self._causes(belief)
-        )
-        self._beliefs = [belief, replace(load, cost=load.cost - _LOAD_HEAD_START), *others]
+        causes = (belief.doubted(each, self._prior_variance) for each in self._causes(belief))
+        pairs = zip(causes, _HANDICAPS, strict=True)
+        self._beliefs = [belief, *(replace(each, cost=each.cost + cost) for each, cost in pairs)]
         self._contest, self._rivalry = _CONTEST_UPDATES, _RIVAL_UPDATES
 
     def _is_credible(self, belief: Belief) -> bool:
