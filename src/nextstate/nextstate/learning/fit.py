@@ -20,7 +20,7 @@ from nextstate.sysid.offline.model_fit import fit_parameters
 
 _WORTHWHILE = 0.97  # of the held-out error without the network
 _LEAST_NOISE = 1e-3  # of a typical effort; a noiseless simulation must not give infinite weights
-_MOST_TICKS = 30_000  # more add little to a hundred parameters and a small network
+_MOST_TICKS, _MOST_FILTERED = 30_000, 12_000  # more add little to the network; to the parameters
 
 
 def fit_model(
@@ -29,6 +29,7 @@ def fit_model(
     """Fit a model. Without held-out segments nothing could vouch for a network, so it has none."""
     chosen = excerpts(segments, _MOST_TICKS)
     data, noise = Dataset.of(robot, chosen), sensor_noise(robot, chosen)
+    chosen = excerpts(chosen, _MOST_FILTERED)
     states = np.concatenate([part.windows[:, -2] for part in data.parts])
     model = replace(Model.untrained(robot), coverage=Coverage.of(states))
     model = _completed(robot, data, fit_parameters(robot, chosen, noise, model))
