@@ -10,6 +10,9 @@ _BODY_SHARE = 0.03  # of a body's own mass
 _MOMENT_SHARE = 0.2  # links get weighed, but their moments of inertia are seldom measured
 _PAYLOAD_SHARE = 0.15  # of the moving mass
 _BRISK = 10.0  # rad/s^2
+# Descriptions leave rotors out. A geared one has about so many kg m^2 for each N m of its motor,
+# but limits may be made up, so at most so many times the described inertia.
+_GEARED_ROTOR, _HEAVIEST_ROTOR = 0.005, 10.0
 _SERVO_GIVE = 0.05  # rad or rad/s by which a servo may yield to a typical effort
 _SERVO_LATENESS = 0.1  # s by which it may trail its command
 
@@ -22,6 +25,12 @@ def effort_scale(robot: Robot) -> Array:
     return np.asarray(np.minimum(gravity + _BRISK * inertia, robot.max_effort))
 
 
+def missing_rotor(robot: Robot) -> Array:
+    """The rotor inertia that the robot file may plausibly lack, shape (J,)."""
+    geared = np.minimum(_GEARED_ROTOR * robot.max_effort, _HEAVIEST_ROTOR * robot.inertia)
+    return np.asarray(np.maximum(geared - robot.rotor_inertia, 0.0))
+
+
 def prior_deviations(robot: Robot, physics: PhysicsLayer) -> Array:
     """Of each parameter from the description, where any servo's gains are right. Shape (P,)."""
     masses = np.maximum(robot.dynamics.body_parameters[:, 0], 1e-3)
@@ -32,7 +41,9 @@ def prior_deviations(robot: Robot, physics: PhysicsLayer) -> Array:
     bodies[:, [4, 6, 9]] += _MOMENT_SHARE * moments
     deviations[physics.bodies] = bodies.ravel()
     deviations[physics.payload] = _PAYLOAD_SHARE * masses.sum() * _body_scale(length / 2)
-    deviations[physics.rotor_inertia] = robot.rotor_inertia + 0.2 * robot.inertia
+    deviations[physics.rotor_inertia] = np.maximum(
+        robot.rotor_inertia + 0.2 * robot.inertia, missing_rotor(robot)
+    )
     deviations[physics.dry_friction] = 0.3 * scale
     deviations[physics.viscous_friction] = 0.2 * scale
     deviations[physics.offset] = 0.01 * scale

@@ -9,6 +9,7 @@ from nextstate.control.model import Model
 from nextstate.control.regressor.feed_forward import FeedForward
 from nextstate.control.regressor.inertia import IdentifiedInertia
 from nextstate.control.regressor.physics import Motion, PhysicsLayer
+from nextstate.control.regressor.prior import missing_rotor
 from nextstate.engines.motor import CommandHistory, acting_weights
 from nextstate.estimation.joints import JointEstimator
 from nextstate.estimation.noise import Noise
@@ -39,6 +40,10 @@ class TorqueLaw:
         self._inertia = IdentifiedInertia(robot, self._physics)
         self._forward = FeedForward(robot, self._physics)
         self._estimator = JointEstimator(len(robot.joints), robot.period)
+        # An integrator sets a joint swinging that is far heavier than described. Until the model
+        # explains the motion well enough to time it, the observer must be slow enough for that.
+        heaviness = 1 + 2 * missing_rotor(robot) / robot.inertia
+        self._heavy_bandwidth = robot.spec.policy.bandwidth / 2 / heaviness
         self._described = self._physics.weights(0 * model.values)
         self._model, self._weights = model, self._described
         self._incoming: tuple[Model, Estimate] | None = model, model.estimate()
@@ -143,6 +148,9 @@ class TorqueLaw:
             self._disturbance = self._disturbance * math.exp(-period / _HANDOVER_TIME)
             return
         bandwidth = np.minimum(share * self._stable_bandwidth(), self._useful_bandwidth())
+        if not self._model.id:
+            earned = self.confidence() ** 3 * bandwidth
+            bandwidth = np.minimum(bandwidth, self._heavy_bandwidth + earned)
         change = self._mass.dot(np.expm1(-bandwidth * period) / period * missed)
         if (goal := desired.goal) is not None and layers.estimator:
             # A joint that has arrived to within a count would otherwise hunt around it for ever.

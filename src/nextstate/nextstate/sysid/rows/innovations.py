@@ -61,6 +61,7 @@ class InnovationRows:
         self._push = np.kron([[period**2 / 2], [period], [0]], eye)  # of an acceleration
         self._state: Array | None = None  # shape (3 J, 1 + unknowns)
         self._values = np.zeros(unknowns.size)
+        self._missed = np.zeros(count)  # rad/s^2
         self._loose = np.zeros(count)  # N m that play leaves in doubt
         self._age = 0.0  # s since the start
         self.has_jumped = False
@@ -109,6 +110,7 @@ class InnovationRows:
         surprise[:, 0] += reading
         rows, gain = whitening @ surprise, covariance[:, :seen] @ whitening.T
         self._state, self._covariance = state + gain @ rows, covariance - gain @ gain.T
+        self._missed = gain[self._count : seen] @ rows[:, 0] / self._robot.period
         self._age += self._robot.period
         if self._age > _SETTLING:
             self._adapt(rows @ self._to_best, gain[seen:], self._state[seen:] @ self._to_best)
@@ -121,6 +123,7 @@ class InnovationRows:
         self._state[: 2 * count, 0] = reading
         self._covariance = np.diag(np.concatenate([sensors, self._drift * _DRIFT_MEMORY / 2]))
         self._acceleration, self._smooth, self._moved, self._moved_variance = np.zeros((4, count))
+        self._missed = np.zeros(count)
         self._play = Play(self._robot.period)
         self._window, self._age = Window(), 0.0
 
@@ -149,7 +152,10 @@ class InnovationRows:
             ahead = State(position + 2 * half * middle.velocity, velocity)
             effort -= self._model.network_share(self._window.followed_by(ahead))[0]
         self._acceleration = acceleration = guess + mobility @ effort
-        self._smooth += -math.expm1(-2 * half * _RIGID_BAND) * (acceleration - self._smooth)
+        # With what the last tick missed, since a far heavier robot never accelerates as predicted.
+        self._smooth += -math.expm1(-2 * half * _RIGID_BAND) * (
+            acceleration + self._missed - self._smooth
+        )
         features = physics.features(Motion(middle, self._smooth), direction)
         slopes = physics.jacobian(features, self._values[: self._unknowns.count])
         efforts = np.column_stack([0 * effort, -slopes, (self._unknowns.shapes @ limited).T])
