@@ -12,6 +12,8 @@ import rclpy
 from graph_tools import Command, Probe, write_robot
 from rclpy.context import Context
 
+from nextstate.control.model import Model
+from nextstate.control.model_files import save_model
 from nextstate.engines import effects as fx
 from nextstate.engines.gap import Gap
 from nextstate.errors import InputError
@@ -92,11 +94,14 @@ def test_so_does_the_parameter():
 
 def test_diagnostics_warn_and_watch_shows_it_while_the_node_backs_off(tmp_path):
     """The node is told of a joint that shakes ever harder."""
-    robot = write_robot(tmp_path)
+    robot, model = write_robot(tmp_path), tmp_path / "model"
+    # With no model it would not yet apply the corrections that could make a joint shake.
+    save_model(replace(Model.untrained(robot), id="trained"), robot, model)
     node = subprocess.Popen(
         [
             *(sys.executable, "-c", "from nextstate_inverse_dynamics.node import main; main()"),
             *("--ros-args", "-p", f"robot:={robot.path}", "-p", "priority:=0"),
+            *("-p", f"model:={model}"),
         ]
     )
     with node, Probe() as probe, closing(InProcessRig(robot, GAP)) as rig:
@@ -119,7 +124,7 @@ def test_diagnostics_warn_and_watch_shows_it_while_the_node_backs_off(tmp_path):
                 return desired
 
             rig.planner.desire, rig.target.measure = sent, shaken
-            for step in rig.steps(EpisodePlan(duration=100.0)):
+            for step in rig.steps(EpisodePlan(duration=30.0)):
                 probe.pause(robot.period / 2)
                 tick = convert.tick_message(step.measurement, step.reference)
                 send_step(convert.step_message(step, tick))

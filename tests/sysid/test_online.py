@@ -39,11 +39,11 @@ def run(iiwa):
         return *zip(*pairs, strict=True), rig.identifier.physics.names.index("payload.m")
 
 
-def test_a_payload_is_roughly_weighed_soon_with_no_model(run):
+def test_a_payload_is_weighed_within_a_second(run):
     _, estimates, mass = run
-    before, after = estimates[499], estimates[649]
+    before, after = estimates[499], estimates[599]
     assert abs(before.values[mass]) < 2 * before.deviations[mass] < 0.9
-    assert after.values[mass] - before.values[mass] == pytest.approx(2.0, rel=0.2)
+    assert after.values[mass] - before.values[mass] == pytest.approx(2.0, rel=0.1)
     assert estimates[499].deviations[mass] < estimates[0].deviations[mass] / 5
 
 
