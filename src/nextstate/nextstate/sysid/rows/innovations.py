@@ -34,7 +34,7 @@ _LEVEL_MEMORY = 1.0  # s
 _SETTLING = 0.5  # s after a start, in which errors are the parameters' and not a drift's
 # rad/s. Above it, play and flexibility show more than inertia does, so they must not set it.
 _RIGID_BAND = 20.0
-_RESTART_DRIFT, _LEAST_USUAL = 0.12, 0.004
+_RESTART_DRIFT, _LEAST_USUAL = 0.05, 0.004
 _JUMP = 6.0  # times the usual unexplained torque
 
 
