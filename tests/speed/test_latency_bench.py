@@ -1,6 +1,5 @@
 """``bench latency`` without ROS, and the short cuts that make a tick quick."""
 
-from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +13,6 @@ from nextstate.benchmarks.suites.transfer.rigs import Setting
 from nextstate.control.model import Model
 from nextstate.control.model_files import load_model
 from nextstate.control.network import Coverage
-from nextstate.engines.engine import Engine, make_engine
 from nextstate.engines.gap import Gap
 from nextstate.engines.pybullet_client import pybullet
 from nextstate.errors import InputError
@@ -69,15 +67,6 @@ def test_late_and_unanswered_states_are_missed_ticks():
     assert sample.over(Sample(np.array([0.002]), 0.01, 0.01), "ring")["median_over_ring"] == 1.5
     with pytest.raises(InputError, match="no joint state was answered"):
         Sample.of(trips, (4.0, 5.0), period=0.01).figures()
-
-
-def test_rolling_in_pybullet_equals_stepping_tick_by_tick(iiwa):
-    commands = list(RNG.normal(0, 30, (4, 7)))  # some beyond the wrist's limits
-    with closing(make_engine("pybullet", iiwa)) as engine:
-        quick = engine.roll(iiwa.at_rest(), commands)
-        plain = Engine.roll(engine, iiwa.at_rest(), commands)
-    np.testing.assert_array_equal(quick.position, plain.position)
-    np.testing.assert_array_equal(quick.velocity, plain.velocity)
 
 
 def test_one_window_gets_what_a_batch_does_from_each_model(iiwa):

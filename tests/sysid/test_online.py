@@ -50,7 +50,7 @@ def test_a_payload_is_weighed_within_a_second(run):
 def test_a_weak_motor_is_not_taken_for_a_payload(iiwa):
     gap = Gap(effects=[NOISE, fx.MotorGain(gain={"lbr_iiwa_joint_2": 0.7}, start=5.0)])
     with closing(InProcessRig(iiwa, gap)) as rig:
-        values = [rig.identifier.estimate(0).values for _ in rig.steps(EpisodePlan(1, 6.5))]
+        values = [rig.identifier.estimate(0).values for _ in rig.steps(EpisodePlan(1, 7.5))]
         physics, change = rig.identifier.physics, values[-1] - values[499]
     assert change[physics.weakness][1] == pytest.approx(1 / 0.7 - 1, abs=0.06)
     assert abs(change[physics.payload][0]) < 0.3

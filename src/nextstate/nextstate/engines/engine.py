@@ -3,7 +3,7 @@
 import importlib
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import repeat
 
@@ -123,14 +123,6 @@ class Engine(ABC):
     @abstractmethod
     def step(self, effort: Array | EffortLaw) -> None:
         """Advance one control tick. A law is called once before each of ``substeps`` steps."""
-
-    def roll(self, state: State, commands: Sequence[Array]) -> State:
-        """The state after one tick under each command, of shape (J,)."""
-        for command in commands:
-            self.set_state(state)
-            self.drive(Drive(command))
-            state = self.read_state()
-        return state
 
     def drive(self, drive: Drive) -> None:
         """Advance one control tick under commands."""

@@ -1,11 +1,10 @@
 """A fixed-base robot in PyBullet."""
 
-from collections.abc import Sequence
 from xml.etree import ElementTree
 
 import numpy as np
 
-from nextstate.arrays import Array, clip
+from nextstate.arrays import Array
 from nextstate.engines.engine import Drive, EffortLaw, Engine, Parameters
 from nextstate.engines.loaded_urdf import loaded_urdf
 from nextstate.engines.loads import add_loads, change_masses
@@ -45,19 +44,6 @@ class PyBulletEngine(Engine):
             self.step(law)
         else:
             super().drive(drive)
-
-    def roll(self, state: State, commands: Sequence[Array]) -> State:
-        """The same calls, with no arrays in between. At a high rate this is most of a tick."""
-        if len(commands) < 2 or not self.robot.servo.is_identity:
-            return super().roll(state, commands)
-        self.set_state(state)
-        efforts = clip(np.array(commands), self._least_effort, self.robot.max_effort)
-        for tick, effort in enumerate(efforts):
-            if tick:
-                joints = pybullet.getJointStates(self._body, self._joints, self._client.id)
-                self._place([[joint[0]] for joint in joints], [[joint[1]] for joint in joints])
-            self._client.step(self._body, self._joints, effort, self.substeps)
-        return self.read_state()
 
     def set_parameters(self, parameters: Parameters) -> None:
         # A link's centre of mass cannot be moved once it is loaded, so start over.
