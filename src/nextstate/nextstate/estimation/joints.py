@@ -51,12 +51,16 @@ class JointEstimator:
         return unexplained
 
     def expect(self, acceleration: Array | None, bandwidth_share: float) -> None:
-        """None says that the stack is not in control, and the state is then taken as measured."""
+        """None says that the stack is not in control, and the state is then taken as measured.
+
+        A share of 0 leaves the filter as it is, which at first passes every measurement.
+        """
         if acceleration is not None and self._expected.commands is None:
             self._expected.push(self._zero)
         self._expected.push(acceleration)
         self._ticks += 1
-        if self._filter and self._sensors.is_known and self._ticks % _TUNE_EVERY == 0:
+        is_due = bandwidth_share and self._sensors.is_known and self._ticks % _TUNE_EVERY == 0
+        if self._filter and is_due:
             self._filter.tune(self.noise, bandwidth_share * BANDWIDTH)
 
     def predict(self, state: State, timing: Timing, bias: Array) -> State:
