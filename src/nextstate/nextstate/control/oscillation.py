@@ -1,6 +1,11 @@
-"""Noticing a control loop that oscillates, from the swings of its error (Hägglund 1995)."""
+"""Noticing a control loop that oscillates, from the swings of its error (Hägglund 1995).
+
+A swing runs from one turning point to the next. It need not cross zero, so an oscillation also
+shows on top of a large, slow error.
+"""
 
 import math
+from collections import deque
 
 import numpy as np
 
@@ -8,19 +13,18 @@ from nextstate.arrays import Array
 
 GROWING, _EXPLODING = 1.3, 2.0  # times the swing before
 _CORNER = 6.0  # rad/s; slower errors are not oscillation
-_MEMORY = 0.4  # s
 _LONGEST_SWING, _REGULAR = 0.35, 0.3  # s; by how much one may differ from the last
-_VISIBLE, _LARGE = 3.0, 10.0  # times the noise
+_VISIBLE, _LARGE = 6.0, 20.0  # times the noise, from peak to peak
 _FAST_SWING, _GROWING_SWINGS = 0.15, 2  # s; how many in a row must grow to count at once
 # So many regular swings in a row count, unless direct would have swung so many times as far.
-# That estimate rests on the description, so a long or growing run is believed before it.
+# That estimate rests on a model, so a long or growing run is believed before it.
 _FEW, _MANY = (3, 0.8), (7, 2.0)
+_COMPARED_SWINGS = 3
 
 
 class _Joint:
     def __init__(self) -> None:
-        self.time, self.length, self.peak = -math.inf, math.inf, math.inf  # of the last swing
-        self.span = math.inf
+        self.time, self.length, self.span = -math.inf, math.inf, math.inf  # of the last swing
         self.regular = self.growing = 0  # in a row
 
 
@@ -29,47 +33,55 @@ class Oscillations:
 
     def __init__(self, joints: int, period: float) -> None:
         self._period, self._time = period, 0.0
-        self._slow, self._power = np.zeros((2, 2, joints))  # rows are ours, then direct's
-        self._side, self._peak = np.ones(joints), np.zeros(joints)
-        self._explosive = np.full(joints, math.inf)  # the error at which a swing would be that
+        self._slow = np.zeros((2, joints))  # rows are ours, then direct's
+        self._recent = deque[Array](maxlen=math.ceil(_COMPARED_SWINGS * _LONGEST_SWING / period))
+        self._side, self._start = np.ones(joints), np.zeros(joints)  # of the swing under way
+        self._span, self._peak_time = np.zeros((2, joints))  # likewise, so far
+        self._explosive = np.full(joints, math.inf)  # the span at which it would be that
         self._joints = [_Joint() for _ in range(joints)]
 
     def update(self, errors: Array, noise: Array) -> tuple[int, float] | None:
         """From our error and direct's, (2, J), to a joint that oscillates, and its growth."""
         self._time += self._period
         self._slow += _CORNER * self._period * (errors - self._slow)
-        fast = errors - self._slow
-        self._power += self._period / _MEMORY * (fast * fast - self._power)
-        signed = self._side * fast[0]
-        self._peak = np.maximum(self._peak, signed)
+        self._recent.append(fast := errors - self._slow)
+        travel = self._side * (fast[0] - self._start)
+        self._peak_time[travel > self._span] = self._time
+        self._span = np.maximum(self._span, travel)
         found = None
         # An explosion cannot wait for its swing to end.
-        for index in np.flatnonzero(signed > self._explosive).tolist():
+        for index in np.flatnonzero(travel > self._explosive).tolist():
             self._explosive[index] = math.inf
-            ours, theirs = np.sqrt(self._power[:, index]).tolist()
             is_prompt = self._time - self._joints[index].time < _FAST_SWING
-            if is_prompt and theirs < _MANY[1] * ours:
+            if is_prompt and self._direct_ratio(index) < _MANY[1]:
                 found = index, _EXPLODING
-        for index in np.flatnonzero(signed < -_VISIBLE * noise).tolist():
+        for index in np.flatnonzero(self._span - travel > _VISIBLE * noise).tolist():
             if (growth := self._end_swing(index, float(noise[index]))) is not None:
                 found = index, growth
         return found
 
     def _end_swing(self, index: int, noise: float) -> float | None:
-        joint, peak = self._joints[index], float(self._peak[index])
-        # From peak to peak, since a slow error makes every other swing look larger.
-        length, span = self._time - joint.time, peak + joint.peak
-        growth = span / (joint.span + 1e-12) if math.isfinite(span) else 0.0
+        joint = self._joints[index]
+        span, time = float(self._span[index]), float(self._peak_time[index])
+        length, growth = time - joint.time, span / (joint.span + 1e-12)
         is_regular = abs(length - joint.length) < _REGULAR * joint.length + self._period
         joint.regular = (joint.regular + 1) * (is_regular and length < _LONGEST_SWING)
         joint.growing = (joint.growing + 1) * (growth > GROWING and length < _FAST_SWING)
-        joint.time, joint.length, joint.peak, joint.span = self._time, length, peak, span
-        self._side[index], self._peak[index] = -self._side[index], 0.0
+        joint.time, joint.length, joint.span = time, length, span
+        self._start[index] += self._side[index] * span
+        self._side[index], self._span[index] = -self._side[index], 0.0
         self._explosive[index] = (
-            max(_EXPLODING * peak, _LARGE * noise) if joint.growing else math.inf
+            max(_EXPLODING * span, _LARGE * noise) if joint.growing else math.inf
         )
-        ours, theirs = np.sqrt(self._power[:, index]).tolist()
-        is_growing = joint.growing >= _GROWING_SWINGS and peak > _LARGE * noise
-        if (is_growing or joint.regular >= _MANY[0]) and theirs < _MANY[1] * ours:
-            return growth
-        return growth if joint.regular >= _FEW[0] and theirs < _FEW[1] * ours else None
+        is_growing = joint.growing >= _GROWING_SWINGS and span > _LARGE * noise
+        if is_growing or joint.regular >= _MANY[0]:
+            return growth if self._direct_ratio(index) < _MANY[1] else None
+        return growth if joint.regular >= _FEW[0] and self._direct_ratio(index) < _FEW[1] else None
+
+    def _direct_ratio(self, index: int) -> float:
+        """How many times as far direct would have swung lately, apart from any trend."""
+        ticks = max(round(_COMPARED_SWINGS * self._joints[index].length / self._period), 4)
+        errors = np.array(self._recent)[-ticks:, :, index]
+        trend = np.vander(np.linspace(-1, 1, len(errors)), 2)
+        ours, theirs = (errors - trend @ np.linalg.lstsq(trend, errors)[0]).std(0)
+        return float(theirs / (ours + 1e-12))

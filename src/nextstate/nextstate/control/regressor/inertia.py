@@ -34,6 +34,8 @@ class IdentifiedInertia:
             self._ballast.set_bodies(ballast)
             self._ballast.rotor_inertia = 0 * robot.rotor_inertia
         self.strength: Array = 1 + values[physics.weakness]  # command for each unit of torque
+        viscous = self.strength * robot.dynamics.damping + values[physics.viscous_friction]
+        self.damping: Array = np.maximum(viscous, 0.0)  # command for each rad/s
 
     def mass_matrix(self, position: Array) -> Array:
         """Shape (J, J)."""

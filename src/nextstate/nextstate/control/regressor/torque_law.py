@@ -112,7 +112,14 @@ class TorqueLaw:
         return np.asarray(self._described_mass @ (self._mobility @ lacking))
 
     def effect(self, correction: Array) -> Array:
-        return self._respond(0, self._described_mobility.dot(correction))
+        """On the identified robot, under the feedback that the policy means for the described."""
+        bandwidth, period = self._robot.spec.policy.bandwidth, self._robot.period
+        position, velocity = self._responses[0]
+        before: Array = position.copy()
+        feedback = self._described_mass.dot(bandwidth * (bandwidth * position + 2 * velocity))
+        velocity += period * self._mobility_under_direct.dot(correction - feedback)
+        position += period * velocity
+        return before
 
     def error(self, desired: Desired) -> Array:
         state, reference = desired.measurement.state, desired.reference
@@ -210,10 +217,16 @@ class TorqueLaw:
         """It changes slowly, and only scales feedback."""
         position = desired.start.position
         self._mass = self._described_mass = described = self._robot.dynamics.mass_matrix(position)
-        self._added_mass = 0 * described
+        self._added_mass, damping = 0 * described, self._robot.dynamics.damping
         if desired.layers.physics:
             least = _LEAST_TRAINED_INERTIA if self._model.id else _LEAST_INERTIA
             self._added_mass = self._inertia.shortfall(position, least)
             self._mass = self._inertia.mass_matrix(position) + self._added_mass
-        self._mobility, self._described_mobility = np.linalg.inv([self._mass, described])
+            damping = self._inertia.damping
+        # Within one tick a light joint's damping resists more than its inertia does. Left out,
+        # it would make the prediction diverge whenever a correction is withheld.
+        self._mass = self._mass + np.diag(self._robot.period / 2 * damping)
+        implicit = 2 * self._robot.spec.policy.bandwidth * self._robot.period * described
+        inverses = np.linalg.inv([self._mass, described, self._mass + implicit])
+        self._mobility, self._described_mobility, self._mobility_under_direct = inverses
         self._typical_inertia = math.sqrt(np.square(described).sum(1).mean())

@@ -16,6 +16,7 @@ from nextstate.sysid.rows.unknowns import Unknowns
 from nextstate.ticks import ESTIMATE_EVERY, Estimate, Measurement, Mode, Step
 
 _DOUBT = 2.0  # standard deviations
+_HEAVY_SIDE = 0.5  # standard deviations
 _SHRINK_EVERY = 2  # updates
 _TRAVEL_TIME, _LEAST_TRAVEL = 0.3, 0.01  # s, rad: with less, the robot stands still
 
@@ -104,13 +105,18 @@ class Identifier:
         self._recent_position: Array | None = None
 
     def _linearise(self) -> None:
-        """About what the evidence supports. A filter that follows its own noise gets trapped
-        where the robot seems light, since there each row seems to say more."""
-        values = (self._shrunk if self._shrinkage else self._tracker.leader).values
-        unknowns = self._unknowns
+        """About what the evidence supports, with rotors on the heavy side of their doubt.
+
+        Where the robot seems light each row seems to say more, so a filter gets trapped there.
+        """
+        leader, unknowns = self._tracker.leader, self._unknowns
+        values = (self._shrunk if self._shrinkage else leader).values
         own = unknowns.physics.plausible(values[: unknowns.count])
+        if self._shrinkage and self._robot.servo.is_identity:
+            heavy = leader.values + _HEAVY_SIDE * leader.deviations
+            rotors = unknowns.physics.rotor_inertia
+            own[rotors] = np.maximum(heavy[rotors], own[rotors])
         self._point = np.concatenate([own, values[unknowns.count :]])
-        leader = self._tracker.leader
         self._source.use(self._point, leader.values, leader.deviations)
 
     def _add(self, measurement: Measurement) -> None:

@@ -83,10 +83,7 @@ class InnovationRows:
         friction = self._robot.dynamics.dry_friction + own[self._physics.dry_friction]
         friction = np.abs(friction) + 2 * deviations[self._physics.dry_friction]
         self._sticking = (_STICKING * (friction + _LEAST_FRICTION * self._scale)) ** 2
-        viscous = own[self._physics.viscous_friction]
-        self._damping = np.maximum(
-            self._inertia.strength * self._robot.dynamics.damping + viscous, 0
-        )
+        self._damping = self._inertia.damping
         self._added_mass: Array | None = None
 
     def add(self, measured: State, commands: Array, noise: Noise) -> Array | None:
