@@ -2,14 +2,14 @@ import numpy as np
 
 from nextstate.control.backoff import LEAST_BANDWIDTH, Backoff, JitterBudget
 
-PERIOD, NOISE = 0.01, np.full(2, 2e-4)
+PERIOD, NOISE = 0.01, np.full((2, 2), 1e-4)
 
 
 def watch(ours, directs, seconds=1.0):
     """The back-off after errors on the second of two joints, which are functions of time."""
     backoff = Backoff(("hip", "knee"), PERIOD, 1.0)
     for time in np.arange(0, seconds, PERIOD):
-        backoff.judge_errors(np.array([0, ours(time)]), np.array([0.05, directs(time)]), NOISE)
+        backoff.judge_errors(np.array([0, ours(time)]), np.array([0.05, directs(time)]), *NOISE)
     return backoff
 
 

@@ -117,15 +117,15 @@ class Backoff:
         """As ``JitterBudget.update``."""
         self._jitter.update(command, direct, allowance)
 
-    def judge_errors(self, error: Array, direct_error: Array, noise: Array) -> None:
-        """``noise`` is the error that the sensors alone would cause. All have shape (J,)."""
+    def judge_errors(self, error: Array, direct_error: Array, noise: Array, wander: Array) -> None:
+        """The last two are as for ``Oscillations.update``. All have shape (J,)."""
         period, errors = self._period, np.array([error, direct_error])
         self._power += period / _ERROR_MEMORY * ((errors * errors).sum(1) - self._power)
         self._ceiling = min(self._ceiling + period / _CEILING_RETURN_TIME, 1.0)
         self._fault_time -= period
-        if swing := self._oscillations.update(errors, noise):
+        if swing := self._oscillations.update(errors, noise, wander):
             self._on_swing(*swing)
-        is_losing = self._power[0] > _LOSS**2 * self._power[1] + noise.dot(noise)
+        is_losing = self._power[0] > _LOSS**2 * self._power[1] + np.square(noise + wander).sum()
         if is_losing:
             self._lost_at = float(self._power[0])
         elif self._power[0] > _OUTGROWN**2 * self._lost_at:

@@ -40,8 +40,11 @@ class Oscillations:
         self._explosive = np.full(joints, math.inf)  # the span at which it would be that
         self._joints = [_Joint() for _ in range(joints)]
 
-    def update(self, errors: Array, noise: Array) -> tuple[int, float] | None:
-        """From our error and direct's, (2, J), to a joint that oscillates, and its growth."""
+    def update(self, errors: Array, noise: Array, wander: Array) -> tuple[int, float] | None:
+        """From our error and direct's, (2, J), to a joint that oscillates, and its growth.
+
+        ``noise`` is that of a position, and ``wander`` the slower error that the sensors cause.
+        """
         self._time += self._period
         self._slow += _CORNER * self._period * (errors - self._slow)
         self._recent.append(fast := errors - self._slow)
@@ -56,7 +59,7 @@ class Oscillations:
             if is_prompt and self._direct_ratio(index) < _MANY[1]:
                 found = index, _EXPLODING
         for index in np.flatnonzero(self._span - travel > _VISIBLE * noise).tolist():
-            if (growth := self._end_swing(index, float(noise[index]))) is not None:
+            if (growth := self._end_swing(index, float(noise[index] + wander[index]))) is not None:
                 found = index, growth
         return found
 
@@ -73,6 +76,10 @@ class Oscillations:
         self._explosive[index] = (
             max(_EXPLODING * span, _LARGE * noise) if joint.growing else math.inf
         )
+        if joint.regular >= _MANY[0] and length < _FAST_SWING:
+            return growth  # no model foresees what direct would do about gears that rattle
+        if span < _VISIBLE * noise:
+            return None
         is_growing = joint.growing >= _GROWING_SWINGS and span > _LARGE * noise
         if is_growing or joint.regular >= _MANY[0]:
             return growth if self._direct_ratio(index) < _MANY[1] else None

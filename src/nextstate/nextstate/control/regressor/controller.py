@@ -186,8 +186,9 @@ class InverseController:
         error = law.error(desired)
         # A loop of the policy's bandwidth turns velocity noise into this much wander.
         wander = noise.velocity * math.sqrt(self._robot.period / self._robot.spec.policy.bandwidth)
-        expected = noise.position + _LEAST_ERROR + wander / 2 * self._robot.servo.is_identity
-        self._backoff.judge_errors(error, error - law.effect(command - direct), expected)
+        wander = wander / 2 * self._robot.servo.is_identity
+        directs = error - law.effect(command - direct)
+        self._backoff.judge_errors(error, directs, noise.position + _LEAST_ERROR, wander)
 
     def _report_shadow(self, correction: Array) -> None:
         power = float(correction.dot(correction)) / len(correction)

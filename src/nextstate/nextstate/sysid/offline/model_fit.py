@@ -30,7 +30,7 @@ _BLOCK = 256  # ticks whose rows are in memory at once
 def fit_parameters(robot: Robot, segments: list[Segment], noise: Noise, model: Model) -> Model:
     """Gauss-Newton from a model's values. Its network stays, and so does a trained one's timing."""
     unknowns = Unknowns(robot, Timing())
-    source = make_rows(robot, unknowns, model, instrumented=True)
+    source = make_rows(robot, unknowns, model, offline=True)
     values = np.concatenate([model.values, unknowns.place_of(model.timing)])
     found, timing = Posterior(values, model.covariance, 0.0), model.timing
 

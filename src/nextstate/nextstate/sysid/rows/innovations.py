@@ -46,7 +46,8 @@ class InnovationRows:
 
     caution = 2.0  # innovations are never quite white, so each counts for less
 
-    def __init__(self, robot: Robot, unknowns: Unknowns, model: Model) -> None:
+    def __init__(self, robot: Robot, unknowns: Unknowns, model: Model, offline: bool) -> None:
+        self._offline = offline
         self._robot, self._unknowns, self._model = robot, unknowns, model
         self._physics = unknowns.physics
         self._inertia = IdentifiedInertia(robot, self._physics)
@@ -107,7 +108,8 @@ class InnovationRows:
         surprise[:, 0] += reading
         rows, gain = whitening @ surprise, covariance[:, :seen] @ whitening.T
         self._state, self._covariance = state + gain @ rows, covariance - gain @ gain.T
-        self._missed = gain[self._count : seen] @ rows[:, 0] / self._robot.period
+        if not self._offline:
+            self._missed = gain[self._count : seen] @ rows[:, 0] / self._robot.period
         self._age += self._robot.period
         if self._age > _SETTLING:
             self._adapt(rows @ self._to_best, gain[seen:], self._state[seen:] @ self._to_best)
@@ -149,7 +151,8 @@ class InnovationRows:
             ahead = State(position + 2 * half * middle.velocity, velocity)
             effort -= self._model.network_share(self._window.followed_by(ahead))[0]
         self._acceleration = acceleration = guess + mobility @ effort
-        # With what the last tick missed, since a far heavier robot never accelerates as predicted.
+        # A far heavier robot never accelerates as predicted. An offline fit can try again, and
+        # stays unbiased; online, what the last tick missed has to be added.
         self._smooth += -math.expm1(-2 * half * _RIGID_BAND) * (
             acceleration + self._missed - self._smooth
         )

@@ -28,13 +28,11 @@ class RowSource(Protocol):
         """Take a tick's end, and the commands up to it, shape (H, J) and newest first."""
 
 
-def make_rows(
-    robot: Robot, unknowns: Unknowns, model: Model, instrumented: bool = False
-) -> RowSource:
+def make_rows(robot: Robot, unknowns: Unknowns, model: Model, offline: bool = False) -> RowSource:
     """Of the model, only the network and the noise are used.
 
-    ``instrumented`` puts an instrument for each slope in front, where the slopes need one.
+    ``offline`` rows have an instrument for each slope in front, where the slopes need one.
     """
     if robot.servo.is_identity:
-        return InnovationRows(robot, unknowns, model)
-    return ServoRows(robot, unknowns, model, instrumented)
+        return InnovationRows(robot, unknowns, model, offline)
+    return ServoRows(robot, unknowns, model, offline)
