@@ -85,7 +85,8 @@ class Backoff:
     """
 
     def __init__(self, joints: tuple[str, ...], period: float, eased: float) -> None:
-        self._joints, self._period, self._eased = joints, period, eased
+        self._joints, self._period = joints, period
+        self.eased = eased  # how far the corrections have come in, from 0 to 1
         self._jitter, self._oscillations = JitterBudget(period), Oscillations(len(joints), period)
         self._whole, self._fast = Authority(period), Authority(period, _REFLEX_TIME)
         self._slow_correction: Array | None = None
@@ -97,12 +98,12 @@ class Backoff:
 
     @property
     def _fast_share(self) -> float:
-        return min(self._fast.level, self._eased)
+        return min(self._fast.level, self.eased)
 
     def ease_in(self, confidence: float) -> None:
         """Raise the loop's gain no further than the evidence allows, and gradually, so that a
         wrong model shows as a mild oscillation."""
-        self._eased = min(self._eased + self._period / _EASING_TIME, confidence)
+        self.eased = min(self.eased + self._period / _EASING_TIME, confidence)
 
     def apply(self, correction: Array, open_loop: Array | float) -> Array:
         """What to send of a correction. Its ``open_loop`` part cannot oscillate, and is not cut."""
@@ -143,9 +144,9 @@ class Backoff:
             return f"backing off to {100 * level:.0f} % of fast corrections: {self._fast.reason}"
         if self._ceiling < min(self._jitter.share, 0.9):
             return f"backing off to {100 * self._ceiling:.0f} % of bandwidth: {self._oscillation}"
-        if self._eased < 0.9:
+        if self.eased < 0.9:
             return (
-                f"on, with {100 * self._eased:.0f} % of fast corrections until the delay is known"
+                f"on, with {100 * self.eased:.0f} % of fast corrections until the delay is known"
             )
         if self._jitter.share < 0.9:
             return f"on, at {100 * self._jitter.share:.0f} % of bandwidth to keep commands smooth"

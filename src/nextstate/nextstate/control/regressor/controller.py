@@ -146,7 +146,9 @@ class InverseController:
             self._report_shadow(correction)
             return Proposal(*known, direct, law.familiarity, None, Restraint(0.0))
         if layers.backoff:
-            correction = self._backoff.apply(correction, law.open_loop(desired))
+            # An untrained estimate changes abruptly at first.
+            share = 1.0 if self.model.id else self._backoff.eased
+            correction = self._backoff.apply(correction, share * law.open_loop(desired))
         command = self._in_range(direct + correction, direct)
         if layers.backoff and self._in_control and is_finite(command):
             self._judge(desired, command, direct)

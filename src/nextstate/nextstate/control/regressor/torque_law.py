@@ -89,8 +89,8 @@ class TorqueLaw:
             self._estimator.expect(*self._pending)  # the newest, should Steps come late
 
     def open_loop(self, desired: Desired) -> Array | float:
-        """Each side's command without its feedback. An untrained estimate changes too abruptly."""
-        if desired.direct is None or self._pending is None or not self._model.id:
+        """Each side's command without its feedback."""
+        if desired.direct is None or self._pending is None:
             return 0.0
         state, wanted = desired.measurement.state, desired.reference
         bandwidth = self._robot.spec.policy.bandwidth

@@ -92,6 +92,10 @@ class Identifier:
         values[friction] -= change * np.minimum(
             (_DOUBT * deviations[friction]) ** 2 / (change**2 + 1e-30), 1.0
         )
+        if self._shrinkage and self._robot.servo.is_identity:
+            # Rotors take over whatever is shrunk away, and feedback on too much is unstable.
+            rotors = self.physics.rotor_inertia
+            values[rotors] = np.minimum(values[rotors], np.maximum(belief.values[rotors], 0.0))
         return Estimate(tick, self.model.id, values, deviations, timing, deviation)
 
     def close(self) -> None:
