@@ -40,3 +40,16 @@ def test_jitter_costs_bandwidth_only_beyond_directs():
         for noise in rng.standard_normal((200, 3)):
             budget.update(factor * noise, noise, 0.0)
         assert budget.share == share
+
+
+def test_an_oscillation_shows_on_top_of_a_large_slow_error():
+    def slow(time):
+        return 0.1 * np.sin(2 * time)
+
+    backoff = watch(lambda t: slow(t) + 0.01 * np.sin(50 * t), slow)
+    assert backoff.describe().endswith("of fast corrections: knee oscillates")
+
+
+def test_a_rattle_counts_whatever_direct_is_thought_to_do():
+    backoff = watch(lambda t: 0.002 * np.sin(55 * t), lambda t: 0.02 * np.sin(55 * t))
+    assert backoff.describe().endswith("of fast corrections: knee oscillates")

@@ -129,3 +129,19 @@ def test_shadow_and_a_model_without_layers_send_what_direct_does(iiwa, arm, by_p
     np.testing.assert_array_equal(empty.command, off.command)
     assert said_off[-1] == "off" and "no layer" in said_empty[-1]
     assert float(said[-1].split()[6]) > (0.005 if by_position else 1.0)
+
+
+def test_rotors_that_the_file_lacks_are_found_with_no_model(arm):
+    effects = [NOISE, fx.RotorInertia(inertia=[1.5, 1.5, 0.8, 0.8, 0.3, 0.12, 0.12])]
+    direct, ours = (run(arm, effects, layers)[0] for layers in (DIRECT, Layers()))
+    assert error(ours) < error(direct) / 3
+
+
+def test_damping_on_a_light_joint_does_not_make_the_prediction_diverge(iiwa):
+    robot = edited(with_joints(iiwa, rotor_inertia=[0.0005] * 7), simulation=FAST, rate=50.0)
+    with closing(InProcessRig(robot, Gap(effects=[NOISE, fx.Delay(seconds=0.02)]))) as rig:
+        assert robot.dynamics.damping[6] * robot.period > 2 * robot.inertia[6]
+        predicted, desire = [], rig.planner.desire
+        rig.planner.desire = lambda m: (d := desire(m), predicted.append(d.start.velocity))[0]
+        rig.run_episode(EpisodePlan(6, 3.0))
+    assert len(predicted) >= 150 and np.abs(predicted).max() < 3.0
