@@ -8,6 +8,7 @@ from nextstate.engines.motor import CommandHistory
 from nextstate.estimation.grid import TickGrid
 from nextstate.estimation.noise import RunningNoise
 from nextstate.robot.robot import Robot
+from nextstate.sysid.online.rotors import RoughRotors
 from nextstate.sysid.online.shrinkage import Shrinkage
 from nextstate.sysid.online.tracking import ParameterTracker
 from nextstate.sysid.rows.smoothing import row_stride
@@ -46,6 +47,8 @@ class Identifier:
         self._source = make_rows(self._robot, self._unknowns, self.model)
         self._tracker = ParameterTracker(self._robot, self._unknowns, self.model, self._untrained)
         self._shrinkage = None if self.model.id else Shrinkage(self._unknowns, self._tracker.belief)
+        is_blind = self._robot.servo.is_identity and not self.model.id
+        self._rough = RoughRotors(self._robot) if is_blind else None
         self._shrunk, self._updates = self._tracker.belief, 0
         self._rows: list[Array] = []
         self._linearise()
@@ -92,7 +95,7 @@ class Identifier:
         values[friction] -= change * np.minimum(
             (_DOUBT * deviations[friction]) ** 2 / (change**2 + 1e-30), 1.0
         )
-        if self._shrinkage and self._robot.servo.is_identity:
+        if self._rough:
             # Rotors take over whatever is shrunk away, and feedback on too much is unstable.
             rotors = self.physics.rotor_inertia
             values[rotors] = np.minimum(values[rotors], np.maximum(belief.values[rotors], 0.0))
@@ -109,17 +112,17 @@ class Identifier:
         self._recent_position: Array | None = None
 
     def _linearise(self) -> None:
-        """About what the evidence supports, with rotors on the heavy side of their doubt.
+        """About what the evidence supports, but with rotors as heavy as they roughly look.
 
         Where the robot seems light each row seems to say more, so a filter gets trapped there.
         """
         leader, unknowns = self._tracker.leader, self._unknowns
         values = (self._shrunk if self._shrinkage else leader).values
         own = unknowns.physics.plausible(values[: unknowns.count])
-        if self._shrinkage and self._robot.servo.is_identity:
-            heavy = leader.values + _HEAVY_SIDE * leader.deviations
+        if self._rough:
             rotors = unknowns.physics.rotor_inertia
-            own[rotors] = np.maximum(heavy[rotors], own[rotors])
+            plausible = (leader.values + _HEAVY_SIDE * leader.deviations)[rotors]
+            own[rotors] = np.maximum(np.minimum(self._rough.inertia, plausible), own[rotors])
         self._point = np.concatenate([own, values[unknowns.count :]])
         self._source.use(self._point, leader.values, leader.deviations)
 
@@ -131,7 +134,12 @@ class Identifier:
         is_usable = follows and self._sensors.is_known and not self._robot.on_stop(state.position)
         if sent is None or not is_usable:
             self._source.restart()
-        elif (rows := self._source.add(state, sent, self._sensors.noise)) is not None and is_moving:
+            if self._rough:
+                self._rough.restart()
+            return
+        if self._rough:
+            self._rough.add(state, sent[0])
+        if (rows := self._source.add(state, sent, self._sensors.noise)) is not None and is_moving:
             self._rows.append(rows)
 
     def _is_moving(self, position: Array) -> bool:

@@ -64,7 +64,7 @@ def missing_robots(set_name: str, data: Path | None) -> list[str]:
 def draw_case(set_name: str, number: int, data: Path | None) -> Case:
     """The same case each time, as long as ``data`` holds the same robots."""
     subject, kind = _subject(set_name, number, data)
-    rng = np.random.default_rng([SETS.index(set_name), number, 0x4A2])
+    rng = np.random.default_rng([SETS.index(set_name), number, 0x4A3])
     severity = 0.0 if rng.random() < _SENSORS_ALONE else float(np.sqrt(rng.uniform(0.01, 1.0)))
     if isinstance(subject, Arm):
         robot, effects = _arm(rng, subject, kind, severity, data)

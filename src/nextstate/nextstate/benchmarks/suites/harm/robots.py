@@ -105,13 +105,28 @@ ARMS = (
         rotors=(0.36, 0.36, 0.1, 0.03, 0.05, 0.01),
         payload=1.7,
     ),
+    # One leg on a stand: light, with little gearing, and unlike any of the others.
+    Arm(
+        "a1_leg",
+        f"{_PACKAGED}pybullet_data/a1/a1.urdf",
+        home=(0.0, 0.9, -1.8),
+        rotors=(0.01,) * 3,
+        payload=1.0,
+    ),
+    Arm(
+        "go2_leg",
+        "robots/unitree_go2/go2.urdf",
+        home=(0.0, 0.8, -1.6),
+        rotors=(0.01, 0.01, 0.03),
+        payload=1.0,
+    ),
 )
 WALKERS = (
     Walker("go1", "policies/mujoco_playground_go1", "go1_policy.onnx"),
     Walker("g1", "policies/unitree_rl_mjlab_g1", "exported/policy.onnx", "xmls/g1.xml"),
     Walker("berkeley_humanoid", "policies/mujoco_playground_berkeley_humanoid", "bh_policy.onnx"),
 )
-HELD_BACK = ("xarm6", "gen3", "tx40", "berkeley_humanoid")  # from development
+HELD_BACK = ("a1_leg", "go2_leg", "berkeley_humanoid")  # from development
 
 
 @cache
