@@ -39,7 +39,7 @@ def test_with_every_layer_off_the_command_is_the_policys_action(iiwa):
 
 def test_physics_and_observer_each_close_a_gap_with_no_model(iiwa):
     direct = error(iiwa, LOADED, DIRECT)
-    assert error(iiwa, LOADED, replace(DIRECT, physics=True)) < direct / 3
+    assert error(iiwa, LOADED, replace(DIRECT, physics=True), duration=6.0) < direct / 5
     assert error(iiwa, LOADED, replace(DIRECT, observer=True)) < direct / 5
     assert error(iiwa, LOADED, Layers()) < direct / 30
 

@@ -36,14 +36,14 @@ def figures(*results):
 
 def test_a_case_repeats_and_the_sets_share_no_gap_or_seed():
     report, development = (
-        [harm.draw_case(name, number, None) for number in range(6)] for name in harm.TASKS
+        [harm.draw_case(name, number, None) for number in range(12)] for name in harm.TASKS
     )
     assert harm.draw_case("report", 3, None).gap == report[3].gap
-    assert len({case.gap.to_yaml() for case in report + development}) == 12
-    assert len({case.seed(i) for case in report + development for i in range(100)}) == 1200
+    assert len({case.gap.to_yaml() for case in report + development}) == 24
+    assert len({case.seed(i) for case in report + development for i in range(100)}) == 2400
     assert {case.name for case in report} - {case.name for case in development} == {
-        "xarm6/effort",
-        "xarm6/position",
+        "a1_leg/effort",
+        "a1_leg/position",
     }
     for case in report:
         now = case.gap.conditions(case.robot, 0.0)
@@ -52,8 +52,8 @@ def test_a_case_repeats_and_the_sets_share_no_gap_or_seed():
 
 
 def test_with_the_data_every_robot_is_drawn_and_can_hold_its_load(shared_data):
-    names = {robot_name("report", number, shared_data) for number in range(20)}
-    assert len(names) == 2 * 7 + 3 and not harm.notes("report", shared_data)
+    names = {robot_name("report", number, shared_data) for number in range(25)}
+    assert len(names) == 2 * 9 + 3 and not harm.notes("report", shared_data)
     for number in range(40):
         if not harm.is_walker("report", number, shared_data):
             robot = (case := harm.draw_case("report", number, shared_data)).robot

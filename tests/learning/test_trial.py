@@ -46,7 +46,10 @@ def test_feedback_on_noise_passes_neither_for_lag_nor_for_light_joints(iiwa, eff
     robot = edited(iiwa, simulation=FAST)
     model = fit_model(robot, segments_of(robot, record(robot, effects, DIRECT)))
     assert model.timing.seconds(robot.period) == pytest.approx(lateness, abs=0.005)
-    assert np.abs(model.values[PhysicsLayer(robot).rotor_inertia] / robot.inertia).max() < 0.25
+    # The truth is zero. Twelve noisy seconds leave some rotors in doubt by a tenth of the inertia.
+    rotors = PhysicsLayer(robot).rotor_inertia
+    assert (model.values[rotors] > -0.1 * robot.inertia).all()
+    assert (model.values[rotors] < 3 * np.sqrt(model.covariance.diagonal())[rotors]).all()
 
 
 def test_a_servos_damping_is_told_from_its_delay(iiwa):

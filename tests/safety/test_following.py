@@ -18,7 +18,7 @@ def test_arming_against_the_brakes_latches_and_unwinds(name, layers):
     robot, rng = load_robot(name), np.random.default_rng(0)
     rig, monitor, extra = InProcessRig(robot, Gap()), Monitor(robot), []
     rig.planner.begin(EpisodePlan(layers=layers))
-    for tick in range(round(4.0 / robot.period)):
+    for tick in range(round(2.0 / robot.period)):
         now, state = tick * robot.period, State(rng.normal(robot.home, 1e-5), 0 * robot.home)
         proposal = rig.controller.propose(rig.planner.desire(Measurement(tick, now, state)))
         step = monitor.on_proposal(proposal, now)

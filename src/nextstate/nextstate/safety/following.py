@@ -13,7 +13,7 @@ _LEAST_ERROR = 0.002  # rad or m; a joint that is on its reference is only carry
 _LEAST_SERVO_ERROR = 0.02  # a stiff servo's estimated effort is large whenever it is a little late
 # rad or rad/s. The real servo may be far softer than its file says; the observer reaches this.
 _LEAST_SERVO_PUSH = 0.08
-_LEFT_BEHIND, _LEFT_BEHIND_TIME = 0.25, 1.0  # rad or m that the reference has gone; s
+_LEFT_BEHIND, _LEFT_BEHIND_TIME = 0.15, 1.0  # rad or m that the reference has gone; s
 _LOSING, _LOSING_TIME = 0.2, 1.0  # rad or m of error gained at full effort; s
 
 
