@@ -178,6 +178,7 @@ def trial(seed: int, options: argparse.Namespace) -> Iterator[Trial]:
         log = stack.enter_context(Path(folder, "log").open("w"))
         body = [Path(__file__).with_name("stand_in.py"), f"--seed={seed}", *options.stand_in]
         graph = ["-m", "nextstate", "up", "hardware", f"robot:={options.robot}", f"seed:={seed}"]
+        graph += ["task:=exercise"]
         for words, errors in ((body, None), ([*graph, f"record:={folder}/bag"], log)):
             process = psutil.Popen([sys.executable, *words], stderr=errors, start_new_session=True)
             stack.callback(process.wait)

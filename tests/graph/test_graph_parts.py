@@ -94,6 +94,7 @@ def test_only_the_bridge_is_told_the_gap():
         ("sim", "robot:=iiiwa", "neither a robot file nor a shipped robot"),
         ("sim", "engine:=bullet", "Accepted: pybullet, mujoco, gazebo"),
         ("sim", "gap:=absent.yaml", "Accepted: none, demo, or a gap file"),
+        ("sim", "task:=dance", "task: got 'dance'. Accepted: hold, exercise"),
         ("sim", "seed:=-1", "seed: got '-1'"),
         ("sim", "lockstep:=maybe", "Accepted: true, false"),
         ("sim", "namespace:=1st", "namespace: got '1st'"),

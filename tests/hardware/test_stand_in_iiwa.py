@@ -47,7 +47,9 @@ def robot(iiwa, tmp_path_factory):
 def graph(domain, robot):
     with (
         stand_in(robot, "--seed", 3, "--best-effort", "--habits", "silent"),
-        Command("hardware", robot=robot.path, record=robot.path.with_name("run")) as command,
+        Command(
+            "hardware", robot=robot.path, task="exercise", record=robot.path.with_name("run")
+        ) as command,
     ):
         yield command.wait_until_up()
 
@@ -66,7 +68,7 @@ def commands(operator, robot):
 @pytest.fixture(scope="module")
 def spares(domain, robot):
     """For starting a killed node again, as a person would by hand."""
-    settings = arguments.resolve("hardware", {"robot": str(robot.path)})[0]
+    settings = arguments.resolve("hardware", {"robot": str(robot.path), "task": "exercise"})[0]
     with Supervisor(settings, "", os.environ) as supervisor:
         yield supervisor
 

@@ -14,12 +14,15 @@ from nextstate.robot.robot import load_robot
 from nextstate_bringup.graph import LAYOUTS
 from nextstate_ros.hardware import check_for_hardware
 from nextstate_ros.priority import HIGHEST, cpu_numbers
-from nextstate_ros.settings import DESCRIPTIONS, Settings, adapt_mode
+from nextstate_ros.settings import DESCRIPTIONS, Settings, adapt_mode, task_name
 
 _COMMON = {"robot": "", "model": "", "adapt": Settings.adapt, "record": "", "namespace": ""}
 _COMMON |= {"seed": "0", "layout": Settings.layout, "priority": str(Settings.priority), "cpus": ""}
 _SIMULATION = {"engine": "", "gap": "none", "lockstep": "false", "window": "false"}
-DEFAULTS = {"sim": _COMMON | {"robot": "iiwa"} | _SIMULATION, "hardware": _COMMON}
+DEFAULTS = {
+    "sim": _COMMON | {"robot": "iiwa", "task": "exercise"} | _SIMULATION,
+    "hardware": _COMMON | {"task": "hold"},
+}
 HELP = DESCRIPTIONS | {"namespace": "Put before every ROS name but /diagnostics."}
 
 _NAMESPACE = re.compile(r"/?([A-Za-z_]\w*(/[A-Za-z_]\w*)*/?)?", re.ASCII)
@@ -58,7 +61,8 @@ def resolve(target: str, given: Mapping[str, str]) -> tuple[Settings, str]:
         _check_new_folder(Path(record))
     alarms = f"{record}_alarms" if record else str(_ros_home() / "nextstate_alarms") + namespace
     settings = Settings(str(robot.path), model=model, seed=seed, record=record, alarms=alarms)
-    settings = _with_scheduling(replace(settings, adapt=adapt_mode(values["adapt"])), values)
+    settings = replace(settings, adapt=adapt_mode(values["adapt"]), task=task_name(values["task"]))
+    settings = _with_scheduling(settings, values)
     if target == "hardware":
         check_for_hardware(robot)
         return settings, namespace

@@ -34,7 +34,7 @@ BRIDGE = NodeSpec(
 )
 MONITOR = NodeSpec("nextstate_monitor", "monitor_node", ("model", *_URGENT), sends_commands=True)
 CONTROL_PATH = [  # in the order of a tick
-    NodeSpec("nextstate_policy", "policy_node", ("seed", "adapt", *_URGENT)),
+    NodeSpec("nextstate_policy", "policy_node", ("task", "seed", "adapt", *_URGENT)),
     NodeSpec("nextstate_inverse_dynamics", "inverse_dynamics_node", ("model", *_URGENT)),
     MONITOR,
 ]

@@ -35,7 +35,7 @@ class GraphTestbed:
 
     def __init__(self, robot_file: Path, model: Path, record: Path, plant: Plant) -> None:
         given = {"robot": str(robot_file), "model": str(model), "record": str(record)}
-        settings = arguments.resolve("hardware", given)[0]
+        settings = arguments.resolve("hardware", given | {"task": "exercise"})[0]
         self._specs = {_name(spec): spec for stage in graph.stages(settings) for spec in stage}
         self.logged_errors: list[tuple[str, str]] = []
         self.diagnosed_errors: dict[str, str] = {}

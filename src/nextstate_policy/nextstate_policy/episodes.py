@@ -32,7 +32,7 @@ class Episodes:
         is_new = self._claim.take(episode, self._is_busy)
         if episode == 0:
             self._pending, self._id = None, 0
-            self._hold()
+            self._planner.hold()
         elif is_new:
             self._pending = replace(plan, layers=self._restricted(plan.layers))
             if not self._resettable:
@@ -42,7 +42,7 @@ class Episodes:
         """Come to rest. Only an episode's own client knows its id."""
         if episode == self._claim.id and self._is_busy:
             self._pending, self._cancelled = None, episode
-            self._hold()
+            self._planner.hold()
 
     def on_reset(self) -> None:
         """Begin the episode that is waiting, if one is."""
@@ -60,7 +60,7 @@ class Episodes:
         if not (self._is_busy and self._claim.expired):
             return False
         self._pending, self._id = None, 0
-        self._hold()
+        self._planner.hold()
         return True
 
     @property
@@ -72,7 +72,3 @@ class Episodes:
         if not self._allowed.any:
             return self._allowed
         return replace(layers, shadow=True) if self._allowed.shadow else layers
-
-    def _hold(self) -> None:
-        """An episode of no length, after which the planner comes to rest and stays there."""
-        self._planner.begin(EpisodePlan(duration=0.0, layers=self._planner.plan.layers))

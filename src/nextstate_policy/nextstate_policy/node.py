@@ -26,7 +26,7 @@ class PolicyNode(StackNode):
     """Steps the source simulator from each measured state."""
 
     name = "policy"
-    parameters = ("seed", "adapt", "cpus")
+    parameters = ("task", "seed", "adapt", "cpus")
     urgent = True
 
     def load(self) -> None:
@@ -39,6 +39,8 @@ class PolicyNode(StackNode):
         settings = self.settings
         allowed = ADAPT[settings.adapt]
         self._planner = Planner(self._source, EpisodePlan(seed=settings.seed, layers=allowed))
+        if self.robot.spec.policy.kind == "tracker" and not settings.exercises:
+            self._planner.hold()
         self._episodes = Episodes(self._planner, settings.simulated, allowed)
         self._states = StateReader(self, self._start_over)
         self._start_over()

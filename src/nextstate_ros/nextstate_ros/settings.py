@@ -12,6 +12,7 @@ from nextstate.errors import InputError
 from nextstate.ticks import ADAPT
 from nextstate_ros.priority import HIGHEST, cpu_numbers
 
+_TASKS = ("hold", "exercise")
 _ACCEPTED = {bool: "true or false", int: "a whole number from 0", str: "text, in quotes if need be"}
 
 
@@ -30,6 +31,9 @@ class Settings:
     adapt: str = _parameter(
         "on", "on applies the corrections, shadow only reports them, and off computes none."
     )
+    task: str = _parameter(
+        "", "What a tracker does when armed: hold, or exercise. Empty exercises only a simulation."
+    )
     seed: int = _parameter(0, "From 0. Draws the task, the sensor noise and the demo gap.")
     engine: str = _parameter("", "The target: pybullet, mujoco or gazebo. Empty takes the source.")
     gap: str = _parameter("none", "How the target differs: none, demo, or a gap file.")
@@ -44,6 +48,11 @@ class Settings:
         "", "The CPUs that the control loop keeps to, such as 2,3. Empty is all."
     )
     layout: str = _parameter("separate", "separate, or single: the control path in one process.")
+
+    @property
+    def exercises(self) -> bool:
+        """Whether a tracker moves at random when armed. A real robot does so only if asked."""
+        return self.task == "exercise" if self.task else self.simulated
 
 
 DESCRIPTIONS: dict[str, str] = {f.name: f.metadata["description"] for f in fields(Settings)}
@@ -61,6 +70,13 @@ def adapt_mode(value: object, name: str = "adapt") -> str:
     if mode not in ADAPT:
         raise InputError(f"{name}: got '{value}'. Accepted: {', '.join(ADAPT)}")
     return mode
+
+
+def task_name(text: str, name: str = "task") -> str:
+    """Empty leaves the choice to ``Settings.exercises``."""
+    if text and text not in _TASKS:
+        raise InputError(f"{name}: got '{text}'. Accepted: {', '.join(_TASKS)}")
+    return text
 
 
 def _declare(node: Node, name: str) -> Any:
@@ -81,4 +97,6 @@ def _declare(node: Node, name: str) -> Any:
         raise InputError(f"parameter {name}: got {value}. Accepted: 0 to {HIGHEST}")
     if name == "cpus":
         cpu_numbers(value)
+    if name == "task":
+        task_name(value, "parameter task")
     return value

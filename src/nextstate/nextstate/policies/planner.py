@@ -60,6 +60,11 @@ class Planner:
         self.outcome: Outcome | None = None
         self.has_started = False  # whether the task is under way
 
+    def hold(self) -> None:
+        """Have no task: come to rest, and from then on keep the pose of each arming."""
+        self.begin(EpisodePlan(layers=self.plan.layers))
+        self.outcome = Outcome.COMPLETED
+
     def steer(self, velocity: Array | None) -> None:
         """Give a learned policy its velocity command, shape (3,); None leaves it to the plan."""
         if isinstance(self.pilot, LearnedPilot):
@@ -183,9 +188,9 @@ class Planner:
             self.outcome = self._judge(measurement)
             if self.outcome is not None:
                 self.pilot.finish(measurement)
-        elif self._robot.floats and not self.has_started:
-            # It was armed again after its episode, and only its policy can keep it up.
-            self.pilot.start(EpisodePlan(), measurement)
+        elif not self.has_started:  # it was told to hold, or armed again after its episode
+            if self._robot.floats:  # only its policy can keep it up
+                self.pilot.start(EpisodePlan(), measurement)
             self.pilot.finish(measurement)
             self.has_started = True
 

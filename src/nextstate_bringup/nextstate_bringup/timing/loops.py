@@ -91,6 +91,7 @@ class TimedGraph(_TimedLoop):
             super().__init__(robot_file, gap_file, resources, paused=False)
             self._bag = self._folder / "bag"
             given = {"robot": robot_file, "model": model, "record": self._bag, "layout": layout}
+            given["task"] = "exercise"
             settings, _ = arguments.resolve("hardware", {k: str(v) for k, v in given.items()})
             self._stack = Supervisor(settings, "", self._domain.variables())
             resources.enter_context(self._stack)

@@ -24,14 +24,15 @@ def up(
         list[str] | None,
         typer.Argument(
             metavar="[NAME:=VALUE]...",
-            help="robot, model, adapt (on, shadow or off), record, namespace, seed, layout, "
-            "priority, cpus. For sim: engine, gap, lockstep, window.",
+            help="robot, model, task (hold or exercise), adapt (on, shadow or off), record, "
+            "namespace, seed, layout, priority, cpus. For sim: engine, gap, lockstep, window.",
         ),
     ] = None,
 ) -> None:
     """Start the ROS 2 nodes, and run them until Ctrl-C.
 
-    A simulation arms itself. Hardware stays disarmed until monitor/arm is called.
+    A simulation arms itself and moves. Hardware stays disarmed until monitor/arm is called, and a
+    tracker then holds its pose.
     """
     from nextstate.loop import ros_support
 
