@@ -6,7 +6,6 @@
   <maintainer email="maintainers@nextstate.invalid">nextstate maintainers</maintainer>
   <license>Apache-2.0</license>
 
-  <exec_depend>controller_manager_msgs</exec_depend>
   <exec_depend>nextstate</exec_depend>
   <exec_depend>nextstate_msgs</exec_depend>
   <exec_depend>nextstate_ros</exec_depend>

@@ -29,7 +29,7 @@ ROSDEP_KEYS = {
 NO_KEY = {"lz4", "mcap", "onnx", "zstandard"}
 TOO_OLD_IN_UBUNTU = {"pydantic", "pydantic_core", "typer"}
 NOT_IMPORTED = {  # loaded by name, or started as processes
-    "nextstate_monitor": {"controller_manager_msgs"},
+    "nextstate_ros": {"controller_manager_msgs"},
     "nextstate_bringup": {
         "nextstate_inverse_dynamics",
         "nextstate_monitor",

@@ -1,6 +1,6 @@
 """Looking at a live robot for ``nextstate check``. It has no publisher, so it can move nothing."""
 
-import importlib.util
+import math
 import os
 import time
 from collections.abc import Callable
@@ -19,6 +19,7 @@ from nextstate_bringup.client import GraphClient
 from nextstate_ros import base_wire, wire
 from nextstate_ros.convert import seconds_of
 from nextstate_ros.discovery import DISCOVERY_TIME
+from nextstate_ros.stop_check import StopCheck, StopServices
 from nextstate_ros.topics import Topic
 
 _FINDING_TIME = 2.0  # s for the first state, once discovery is over
@@ -26,10 +27,6 @@ _LISTENING = 2.0  # s
 _ANSWER_TIME = 3.0  # s
 _ENDLESS = 10**18  # ns
 _EVERY_STATE = QoSProfile(depth=5000, reliability=ReliabilityPolicy.BEST_EFFORT)
-_STOP_TYPES = {
-    "trigger": "std_srvs/srv/Trigger",
-    "switch_controller": "controller_manager_msgs/srv/SwitchController",
-}
 
 
 def survey_robot(robot: Robot, namespace: str) -> Survey:
@@ -154,14 +151,9 @@ def _is_compatible(offered: QoSProfile, asked: QoSProfile) -> bool:
 def _stop_problem(client: GraphClient, robot: Robot) -> str | None:
     if (action := robot.spec.safety.stop_action) is None:
         return None
-    name, kind = client.node.resolve_service_name(action.service), _STOP_TYPES[action.kind]
-    offered = dict(client.node.get_service_names_and_types())
-    if kind not in offered.get(name, ()):
-        others = ", ".join([other for other, types in offered.items() if kind in types][:6])
-        return f"nothing offers {name} as {kind}" + (f"; there are {others}" if others else "")
-    if importlib.util.find_spec(package := kind.split("/")[0]) is None:
-        return f"{package} is not installed here (ros-jazzy-{package.replace('_', '-')})"
-    return None
+    check = StopCheck(client.node, robot, StopServices(client.node, action))
+    client.wait_until(check.poll, math.inf)  # it has a deadline of its own
+    return check.problem
 
 
 def _with_controller(client: GraphClient, survey: Survey) -> Survey:

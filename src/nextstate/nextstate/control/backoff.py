@@ -145,9 +145,7 @@ class Backoff:
         if self._ceiling < min(self._jitter.share, 0.9):
             return f"backing off to {100 * self._ceiling:.0f} % of bandwidth: {self._oscillation}"
         if self.eased < 0.9:
-            return (
-                f"on, with {100 * self.eased:.0f} % of fast corrections until the delay is known"
-            )
+            return f"on, with {100 * self.eased:.0f} % of fast corrections until the delay is known"
         if self._jitter.share < 0.9:
             return f"on, at {100 * self._jitter.share:.0f} % of bandwidth to keep commands smooth"
         return "on"
