@@ -71,6 +71,7 @@ class AdaptationSpec(Schema):
     stray_limit: PositiveFloat = 6.0  # rad/s of velocity missed within about half a second
     unknown_gravity: bool = False  # whether a floating robot identifies it; for simulated ones
     payload_link: str | None = None  # where loads are carried; None: the last link, or the base
+    payload_mass: NonNegativeFloat = 0.0  # kg on that link, beyond the description
 
 
 class RobotSpec(Schema):
