@@ -80,6 +80,7 @@ WRONG = [
         {"ours": replace(OURS, state="inactive"), "hold": replace(HOLD, state="active")},
         "switch_controllers --deactivate hold --activate ours",
     ),
+    ({"stop": action(deactivate=("ours", "hold"))}, "hold is in both"),
     ({"stop": action(deactivate=())}, "ours takes the commands, and is not in"),
     ({"listed": {"commanded": []}}, "takes command.topic"),
     ({"listed": {"states": names("position")}}, "state interface j1/velocity"),
@@ -113,4 +114,5 @@ def test_a_switch_is_done_only_when_both_halves_are():
     assert remaining_switch(action(), ["ours"]) == Switch(("hold",), ("ours",))
     assert remaining_switch(action(), []) == Switch(("hold",), ())
     assert not remaining_switch(action(), ["ours", "hold"]).is_empty
+    assert remaining_switch(action(deactivate=("hold",)), ["hold"]).is_empty  # or it would loop
     assert remaining_switch(action(), ["hold", "broadcaster"]).is_empty

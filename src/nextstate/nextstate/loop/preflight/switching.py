@@ -56,7 +56,7 @@ def remaining_switch(action: StopAction, active: Collection[str]) -> Switch:
     """What is left of a stop action while these controllers are active."""
     return Switch(
         tuple(name for name in action.activate if name not in active),
-        tuple(name for name in action.deactivate if name in active),
+        tuple(name for name in action.deactivate if name in active and name not in action.activate),
     )
 
 
@@ -80,6 +80,9 @@ def _unloaded(action: StopAction, _: Sequence[str], listing: Listing) -> Iterato
 
 def _wrong_states(action: StopAction, _: Sequence[str], listing: Listing) -> Iterator[str]:
     states = {name: each.state for name, each in listing.controllers.items()}
+    for name in action.activate:
+        if name in action.deactivate:
+            yield f"{name} is in both activate and deactivate, and no listing can confirm a restart"
     commanded = [name for name in states if name in listing.commanded]
     if not commanded:
         yield "none of the stop action's controller manager's controllers takes command.topic"
