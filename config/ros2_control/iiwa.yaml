@@ -41,6 +41,8 @@
   ros__parameters:
     command_interfaces: [position]
     state_interfaces: [position, velocity]
+    # By default it starts from the last position that was commanded, however old.
+    set_last_command_interface_value_as_state_on_activation: false
     joints:
       - lbr_iiwa_joint_1
       - lbr_iiwa_joint_2

@@ -1,7 +1,4 @@
-# For the robot `iiwa_real`: kuka_sunrise_fri_driver's two controllers, under the joint names that
-# namespace:=lbr_iiwa gives. Copy the driver's config folder, put this in place of both
-# effort_controller_config.yaml and joint_trajectory_controller_config.yaml, and pass that folder
-# as controller_config_dir.
+# For the robot `iiwa_real`, with kuka_sunrise_fri_driver. docs/drivers.md says where it goes.
 /**/effort_controller:
   ros__parameters:
     joints:
@@ -13,11 +10,15 @@
       - lbr_iiwa_joint_6
       - lbr_iiwa_joint_7
 
-/**/joint_trajectory_controller:
+# The driver has no velocity state, without which a trajectory controller cannot send torques.
+# This one differences the positions, so its gains are low. They are for a 5 ms cycle.
+/**/hold_controller:
   ros__parameters:
-    command_interfaces: [position]
-    state_interfaces: [position, velocity]
-    joints:
+    type: pid_controller/PidController
+    command_interface: effort
+    reference_and_state_interfaces: [position]
+    set_current_state_as_first_setpoint: true
+    dof_names:
       - lbr_iiwa_joint_1
       - lbr_iiwa_joint_2
       - lbr_iiwa_joint_3
@@ -25,3 +26,11 @@
       - lbr_iiwa_joint_5
       - lbr_iiwa_joint_6
       - lbr_iiwa_joint_7
+    gains:  # N m/rad and N m s/rad
+      lbr_iiwa_joint_1: {p: 100.0, d: 8.0}
+      lbr_iiwa_joint_2: {p: 300.0, d: 20.0}
+      lbr_iiwa_joint_3: {p: 100.0, d: 6.0}
+      lbr_iiwa_joint_4: {p: 150.0, d: 10.0}
+      lbr_iiwa_joint_5: {p: 30.0, d: 3.0}
+      lbr_iiwa_joint_6: {p: 30.0, d: 3.0}
+      lbr_iiwa_joint_7: {p: 20.0, d: 2.0}

@@ -7,9 +7,10 @@ import pytest
 
 pytest.importorskip("controller_manager_msgs", reason="controller_manager_msgs has no wheel")
 
-from graph_tools import Probe, write_robot
+from graph_tools import Command, Probe, is_gone, write_robot
 from manager_stand_in import FROM_LAST_COMMAND, ManagerStandIn
 from rclpy.parameter import Parameter
+from stand_in_tools import Operator, stand_in
 from std_msgs.msg import Float64MultiArray
 
 from nextstate_bringup.surveying import _stop_problem
@@ -41,11 +42,17 @@ class Bench:
         self.call_until(lambda: words in (self.stop.failure or ""))
 
 
+def write_switching_robot(folder):
+    command = {"topic": "ours/commands", "adds_gravity": False}
+    return write_robot(
+        folder, command=command, safety={"max_input_age": 2.0, "stop_action": SWITCH}
+    )
+
+
 @pytest.fixture
 def bench(tmp_path, monkeypatch):
     monkeypatch.setattr(stop_check, "_ANSWER_TIME", 60.0)  # for a busy machine
-    command = {"topic": "ours/commands", "adds_gravity": False}
-    robot = write_robot(tmp_path, command=command, safety={"stop_action": SWITCH})
+    robot = write_switching_robot(tmp_path)
     with Probe("/lab") as probe, closing(ManagerStandIn(probe, robot.joints)) as manager:
         probe.node.robot, probe.node.settings = robot, SimpleNamespace(simulated=False)
         yield Bench(probe, manager)
@@ -103,3 +110,19 @@ def test_a_half_done_switch_is_completed(bench):
     bench.manager.controllers["ours"].state = "inactive"
     bench.call_until(lambda: bench.stop.has_succeeded)
     assert bench.manager.active == ["hold"]
+
+
+def test_a_graph_that_ends_leaves_the_holding_controller_active(tmp_path):
+    robot = write_switching_robot(tmp_path)
+    with (
+        stand_in(robot),
+        Operator() as operator,
+        closing(ManagerStandIn(operator, robot.joints)) as manager,
+        Command("hardware", robot=robot.path, layout="single") as graph,
+    ):
+        graph.wait_until_up()
+        operator.arm()
+        assert manager.active == ["ours"]
+        graph.press_ctrl_c()
+        operator.until(lambda: is_gone(graph.process))
+        assert manager.active == ["hold"] and "the stop action succeeded" in graph.output
