@@ -122,6 +122,8 @@ def test_a_graph_that_ends_leaves_the_holding_controller_active(tmp_path):
     ):
         graph.wait_until_up()
         operator.arm()
+        # A monitor that has commanded nothing calls no stop action.
+        operator.until(lambda: operator.truth and len(operator.truth[-1].effort))
         assert manager.active == ["ours"]
         graph.press_ctrl_c()
         operator.until(lambda: is_gone(graph.process))
