@@ -42,7 +42,7 @@ class Dynamics:
     def copy(self) -> "Dynamics":
         """One whose bodies and rotors may be changed."""
         other = copy.copy(self)
-        other._model = pinocchio.Model(self._model)
+        other._model = self._model.copy()
         other._data = other._model.createData()
         return other
 
