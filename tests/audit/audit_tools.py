@@ -55,7 +55,7 @@ def record(robot, effects=WORN, seconds=10.0, seed=1, engine="mujoco"):
     """The tracker's run, with the commands as they were on the wire."""
     policy, rows = Tracker(robot), []
     with closing(Target(make_engine(engine, robot), Gap(effects=[NOISE, *effects]))) as target:
-        way = Approach(target.true_state(), random_sines(robot, seed), robot)
+        way = Approach(target.true_state(), random_sines(robot.without_collisions(), seed), robot)
         for tick in range(round(seconds / robot.period)):
             state = target.measure()
             sent = robot.to_wire(policy.act(state, way.at(tick * robot.period)), state)

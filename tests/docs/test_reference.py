@@ -16,6 +16,7 @@ from nextstate.engines.effects import AnyEffect
 from nextstate.logs.mapping import LogMapping
 from nextstate.loop.ros_support import ros_unavailable_reason
 from nextstate.policies.terms import TERMS
+from nextstate.robot.collision.scene_file import SceneSpec
 from nextstate.robot.robot import shipped_robots
 from nextstate.robot.spec import RobotSpec
 from nextstate.schema import Schema
@@ -101,6 +102,7 @@ def recipe():
     ("pages", "schema"),
     [
         ("robots.md safety.md policies.md", lambda: RobotSpec),
+        ("collisions.md", lambda: SceneSpec),
         ("reality-gaps.md", lambda: AnyEffect),
         ("logs.md", lambda: LogMapping),
         ("training.md", recipe),

@@ -50,7 +50,7 @@ def write_robot(folder, kind="effort", interface="forward", **changes):
         "rate": 25,
         "command": {"kind": kind, "interface": interface, "topic": "in", "adds_gravity": False},
         "joints": [{"name": name, **joint, **servo} for name in ("shoulder", "elbow")],
-        "policy": {"bandwidth": 4.0, "amplitude": 0.4},
+        "policy": {"bandwidth": 4.0, "amplitude": 0.4, "blind_amplitude": 0.4},
         "adaptation": {"observer_bandwidth": 2.0},
         "safety": {"max_input_age": 2.0},
     }

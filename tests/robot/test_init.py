@@ -50,7 +50,7 @@ def tracking_error(robot, ticks=150):
     robot.dynamics.dry_friction[:] = 0  # sticking would judge the policy, not the file
     tracker, errors, path = Tracker(robot), [], []
     with closing(PyBulletEngine(robot)) as engine:
-        task = Approach(engine.read_state(), random_sines(robot, seed=0), robot)
+        task = Approach(engine.read_state(), random_sines(robot.without_collisions(), 0), robot)
         for tick in range(ticks):
             state, goal = engine.read_state(), task.at(tick * robot.period)
             errors.append(goal.position - state.position)

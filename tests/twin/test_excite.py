@@ -17,6 +17,8 @@ from nextstate.learning.journal import Journal
 from nextstate.logs.reading import read_log
 from nextstate.loop.in_process import InProcessRig
 from nextstate.policies.task import cycle_sines
+from nextstate.policies.workspace import workspace_of
+from nextstate.robot.robot import load_robot
 from nextstate.sysid.offline.fitting import fit_torques
 from nextstate.sysid.offline.objective import TorqueErrors
 from nextstate.sysid.offline.parameters import Parameters
@@ -25,7 +27,6 @@ from nextstate.sysid.offline.runs import to_runs
 from nextstate.sysid.offline.windows import cut_windows
 from nextstate.ticks import Cycle, EpisodePlan
 from nextstate.twin.excite.checking import check_cycle
-from nextstate.twin.excite.collision import SelfCollision
 from nextstate.twin.excite.conditioning import BaseRegressor, sample
 from nextstate.twin.excite.cycle_file import load_cycle, save_cycle
 from nextstate.twin.excite.design import design_cycle
@@ -40,15 +41,14 @@ def arm(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def design(arm):
-    with closing(SelfCollision(arm)) as collision:
-        return design_cycle(arm, collision, 0.6, iterations=60)
+    return design_cycle(arm, workspace_of(arm).checker, 0.6, iterations=60)
 
 
 def test_the_iiwa_has_its_known_base_parameters_and_real_shapes(iiwa):
     # 43 of a seven-joint arm's links, the rotors of all but the first two joints, and friction.
     assert len(BaseRegressor(iiwa)) == 43 + 5 + 14
-    with closing(SelfCollision(iiwa)) as collision:
-        assert not collision.stand_ins and collision.intrusion(iiwa.home)[0] < 0
+    collision = workspace_of(iiwa).checker
+    assert not collision.stand_ins and collision.intrusion(iiwa.home) < 0
 
 
 def test_it_is_better_conditioned_than_the_task_and_inside_the_limits(arm, design):
@@ -82,12 +82,14 @@ def test_it_identifies_better_than_the_task(arm, design):
 
 @pytest.mark.parametrize("shape", ["", '<mesh filename="package://absent/link.stl"/>'])
 def test_it_keeps_clear_of_itself(tmp_path, shape):
-    robot = make_arm(tmp_path, shape=shape, **FOLDING)
+    path = make_arm(tmp_path, shape=shape, **FOLDING).path
+    path.write_text(path.read_text() + "policy: {blind_amplitude: 1.2}")
+    robot = load_robot(path)
     folds = Cycle(10.0, (0, 1.9, 1.9), ((0, 0.45, 0.45),), ((0, 0, 0),))
-    with closing(SelfCollision(robot)) as collision:
-        assert len(collision.stand_ins) == (4 if shape else 0)
-        assert "collide" in check_cycle(robot, folds, collision).problem
-        cycle = design_cycle(robot, collision, 1.2, iterations=12).cycle
+    collision = workspace_of(robot).checker
+    assert len(collision.stand_ins) == (4 if shape else 0)
+    assert "link3" in check_cycle(robot, folds, collision).problem
+    cycle = design_cycle(robot, collision, 1.2, iterations=12).cycle
     # By plane geometry, with link 1 running from the origin to 0.3 i.
     position = sample(cycle_sines(cycle), np.linspace(0, 5, 500))[0]
     angles = np.cumsum(position[:, 1:], axis=1)
@@ -143,8 +145,33 @@ def test_collect_explores_along_it(arm, design, tmp_path, monkeypatch):
     episode = journal.episodes["round01_explore1"]
     log = read_log(tmp_path / episode.bag, arm)
     assert episode.outcome == "completed" and log.time[-1] - log.time[0] > 9.9
-    last = sample(cycle_sines(design.cycle), log.time[-500:-1] - log.time[0] - arm.period)[0]
+    waited = log.time[np.abs(log.reference - log.reference[0]).max(axis=1) > 0][0] - arm.period
+    assert waited - log.time[0] < 0.5  # for the way in to be checked
+    last = sample(cycle_sines(design.cycle), log.time[-500:-1] - waited)[0]
     assert np.abs(log.position[-500:-1] - last).max() < 0.05
+
+
+def test_it_keeps_out_of_a_scene_s_box_and_collect_refuses_a_cycle_that_does_not(tmp_path, capsys):
+    robot, scene = make_arm(tmp_path, ["0 1 0"], [0.0]), tmp_path / "scene.yaml"
+    scene.write_text("objects: [{name: wall, box: [0.2, 1, 1], position: [0.25, 0, 0]}]")
+    free, kept = tmp_path / "free.yaml", tmp_path / "kept.yaml"
+    assert run(capsys, "excite", "--robot", robot.path, "--out", free)[0] == 0
+    assert run(capsys, "excite", "--robot", robot.path, "--out", kept, "--scene", scene)[0] == 0
+    angles = sample(cycle_sines(load_cycle(kept, robot)), np.linspace(0, 5, 500))[0]
+    assert (0.3 * np.sin(angles) + 0.03 * np.cos(angles)).max() < 0.14  # the link's far corner
+    assert angles.min() < -0.4  # where nothing is in the way
+    robot.path.write_text(robot.path.read_text() + "scene: scene.yaml")
+    with pytest.raises(InputError, match=r"link1 .* wall"):
+        load_cycle(free, load_robot(robot.path))
+
+
+def test_without_shapes_a_cycle_stays_small(tmp_path, design):
+    robot = make_arm(tmp_path, shape='<mesh filename="absent.stl"/>')
+    collision = workspace_of(robot).checker
+    assert "blind_amplitude" in check_cycle(robot, design.cycle, collision).problem
+    cycle = design_cycle(robot, collision, 1.0, iterations=5).cycle
+    position = sample(cycle_sines(cycle), np.linspace(0, 5, 500))[0]
+    assert 0.05 < np.abs(position - robot.home).max() <= 0.2
 
 
 def test_the_commands(tmp_path, capsys):

@@ -63,6 +63,8 @@ def simulate(
     if episode.outcome is Outcome.COMPLETED:
         return episode.log
     note = f"the monitor ended the run early: {rig.monitor.reason}"
+    if episode.outcome is Outcome.BLOCKED:
+        note = f"the robot held still: {episode.obstruction}"
     return replace(episode.log, notes=(*episode.log.notes, note))
 
 

@@ -243,6 +243,7 @@ class EpisodePlan:
     cycle: Cycle | None = None  # followed in place of the task's trajectory
     velocity: tuple[float, float, float] | None = None  # a command in place of drawn ones
     policy: str | None = None  # an ONNX file that acts in place of the robot file's
+    stop_when_near: bool = False  # end if tracking error takes the robot near an obstacle
 
 
 class Outcome(Enum):
@@ -251,3 +252,4 @@ class Outcome(Enum):
     COMPLETED = "completed"
     STRAYED = "strayed"  # the robot did not do what the source simulator expected
     INTERRUPTED = "interrupted"  # the monitor left control
+    BLOCKED = "blocked"  # its motion would not have been clear of obstacles

@@ -95,7 +95,8 @@ class GraphRig:
         except BaseException:  # Ctrl-C above all: the robot must not move on until the lease ends
             self._cancel(episode)
             raise
-        return Episode(read_log(bag, self._robot), outcome)
+        obstruction = self._ask("policy", request).message if outcome is Outcome.BLOCKED else ""
+        return Episode(read_log(bag, self._robot), outcome, obstruction)
 
     def close(self) -> None:
         """End the graph if this rig started it. Otherwise leave it holding the robot."""

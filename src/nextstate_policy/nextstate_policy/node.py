@@ -9,6 +9,7 @@ from nextstate_msgs.srv import RunEpisode
 from nextstate.engines.engine import make_engine
 from nextstate.errors import InputError
 from nextstate.policies.planner import Planner
+from nextstate.policies.workspace import workspace_of
 from nextstate.safety.joint_states import TickPacer
 from nextstate.ticks import ADAPT, EpisodePlan, Measurement
 from nextstate_policy.episodes import Episodes
@@ -31,6 +32,8 @@ class PolicyNode(StackNode):
 
     def load(self) -> None:
         self._source = make_engine(self.robot.source_engine, self.robot)
+        if not self.robot.floats:
+            workspace_of(self.robot)  # slow the first time, so not left to activation
 
     def unload(self) -> None:
         self._source.close()
@@ -38,7 +41,9 @@ class PolicyNode(StackNode):
     def connect(self) -> None:
         settings = self.settings
         allowed = ADAPT[settings.adapt]
-        self._planner = Planner(self._source, EpisodePlan(seed=settings.seed, layers=allowed))
+        plan = EpisodePlan(seed=settings.seed, layers=allowed, stop_when_near=True)
+        self._planner = Planner(self._source, plan)
+        self._obstruction = ""  # the last that was logged
         if self.robot.spec.policy.kind == "tracker" and not settings.exercises:
             self._planner.hold()
         self._episodes = Episodes(self._planner, settings.simulated, allowed)
@@ -69,7 +74,7 @@ class PolicyNode(StackNode):
         rms = math.sqrt(self._squared_error / max(self._errors, 1))
         self._squared_error, self._errors = 0.0, 0
         values = {"tracking_error_rad": f"{rms:.5f}"}
-        problem = self._sensing.problem or self._states.problem
+        problem = self._sensing.problem or self._states.problem or self._obstruction
         return Health(WARN, problem, values) if problem else Health(values=values)
 
     def _start_over(self) -> None:
@@ -100,11 +105,18 @@ class PolicyNode(StackNode):
         self._desired.publish(message)
         # Tick 0 starts the run for every node, so it is repeated until the monitor has answered.
         self._tick += self._tick > 0
+        self._report_obstruction()
         if self._reference.get_subscription_count():
             self._reference.publish(wire.joint_state_message(self.robot, stamp, desired.reference))
         error = desired.reference.position - measurement.state.position
         self._squared_error += float(error @ error)
         self._errors += len(error)
+
+    def _report_obstruction(self) -> None:
+        why = self._planner.obstruction and f"holding still: {self._planner.obstruction}"
+        if why and why != self._obstruction:
+            self.warn(why)
+        self._obstruction = why
 
     def _steer(self, steering: Steering) -> None:
         if self._planner.plan is not self._steered_plan:
@@ -128,7 +140,7 @@ class PolicyNode(StackNode):
                 self._episodes.request(request.id, convert.plan_of(request.plan))
             else:
                 self._episodes.cancel(request.id)
-            response.success = True
+            response.success, response.message = True, self._planner.obstruction
         except InputError as error:
             response.message = str(error)
         return response

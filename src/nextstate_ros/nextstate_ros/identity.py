@@ -20,6 +20,7 @@ class Identity:
     @classmethod
     def of(cls, robot: Robot, simulated: bool) -> "Identity":
         spec = robot.spec.model_dump(mode="json", exclude={"description", "packages"})
+        spec["scene"] = robot.surroundings.model_dump(mode="json")
         return cls(simulated, spec, robot.inertia.tolist())
 
     @classmethod

@@ -19,6 +19,7 @@ from nextstate.logs.reading import read_log
 from nextstate.logs.segments import to_segments
 from nextstate.loop.rig import Rig
 from nextstate.policies.task import Approach, cycle_sines
+from nextstate.policies.workspace import workspace_of
 from nextstate.robot.robot import Robot
 from nextstate.sysid.audit.auditing import refuse_wrong_segments
 from nextstate.ticks import DIRECT, Cycle, EpisodePlan, Outcome, State
@@ -55,10 +56,16 @@ class Collector:
         self._rig, self._robot, self._journal = rig, robot, journal
         self._settings, self._progress = settings, progress
         self._read: dict[Path, tuple[list[Segment], float]] = {}
-        self._strayed: Path | None = None
+        self._mishap = ""  # why a real robot must not set off again
 
     def run(self) -> None:
         """Leaves the best model swapped in."""
+        if self._robot.spec.policy.kind == "tracker":
+            workspace = workspace_of(self._robot)
+            if workspace.problem:
+                raise InputError(workspace.problem)
+            for note in workspace.notes():
+                self._progress(note)
         self._journal.bind(simulated=self._rig.resettable)
         self._journal.publish_best()
         if self._settings.start_model and self._journal.best_model:
@@ -69,16 +76,12 @@ class Collector:
             self._journal.add_round(record)
             verdict = "new model swapped in" if record.accepted else "old model kept"
             self._progress(f"round {number}: {verdict}: {record.reason}")
-            self._stop_after_stray()
+            self._stop_after_mishap()
 
-    def _stop_after_stray(self) -> None:
+    def _stop_after_mishap(self) -> None:
         """A real robot that strayed may have hit something, and must not set off again unasked."""
-        if self._strayed is not None and not self._rig.resettable:
-            raise InputError(
-                f"{self._strayed}: the robot strayed from what the simulator expects, and now "
-                "holds still. Look for a collision, a snag or a wrong robot file, then run the "
-                "same command to resume"
-            )
+        if self._mishap and not self._rig.resettable:
+            raise InputError(f"{self._mishap}, then run the same command to resume")
 
     @property
     def _incumbent(self) -> Path | None:
@@ -124,7 +127,7 @@ class Collector:
     def _direct(self, name: str, plan: EpisodePlan, usual: float) -> EpisodeRecord:
         """The policy alone. A real robot goes slowly first, and no faster if that goes badly.
 
-        Straying stops a real robot as ever, but is what to expect of direct, and ends nothing else.
+        Straying or sagging toward an obstacle is what to expect of direct, and ends nothing else.
         """
         plan = replace(plan, layers=DIRECT, stop_on_stray=not self._rig.resettable)
         name = f"{name}_direct"
@@ -203,10 +206,12 @@ class Collector:
     def _plan(self, number: int, index: int) -> EpisodePlan:
         # Odd, so that no episode here shares its trajectory with an even scoring seed.
         seed = int(np.random.default_rng([self._settings.seed, number, index]).integers(2**30))
-        return EpisodePlan(2 * seed + 1, self._settings.duration, stop_on_stray=True)
+        return EpisodePlan(
+            2 * seed + 1, self._settings.duration, stop_on_stray=True, stop_when_near=True
+        )
 
     def _exploring_plan(self, number: int, index: int) -> EpisodePlan:
-        """A cycle runs once in full or more, and ends where its way back in has been checked."""
+        """A cycle runs once in full or more, and ends near where its way back in was checked."""
         plan, cycle = replace(self._plan(number, index), exploration=1), self._settings.cycle
         if cycle is None:
             return plan
@@ -223,7 +228,7 @@ class Collector:
             while record.outcome == Outcome.INTERRUPTED.value and not self._rig.resettable:
                 self._progress("paused: the monitor left control. Reset and arm it to go on")
                 record = self._run(name, plan)
-            self._stop_after_stray()
+            self._stop_after_mishap()
             self._journal.add_episode(name, record)
         return self._journal.episodes[name]
 
@@ -246,8 +251,14 @@ class Collector:
             tracking_rms=error if completed else None,
         )
         if episode.outcome is Outcome.STRAYED and plan.layers.any:
-            self._strayed = bag
-        self._progress(f"{bag.name}: {_describe(record)}")
+            self._mishap = (
+                f"{bag}: the robot strayed from what the simulator expects, and now holds still. "
+                "Look for a collision, a snag or a wrong robot file"
+            )
+        if episode.outcome is Outcome.BLOCKED and plan.layers.any:
+            self._mishap = f"{bag}: {episode.obstruction}. The robot holds still. See to that"
+        why = episode.obstruction and f": {episode.obstruction}"
+        self._progress(f"{bag.name}: {_describe(record)}{why}")
         return record
 
     def _contents(self, bag: Path) -> tuple[list[Segment], float]:

@@ -39,7 +39,7 @@ def try_model(robot: Robot, model: Model, held_out: list[Segment], seed: int) ->
     leftovers = Dataset.of(robot, held_out).leftovers(PhysicsLayer(robot), model)
     plant = IdentifiedPlant(robot, model, sensor_noise(robot, held_out), leftovers)
     ideal = None if robot.spec.policy.kind == "tracker" else _ideal_path(robot, seed)
-    with closing(LockstepLoop(robot, plant)) as loop:
+    with closing(LockstepLoop(robot.without_collisions(), plant)) as loop:
 
         def error(tried: Model | None, layers: Layers) -> float:
             loop.use_model(tried and replace(tried, calibration=None))

@@ -86,7 +86,7 @@ class LockstepLoop:
                 for step in self.steps(plan):
                     recorder.write(step)
             log = read_log(bag, self._robot)
-        return Episode(log, self.planner.outcome or Outcome.INTERRUPTED)
+        return Episode(log, self.planner.outcome or Outcome.INTERRUPTED, self.planner.obstruction)
 
     def close(self) -> None:
         """Release both simulators."""

@@ -14,6 +14,7 @@ class Episode:
 
     log: Log
     outcome: Outcome
+    obstruction: str = ""  # why it was blocked, if it was
 
 
 class Rig(Protocol):

@@ -8,13 +8,17 @@ from typing import Protocol
 import numpy as np
 
 from nextstate.arrays import Array
+from nextstate.policies.clearance import ProximityGuard, WayIn, resting_place
 from nextstate.policies.goals import Goal, Goals, velocity_range
 from nextstate.policies.learned import LearnedPolicy
 from nextstate.policies.onnx_policy import OnnxPolicy
 from nextstate.policies.task import Approach, Coast, Trajectory, Waypoint, cycle_sines, random_sines
 from nextstate.policies.tracker import Tracker
+from nextstate.policies.workspace import workspace_of
 from nextstate.robot.robot import Robot
-from nextstate.ticks import EpisodePlan, Measurement, State
+from nextstate.ticks import EpisodePlan, Measurement, State, Step
+
+_SAG_SHARES = (0.3, 0.6, 0.9, 1.2)  # of the way to where an arm settles, which it overshoots
 
 
 class Pilot(Protocol):
@@ -25,6 +29,12 @@ class Pilot(Protocol):
 
     def start(self, plan: EpisodePlan, measurement: Measurement) -> None:
         """Begin the task."""
+
+    def obstruction(self, measurement: Measurement) -> str:
+        """Why the task's generated motion must end on this tick. Empty while it is clear."""
+
+    def sag_problem(self, step: Step) -> str:
+        """What the robot would sag into without a step's corrections, if anything."""
 
     def finish(self, measurement: Measurement) -> None:
         """Come to rest."""
@@ -37,22 +47,55 @@ class Pilot(Protocol):
 
 
 class TrackingPilot:
-    """Eases into a trajectory, and coasts to rest after it."""
+    """Eases into a trajectory, and coasts to rest after it. It keeps clear of obstacles."""
 
     def __init__(self, robot: Robot) -> None:
         self._robot = robot
         self._tracker = Tracker(robot)
+        self._guard: ProximityGuard | None = None
+        if not robot.floats:
+            self._workspace = workspace_of(robot)
 
     def stand_by(self, measurement: Measurement) -> None:
         self._follow(Coast(measurement.state.stilled()), measurement.stamp)
 
     def start(self, plan: EpisodePlan, measurement: Measurement) -> None:
+        robot, workspace = self._robot, self._workspace
         if plan.cycle is None:
-            task = random_sines(self._robot, plan.seed, plan.speed)
+            task = random_sines(robot, plan.seed, plan.speed)
         else:
             task = cycle_sines(plan.cycle, plan.speed)
         here = self.waypoint(measurement.stamp).state
-        self._follow(Approach(here, task, self._robot, plan.speed), measurement.stamp)
+        if workspace.problem:
+            path: Trajectory = Coast(here)
+        elif plan.cycle is None and workspace.holds(resting_place(here)):
+            path = Approach(here, task, robot, plan.speed)
+        else:
+            path = WayIn(robot, workspace.checker, here, task, plan.speed)
+        self._follow(path, measurement.stamp)
+        self._guard = self._guard_from(measurement.state) if plan.stop_when_near else None
+
+    def obstruction(self, measurement: Measurement) -> str:
+        if self._workspace.problem:
+            return self._workspace.problem
+        if isinstance(self._path, WayIn):
+            self._path.advance(measurement.stamp - self._path_stamp)
+            if self._path.problem:
+                return self._path.problem
+        # The measured velocity is too noisy to say where a stop would end.
+        heading = State(measurement.state.position, self.waypoint(measurement.stamp).velocity)
+        problem = self._guard.problem(resting_place(heading)) if self._guard else ""
+        return problem and f"the robot is off its path, and heading for where {problem}"
+
+    def sag_problem(self, step: Step) -> str:
+        if step.command is None:
+            return ""
+        state = step.measurement.state
+        sag = self._tracker.sag(state, self.waypoint(step.measurement.stamp), step.command)
+        guard = self._guard_from(state)
+        problems = (guard.problem(state.position + share * sag) for share in _SAG_SHARES)
+        problem = next(filter(None, problems), "")
+        return problem and f"with no corrections the robot would sag to where {problem}"
 
     def finish(self, measurement: Measurement) -> None:
         self._follow(Coast(self.waypoint(measurement.stamp).state), measurement.stamp)
@@ -62,6 +105,9 @@ class TrackingPilot:
 
     def waypoint(self, stamp: float) -> Waypoint:
         return self._path.at(stamp - self._path_stamp)
+
+    def _guard_from(self, state: State) -> ProximityGuard:
+        return ProximityGuard(self._robot, self._workspace.checker, state.position)
 
     def _follow(self, path: Trajectory, stamp: float) -> None:
         self._path, self._path_stamp = path, stamp
@@ -110,6 +156,13 @@ class LearnedPilot:
             self.policy = self.policy_of(plan)
             self.policy.reset()
             self._is_acting, self._ticks = True, 0.0
+
+    def obstruction(self, measurement: Measurement) -> str:
+        """A policy's own motion is not known ahead, and is not checked."""
+        return "" if self._is_acting else self._holder.obstruction(measurement)
+
+    def sag_problem(self, step: Step) -> str:
+        return ""
 
     def finish(self, measurement: Measurement) -> None:
         self._goals = None

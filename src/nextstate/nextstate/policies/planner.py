@@ -1,6 +1,7 @@
 """From a measurement to the desired next state: predict, act, and step the source simulator."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +13,16 @@ from nextstate.policies.pilots import LearnedPilot, Pilot, TrackingPilot
 from nextstate.policies.prediction import IdentifiedPredictor, Predictor
 from nextstate.policies.task import Waypoint
 from nextstate.policies.tracker import Tracker
-from nextstate.ticks import Desired, EpisodePlan, Estimate, Measurement, Outcome, State, Step
+from nextstate.ticks import (
+    Desired,
+    EpisodePlan,
+    Estimate,
+    Layers,
+    Measurement,
+    Outcome,
+    State,
+    Step,
+)
 
 _TICKS_KEPT = 256
 _STRAY_MEMORY = 0.5  # s
@@ -27,6 +37,7 @@ class Planner:
     """
 
     _in_control: bool
+    _carried_by: Layers | None
 
     def __init__(
         self, source: Engine, plan: EpisodePlan | None = None, pilot: Pilot | None = None
@@ -45,6 +56,8 @@ class Planner:
             from nextstate.policies.base_estimator import BaseEstimator  # it needs MuJoCo
 
             self._estimator = BaseEstimator(robot)
+        self.plan = EpisodePlan()
+        self.outcome: Outcome | None = None
         self._forget()
         self.begin(plan or EpisodePlan())
 
@@ -56,8 +69,11 @@ class Planner:
     def begin(self, plan: EpisodePlan) -> None:
         """Start an episode on the next tick in control."""
         self.prepare(plan)
+        # A blocked episode goes back to the corrections that carried the robot before it.
+        self._carried_by = self.plan.layers if self._in_control and self.plan.layers.any else None
         self.plan = plan
-        self.outcome: Outcome | None = None
+        self.obstruction = ""  # why the episode was blocked, if it was
+        self.outcome = None
         self.has_started = False  # whether the task is under way
 
     def hold(self) -> None:
@@ -75,6 +91,7 @@ class Planner:
         if self._in_control and not step.mode.in_control:
             self._lose_control()
         self._in_control, self._authority = step.mode.in_control, step.restraint.authority
+        self._step = step
         self.predictor.on_step(step)
 
     def on_estimate(self, estimate: Estimate) -> None:
@@ -83,13 +100,12 @@ class Planner:
 
     def desire(self, measurement: Measurement) -> Desired:
         """Where the source simulator goes from here under the policy."""
-        tick, layers = measurement.tick, self.plan.layers
-        if tick == 0:
+        if measurement.tick == 0:
             self._forget()
         if self._estimator:
             measurement = self._estimator.complete(measurement)
         self._advance_task(measurement)
-        start, ahead = measurement.state, 0.0
+        start, ahead, layers = measurement.state, 0.0, self.plan.layers
         if layers.delay or layers.estimator:
             predicted = self.predictor.predict(measurement, layers)
             start, ahead = predicted if self._in_control else (start, ahead)
@@ -109,6 +125,7 @@ class Planner:
     def _forget(self) -> None:
         self._in_control, self._authority = False, 1.0
         self.has_started = False
+        self._unblock()
         self.predictor.forget()
         self._expected: dict[int, tuple[State, int]] = {}  # and over how many ticks
 
@@ -175,17 +192,29 @@ class Planner:
         if self.has_started and self.outcome is None and math.isfinite(self.plan.duration):
             self.outcome = Outcome.INTERRUPTED
         self.has_started = False
+        self._unblock()
+
+    def _unblock(self) -> None:
+        """An endless task looks for a way again on each arming."""
+        self._carried_by = None
+        if self.outcome is Outcome.BLOCKED and not math.isfinite(self.plan.duration):
+            self.outcome, self.obstruction = None, ""
 
     def _advance_task(self, measurement: Measurement) -> None:
         if not self._in_control:
             self.pilot.stand_by(measurement)
         elif self.outcome is None and not self.has_started:
-            self.pilot.start(self.plan, measurement)
+            if self._carried_by and self.plan.stop_when_near and not self.plan.layers.any:
+                self._block(self.pilot.sag_problem(self._step))
+            if self.outcome is None:
+                self.pilot.start(self.plan, measurement)
             self._rng = np.random.default_rng([self.plan.seed, 0xE8])
             self._missed_velocity = np.zeros_like(measurement.state.velocity)
             self._started, self.has_started = measurement.stamp, True
         elif self.outcome is None:
             self.outcome = self._judge(measurement)
+            if self.outcome is None:
+                self._block(self.pilot.obstruction(measurement))
             if self.outcome is not None:
                 self.pilot.finish(measurement)
         elif not self.has_started:  # it was told to hold, or armed again after its episode
@@ -193,6 +222,12 @@ class Planner:
                 self.pilot.start(EpisodePlan(), measurement)
             self.pilot.finish(measurement)
             self.has_started = True
+
+    def _block(self, obstruction: str) -> None:
+        if obstruction:
+            self.outcome, self.obstruction = Outcome.BLOCKED, obstruction
+            if self._carried_by and not self.plan.layers.any:
+                self.plan = replace(self.plan, layers=self._carried_by)
 
     def _judge(self, measurement: Measurement) -> Outcome | None:
         # Every footfall would count as straying; the fall detector ends such episodes instead.

@@ -8,15 +8,14 @@ from typing import Protocol
 import numpy as np
 
 from nextstate.arrays import Array
+from nextstate.policies.workspace import COAST_TIME, workspace_of
 from nextstate.robot.robot import Robot
 from nextstate.ticks import Cycle, State
 
 _SINES = 3
-_RANGE_SHARE = 0.8  # of the room between home and a joint limit
 _SPEED_SHARE = 0.5  # of the velocity limit
 _APPROACH_SHARE = 0.25  # of the velocity limit, on the way to the trajectory
 _SHORTEST_APPROACH = 1.0  # s
-_COAST_TIME = 0.15  # s, the time constant of coming to rest
 
 
 @dataclass(frozen=True)
@@ -67,12 +66,11 @@ class Sines:
 
 
 def random_sines(robot: Robot, seed: int, speed: float = 1.0) -> Sines:
-    """The shipped task: one slow, one medium and one fast sine on each joint."""
+    """The shipped task: one slow, one medium and one fast sine on each joint, all clear."""
     rng = np.random.default_rng([seed, 0x7A5])
     policy, shape = robot.spec.policy, (_SINES, len(robot.joints))
-    room = np.minimum(robot.home - robot.lower, robot.upper - robot.home)
     shares = rng.uniform(0.5, 1.0, shape) * np.array([[3.0], [2.0], [1.0]])
-    amplitude = shares / shares.sum(0) * np.minimum(policy.amplitude, _RANGE_SHARE * room)
+    amplitude = shares / shares.sum(0) * workspace_of(robot).amplitude
     bands = (np.arange(_SINES)[:, None] + rng.uniform(0.5, 1.0, shape)) / _SINES
     frequency = 2 * math.pi * policy.frequency * bands
     excess = (amplitude * frequency).sum(0) / (_SPEED_SHARE * robot.max_velocity)
@@ -95,9 +93,9 @@ class Coast:
     start: State
 
     def at(self, time: float) -> Waypoint:
-        velocity = self.start.velocity * math.exp(-time / _COAST_TIME)
-        position = self.start.position + (self.start.velocity - velocity) * _COAST_TIME
-        return Waypoint(position, velocity, -velocity / _COAST_TIME)
+        velocity = self.start.velocity * math.exp(-time / COAST_TIME)
+        position = self.start.position + (self.start.velocity - velocity) * COAST_TIME
+        return Waypoint(position, velocity, -velocity / COAST_TIME)
 
 
 class Approach:

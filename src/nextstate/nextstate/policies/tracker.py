@@ -33,6 +33,14 @@ class Tracker:
         )
         return effort + dynamics.dry_friction * np.tanh(speed / SLIP_SPEED)
 
+    def sag(self, state: State, goal: Waypoint, command: Array) -> Array:
+        """How far a robot that needs ``command`` would give way under this law alone."""
+        kind, lack = self._robot.spec.command.kind, command - self.act(state, goal)
+        if kind == "effort":
+            mass = self._robot.dynamics.mass_matrix(state.position)
+            return np.asarray(-np.linalg.solve(mass, lack) / self._bandwidth**2)
+        return -lack if kind == "position" else -lack / (self._bandwidth / 2)
+
     def outcome(self, state: State, goal: Waypoint) -> tuple[State, State]:
         """The coming tick as it is meant to go: its start and its end.
 

@@ -56,6 +56,8 @@ def robot_file_text(robot: Robot, folder: Path) -> str:
     }
     if packages:
         changes["packages"] = {name: path_from(folder, path) for name, path in packages.items()}
+    if robot.scene_file:
+        changes["scene"] = path_from(folder, robot.scene_file.resolve())
     policy = spec.policy.model_dump(mode="json", exclude_unset=True, exclude={"entry_point"})
     for term in policy["observations"]:
         if file := entry_point_file(term["term"], home):

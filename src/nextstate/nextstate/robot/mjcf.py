@@ -174,6 +174,7 @@ class _Converter:
         elif kind in (_CAPSULE, _CYLINDER):
             length = urdf.spell([2 * half_length])
             solid = Element("cylinder", radius=urdf.spell([radius]), length=length)
+            solid.attrib |= {urdf.CAPSULE: "true"} if kind == _CAPSULE else {}
         elif kind in (_BOX, _ELLIPSOID):
             solid = Element("box", size=urdf.spell(2 * geom.size))
         elif kind == _SPHERE:

@@ -54,7 +54,8 @@ class PolicySpec(Schema):
 
     kind: Literal["tracker", "onnx", "python"] = "tracker"
     bandwidth: PositiveFloat = 10.0  # rad/s of the tracker's critically damped error dynamics
-    amplitude: NonNegativeFloat = 0.6  # rad or m, at most; shrunk to fit the joint limits
+    amplitude: NonNegativeFloat = 0.6  # rad or m, at most; shrunk to fit the limits and keep clear
+    blind_amplitude: NonNegativeFloat = 0.2  # rad, at most, where collision shapes are missing
     frequency: PositiveFloat = 0.5  # Hz, at most; slowed to fit the velocity limits
     file: str | None = None  # the ONNX file, relative to the robot file
     entry_point: str | None = None  # ``module:function``, which returns the policy

@@ -1,5 +1,6 @@
 """A robot file joined with its description."""
 
+import copy
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 from nextstate import schema
 from nextstate.arrays import Array, Mask
 from nextstate.errors import InputError
+from nextstate.robot.collision.scene_file import SceneSpec, load_scene
 from nextstate.robot.description import Description, load_description, resolve_description
 from nextstate.robot.dynamics import Dynamics
 from nextstate.robot.packages import package_folders
@@ -32,6 +34,7 @@ class Robot:
         self.spec = spec
         self.description = replace(description, mounting=spec.mounting.rpy)
         self.path = path
+        self.collides = True  # whether generated motion has to keep clear
         self.joints = tuple(joint.name for joint in spec.joints)
         self.period = 1.0 / spec.rate  # s
         # The tracker cannot balance, so with it a base is held, as on a test stand.
@@ -62,6 +65,20 @@ class Robot:
         from nextstate.robot.scene import Scene  # fixed bases need no MuJoCo
 
         return Scene(self)
+
+    @property
+    def scene_file(self) -> Path | None:
+        """The file that says what stands around the robot, if one is named."""
+        name = self.spec.scene
+        return None if name is None else self.path.parent / Path(name).expanduser()
+
+    @cached_property
+    def surroundings(self) -> SceneSpec:
+        """That file's content."""
+        try:
+            return load_scene(self.scene_file) if self.scene_file else SceneSpec()
+        except InputError as error:
+            raise InputError(f"{self.path}: scene: {error}") from error
 
     @property
     def source_engine(self) -> str:
@@ -111,6 +128,12 @@ class Robot:
     def radian(self) -> Array:
         """What counts as a radian on each joint: a third of a sliding one's travel, up to 1 m."""
         return np.where(self.revolute, 1.0, np.minimum((self.upper - self.lower) / 3, 1.0))
+
+    def without_collisions(self) -> "Robot":
+        """For trials that are only computed, whose task needs no room and is never blocked."""
+        other = copy.copy(self)
+        other.collides = False
+        return other
 
     def at_rest(self, position: Array | None = None) -> State:
         """Still in a pose, at home unless one is given. A floating base stands on the floor."""
@@ -196,4 +219,6 @@ def load_robot(name_or_path: str | Path) -> Robot:
                 f"{path}: joints[{index}].name: '{joint.name}' is no independent moving joint of "
                 f"{description.path}. Accepted: {', '.join(description.joints)}"
             )
-    return Robot(spec, description, path.resolve())
+    robot = Robot(spec, description, path.resolve())
+    _ = robot.surroundings  # a bad scene file is refused with its robot file
+    return robot

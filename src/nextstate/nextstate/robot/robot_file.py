@@ -7,11 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import yaml
 
+from nextstate.robot.collision.checker import CollisionChecker
+from nextstate.robot.collision.home import clear_home
 from nextstate.robot.description import Description, load_description, resolve_description
 from nextstate.robot.joint_defaults import describe_joints
 from nextstate.robot.packages import Packages, package_folders, package_of
+from nextstate.robot.robot import Robot
 from nextstate.robot.spec import CommandKind, CommandSpec, RobotSpec
 from nextstate.robot.urdf import Notes
 from nextstate.text import printable
@@ -71,10 +75,6 @@ def draft_robot_file(
     joints, policy = describe_joints(description, kind, 1 / RATE, notes)
     robot = ElementTree.fromstring(description.urdf)
     _note_commands(robot, kind, notes)
-    notes.add(
-        f"The robot has room to move up to {policy.amplitude:g} rad or m around home. "
-        "Collisions with itself and its surroundings were not checked"
-    )
     if description.floating_base:
         notes.add(
             "floating_base is set, but simulators hold the base until it has a learned policy"
@@ -96,7 +96,31 @@ def draft_robot_file(
         joints=joints,
         policy=policy,
     )
+    if not description.floating_base:
+        spec = _with_clear_home(Robot(spec, description, out.resolve()), notes)
     return Draft(spec, description.assumptions + notes.lines())
+
+
+def _with_clear_home(robot: Robot, notes: Notes) -> RobotSpec:
+    """A home that the description states is moved only if it is not clear itself."""
+    checker, home = CollisionChecker(robot, robot.surroundings), robot.home
+    is_stated = any(hints.home is not None for hints in robot.description.hints.values())
+    if checker.problem(home) or not is_stated:
+        home = np.round(clear_home(robot, checker), 12)
+    moved = ~np.isclose(home, robot.home)
+    joints = [
+        joint.model_copy(update={"home": float(value)}) if is_moved else joint
+        for joint, value, is_moved in zip(robot.spec.joints, home, moved, strict=True)
+    ]
+    spec = robot.spec.model_copy(update={"joints": joints})
+    if moved.any():
+        notes.add("home was moved away from collisions, for", *np.array(robot.joints)[moved])
+        checker = CollisionChecker(Robot(spec, robot.description, robot.path), robot.surroundings)
+    if problem := checker.problem(home):
+        notes.add(f"No clear home was found, and nothing moves until you set one: {problem}")
+    for caveat in checker.caveats():
+        notes.add(caveat)
+    return spec
 
 
 def _adds_gravity(description: Description, notes: Notes) -> bool | None:

@@ -84,6 +84,7 @@ class RobotSpec(Schema):
     packages: dict[str, str] = {}  # folders by package name, relative to this file
     floating_base: bool = False
     mounting: MountingSpec = MountingSpec()
+    scene: str | None = None  # the scene file, relative to this file
     base: BaseSpec = BaseSpec()
     simulation: SimulationSpec = SimulationSpec()
     rate: float = Field(100.0, gt=0.0, le=5000.0)  # Hz

@@ -12,6 +12,7 @@ from nextstate.arrays import Array
 
 MOVING = ("revolute", "continuous", "prismatic")
 UNLIMITED = 1e9  # stands for "no limit" where URDF needs a number
+CAPSULE = "capsule"  # our attribute of a cylinder whose ends are round, which URDF cannot say
 MAX_LINKS = 1000
 _MAX_MAGNITUDE = 1e12  # squares and products of these stay far from overflow
 

@@ -163,6 +163,7 @@ def _repair_shape(shape: Element) -> None:
     solid = shape.find("geometry/*")
     if solid is not None and solid.tag == "capsule":  # known to PyBullet and Drake, not to ROS
         solid.tag = "cylinder"
+        solid.set(urdf.CAPSULE, "true")
     if solid is None or solid.tag not in _SHAPE_SIZES:
         raise UrdfError(shape, "unknown geometry")
     is_mesh = solid.tag == "mesh"

@@ -44,6 +44,8 @@ def _robot_file(robot: Robot, parameters: Parameters) -> str:
     data = {"format_version": robot.spec.format_version, **data, "description": SOURCE_URDF}
     data.pop("description_args", None)
     data.pop("packages", None)
+    if robot.scene_file:
+        data["scene"] = str(robot.scene_file.resolve())
     if packages := _mesh_packages(robot):
         data["packages"] = packages
     for index, joint in enumerate(data["joints"]):

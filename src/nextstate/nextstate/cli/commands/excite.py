@@ -1,6 +1,5 @@
 """``nextstate excite``: a trajectory that makes a robot's parameters easy to identify."""
 
-from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,7 +10,7 @@ from nextstate.errors import InputError
 from nextstate.text import printable
 
 if TYPE_CHECKING:
-    from nextstate.twin.excite.collision import SelfCollision
+    from nextstate.robot.robot import Robot
 
 
 def register(app: typer.Typer) -> None:
@@ -26,13 +25,17 @@ def excite(
         float | None,
         typer.Option(help="The most rad or m from home. By default the robot's policy.amplitude."),
     ] = None,
+    scene: Annotated[
+        Path | None, typer.Option(help="A scene file, in place of the robot file's.")
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**31, help="Draws the first guess.")] = 0,
     json: output.JsonOption = False,
 ) -> None:
     """Design a trajectory that identifies well, for collect."""
     from nextstate.files import refuse_existing
-    from nextstate.robot.robot import load_robot
-    from nextstate.twin.excite.collision import SelfCollision
+    from nextstate.policies.workspace import workspace_of
+    from nextstate.robot.collision.scene_file import load_scene
+    from nextstate.robot.robot import Robot, load_robot
     from nextstate.twin.excite.cycle_file import save_cycle
     from nextstate.twin.excite.design import design_cycle
 
@@ -41,14 +44,19 @@ def excite(
         raise InputError(f"--out: {out} is a folder. Accepted: a new file, such as cycle.yaml")
     target = load_robot(robot)
     target.require_fixed_base("excite", "`nextstate collect` explores with the policy itself.")
+    if scene is not None:
+        load_scene(scene)  # so that an error does not blame the robot file
+        spec = target.spec.model_copy(update={"scene": str(scene.resolve())})
+        target = Robot(spec, target.description, target.path)
     amplitude = target.spec.policy.amplitude if amplitude is None else amplitude
     if not 1e-3 <= amplitude <= 100:
         raise InputError(f"--amplitude: got {amplitude}. Accepted: 0.001 to 100 (rad or m)")
     output.progress("optimising, then checking")
-    with closing(SelfCollision(target)) as collision:
-        design = design_cycle(target, collision, amplitude, seed)
+    design = design_cycle(target, workspace_of(target).checker, amplitude, seed)
     save_cycle(design.cycle, target, out)
-    verdict, warnings = design.verdict, _warnings(collision, target.spec.floating_base)
+    verdict, warnings = design.verdict, _warnings(target)
+    if scene is not None:
+        warnings.append(f"collect keeps clear of {scene} only if the robot file's scene names it.")
     for warning in warnings:
         output.progress(f"warning: {printable(warning)}")
     if json:
@@ -76,16 +84,10 @@ def excite(
     )
 
 
-def _warnings(collision: "SelfCollision", floating: bool) -> list[str]:
-    warnings = ["Only the robot's own links were checked: not a floor, a table, cables or a load."]
-    if collision.stand_ins:
-        warnings.append(
-            "Capsules stand in for links whose collision shapes are missing, and may be thinner "
-            f"than the real ones: {', '.join(collision.stand_ins)}."
-        )
-    if collision.unchecked:
-        pairs = ", ".join(" and ".join(pair) for pair in collision.unchecked)
-        warnings.append(f"These overlap at home already, so they were not checked: {pairs}.")
-    if floating:
+def _warnings(robot: "Robot") -> list[str]:
+    from nextstate.policies.workspace import workspace_of
+
+    warnings = [f"{caveat}." for caveat in workspace_of(robot).checker.caveats()]
+    if robot.spec.floating_base:
         warnings.append("The trajectory is for the robot with its base held fixed, in the air.")
     return warnings

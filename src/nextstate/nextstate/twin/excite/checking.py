@@ -7,9 +7,10 @@ import numpy as np
 
 from nextstate.arrays import Array
 from nextstate.policies.task import Approach, Coast, cycle_sines
+from nextstate.policies.workspace import blind_limit
+from nextstate.robot.collision.checker import CollisionChecker
 from nextstate.robot.robot import Robot
 from nextstate.ticks import Cycle, State
-from nextstate.twin.excite.collision import SelfCollision
 from nextstate.twin.excite.conditioning import sample
 
 MOST_SHARE = 0.9  # of the velocity and effort limits; the rest is for feedback and noise
@@ -27,9 +28,11 @@ class Verdict:
     effort_share: Array
 
 
-def check_cycle(robot: Robot, cycle: Cycle, collision: SelfCollision) -> Verdict:
+def check_cycle(robot: Robot, cycle: Cycle, collision: CollisionChecker) -> Verdict:
     """Follow the reference that the planner would give, on the described robot."""
     velocity, effort = np.zeros((2, len(robot.joints)))
+    if problem := _too_far(robot, cycle, collision):
+        return Verdict(problem, velocity, effort)
     for stage, motion in _stages(robot, cycle):
         velocity = np.maximum(velocity, np.abs(motion[1]).max(axis=0) / robot.max_velocity)
         torque = np.abs([robot.dynamics.inverse(*point) for point in motion.swapaxes(0, 1)])
@@ -39,7 +42,7 @@ def check_cycle(robot: Robot, cycle: Cycle, collision: SelfCollision) -> Verdict
             _out_of_range(robot, motion)
             or _too_much(robot, velocity, "velocity")
             or _too_much(robot, effort, "effort")
-            or _too_near(collision, motion[0])
+            or next(filter(None, map(collision.problem, motion[0])), "")
         )
         if problem:
             return Verdict(f"{stage}, {problem}", velocity, effort)
@@ -51,7 +54,7 @@ def _stages(robot: Robot, cycle: Cycle) -> Iterator[tuple[str, Array]]:
     yield "on the trajectory", sample(path, np.linspace(0, cycle.period, count + 1))
     stops = [Coast(path.at(time).state) for time in np.arange(_STOPS) * cycle.period / _STOPS]
     yield "coming to rest", np.concatenate([sample(stop, _STOP_TIMES) for stop in stops], axis=1)
-    # Episodes last whole periods, so on hardware the next one starts from the first stop.
+    # Episodes last whole periods, so on hardware the next one starts near the first stop.
     starts = {"home": robot.home, "the last episode's end": stops[0].at(np.inf).position}
     for name, pose in starts.items():
         way = Approach(State(pose, np.zeros_like(pose)), path, robot)
@@ -82,9 +85,12 @@ def _too_much(robot: Robot, share: Array, what: str) -> str:
     )
 
 
-def _too_near(collision: SelfCollision, positions: Array) -> str:
-    for position in positions:
-        depth, (first, second) = collision.intrusion(position)
-        if depth > 0:
-            return f"the links {first} and {second} collide, or nearly"
+def _too_far(robot: Robot, cycle: Cycle, collision: CollisionChecker) -> str:
+    times = np.linspace(0, cycle.period, _PER_WAVE * len(cycle.sine))
+    away = np.abs(sample(cycle_sines(cycle), times)[0] - robot.home).max(axis=0)
+    for j in np.flatnonzero(away > blind_limit(robot, collision)):
+        return (
+            f"{robot.joints[j]} goes {away[j]:.3g} from home, more than policy.blind_amplitude "
+            "allows while collision shapes are missing"
+        )
     return ""

@@ -1,6 +1,5 @@
 """The trajectory file that ``excite`` writes and ``collect`` runs."""
 
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -10,10 +9,10 @@ from pydantic import Field
 from nextstate import schema
 from nextstate.errors import InputError
 from nextstate.files import write_atomically
+from nextstate.policies.workspace import workspace_of
 from nextstate.robot.robot import Robot
 from nextstate.ticks import Cycle
 from nextstate.twin.excite.checking import check_cycle
-from nextstate.twin.excite.collision import SelfCollision
 
 FORMAT_VERSION = 1
 _Value = Annotated[float, Field(ge=-1e3, le=1e3)]  # rad or m
@@ -73,7 +72,6 @@ def load_cycle(path: Path, robot: Robot) -> Cycle:
         tuple(zip(*(joint.sine for joint in joints), strict=True)),
         tuple(zip(*(joint.cosine for joint in joints), strict=True)),
     )
-    with closing(SelfCollision(robot)) as collision:
-        if problem := check_cycle(robot, cycle, collision).problem:
-            raise InputError(f"{path}: {problem}. Run nextstate excite for this robot file")
+    if problem := check_cycle(robot, cycle, workspace_of(robot).checker).problem:
+        raise InputError(f"{path}: {problem}. Run nextstate excite for this robot file")
     return cycle

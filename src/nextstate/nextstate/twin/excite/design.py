@@ -9,10 +9,11 @@ from scipy import optimize
 from nextstate.arrays import Array
 from nextstate.errors import InputError
 from nextstate.policies.task import cycle_sines, random_sines
+from nextstate.policies.workspace import blind_limit, home_problem
+from nextstate.robot.collision.checker import CollisionChecker
 from nextstate.robot.robot import Robot
 from nextstate.ticks import Cycle
 from nextstate.twin.excite.checking import MOST_SHARE, Verdict, check_cycle
-from nextstate.twin.excite.collision import SelfCollision
 from nextstate.twin.excite.conditioning import BaseRegressor, sample
 
 PERIOD, _HARMONICS, _POINTS = 5.0, 5, 50
@@ -37,13 +38,19 @@ class Design:
 
 
 def design_cycle(
-    robot: Robot, collision: SelfCollision, amplitude: float, seed: int = 0, iterations: int = 150
+    robot: Robot,
+    collision: CollisionChecker,
+    amplitude: float,
+    seed: int = 0,
+    iterations: int = 150,
 ) -> Design:
     """The best cycle found that stays within ``amplitude`` (rad or m) of home."""
-    problem = _Problem(robot, amplitude)
+    if blocked := home_problem(robot, collision):
+        raise InputError(blocked)
+    problem = _Problem(robot, np.minimum(amplitude, blind_limit(robot, collision)))
     start = 0.08 * np.random.default_rng([seed, 0xE7C]).standard_normal(problem.shape)
     series = problem.solve(start, iterations, None)
-    if max(collision.intrusion(pose)[0] for pose in problem.motion(series)[0]) > -0.5:
+    if max(collision.intrusion(pose) for pose in problem.motion(series)[0]) > -0.5:
         series = problem.solve(0.3 * start, min(iterations, _SLOW_ITERATIONS), collision)
     series = problem.within_range(series)
     for _ in range(_SHRINKINGS):
@@ -68,7 +75,7 @@ def _judged(robot: Robot, regressor: BaseRegressor, cycle: Cycle, verdict: Verdi
 class _Problem:
     """A *series*, shape (1 + 2 H, J), holds the centre, sines and cosines in units of the reach."""
 
-    def __init__(self, robot: Robot, amplitude: float) -> None:
+    def __init__(self, robot: Robot, amplitude: Array) -> None:
         self._robot, self.regressor = robot, BaseRegressor(robot)
         self.shape = (1 + 2 * _HARMONICS, len(robot.joints))
         self._room = _RANGE_SHARE * np.array([robot.home - robot.lower, robot.upper - robot.home])
@@ -102,7 +109,7 @@ class _Problem:
         series[0] += (new_low + new_high - factor * (low + high)) / 2 / self._unit
         return np.asarray(series)
 
-    def solve(self, start: Array, iterations: int, collision: SelfCollision | None) -> Array:
+    def solve(self, start: Array, iterations: int, collision: CollisionChecker | None) -> Array:
         """A local optimum."""
 
         def cost(flat: Array) -> tuple[float, Array]:
@@ -155,9 +162,9 @@ class _Problem:
         return value, slopes
 
 
-def _nearness(collision: SelfCollision, motion: Array) -> tuple[float, Array]:
+def _nearness(collision: CollisionChecker, motion: Array) -> tuple[float, Array]:
     def penalty(poses: Array) -> Array:
-        return np.array([(collision.intrusion(pose)[0] + 1) ** 2 for pose in poses[0]])
+        return np.array([(collision.intrusion(pose) + 1) ** 2 for pose in poses[0]])
 
     values, slopes = penalty(motion), np.zeros_like(motion)
     if (near := values > 1e-4).any():

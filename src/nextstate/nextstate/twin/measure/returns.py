@@ -38,7 +38,7 @@ def return_gap(
 ) -> dict[str, Any]:
     """The robot file's tracker on both models. ``noise`` (J,) is a velocity's, on each tick."""
     noise, ticks = np.maximum(noise, 1e-6), min(round(_SECONDS / robot.period) + 1, _MOST_TICKS)
-    episodes = _Episodes(robot, RigidBody(robot), noise, ticks)
+    episodes = _Episodes(robot.without_collisions(), RigidBody(robot), noise, ticks)
     simulated, _ = episodes.run(described, None)
     expected, distance = episodes.run(identified, described)
     epsilon = float(special.erf(distance / np.sqrt(8)))  # of two Gaussians so far apart

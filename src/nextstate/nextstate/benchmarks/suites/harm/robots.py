@@ -155,7 +155,9 @@ def edited(robot: Robot, **fields: object) -> Robot:
         name: getattr(robot.spec, name).model_copy(update=new) if isinstance(new, dict) else new
         for name, new in fields.items()
     }
-    return Robot(robot.spec.model_copy(update=changes), robot.description, robot.path)
+    spec = robot.spec.model_copy(update=changes)
+    # Half of the arms come without meshes, and would move too little to show a gap.
+    return Robot(spec, robot.description, robot.path).without_collisions()
 
 
 def with_joints(robot: Robot, **columns: Sequence[float]) -> Robot:

@@ -1,0 +1,1 @@
+"""What a fixed-base robot could hit: its own links, the plane that it stands on, and a scene."""
