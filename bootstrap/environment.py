@@ -10,6 +10,7 @@ from bootstrap.steps import ROOT, STATE, SetupError, Stamp, fingerprint, run_ste
 from bootstrap.variables import Variables, entries, prepend
 
 PINS = ROOT / "requirements"
+_SUPPORTED = "jazzy"
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,16 @@ class SourcedRos:
 
     prefix: Path
     python_version: str  # the one its rclpy was compiled for, as "3.12"
+    distribution: str
+
+    @property
+    def problem(self) -> str | None:
+        """Why nextstate cannot use it."""
+        if self.distribution != _SUPPORTED:
+            return f"{self.prefix} is ROS 2 {self.distribution}, and only {_SUPPORTED} is supported"
+        if int(self.python_version.split(".")[1]) < 11:
+            return f"{self.prefix} is for Python {self.python_version}"
+        return None
 
 
 def find_sourced_ros(variables: Variables) -> SourcedRos | None:
@@ -25,7 +36,8 @@ def find_sourced_ros(variables: Variables) -> SourcedRos | None:
     for prefix in map(Path, entries(variables, "AMENT_PREFIX_PATH")):
         for pattern in ("lib/python3.*/*-packages/rclpy", "local/lib/python3.*/*-packages/rclpy"):
             for rclpy in prefix.glob(pattern):
-                return SourcedRos(prefix, rclpy.parent.parent.name.removeprefix("python"))
+                version = rclpy.parent.parent.name.removeprefix("python")
+                return SourcedRos(prefix, version, variables.get("ROS_DISTRO") or _SUPPORTED)
     return None
 
 
@@ -38,6 +50,8 @@ class Environment:
         own_version = f"{sys.version_info.major}.{sys.version_info.minor}"
         self.version = sourced.python_version if sourced else own_version
         self.folder = STATE / f"{'sourced' if sourced else 'wheels'}-{self.version}"
+        # Jazzy's own packages are compiled against NumPy 1.26, and fail beside a later one.
+        self.libraries = "jazzy-run" if sourced else "core"  # the pins to install
         self.venv = self.folder / "venv"
         self.python = self.venv / "bin" / "python"
         self.site_packages = Path("lib", f"python{self.version}", "site-packages")
@@ -72,12 +86,12 @@ class Environment:
 
     def has(self, pins: str) -> bool:
         """Whether ``requirements/<pins>.txt`` is installed as it now reads."""
-        return self.stamp(pins).read() == fingerprint([PINS / f"{pins}.txt"])
+        return self.stamp(pins).read() == fingerprint(_with_included(PINS / f"{pins}.txt"))
 
     def install(self, pins: str, title: str) -> bool:
         """Install ``requirements/<pins>.txt``, and say whether that worked."""
         file = PINS / f"{pins}.txt"
-        wanted = fingerprint([file])
+        wanted = fingerprint(_with_included(file))
         # pip must not count what is only on the caller's PYTHONPATH as installed.
         variables = {name: value for name, value in self.variables.items() if name != "PYTHONPATH"}
         command = [str(self.python), "-m", "pip", "install", "--no-input", "-r", str(file)]
@@ -110,3 +124,9 @@ class Environment:
         if not found:
             raise SetupError(f"the ROS 2 in {self.sourced.prefix} needs {name}, which is missing.")
         return found
+
+
+def _with_included(pins: Path) -> list[Path]:
+    """A requirements file, and those that it reads with ``-r``."""
+    names = [line[3:] for line in pins.read_text("utf-8").splitlines() if line.startswith("-r ")]
+    return [pins, *(file for name in names for file in _with_included(pins.with_name(name)))]

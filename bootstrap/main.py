@@ -47,8 +47,8 @@ def _set_up(retry: bool) -> tuple[Environment, Variables]:
     variables = inherited()
     with_ros = variables.get("NEXTSTATE_NO_ROS", "") in ("", "0")
     sourced = find_sourced_ros(variables)
-    if sourced and int(sourced.python_version.split(".")[1]) < 11:
-        say(f"going on without ROS 2: {sourced.prefix} is for Python {sourced.python_version}.")
+    if sourced and sourced.problem:
+        say(f"going on without ROS 2: {sourced.problem}.")
         say("Source Jazzy, or use a shell with no ROS 2 sourced.")
         sourced, with_ros = None, False
     environment = Environment(variables, sourced)
@@ -65,9 +65,10 @@ def _set_up(retry: bool) -> tuple[Environment, Variables]:
 def _install_core(environment: Environment, retry: bool) -> None:
     environment.create()
     title = "installing the pinned libraries (a few minutes, once)"
-    if not environment.has("core") and not environment.install("core", title):
+    pins = environment.libraries
+    if not environment.has(pins) and not environment.install(pins, title):
         raise SetupError(
-            f"pip could not install requirements/core.txt (see {environment.log('core')}). It "
+            f"pip could not install requirements/{pins}.txt (see {environment.log(pins)}). It "
             "needs a package index, and after Python 3.11 also g++ and Python's headers."
         )
     workspace.build(environment, [workspace.CORE], retry)

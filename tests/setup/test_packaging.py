@@ -30,6 +30,11 @@ def test_every_dependency_is_pinned_within_its_range():
     assert not pins("core").keys() & pins("ros-wheels").keys()
 
 
+def test_run_installs_the_same_tools_in_a_sourced_jazzy_and_keeps_its_numpy():
+    assert pins("jazzy-run").items() <= pins("core").items()
+    assert "numpy" not in pins("jazzy-run") | pins("jazzy-all")
+
+
 def test_every_package_has_the_cores_version():
     versions = {ElementTree.parse(p).findtext("version") for p in ROOT.glob("src/*/package.xml")}
     for setup in ROOT.glob("src/*/setup.py"):

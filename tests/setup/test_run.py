@@ -160,6 +160,26 @@ def test_without_wheels_or_a_compiler_it_says_which_and_goes_on(checkout):
     assert json.loads(no_wheels.stdout)["ros"] == json.loads(no_compiler.stdout)["ros"] == []
 
 
+def sourced(folder, distribution):
+    """The variables of a shell in which a ROS 2 for this Python has been sourced."""
+    (folder / f"lib/python3.{sys.version_info.minor}/site-packages/rclpy").mkdir(parents=True)
+    return {"AMENT_PREFIX_PATH": str(folder), "ROS_DISTRO": distribution}
+
+
+def test_another_distribution_is_named_and_not_used(checkout, tmp_path):
+    result = checkout.run(**sourced(tmp_path, "kilted"))
+    assert "is ROS 2 kilted, and only jazzy is supported" in result.stderr
+    assert json.loads(result.stdout)["ros"] == []
+
+
+def test_a_sourced_jazzy_gets_its_own_pins(checkout, tmp_path):
+    checkout.write("requirements/jazzy-run.txt", "-r jazzy.txt")
+    checkout.write("requirements/jazzy.txt", "only-for-jazzy==1")
+    result = checkout.run(**sourced(tmp_path, "jazzy"))
+    assert "only-for-jazzy" in result.stderr
+    assert "could not install requirements/jazzy-run.txt" in result.stderr
+
+
 def test_mistakes_get_a_message_and_a_status(checkout):
     for arguments, status, message in [
         (["setup", "webots"], 2, "setup [gazebo]"),
