@@ -17,7 +17,7 @@ touch venv/COLCON_IGNORE # Pinocchio's wheels hold package.xml files
 PATH=$PWD/venv/bin:$PATH
 # Whatever apt installed here may be absent from the image that gets a copy of the environment.
 pip install --no-cache-dir --ignore-installed --requirement "$requirements"
-# The nodes and their tests run on the Python that colcon runs on.
+# Tests run on the Python that colcon runs on, and the nodes then need not look for theirs.
 pip install --no-cache-dir --ignore-installed --no-deps colcon-core
 
 colcon build --base-paths "$checkout/src" --metas "$checkout/colcon.meta"

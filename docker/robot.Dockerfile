@@ -25,6 +25,7 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends ros-jazzy-controller-manager-msgs \
     && rm -rf /var/lib/apt/lists/*
 
+# ros2 launch runs on the system's Python, and the nodes on this one.
 COPY --from=build /opt/nextstate/venv /opt/nextstate/venv
 COPY --from=build /opt/nextstate/install /opt/nextstate/install
 COPY docker/entrypoint.sh /opt/nextstate/

@@ -2,8 +2,8 @@
 
 from launch import LaunchDescription
 
-from nextstate_bringup.launching import describe_collection
+from nextstate_bringup.launching import describe
 
 
 def generate_launch_description() -> LaunchDescription:
-    return describe_collection(__file__)
+    return describe("collect", __file__)

@@ -12,8 +12,11 @@ from launch.actions import DeclareLaunchArgument, ExecuteProcess, OpaqueFunction
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
+from nextstate import distribution
+
 
 def _start(context: LaunchContext) -> list[Action]:
+    distribution.require_supported()
     given = context.launch_configurations
     urdf = xacro.process_file(str(Path(given["description"]).expanduser())).toxml()
     world = get_package_share_path("nextstate_bringup") / "config" / "gazebo" / "world.sdf"

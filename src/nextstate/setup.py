@@ -14,5 +14,5 @@ setup(
         ("share/ament_index/resource_index/packages", ["resource/nextstate"]),
         ("share/nextstate", ["package.xml"]),
     ],
-    entry_points={"console_scripts": ["nextstate = nextstate.cli.app:main"]},
+    entry_points={"console_scripts": ["nextstate = nextstate.cli:main"]},
 )

@@ -32,8 +32,9 @@ setup(
     ],
     entry_points={
         "console_scripts": [
-            "recorder_node = nextstate_bringup.recorder:main",
-            "single_process = nextstate_bringup.single:main",
+            "check_arguments = nextstate_bringup:check_arguments",
+            "recorder_node = nextstate_bringup:recorder_node",
+            "single_process = nextstate_bringup:single_process",
         ],
         "nextstate.ros": [
             "up = nextstate_bringup.supervisor:up",

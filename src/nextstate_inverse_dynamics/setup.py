@@ -10,6 +10,8 @@ setup(
         ("share/nextstate_inverse_dynamics", ["package.xml"]),
     ],
     entry_points={
-        "console_scripts": ["inverse_dynamics_node = nextstate_inverse_dynamics.node:main"]
+        "console_scripts": [
+            "inverse_dynamics_node = nextstate_inverse_dynamics:inverse_dynamics_node"
+        ]
     },
 )

@@ -11,8 +11,8 @@ setup(
     ],
     entry_points={
         "console_scripts": [
-            "monitor_node = nextstate_monitor.node:main",
-            "watchdog_node = nextstate_monitor.watchdog:main",
+            "monitor_node = nextstate_monitor:monitor_node",
+            "watchdog_node = nextstate_monitor:watchdog_node",
         ]
     },
 )

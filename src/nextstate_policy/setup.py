@@ -9,5 +9,5 @@ setup(
         ("share/ament_index/resource_index/packages", ["resource/nextstate_policy"]),
         ("share/nextstate_policy", ["package.xml"]),
     ],
-    entry_points={"console_scripts": ["policy_node = nextstate_policy.node:main"]},
+    entry_points={"console_scripts": ["policy_node = nextstate_policy:policy_node"]},
 )

@@ -9,5 +9,5 @@ setup(
         ("share/ament_index/resource_index/packages", ["resource/nextstate_sysid"]),
         ("share/nextstate_sysid", ["package.xml"]),
     ],
-    entry_points={"console_scripts": ["sysid_node = nextstate_sysid.node:main"]},
+    entry_points={"console_scripts": ["sysid_node = nextstate_sysid:sysid_node"]},
 )

@@ -135,9 +135,9 @@ def test_every_observation_term_is_listed_once():
 
 @needs_ros
 def test_every_launch_argument_is_listed():
-    from nextstate_bringup.arguments import DEFAULTS
+    from nextstate_bringup.plan import OF_LAUNCH_FILE
 
-    actual = {*DEFAULTS["sim"], *DEFAULTS["hardware"], "target", "out", "rounds"}
+    actual = {name for defaults in OF_LAUNCH_FILE.values() for name in defaults}
     assert_in_step(first_column("ros.md", "Arguments"), actual, "ros.md, Arguments")
 
 

@@ -24,7 +24,7 @@ from nextstate.ticks import EpisodePlan
 from nextstate_bringup import arguments
 from nextstate_ros import convert, topics
 from nextstate_ros.diagnostics import WARN
-from nextstate_ros.settings import declare
+from nextstate_ros.parameters import declare
 
 GAP = Gap().plus(fx.Payload(mass=0.5))
 

@@ -15,9 +15,11 @@ from nextstate.ticks import DIRECT, EpisodePlan, Measurement, Mode, State, Step
 from nextstate_bringup import arguments, graph
 from nextstate_bringup.bags import AFTER_ALARM, BEFORE_ALARM, AlarmClips, Bag
 from nextstate_bringup.domains import PrivateDomain
+from nextstate_bringup.plan import split
 from nextstate_ros import convert, wire
 from nextstate_ros.discovery import time_to_find_strangers
-from nextstate_ros.settings import Settings, declare
+from nextstate_ros.parameters import declare
+from nextstate_ros.settings import Settings
 from nextstate_ros.turns import Turn, Turns
 
 
@@ -106,7 +108,7 @@ def test_only_the_bridge_is_told_the_gap():
 )
 def test_a_wrong_argument_is_named(target, word, message):
     with pytest.raises(InputError, match=message):
-        arguments.resolve(target, arguments.split([word]))
+        arguments.resolve(target, split([word]))
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from rclpy.signals import SignalHandlerOptions
 from nextstate.errors import InputError
 from nextstate.logs.reading import read_log
 from nextstate.loop import ros_support
-from nextstate_bringup import arguments
+from nextstate_bringup import arguments, plan
 from nextstate_ros import priority, topics, wire
 from nextstate_ros.crew import Crew
 from nextstate_ros.executor import LoopExecutor
@@ -106,7 +106,7 @@ def test_a_node_that_fails_leaves_its_process_to_the_others(robot):
 )
 def test_a_wrong_scheduling_argument_is_named(robot, word, message):
     with pytest.raises(InputError, match=message):
-        arguments.resolve("sim", arguments.split([f"robot:={robot.path}", word]))
+        arguments.resolve("sim", plan.split([f"robot:={robot.path}", word]))
 
 
 def test_cpus_are_listed_as_for_taskset():

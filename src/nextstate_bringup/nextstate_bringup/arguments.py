@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,36 +12,14 @@ from nextstate.engines.gap import load_gap
 from nextstate.errors import InputError
 from nextstate.robot.robot import load_robot
 from nextstate_bringup.graph import LAYOUTS
+from nextstate_bringup.plan import DEFAULTS, refuse_unknown
 from nextstate_ros.hardware import check_for_hardware
+from nextstate_ros.parameters import adapt_mode, task_name
 from nextstate_ros.priority import HIGHEST, cpu_numbers
-from nextstate_ros.settings import DESCRIPTIONS, Settings, adapt_mode, task_name
-
-_COMMON = {"robot": "", "model": "", "adapt": Settings.adapt, "record": "", "namespace": ""}
-_COMMON |= {"seed": "0", "layout": Settings.layout, "priority": str(Settings.priority), "cpus": ""}
-_SIMULATION = {"engine": "", "gap": "none", "lockstep": "false", "window": "false"}
-DEFAULTS = {
-    "sim": _COMMON | {"robot": "iiwa", "task": "exercise"} | _SIMULATION,
-    "hardware": _COMMON | {"task": "hold"},
-}
-HELP = DESCRIPTIONS | {"namespace": "Put before every ROS name but /diagnostics."}
+from nextstate_ros.settings import Settings
 
 _NAMESPACE = re.compile(r"/?([A-Za-z_]\w*(/[A-Za-z_]\w*)*/?)?", re.ASCII)
 _BOOLEANS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
-
-
-def split(words: Sequence[str]) -> dict[str, str]:
-    """``name:=value`` words. As in ``ros2 launch``, the last value of a name counts."""
-    for word in words:
-        if ":=" not in word:
-            raise InputError(f"got '{word}'. Accepted: name:=value, such as robot:=iiwa")
-    return dict(word.split(":=", 1) for word in words)
-
-
-def refuse_unknown(given: Sequence[str], accepted: Sequence[str]) -> None:
-    """A mistyped ``model`` must not quietly start a robot without one."""
-    for name in given:
-        if name not in accepted:
-            raise InputError(f"{name}: is no argument here. Accepted: {', '.join(accepted)}")
 
 
 def resolve(target: str, given: Mapping[str, str]) -> tuple[Settings, str]:

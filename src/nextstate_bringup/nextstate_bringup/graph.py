@@ -1,10 +1,14 @@
-"""The node graph as data. ``nextstate up`` and the launch files both start exactly this."""
+"""The node graph as data. ``nextstate up`` and the launch files both start exactly this.
+
+The launch files import it, so it needs only the standard library.
+"""
 
 import os
+import re
 from dataclasses import dataclass
 
-import yaml
-
+from nextstate.distribution import prefix_of
+from nextstate.errors import InputError
 from nextstate_ros.settings import Settings
 from nextstate_ros.supervision import SUPERVISOR_VARIABLE
 
@@ -19,6 +23,17 @@ class NodeSpec:
     executable: str
     parameters: tuple[str, ...] = ()
     sends_commands: bool = False  # such nodes end first, to secure the robot
+
+    def path(self) -> str:
+        """Where the executable is installed."""
+        prefix = prefix_of(self.package)
+        file = prefix and prefix / "lib" / self.package / self.executable
+        if not (file and file.is_file()):
+            raise InputError(
+                f"{self.executable} of the ROS package {self.package} was not found. Use ./run, or "
+                "build the workspace with colcon and source it."
+            )
+        return str(file)
 
     def ros_arguments(self, settings: Settings, namespace: str) -> list[str]:
         """What follows ``--ros-args``."""
@@ -92,5 +107,6 @@ def failed_start(spec: NodeSpec, status: int) -> str:
 def _as_yaml(value: object) -> str:
     """ROS reads a value as YAML, so text goes in quotes: ``007`` and ``a: b`` are names too."""
     if isinstance(value, str):
-        return yaml.safe_dump(value, default_style='"', width=2**31).strip()
+        escaped = re.sub(r'[^ -~]|["\\]', lambda found: f"\\U{ord(found[0]):08X}", value)
+        return f'"{escaped}"'
     return str(value).lower()

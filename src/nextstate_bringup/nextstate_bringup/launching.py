@@ -1,7 +1,10 @@
-"""Turns the graph into ``launch`` actions. Only the launch files import this."""
+"""Turns the graph into ``launch`` actions. Only the launch files import this.
+
+``ros2 launch`` runs on the system's Python, so it needs only ROS and the standard library.
+"""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,20 +22,15 @@ from launch.event_handlers import OnProcessIO
 from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 
+from nextstate import distribution
 from nextstate.errors import InputError
-from nextstate_bringup import arguments, graph
+from nextstate_bringup import graph, plan
 from nextstate_bringup.graph import NodeSpec
 from nextstate_ros.settings import Settings
 from nextstate_ros.supervision import READY_LINE
 
 # Until a node has its handlers, Ctrl-C would end its imports with a traceback.
 _DEFER_CTRL_C = "env --block-signal=INT "
-_COLLECT = {"target": "sim", "out": "", "rounds": ""}
-_HELP = arguments.HELP | {
-    "target": "sim or hardware.",
-    "out": "The folder for the bags and models. Collection resumes if it holds some.",
-    "rounds": "How many rounds of run, record, train and swap. Empty takes collect's default.",
-}
 
 
 class _Start:
@@ -83,36 +81,34 @@ class _Start:
             raise InputError(graph.failed_start(spec, event.returncode))
 
 
-def describe(target: str, file: str) -> LaunchDescription:
-    """The graph for ``sim`` or ``hardware``. ``file`` is the launch file that asks."""
-
-    def start(values: dict[str, str]) -> list[Action]:
-        return _Start(*arguments.resolve(target, values)).next_stage()
-
-    return _with_arguments(arguments.DEFAULTS[target], start, file)
-
-
-def describe_collection(file: str) -> LaunchDescription:
-    """A graph, and ``nextstate collect`` once it is up."""
-    # Left empty here, each takes the default of the target, which is not known yet.
-    return _with_arguments(_COLLECT | dict.fromkeys(arguments.DEFAULTS["sim"], ""), _collect, file)
+def describe(name: str, file: str) -> LaunchDescription:
+    """For ``sim``, ``hardware`` or ``collect``. ``file`` is the launch file that asks."""
+    declared = [
+        DeclareLaunchArgument(argument, default_value=default, description=plan.HELP[argument])
+        for argument, default in plan.OF_LAUNCH_FILE[name].items()
+    ]
+    return LaunchDescription([*declared, OpaqueFunction(function=_start, args=[name, file])])
 
 
-def _collect(values: dict[str, str]) -> list[Action]:
-    target, out, rounds = (values.pop(name) for name in _COLLECT)
-    if not out:
-        raise InputError("out: is missing. Accepted: out:=DIR, the folder for bags and models")
-    settings, namespace = arguments.resolve(target, {k: v for k, v in values.items() if v})
-    arguments.require_adaptation(settings.adapt)
-    command = [sys.executable, "-P", "-m", "nextstate", "collect"]
-    command += ["--robot", settings.robot, "--out", arguments.absolute(out)]
-    command += ["--rounds", str(arguments.whole_number("rounds", rounds, 1))] if rounds else []
-    command += ["--seed", str(settings.seed)]
-    command += ["--model", settings.model] if settings.model else []
-    command += ["--namespace", namespace] if namespace else []
-    on_exit = partial(_after_collection, settings.simulated)
-    collect = ExecuteProcess(cmd=command, name="collect", output="screen", on_exit=on_exit)
-    return _Start(settings, namespace, then=[collect]).next_stage()
+def _start(context: LaunchContext, name: str, file: str) -> list[Action]:
+    distribution.require_supported()
+    checked = plan.make_plan(name, _values(context, list(plan.OF_LAUNCH_FILE[name]), file))
+    then = []
+    if command := checked.collect:
+        on_exit = partial(_after_collection, checked.settings.simulated)
+        then = [ExecuteProcess(cmd=command, name="collect", output="screen", on_exit=on_exit)]
+    return _Start(checked.settings, checked.namespace, then).next_stage()
+
+
+def _values(context: LaunchContext, names: Sequence[str], file: str) -> dict[str, str]:
+    # An including launch file's own arguments cannot be told from typing mistakes.
+    if any(Path(word).name == Path(file).name for word in sys.argv):
+        plan.refuse_unknown(list(plan.split([word for word in sys.argv if ":=" in word])), names)
+    values = {name: context.launch_configurations[name] for name in names}
+    pushed = context.launch_configurations.get("ros_namespace", "").rstrip("/")
+    if pushed and not values["namespace"].startswith("/"):
+        values["namespace"] = f"{pushed}/{values['namespace']}"
+    return values
 
 
 def _after_collection(simulated: bool, event: Any, context: LaunchContext) -> list[Action]:
@@ -123,24 +119,3 @@ def _after_collection(simulated: bool, event: Any, context: LaunchContext) -> li
     if event.returncode:
         raise InputError(f"collect ended with status {event.returncode}")
     return [Shutdown(reason="collect has finished")]
-
-
-def _with_arguments(
-    defaults: dict[str, str], start: Callable[[dict[str, str]], list[Action]], file: str
-) -> LaunchDescription:
-    def read_and_start(context: LaunchContext) -> list[Action]:
-        # An including launch file's own arguments cannot be told from typing mistakes.
-        if any(Path(word).name == Path(file).name for word in sys.argv):
-            typed = arguments.split([word for word in sys.argv if ":=" in word])
-            arguments.refuse_unknown(list(typed), list(defaults))
-        values = {name: context.launch_configurations[name] for name in defaults}
-        pushed = context.launch_configurations.get("ros_namespace", "").rstrip("/")
-        if pushed and not values["namespace"].startswith("/"):
-            values["namespace"] = f"{pushed}/{values['namespace']}"
-        return start(values)
-
-    declared = [
-        DeclareLaunchArgument(name, default_value=default, description=_HELP[name])
-        for name, default in defaults.items()
-    ]
-    return LaunchDescription([*declared, OpaqueFunction(function=read_and_start)])

@@ -30,7 +30,7 @@ from nextstate_bringup.supervisor import Supervisor
 from nextstate_ros import convert, topics
 from nextstate_ros.claim import LEASE
 from nextstate_ros.identity import Identity
-from nextstate_ros.settings import adapt_mode
+from nextstate_ros.parameters import adapt_mode
 
 _FINDING_TIME = 20.0  # s for discovering a running graph
 _LONGEST_STANDSTILL = 120.0  # s without a recorded tick

@@ -8,14 +8,11 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from types import FrameType
 from typing import Self
 
-from ament_index_python.packages import PackageNotFoundError, get_package_prefix
-
 from nextstate.errors import InputError
-from nextstate_bringup import arguments, graph
+from nextstate_bringup import arguments, graph, plan
 from nextstate_bringup.graph import NodeSpec
 from nextstate_ros.settings import Settings
 from nextstate_ros.supervision import READY_LINE
@@ -124,7 +121,7 @@ class Supervisor:
 
 def up(target: str, words: Sequence[str]) -> None:
     """Run a graph until Ctrl-C."""
-    settings, namespace = arguments.resolve(target, arguments.split(words))
+    settings, namespace = arguments.resolve(target, plan.split(words))
     # A shell's background job starts with SIGINT ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
@@ -156,13 +153,7 @@ def _program(spec: NodeSpec) -> list[str]:
     """A dotted name is a module, for the benchmark's nodes, which are not installed as programs."""
     if "." in spec.executable:
         return ["-P", "-m", f"{spec.package}.{spec.executable}"]
-    try:
-        return [str(Path(get_package_prefix(spec.package), "lib", spec.package, spec.executable))]
-    except (PackageNotFoundError, OSError) as error:
-        raise InputError(
-            f"the ROS package {spec.package} was not found. Use ./run, or build the workspace "
-            "with colcon and source it."
-        ) from error
+    return [spec.path()]
 
 
 @contextmanager

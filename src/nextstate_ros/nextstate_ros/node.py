@@ -23,9 +23,9 @@ from nextstate_ros import topics
 from nextstate_ros.diagnostics import OK, WARN, Health, Meter, status_message
 from nextstate_ros.discovery import time_to_find_strangers
 from nextstate_ros.handoff import Handoff, HandoffPublisher, Inbox
+from nextstate_ros.parameters import declare
 from nextstate_ros.priority import Priority
 from nextstate_ros.repeats import without_repeats
-from nextstate_ros.settings import declare
 from nextstate_ros.topics import Topic
 
 _LONGEST_SILENCE = 1.0  # s without input before diagnostics warn

@@ -6,6 +6,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
+from nextstate import distribution
 from nextstate.arrays import Array
 from nextstate.errors import InputError
 from nextstate.loop.preflight.survey import Survey
@@ -124,6 +125,7 @@ def time_ring(robot_file: Path, gap_file: Path, has_executor: bool) -> TimedLoop
 
 
 def _load(name: str) -> Any:
+    distribution.require_supported()
     found = entry_points(group=_GROUP, name=name)
     if not found:
         raise InputError(

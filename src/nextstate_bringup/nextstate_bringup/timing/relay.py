@@ -19,8 +19,8 @@ from rclpy.signals import SignalHandlerOptions
 from nextstate.robot.robot import Robot, load_robot
 from nextstate.ticks import Desired, Layers, Measurement, Proposal
 from nextstate_ros import convert, topics, wire
+from nextstate_ros.parameters import declare
 from nextstate_ros.priority import Priority
-from nextstate_ros.settings import declare
 from nextstate_ros.supervision import READY_LINE
 from nextstate_ros.topics import Topic
 from nextstate_ros.transport import prefer_udp
