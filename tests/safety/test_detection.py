@@ -1,22 +1,24 @@
-"""Calibration, alarms and recovery, on a simulated arm with a fitted model."""
+"""Calibration, alarms and recovery, on a simulated arm with a fitted model and with none."""
 
 import json
-from dataclasses import replace
+from dataclasses import asdict, replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from typer.testing import CliRunner
 
 from nextstate.benchmarks.suites import Request, load_suite
-from nextstate.benchmarks.suites.monitor import pendulum
+from nextstate.benchmarks.suites.harm.robots import edited
+from nextstate.benchmarks.suites.monitor import ordinary, pendulum
 from nextstate.benchmarks.suites.monitor.episodes import Trial, changed_trial, run_plans
-from nextstate.benchmarks.suites.monitor.methods import Trace, baselines, ours
+from nextstate.benchmarks.suites.monitor.methods import Trace, baselines, conformal_threshold, ours
 from nextstate.cli.app import build_app
-from nextstate.control.model_files import save_model
+from nextstate.control.model_files import load_model, save_model
 from nextstate.engines import effects as fx
-from nextstate.engines.gap import Gap
+from nextstate.engines.gap import Gap, demo_gap
 from nextstate.errors import InputError
-from nextstate.learning.calibrate import calibrate, calibrate_signals, conformal_threshold
+from nextstate.learning.calibrate import calibrate
 from nextstate.learning.fit import fit_model
 from nextstate.loop.in_process import InProcessRig
 from nextstate.safety.monitor import Monitor
@@ -57,39 +59,26 @@ def run(robot, model, effect, seconds, identify=True):
     return [*modes, rig.monitor.mode], alarms, rig.monitor.status()
 
 
-@pytest.mark.parametrize(("count", "rate"), [(0, 1.0), (3, 0.25), (19, 0.05), (99, 0.01)])
-def test_the_claim_follows_the_number_of_episodes(count, rate):
-    assert conformal_threshold(range(count), 0.01) == (max(count - 1, 0), pytest.approx(rate))
-
-
-def test_the_threshold_keeps_its_promise():
+def test_the_baselines_threshold_keeps_its_promise():
     draws = np.random.default_rng(0).lognormal(size=(4000, 60))
-    alarms = [row[0] > conformal_threshold(row[1:], 0.05)[0] for row in draws]
+    alarms = [row[0] > conformal_threshold(row[1:], 0.05) for row in draws]
     assert np.mean(alarms) == pytest.approx(0.05, abs=0.01)
 
 
-def test_seconds_of_data_claim_little(iiwa, model, segments):
-    assert (model.calibration.episodes, model.calibration.may_stop) == (2, False)
+def test_seconds_of_data_may_not_stop_the_robot(iiwa, model, segments):
+    assert model.calibration.seconds == pytest.approx(8.0, abs=0.3)
+    assert not model.calibration.may_stop
     assert calibrate(iiwa, model, []) is None
-    assert calibrate(iiwa, model, segments[3:4], episode_seconds=9).false_alarm_rate == 1.0
-    with pytest.raises(InputError, match="between 0 and 1"):
-        calibrate(iiwa, model, segments[3:4], false_alarm_rate=0.0)
-
-
-def test_enough_episodes_support_the_rate_asked_for(iiwa, model):
-    shape = (1100, *np.shape(model.calibration.scales))
-    signals = np.random.default_rng(0).standard_normal(shape)
-    calibration = calibrate_signals(iiwa, model, [signals], 0.01, 0.1)
-    assert (calibration.episodes, calibration.false_alarm_rate) == (99, 0.01)
-    assert calibration.may_stop and calibration.false_alarms_per_hour == pytest.approx(360)
+    assert calibrate(iiwa, model, [segments[3][:40]]) is None
 
 
 @pytest.mark.parametrize("mass", [0.4, 1.0])  # beside 2 kg, these look like weak wrist motors
-def test_a_load_leads_to_caution_and_back_with_a_stale_calibration(iiwa, model, mass):
+def test_a_load_leads_to_caution_and_back_with_a_stale_model(iiwa, model, mass):
     modes, alarms, status = run(iiwa, model, fx.Payload(mass=mass, start=1.5), 4.0)
     assert modes == [Mode.RUNNING, Mode.CAUTION, Mode.RUNNING]
     assert 1.5 < alarms[0].stamp < 1.75
     assert alarms[0].change_stamp == pytest.approx(1.5, abs=0.05 / mass)
+    assert len(alarms) == 1
     assert "stale" in status["detector"]
 
 
@@ -100,22 +89,50 @@ def test_a_knock_leaves_the_calibration_standing(iiwa, model):
     assert "stale" not in status["detector"]
 
 
-@pytest.mark.parametrize(
-    ("rate", "modes"),
-    [
-        (0.01, [Mode.RUNNING, Mode.CAUTION, Mode.FALLBACK, Mode.FALLBACK]),
-        (0.3, [Mode.RUNNING, Mode.CAUTION]),
-        (None, [Mode.RUNNING, Mode.RUNNING]),
-    ],
-)
-def test_only_a_well_calibrated_detector_stops_the_robot(iiwa, model, rate, modes):
-    safety = iiwa.spec.safety.model_copy(update={"caution_time": 0.5})
-    robot = type(iiwa)(iiwa.spec.model_copy(update={"safety": safety}), iiwa.description, iiwa.path)
-    calibration = rate and model.calibration.model_copy(update={"false_alarm_rate": rate})
+@pytest.mark.parametrize(("episodes", "end"), [(10, Mode.FALLBACK), (2, Mode.RUNNING)])
+def test_only_a_well_calibrated_detector_stops_the_robot(iiwa, model, episodes, end):
+    robot = edited(iiwa, safety={"caution_time": 0.5})
+    calibration = model.calibration.model_copy(update={"episodes": episodes})
     effect = fx.Payload(mass=2.0, start=0.5)
     seen, alarms, _ = run(robot, replace(model, calibration=calibration), effect, 1.5, False)
-    assert alarms and seen[: len(modes)] == modes
-    assert (Mode.FALLBACK in seen) == (rate == 0.01)
+    assert len(alarms) == 1 and seen[:2] == [Mode.RUNNING, Mode.CAUTION] and seen[-1] is end
+
+
+def test_with_no_model_it_calibrates_itself_and_finds_a_load(iiwa):
+    trial = changed_trial(iiwa, GAP, None, "payload_picked_up", seed=3, lead=6.0)
+    assert len(trial.alarms) == 1 and 0 < trial.alarms[0] - trial.onset < 0.25
+    assert [alarm.stamp for alarm in detect_changes(iiwa, None, [trial.segment])] == [*trial.alarms]
+
+
+def test_added_delay_is_found_and_named(iiwa, model):
+    _, alarms, _ = run(iiwa, model, fx.Delay(seconds=0.02, start=2.0), 2.5)
+    assert [alarm.message for alarm in alarms] == ["a change in the motors' delay"]
+    assert 2.0 < alarms[0].stamp < 2.25
+
+
+def test_a_drift_that_identification_follows_still_shows_against_the_model(iiwa, model):
+    _, alarms, status = run(iiwa, model, fx.ThermalDrift(gain=0.8, time_constant=20.0), 5.0)
+    assert len(alarms) == 1 and "stale" in status["detector"]
+
+
+def test_a_released_calibration_still_finds_a_load(iiwa):
+    released = load_model(Path(__file__).parents[1] / "stored/v1/iiwa/model", iiwa)
+    assert released.calibration.threshold and released.calibration.covariance is None
+    trial = changed_trial(iiwa, demo_gap(iiwa, 0), released, "payload_dropped", seed=3)
+    assert 0 < trial.alarms[0] - trial.onset < 0.25
+
+
+def test_ordinary_use_is_quiet_and_resumes(tmp_path):
+    file = tmp_path / "shifts.jsonl"
+    done = list(ordinary.run_shifts("development", [60, 61], None, 15.0, file))
+    assert [(each.seconds, each.false_alarms, each.stop) for each in done] == [(15.0, [], None)] * 2
+    stored = replace(done[0], false_alarms=["at 1.00 s: one"], stop="fell")
+    file.write_text(json.dumps(asdict(stored)) + '\n{"set_na')
+    again = list(ordinary.run_shifts("development", [60], None, 15.0, file))
+    rows = {row["metric"]: row["value"] for row in ordinary.summarise(again)}
+    assert (rows["false_alarms_per_hour"], rows["false_stops"]) == (pytest.approx(240), 1)
+    with pytest.raises(InputError, match="another robot or length"):
+        list(ordinary.run_shifts("development", [60], None, 20.0, file))
 
 
 @pytest.mark.parametrize("change", ["weak_motor", "encoder_jump"])
@@ -137,9 +154,10 @@ def test_saturation_and_unfamiliar_states_are_flagged_once(iiwa):
     assert monitor.mode is Mode.RUNNING and float(monitor.status()["saturation"]) > 0.8
 
 
-def test_a_calibration_of_the_wrong_size_is_refused(iiwa, model):
-    calibration = model.calibration.model_copy(update={"scales": [[1.0]]})
-    with pytest.raises(InputError, match=r"calibration\.scales"):
+@pytest.mark.parametrize("field", ["scales", "covariance"])
+def test_a_calibration_of_the_wrong_size_is_refused(iiwa, model, field):
+    calibration = model.calibration.model_copy(update={field: [[1.0]]})
+    with pytest.raises(InputError, match=rf"calibration\.{field}"):
         Monitor(iiwa, replace(model, calibration=calibration))
 
 
@@ -154,13 +172,14 @@ def test_detect_finds_a_change_in_a_bag_and_none_in_a_healthy_one(iiwa, model, t
     result = json.loads(CliRunner().invoke(build_app(), [*words, "--json"]).stdout)
     assert result["alarms"] == ([pytest.approx(1.05, abs=0.05)] if onset else [])
     assert f"{len(result['alarms'])} alarm(s)" in CliRunner().invoke(build_app(), words).stdout
+    assert "calibrated itself" in CliRunner().invoke(build_app(), words[:4]).stdout
 
 
 def test_benchmarked_methods_are_quiet_before_a_load_and_see_it(iiwa, model, segments):
     nominal = [Trace.of(iiwa, model, Trial(s, 0 * s.velocity)) for s in segments[3:]]
     loaded = Trace.of(iiwa, model, changed_trial(iiwa, GAP, model, "payload_picked_up", 5))
     residual = baselines(iiwa, nominal, 0.01)["residual_threshold"]
-    for method in (ours(iiwa, model, nominal, 0.01, 2.0), residual[2]):
+    for method in (ours(model), residual[2]):
         assert len(method.alarm_times(nominal[1])) == 0
         assert 0 < method.delay(loaded) < 0.25
 
@@ -168,7 +187,7 @@ def test_benchmarked_methods_are_quiet_before_a_load_and_see_it(iiwa, model, seg
 def test_the_real_pendulums_pulses_are_found(shared_data):
     rows = pendulum.run(Request(data=shared_data))["rows"]
     found = {row["metric"]: row["value"] for row in rows}
-    assert found["misses"] == 0 and found["real_false_alarms"] <= 3
+    assert found["misses"] == 0 and found["real_false_alarms"] <= 2
 
 
 def test_each_alarm_finds_at_most_one_pulse():

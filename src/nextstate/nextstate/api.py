@@ -80,11 +80,11 @@ def train(
     return train_from_logs(loaded, read, _path(out), _seed(seed), lambda message: None)
 
 
-def detect(log: Log | StrPath, *, robot: StrPath, model: StrPath) -> dict[str, Any]:
-    """Find where a log departs from a model. Returns what ``nextstate detect --json`` prints."""
+def detect(log: Log | StrPath, *, robot: StrPath, model: StrPath | None = None) -> dict[str, Any]:
+    """Find where a log's robot changed. Returns what ``nextstate detect --json`` prints."""
     loaded = load_robot(os.fspath(robot))
     require_detectable(loaded)
-    frozen = load_model(_path(model), loaded)
+    frozen = None if model is None else load_model(_path(model), loaded)
     return summarise_changes(loaded, frozen, _log(log, loaded))
 
 

@@ -1,37 +1,34 @@
-"""The change detector's calibration, as a model stores it."""
+"""Where the change detector's ranges start, as a model stores it."""
 
-from pydantic import Field, NonNegativeInt, PositiveFloat
+from pydantic import NonNegativeInt, PositiveFloat
 
 from nextstate.schema import Schema
 
-_TRUSTED_RATE = 0.05
+_ENOUGH_TO_STOP = 30.0  # s
 
 
 class Calibration(Schema):
-    """A conformal threshold, and what the held-out episodes behind it allow one to claim."""
+    """The error signals on held-out data."""
 
-    scales: list[list[PositiveFloat]]  # shape (C, J): each error signal's size when all is well
-    threshold: PositiveFloat
+    # Shape (C, J): each signal's peak when all is well. Format version 1 has one more row on top.
+    scales: list[list[PositiveFloat]]
+    threshold: PositiveFloat | None = None  # only in format version 1, whose checksum covers it
     episodes: NonNegativeInt
-    episode_seconds: PositiveFloat
-    false_alarm_rate: float = Field(gt=0.0, le=1.0)  # per episode, at most
+    episode_seconds: PositiveFloat  # on average
+    false_alarm_rate: PositiveFloat | None = None  # like ``threshold``
+    covariance: list[list[float]] | None = None  # shape (J, J), for the test for added delay
 
     @property
-    def false_alarms_per_hour(self) -> float:
-        """At most this many episodes in an hour of running are expected to raise one."""
-        return self.false_alarm_rate * 3600 / self.episode_seconds
+    def seconds(self) -> float:
+        """Of held-out data."""
+        return self.episodes * self.episode_seconds
 
     @property
     def may_stop(self) -> bool:
         """Whether there was enough data to let the detector stop the robot."""
-        return self.false_alarm_rate <= _TRUSTED_RATE
+        return self.seconds >= _ENOUGH_TO_STOP
 
     def describe(self) -> str:
-        """The claim in words."""
-        basis = f"{self.episodes} held-out episode(s) of {self.episode_seconds:g} s"
-        if not self.episodes:
-            return "too little held-out data to bound false alarms"
-        return (
-            f"at most {100 * self.false_alarm_rate:.2g} % false alarms per episode "
-            f"({self.false_alarms_per_hour:.0f} per hour), from {basis}"
-        )
+        """In words."""
+        power = "may stop the robot" if self.may_stop else "never stops the robot"
+        return f"calibrated on {self.seconds:.3g} s of held-out data; {power}"

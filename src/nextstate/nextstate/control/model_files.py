@@ -120,7 +120,7 @@ def _digest_of_numbers(model: Model, restless: bool = False) -> str:
     if model.coverage:
         parts += [model.coverage.center, model.coverage.whitening]
     if model.calibration:
-        parts += model.calibration.model_dump().values()
+        parts += model.calibration.model_dump(exclude_none=True).values()
     # Adding zero drops the sign of a zero, which not every JSON tool keeps.
     numbers = np.concatenate([np.ravel(part) for part in parts]) + 0.0
     return hashlib.sha256(numbers.astype("<f8").tobytes()).hexdigest()

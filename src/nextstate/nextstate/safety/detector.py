@@ -1,144 +1,169 @@
-"""Change detection against a frozen model, and recovery on the adapted one."""
+"""Change detection against the online estimate, and the recovery after an alarm."""
 
+import math
 from collections import deque
-from dataclasses import replace
 
 import numpy as np
 
+from nextstate.arrays import Array, is_finite
+from nextstate.control.calibration import Calibration
 from nextstate.control.model import Model
 from nextstate.control.regressor.physics import PhysicsLayer
 from nextstate.errors import InputError
 from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm
-from nextstate.safety.cusum import LEAST_THRESHOLD, Cusum
-from nextstate.safety.signals import LASTING, SIGNALS, ErrorSignals, Transition, rough_scales
+from nextstate.safety.ranges import Ranges
+from nextstate.safety.signals import DELAY, LASTING, SIGNALS, ErrorSignals, Signals, Transition
 from nextstate.ticks import Estimate, Mode
 
+DRIFT = "a drift from the trained model"
+
+_ESTIMATE_AGE = 0.25  # s; a newer estimate may have taken up the change that is looked for
 _SEPARATION = 0.25  # s; errors that are closer together belong to one change
 _RECOVERY_TIME = 0.75  # s for which the error must be back in range
-_MOSTLY = 0.8  # of that time: a reference that is wrong more often has been outlived
-# A model adapted in seconds is rougher than a trained one, above all in poses yet to come.
-_ADAPTED_WIDENING = 2.0
-_STALE_LASTING_WIDENING = 4.0
+_DEPARTURE_TIME = 0.7  # s for which the trained model must be out of range, longer than for a knock
+_MOSTLY = 0.8  # of ``caution_time``
+_MOVING = 0.05  # rad/s; identification learns nothing from a robot that stands
+_EXPLAINED = 0.7  # of its range, below which the online estimate accounts for a lasting error
+_ONSET = 0.2  # of its range, below which a signal had not yet begun to rise
 
 
 class Detector:
-    """Says whether the robot still behaves as a model predicts.
+    """Says whether the robot still behaves as it did a moment ago, and as its model was trained.
 
-    What it may do rests on the calibration. Without one it only raises alarms. With one from
-    little data it also asks for caution, and only with enough does it ever ask for the fallback.
+    Only a model with enough held-out data lets it ask for the fallback.
     """
 
-    def __init__(self, robot: Robot, model: Model) -> None:
-        self._robot = robot
-        self._physics = PhysicsLayer(robot)
-        self.model = model
-        calibration, rough = model.calibration, rough_scales(robot, model, 1.0)
-        if calibration and [len(row) for row in calibration.scales] != [len(row) for row in rough]:
-            raise InputError(
-                f"model {model.id}: calibration.scales: wrong size. Accepted: shape {rough.shape}"
-            )
-        self._scales = np.array(calibration.scales) if calibration else rough
-        self.threshold = calibration.threshold if calibration else LEAST_THRESHOLD
+    def __init__(self, robot: Robot, model: Model | None = None) -> None:
+        self._robot, self._physics = robot, PhysicsLayer(robot)
+        self.model = model or Model.untrained(robot)
+        if calibration := self.model.calibration:
+            _check_shapes(self.model.id, calibration, len(robot.joints))
+        self._may_stop = bool(calibration and calibration.may_stop)
+        self._ranges = Ranges(robot, self._physics, calibration)
         self.change: Alarm | None = None  # the one that is being recovered from
         self.forget()
 
     @property
     def mode(self) -> Mode:
         """The mode that the detector asks for."""
-        if self.change is None or self.model.calibration is None:
+        if self.change is None:
             return Mode.RUNNING
         return Mode.FALLBACK if self._given_up else Mode.CAUTION
 
     @property
-    def level(self) -> float:
-        """The statistic as a share of the threshold; above 1 is an alarm."""
-        return self._cusum.statistic / self.threshold
+    def experience(self) -> float:
+        """The s of motion that the ranges rest on, for the median joint."""
+        return float(np.median(self._ranges.experience))
 
     def may_give_up(self, stamp: float) -> bool:
         """Whether the transition that ends at a stamp could make it ask for the fallback."""
-        return self._given_up or (self.change is not None and self._is_overdue(stamp, self.change))
+        return self._given_up or (self._may_stop and self._is_overdue(stamp))
 
     def forget(self) -> None:
         """Go back to the model as it was trained."""
-        self._reference = self._adapted = self.model
-        self.stale = False
+        self._ranges.forget()
+        self._estimate: Estimate | None = None
+        self.stale = False  # whether the robot has departed from the trained model
         self.restart()
 
     def restart(self) -> None:
-        """Start watching afresh, against the present reference."""
-        self._signals = ErrorSignals(self._robot, self._physics)
-        self._resume()
+        """Start watching afresh, with what has been learned."""
+        self._signals = ErrorSignals(self._robot, self._physics, self.model)
+        if self._estimate:
+            self._signals.adopt(self._estimate)
+        self._ranges.skip()
+        self._newest: Estimate | None = None
+        self._waiting: tuple[float, Estimate] | None = None  # and the stamp at which it came
+        ticks = math.ceil(_RECOVERY_TIME / self._robot.period)
+        self._recent: deque[tuple[float, Signals, Array]] = deque(maxlen=ticks)
+        self._wrong_at = np.full(len(self._robot.joints), -np.inf)  # s, when last out of range
+        self._departed = np.zeros(len(self._robot.joints))  # s for which the trained model was so
+        self._alarmed_at = -math.inf
+        self.level = 0.0  # the largest signal as a share of its range; above 1 is an alarm
+        self.change, self._given_up = None, False
 
     def on_estimate(self, estimate: Estimate) -> None:
         """Take the online estimate, if it belongs to this model."""
-        if estimate.model_id == self.model.id and np.isfinite(estimate.values).all():
-            self._adapted = replace(self.model, values=estimate.values, timing=estimate.timing)
+        if estimate.model_id == self.model.id and is_finite(estimate.values):
+            self._newest = estimate
 
     def update(self, transition: Transition) -> Alarm | None:
         """Judge one transition. A change raises one alarm, however long it lasts."""
         stamp = transition.stamp
-        self._cusum.update(self._signals.update(transition, self._reference), stamp)
-        if self.change is None:
-            return self._begin_recovery(stamp) if self.level > 1 else None
-        self._adapted_cusum.update(self._adapted_signals.update(transition, self._adapted), stamp)
-        alarm = self._further_alarm(stamp)
-        self._follow_recovery(stamp, self.change)
+        self._age_estimates(stamp)
+        signals = self._signals.update(transition)
+        limits = self._ranges.limits(signals)
+        levels = signals.sizes / limits
+        adapted = levels[LASTING].copy()
+        if self.model.calibration and not self.stale:
+            # Identification would hide a slow change. Nor may the ranges grow with it.
+            levels[LASTING] = signals.lasting_as_trained / limits[LASTING]
+            lasting = signals.sizes[LASTING]
+            np.minimum(lasting, signals.lasting_as_trained, out=lasting)
+            self._departed = (self._departed + self._robot.period) * (levels[LASTING] > 1)
+            self.stale = max(self._departed.tolist()) > _DEPARTURE_TIME
+        self._recent.append((stamp, signals, levels))
+        self.level = float(levels.item(levels.argmax()))  # quicker than ``max``
+        alarm = self._alarm(stamp, levels, adapted) if self.level > 1 else None
+        if alarm and self.change is None:
+            self.change, self._unexplained = alarm, 0.0
+            self._ranges.skip()
+        if self.change:
+            self._recover(stamp, signals)
+        else:
+            self._ranges.learn(signals)
         return alarm
 
-    def _resume(self) -> None:
-        scales = self._scales.copy()
-        if self.stale:
-            scales *= _ADAPTED_WIDENING
-            scales[LASTING] *= _STALE_LASTING_WIDENING
-        self._cusum = Cusum(scales)
-        self.change, self._given_up = None, False
+    def _age_estimates(self, stamp: float) -> None:
+        if self._waiting and abs(stamp - self._waiting[0]) >= _ESTIMATE_AGE:
+            self._estimate, self._waiting = self._waiting[1], None
+            self._signals.adopt(self._estimate)
+        if self._newest and not self._waiting:
+            self._waiting, self._newest = (stamp, self._newest), None
 
-    def _alarm(self, stamp: float) -> Alarm:
-        signal, index, began = self._cusum.culprit()
-        joint, self._alarmed_at = self._robot.joints[index], stamp
-        # A stamp is the end of its transition.
-        return Alarm(
-            "change", stamp, f"{SIGNALS[signal]} on {joint}", joint, began - self._robot.period
-        )
+    def _alarm(self, stamp: float, levels: Array, adapted: Array) -> Alarm | None:
+        """During recovery only if every joint that is out of range had been quiet."""
+        wrong = levels.max(0) > 1
+        latest = max(self._wrong_at[wrong].max(), self._alarmed_at)
+        self._wrong_at[wrong] = stamp
+        if self.change and stamp - latest < _SEPARATION:
+            return None
+        signal, index = divmod(int(levels.argmax()), levels.shape[1])
+        quiet = (at for at, _, past in reversed(self._recent) if past[signal, index] < _ONSET)
+        self._alarmed_at, began = stamp, next(quiet, self._recent[0][0])
+        if signal == DELAY:  # it is shared by all joints
+            return Alarm("change", stamp, SIGNALS[signal], None, began)
+        joint = self._robot.joints[index]
+        drifted = signal == LASTING and adapted[index] < _EXPLAINED and self.change is None
+        self.stale |= bool(drifted)
+        what = DRIFT if drifted else SIGNALS[signal]
+        return Alarm("change", stamp, f"{what} on {joint}", joint, began)
 
-    def _begin_recovery(self, stamp: float) -> Alarm:
-        self.change = self._alarm(stamp)
-        self._adapted_signals = ErrorSignals(self._robot, self._physics)
-        self._adapted_cusum = Cusum(_ADAPTED_WIDENING * self._scales)
-        ticks = max(round(_RECOVERY_TIME / self._robot.period), 1)
-        self._reference_wrong, self._adapted_wrong = deque([True], ticks), deque([True], ticks)
-        self._accounted_at = np.full(len(self._robot.joints), -np.inf)
-        return self.change
+    def _recover(self, stamp: float, signals: Signals) -> None:
+        if self.level > 1 and max(signals.speed.tolist()) > _MOVING:
+            self._unexplained += self._robot.period
+        if stamp - self._wrong_at.max() >= _RECOVERY_TIME:
+            if self.stale or not self.model.calibration:  # else it was a knock
+                self._ranges.doubt()
+            self.change, self._given_up = None, False
+        elif self._is_overdue(stamp):
+            patience = _MOSTLY * self._robot.spec.safety.caution_time
+            self._given_up |= self._may_stop and self.level > 1 and self._unexplained > patience
+            if not self._given_up:
+                self._ranges.accept([each for _, each, _ in self._recent])
+                self.change, self.stale = None, True
 
-    def _further_alarm(self, stamp: float) -> Alarm | None:
-        """During recovery, for a joint that had been quiet and now goes wrong."""
-        quiet_for = stamp - self._accounted_at
-        accounted = (quiet_for < _SEPARATION) | (stamp - self._alarmed_at < _SEPARATION)
-        self._accounted_at[accounted & self._cusum.out_of_range] = stamp
-        # What the adapted model explains belongs to the change that it has adapted to.
-        self._cusum.clear(accounted | ~self._adapted_cusum.out_of_range)
-        return self._alarm(stamp) if self.level > 1 else None
+    def _is_overdue(self, stamp: float) -> bool:
+        change = self.change
+        return change is not None and stamp - change.stamp > self._robot.spec.safety.caution_time
 
-    def _follow_recovery(self, stamp: float, change: Alarm) -> None:
-        calibration = self.model.calibration
-        self._reference_wrong.append(bool(self._cusum.out_of_range.any()))
-        self._adapted_wrong.append(bool(self._adapted_cusum.out_of_range.any()))
-        overdue = self._is_overdue(stamp, change)
-        if not any(self._reference_wrong):
-            self._resume()  # a knock or a false alarm has passed, and the calibration still holds
-        elif not any(self._adapted_wrong):
-            if overdue or sum(self._reference_wrong) > _MOSTLY * len(self._reference_wrong):
-                self._freeze_adapted()
-        elif overdue and self._adapted_wrong[-1] and calibration is not None:
-            if calibration.may_stop:
-                self._given_up = True
-            else:
-                self._freeze_adapted()
 
-    def _is_overdue(self, stamp: float, change: Alarm) -> bool:
-        return stamp - change.stamp > self._robot.spec.safety.caution_time
-
-    def _freeze_adapted(self) -> None:
-        self._reference, self._signals, self.stale = self._adapted, self._adapted_signals, True
-        self._resume()
+def _check_shapes(name: str, calibration: Calibration, joints: int) -> None:
+    scales = calibration.scales[-len(SIGNALS) :]
+    parts = ("scales", scales, len(SIGNALS)), ("covariance", calibration.covariance, joints)
+    for field, rows, count in parts:
+        if rows is not None and [len(row) for row in rows] != [joints] * count:
+            raise InputError(
+                f"model {name}: calibration.{field}: wrong size. Accepted: shape {(count, joints)}"
+            )

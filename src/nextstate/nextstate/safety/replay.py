@@ -20,10 +20,11 @@ def require_detectable(robot: Robot) -> None:
     robot.require_fixed_base("detect", "On a floating one the monitor detects only falls.")
 
 
-def summarise_changes(robot: Robot, model: Model, log: Log) -> dict[str, Any]:
+def summarise_changes(robot: Robot, model: Model | None, log: Log) -> dict[str, Any]:
     """The alarms as plain data, with times in s from the log's first sample."""
     segments = to_segments(log, robot)
     start = float(log.time[np.isfinite(log.time)][0])
+    calibration = model.calibration if model else None
     changes = [
         {
             "time": round(alarm.stamp - start, 6),
@@ -36,13 +37,14 @@ def summarise_changes(robot: Robot, model: Model, log: Log) -> dict[str, Any]:
     return {
         "alarms": [change["time"] for change in changes],
         "changes": changes,
-        "calibration": model.calibration and model.calibration.model_dump(exclude={"scales"}),
+        "calibration": calibration
+        and calibration.model_dump(include={"episodes", "episode_seconds"}),
         "start_stamp": start,
         "seconds": sum(float(segment.time[-1] - segment.time[0]) for segment in segments),
     }
 
 
-def detect_changes(robot: Robot, model: Model, segments: list[Segment]) -> list[Alarm]:
+def detect_changes(robot: Robot, model: Model | None, segments: list[Segment]) -> list[Alarm]:
     """The alarms that the monitor would raise. Identification runs too, as recovery needs it.
 
     A log cannot be stopped: where the fallback would latch, the detector waits for recovery.
@@ -55,7 +57,7 @@ def detect_changes(robot: Robot, model: Model, segments: list[Segment]) -> list[
         for stamp, state, command in samples(segment):
             tick += 1  # never 0, so that what was learned carries over a break in the log
             measurement = Measurement(tick, stamp, state)
-            transition = transitions.observe(measurement, model)
+            transition = transitions.observe(measurement, detector.model)
             if transition and (alarm := detector.update(transition)):
                 alarms.append(alarm)
             transitions.sent(command)

@@ -11,29 +11,29 @@ from nextstate.arrays import Array, clip, matrix_of
 from nextstate.control.model import Model
 from nextstate.control.regressor.hindsight import Hindsight, Label, sliding_weight
 from nextstate.control.regressor.physics import PhysicsLayer
-from nextstate.control.regressor.prior import effort_scale
 from nextstate.engines.motor import acting_weights
 from nextstate.logs.log import Segment
+from nextstate.robot.dynamics import SLIP_SPEED
 from nextstate.robot.robot import Robot
-from nextstate.ticks import Measurement, State
+from nextstate.safety.added_delay import DelayTest, delay_probe
+from nextstate.ticks import Estimate, Measurement, State
 
-# The rows of a signal array, of shape (C, J), by what each shows.
+# The rows of a signal array, of shape (C, J), by what each shows. Models store them in this order.
 SIGNALS = (
     "a sudden error in torque",
-    "a growing error in torque",
     "a lasting error in torque",
     "a jump in position",
     "a change in the motors' delay",
 )
-SUDDEN, GROWING, LASTING, JUMP, DELAY = range(len(SIGNALS))
-# A slow filter repeats itself for many ticks, so each of its ticks is less evidence.
-WEIGHTS = np.array([[1.0], [0.3], [0.05], [1.0], [0.5]])
+SUDDEN, LASTING, JUMP, DELAY = range(len(SIGNALS))
 
 _WARM_UP = 0.1  # s in which the commands from before control began still act
-_FAST, _SLOW, _RECENT = 0.04, 0.15, 0.08  # s, the time constants of the low-pass filters
-_BASELINES = np.array([[0.05], [0.3]])  # s, of the high-pass filters of the first two signals
-_MEMORIES, _INPUTS = 10, 4  # rows that ``_filter`` takes
-_PROBE_TICKS = 2
+_SETTLING = 0.2  # s for which the baseline only takes up the error that was there from the start
+_FAST, _SLOW, _SMOOTH = 0.04, 0.12, 0.02  # s, the time constants of the low-pass filters
+_BASELINE = 0.3  # s, of the high-pass filter of the first signal
+_MEMORIES, _INPUTS = 14, 6  # rows that ``_filter`` takes
+_SHIFTED = [0, 12]  # of the memories: the quick error and its baseline
+_SIDES = slice(10, 12)  # and the two sides of the delay test
 _STAMP_JITTER = 0.25  # of a tick
 
 
@@ -89,88 +89,112 @@ def samples(segment: Segment) -> Iterator[tuple[float, State, Array]]:
         yield float(stamp), State(position, velocity), command
 
 
-class ErrorSignals:
-    """The filters for one model's error. The error is the torque that its prediction is off by."""
+@dataclass(frozen=True)
+class Signals:
+    """One tick's, none of them negative."""
 
-    def __init__(self, robot: Robot, physics: PhysicsLayer) -> None:
-        self._robot = robot
-        self._physics = physics
-        self._inertia = np.diag(robot.dynamics.mass_matrix(robot.home))
-        self._recent = _share(robot.period, _RECENT)
+    sizes: Array  # shape (C, J)
+    stiction: Array  # shape (C, J): how much of each a stuck joint's friction could account for
+    lasting_as_trained: Array  # shape (J,): the lasting error without the online estimate
+    speed: Array  # shape (J,), smoothed
+    position: Array  # shape (J,), with its sign
+    friction: Array  # shape (J,), dry
+
+
+class _Prediction:
+    """What a set of parameters takes to predict with."""
+
+    def __init__(self, robot: Robot, physics: PhysicsLayer, source: Model | Estimate) -> None:
+        self._servo, self._physics = robot.servo.feedback, physics
+        self._weights = physics.weights(source.values)
+        self.friction = np.abs(robot.dynamics.dry_friction + source.values[physics.dry_friction])
+        self.taps = acting_weights(source.timing, robot.period)
+
+    def error(self, transition: Transition, stuck: Array) -> Array:
+        """Without the dry friction along ``stuck``, which is only the sign of the sensors' noise."""
+        label = transition.label
+        asked = self._servo.effort(self.taps.dot(label.commands), label.motion.state)
+        explained = self._physics.weigh(label.features, self._weights) + transition.network_effort
+        return asked - explained + stuck * self.friction
+
+
+class ErrorSignals:
+    """The filters for the error, which is the torque that the prediction is off by."""
+
+    def __init__(self, robot: Robot, physics: PhysicsLayer, model: Model) -> None:
+        self._robot, self._physics = robot, physics
         self._filters = matrix_of(partial(_filter, robot.period), _MEMORIES + _INPUTS)
         self._rows = np.zeros((_MEMORIES + _INPUTS, len(robot.joints)))
-        self._model: Model | None = None
-        self._product = self._power = 0.0
+        self._settling = math.ceil(_SETTLING / robot.period)  # ticks
+        # On a position servo a delay looks like damping, and shows as a plain error.
+        stored = model.calibration.covariance if model.calibration else None
+        self.delay = None if robot.spec.command.kind == "position" else DelayTest(robot, stored)
+        self._trained = _Prediction(robot, physics, model) if model.calibration else None
+        self._use(model)
+        self._loose, self._lingering = np.ones(len(robot.joints)), 1 - _share(robot.period, _SLOW)
+        self._recent: list[tuple[Transition, Array]] = []
         self.error = np.zeros(len(robot.joints))  # the latest, unfiltered
 
-    def update(self, transition: Transition, model: Model) -> Array:
-        """The signals after one more transition, shape (C, J)."""
-        if model is not self._model:
-            self._prepare(model)
-        label, servo, rows = transition.label, self._robot.servo, self._rows
-        acting = self._taps.dot(label.commands)
-        explained = self._physics.weigh(label.features, self._weights) + transition.network_effort
-        error = self.error = servo.feedback.effort(acting[0], label.motion.state) - explained
-        speeds = np.abs(label.window[-2:, len(error) :])
+    def adopt(self, estimate: Estimate) -> None:
+        """Predict by an estimate from now on. The step that this makes in the error is no event."""
+        before = self._now
+        self._use(estimate)
+        if recent := self._recent:
+            step = sum(self._now.error(*each) - before.error(*each) for each in recent) / len(
+                recent
+            )
+            self._rows[_SHIFTED] += step
+
+    def update(self, transition: Transition) -> Signals:
+        """The signals after one more transition."""
+        label, rows, count = transition.label, self._rows, len(self.error)
+        velocity, speeds = label.motion.state.velocity, np.abs(label.window[-2:, count:])
         sliding = sliding_weight(np.minimum(speeds[0], speeds[1]))
-        # A joint that may be stuck can hide up to its dry friction.
-        stiction = self._friction - sliding * self._friction
-        rows[_MEMORIES:] = error, stiction, sliding * error, sliding * servo.gain * acting[1]
+        resting = 1 - sliding
+        stuck = resting * np.tanh(velocity / SLIP_SPEED)
+        self._recent = [(transition, stuck), *self._recent[:1]]
+        error = self.error = self._now.error(transition, stuck)
+        as_trained = self._trained.error(transition, stuck) if self._trained else error
+        probe = self._robot.servo.gain * self._probe.dot(label.commands)
+        # Gears take a moment to cross their play after a reversal, which may fall between ticks.
+        turned = label.window[-2, count:] * label.window[-1, count:] < 0
+        self._loose = np.maximum(np.maximum(resting, turned), self._lingering * self._loose)
+        stiction = self._loose * self._now.friction
+        rows[_MEMORIES:] = error, stiction, as_trained, velocity, sliding * error, sliding * probe
         filtered = self._filters.dot(rows)
-        rows[:_MEMORIES], outputs = filtered[:_MEMORIES], filtered[_MEMORIES:]
-        signals = np.empty((len(SIGNALS), len(error)))
-        signals[:JUMP] = _beyond(outputs[:3], outputs[3:6])
-        signals[JUMP] = transition.slip
-        signals[DELAY] = self._delay_score(outputs[6:] / self._inertia)
-        return signals
+        rows[:_MEMORIES], outputs = filtered[:_MEMORIES], np.abs(filtered[_MEMORIES:])
+        if self._settling:
+            self._settling -= 1
+            rows[_SHIFTED] = rows[0]
+        outputs[JUMP] = np.abs(transition.slip)
+        if self.delay:
+            outputs[DELAY] = self.delay.update(rows[_SIDES], sliding)
+        sizes, bands = outputs[: len(SIGNALS)], outputs[len(SIGNALS) : -2]
+        return Signals(sizes, bands, *outputs[-2:], label.motion.state.position, self._now.friction)
 
-    def _prepare(self, model: Model) -> None:
-        self._model, self._weights = model, self._physics.weights(model.values)
-        friction = self._robot.dynamics.dry_friction + model.values[self._physics.dry_friction]
-        self._friction = np.abs(friction)
-        # Weights on the commands: for the one that acts, and for the error that a little more
-        # delay would cause.
-        acting = acting_weights(model.timing, self._robot.period)
-        self._taps = np.array([acting, np.zeros_like(acting)])
-        self._taps[1, :-_PROBE_TICKS] += acting[:-_PROBE_TICKS]
-        self._taps[1, _PROBE_TICKS:] -= acting[:-_PROBE_TICKS]
-
-    def _delay_score(self, sides: Array) -> float:
-        """The recent error's projection on the probe, over all joints, in rad/s^2."""
-        product, power = sides.dot(sides[1]).tolist()
-        self._product += self._recent * (product - self._product)
-        self._power += self._recent * (power - self._power)
-        return float(self._product / math.sqrt(self._power + 1e-12))
+    def _use(self, source: Model | Estimate) -> None:
+        self._now = _Prediction(self._robot, self._physics, source)
+        self._probe = delay_probe(self._now.taps, self._robot.period)
 
 
 def _filter(period: float, *rows: Array) -> list[Array]:
-    """One tick of every filter. The inputs are error, stiction, and both sides of the delay test.
+    """One tick of every filter, on the inputs that ``update`` lists.
 
-    Returns the memories, three signals, the bands that they have to leave, and the two sides.
+    Returns the memories, the signals, their stiction, the lasting error as trained, and the speed.
     """
-    quick, lasting, baselines, delay_baseline, inputs = np.split(np.array(rows), [4, 6, 8, 10])
+    quick, slow, sides, baselines, inputs = np.split(np.array(rows), [6, 10, 12, 14])
     quick += _share(period, _FAST) * (inputs - quick)
-    lasting += _share(period, _SLOW) * (quick[:2] - lasting)
+    slow += _share(period, _SLOW) * (quick[:4] - slow)
+    sides += _share(period, _SMOOTH) * (quick[4:] - sides)
     # A model's own faults vary smoothly with the state, so a high-pass hides most of them.
-    baselines -= np.expm1(-period / _BASELINES) * (quick[0] - baselines)
-    delay_baseline += _share(period, _RECENT) * (quick[2:] - delay_baseline)
-    memories = [*quick, *lasting, *baselines, *delay_baseline]
-    signals, bands = [*(quick[0] - baselines), lasting[0]], [quick[1], quick[1], lasting[1]]
-    return [*memories, *signals, *bands, *(quick[2:] - delay_baseline)]
+    baselines += _share(period, _BASELINE) * (quick[:2] - baselines)
+    none = [0 * quick[0]] * 2  # for the two signals that are no torques
+    signals, bands = [quick[0] - baselines[0], slow[0]], [quick[1] + baselines[1], slow[1]]
+    return [*quick, *slow, *sides, *baselines, *signals, *none, *bands, *none, *slow[2:]]
 
 
 def _share(period: float, time_constant: float) -> float:
     return -math.expm1(-period / time_constant)
-
-
-def rough_scales(robot: Robot, model: Model, size: float) -> Array:
-    """A guess at the signals' largest usual values, shape (C, J). A ``size`` of 1 is generous."""
-    torque = size * (8 * model.noise + 0.1 * effort_scale(robot))
-    scales = np.empty((len(SIGNALS), len(torque)))
-    scales[[SUDDEN, GROWING, LASTING]] = torque
-    scales[JUMP] = size * 0.03  # rad or m
-    scales[DELAY] = np.median(torque / np.diag(robot.dynamics.mass_matrix(robot.home))) / 2
-    return scales
 
 
 def _beyond(values: Array, band: Array) -> Array:

@@ -56,12 +56,10 @@ class Supervisor:
         return PhysicsLayer(self._robot)
 
     def load_model(self, model: Model | None) -> None:
-        """Swap the model. A description alone is too far off to detect changes against."""
-        if model and model.id and not self._robot.floats:
+        """Swap the model. With none, the detector calibrates itself as the robot moves."""
+        if not self._robot.floats:
             self._detector = Detector(self._robot, model)  # a refusal leaves the old one
             self._transitions = Transitions(self._robot, self._physics)
-        else:
-            self._detector = None
 
     def on_estimate(self, estimate: Estimate) -> None:
         """Take the online estimate."""
@@ -98,7 +96,7 @@ class Supervisor:
         transition = self._transitions.observe(measurement, detector.model)
         if transition and (alarm := detector.update(transition)):
             self._report(alarm)
-        if detector.change is None or detector.mode is Mode.RUNNING:
+        if detector.change is None:
             return Mode.RUNNING, ""
         lasting = "adaptation did not explain " if detector.mode is Mode.FALLBACK else ""
         return detector.mode, lasting + detector.change.message
@@ -115,7 +113,7 @@ class Supervisor:
     def expected_load(self, state: State) -> Array:
         """The torque beyond the description's that the model needs to hold a pose."""
         still = np.zeros_like(state.position)
-        if self._detector is None:
+        if self._detector is None or not self._detector.model.id:
             return still
         features = self._physics.features(Motion(State(state.position, still), still))
         return np.asarray(
@@ -135,12 +133,10 @@ class Supervisor:
         return status
 
     def _describe_detector(self) -> str:
-        if self._robot.floats:
+        if (detector := self._detector) is None:
             return "off: on a floating base only falls are detected, not changes"
-        if self._detector is None:
-            return "off: no model"
-        if (calibration := self._detector.model.calibration) is None:
-            return "uncalibrated: only reports"
-        if self._detector.stale:
-            return "calibration is stale: the robot has changed, so train again"
-        return calibration.describe() + ("" if calibration.may_stop else "; never stops the robot")
+        if (calibration := detector.model.calibration) is None:
+            return f"calibrating itself, on {detector.experience:.0f} s of motion; never stops the robot"
+        if detector.stale:
+            return "the model is stale: the robot has changed, so train again"
+        return calibration.describe()

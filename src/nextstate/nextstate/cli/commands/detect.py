@@ -17,11 +17,13 @@ def register(app: typer.Typer) -> None:
 def detect(
     log: Annotated[Path, typer.Argument(help="A bag or a table.")],
     robot: RobotOption,
-    model: Annotated[Path, typer.Option(help="A model of the robot as it should behave.")],
+    model: Annotated[
+        Path | None, typer.Option(help="A model of the robot as it should behave.")
+    ] = None,
     mapping: MappingOption = None,
     json: JsonOption = False,
 ) -> None:
-    """Find where in a log the robot departs from a model."""
+    """Find where in a log the robot changed, or departs from a model."""
     from nextstate.control.model_files import load_model
     from nextstate.logs.reading import read_log
     from nextstate.robot.robot import load_robot
@@ -29,12 +31,12 @@ def detect(
 
     loaded = load_robot(robot)
     require_detectable(loaded)
-    frozen = load_model(model, loaded)
+    frozen = None if model is None else load_model(model, loaded)
     result = summarise_changes(loaded, frozen, read_log(log, loaded, mapping))
     if json:
         print_json(result)
         return
-    changes, seconds, calibration = result["changes"], result["seconds"], frozen.calibration
+    changes, seconds = result["changes"], result["seconds"]
     print(f"{len(changes)} alarm(s) in {seconds:.1f} s. Times are from the log's first sample.")
     if changes:
         print_table(
@@ -44,4 +46,5 @@ def detect(
                 for each in changes
             ),
         )
-    print(f"Calibration: {calibration.describe() if calibration else 'none, so this is a guess'}.")
+    if frozen is None or frozen.calibration is None:
+        print("The detector calibrated itself, so it saw little in the first seconds of motion.")

@@ -3,12 +3,21 @@
 from typing import Any
 
 from nextstate.benchmarks.suites import Request
-from nextstate.benchmarks.suites.monitor import iiwa, pendulum
+from nextstate.benchmarks.suites.monitor import iiwa, ordinary, pendulum
+from nextstate.errors import InputError
 
-TASKS = (pendulum.TASK, iiwa.TASK)
+_RUNS = {pendulum.TASK: pendulum.run, iiwa.TASK: iiwa.run, iiwa.UNTRAINED_TASK: iiwa.run_untrained}
+TASKS = (*_RUNS, ordinary.TASK)
+RESUMES = True
 
 
 def run(request: Request) -> dict[str, Any]:
-    """Run the tasks that were asked for. The short one, which needs files, goes first."""
-    parts = [task.run(request) for task in (pendulum, iiwa) if request.wants(task.TASK)]
+    """The short task, which needs files, goes first. Ordinary use is long, and has to be named."""
+    if request.task == ordinary.TASK:
+        return ordinary.run(request)
+    if request.results:
+        raise InputError(f"--results: only --task {ordinary.TASK} can be resumed")
+    parts = [each(request) for task, each in _RUNS.items() if request.wants(task)]
+    if request.task is None:
+        parts.append({"rows": [], "notes": [f"Not run: --task {ordinary.TASK}, which is long."]})
     return {key: [item for part in parts for item in part[key]] for key in ("rows", "notes")}

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,12 +14,14 @@ from nextstate.engines.gap import Gap
 from nextstate.logs.log import Segment
 from nextstate.loop.in_process import InProcessRig
 from nextstate.robot.robot import Robot
+from nextstate.safety.alarm import Alarm
 from nextstate.ticks import EpisodePlan, Step
 
 EPISODE_SECONDS = 2.5
 DRIFT = "thermal_drift"
-_DRIFT_SECONDS = 15.0
+_DRIFT_SECONDS = 30.0
 _ONSET = (1.2, 1.5)  # s; by then the arm is under way
+_WATCHED = 1.0  # s after a sudden change
 _LOAD = 1.0  # kg
 
 
@@ -29,6 +31,7 @@ class Trial:
 
     segment: Segment
     reference_velocity: Array
+    alarms: tuple[float, ...] = ()  # the stamps of the monitor's
     onset: float = math.inf
     duration: float = EPISODE_SECONDS  # s, as planned; a tripped limit ends it sooner
 
@@ -77,11 +80,10 @@ CHANGES: dict[str, Callable[[_Draw], Gap]] = {
 def run_plans(
     robot: Robot, gap: Gap, model: Model | None, plans: Iterable[EpisodePlan]
 ) -> list[Trial]:
-    """Run episodes under the whole stack. Detectors are replayed later, so that none interferes."""
+    """Run episodes under the whole stack."""
     with closing(InProcessRig(robot, gap)) as rig:
         rig.use_model(model)
-        rig.monitor.load_model(None)
-        return [_trial(list(rig.steps(plan))) for plan in plans]
+        return [_trial(list(rig.steps(plan)), rig.monitor.take_alarms()) for plan in plans]
 
 
 def nominal_trials(robot: Robot, gap: Gap, model: Model, seeds: Iterable[int]) -> list[Trial]:
@@ -89,17 +91,22 @@ def nominal_trials(robot: Robot, gap: Gap, model: Model, seeds: Iterable[int]) -
     return run_plans(robot, gap, model, (EpisodePlan(seed, EPISODE_SECONDS) for seed in seeds))
 
 
-def changed_trial(robot: Robot, gap: Gap, model: Model, change: str, seed: int) -> Trial:
-    """An episode with one of ``CHANGES``. Consecutive seeds strike consecutive joints."""
+def changed_trial(
+    robot: Robot, gap: Gap, model: Model | None, change: str, seed: int, lead: float = 0.0
+) -> Trial:
+    """An episode with one of ``CHANGES``, ``lead`` s later than usual.
+
+    Consecutive seeds strike consecutive joints.
+    """
     rng = np.random.default_rng([seed, 0xC4A])
-    onset = round(rng.uniform(*_ONSET) / robot.period) * robot.period
+    onset = round((lead + rng.uniform(*_ONSET)) / robot.period) * robot.period
     joint = robot.joints[seed % len(robot.joints)]
-    plan = EpisodePlan(seed, _DRIFT_SECONDS if change == DRIFT else EPISODE_SECONDS)
+    plan = EpisodePlan(seed, onset + (_DRIFT_SECONDS if change == DRIFT else _WATCHED))
     (trial,) = run_plans(robot, CHANGES[change](_Draw(gap, onset, joint, rng)), model, [plan])
-    return Trial(trial.segment, trial.reference_velocity, onset, plan.duration)
+    return replace(trial, onset=onset, duration=plan.duration)
 
 
-def _trial(steps: list[Step]) -> Trial:
+def _trial(steps: list[Step], alarms: list[Alarm]) -> Trial:
     states = [step.measurement.state for step in steps]
     segment = Segment(
         "simulation",
@@ -108,4 +115,5 @@ def _trial(steps: list[Step]) -> Trial:
         np.array([state.velocity for state in states]),
         np.array([step.command for step in steps]),
     )
-    return Trial(segment, np.array([s.reference.velocity for s in steps if s.reference]))
+    wanted = np.array([s.reference.velocity for s in steps if s.reference])
+    return Trial(segment, wanted, tuple(each.stamp for each in alarms if each.kind == "change"))

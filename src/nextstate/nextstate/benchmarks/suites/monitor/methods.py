@@ -1,6 +1,7 @@
-"""The detectors that the monitor suite compares, each as a statistic over an episode."""
+"""The detectors that the monitor suite compares."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,17 +11,11 @@ from nextstate.arrays import Array
 from nextstate.benchmarks.suites.monitor.episodes import Trial
 from nextstate.control.model import Model
 from nextstate.control.regressor.physics import PhysicsLayer
-from nextstate.learning.calibrate import (
-    SCALE_QUANTILE,
-    calibrate_signals,
-    conformal_threshold,
-    cusum_statistics,
-    scale_episodes,
-)
 from nextstate.robot.robot import Robot
-from nextstate.safety.signals import SIGNALS, ErrorSignals, Transitions
+from nextstate.safety.signals import ErrorSignals, Transitions
 
 _FILTER_TIMES = (0.0, 0.02, 0.05, 0.1, 0.2)  # s, among which the baselines are tuned
+_SCALE_SHARE, _SCALE_QUANTILE = 0.2, 0.995  # of the nominal episodes, which then set no threshold
 
 
 @dataclass(frozen=True)
@@ -29,50 +24,44 @@ class Trace:
 
     trial: Trial
     error: Array  # shape (N, J)
-    signals: Array  # shape (N, C, J)
 
     @classmethod
     def of(cls, robot: Robot, model: Model, trial: Trial) -> "Trace":
         """Replay a trial."""
-        physics, (ticks, joints) = PhysicsLayer(robot), trial.segment.position.shape
-        filters = ErrorSignals(robot, physics)
-        error = np.full((ticks, joints), np.nan)
-        signals = np.full((ticks, len(SIGNALS), joints), np.nan)
+        physics, error = PhysicsLayer(robot), np.full(trial.segment.position.shape, np.nan)
+        filters = ErrorSignals(robot, physics, model)
         for transition in Transitions(robot, physics).replay(trial.segment, model):
-            signals[transition.tick] = filters.update(transition, model)
+            filters.update(transition)
             error[transition.tick] = filters.error
-        return cls(trial, error, signals)
+        return cls(trial, error)
 
 
 @dataclass(frozen=True)
 class Method:
-    """A calibrated detector. ``statistic`` has shape (N,)."""
+    """A calibrated detector."""
 
     setting: str
-    statistic: Callable[[Trace], Array]
-    threshold: float
-
-    def alarm_times(self, trace: Trace) -> Array:
-        """The stamps at which it is above its threshold."""
-        return trace.trial.segment.time[self.statistic(trace) > self.threshold]
+    alarm_times: Callable[[Trace], Array]
 
     def delay(self, trace: Trace) -> float:
-        """From the change to the first alarm. Infinite for none, or for one before the change."""
-        delays = self.alarm_times(trace) - trace.trial.onset
-        return float(delays[0]) if len(delays) and delays[0] > -1e-6 else np.inf
+        """As ``first_delay``."""
+        return first_delay(self.alarm_times(trace), trace.trial.onset)
 
 
-def ours(robot: Robot, model: Model, nominal: list[Trace], rate: float, seconds: float) -> Method:
-    """The monitor's detector, calibrated as ``train`` does it."""
-    calibration = calibrate_signals(robot, model, [t.signals for t in nominal], rate, seconds)
-    if calibration is None:
-        raise RuntimeError("the nominal episodes hold no data to calibrate on")
-    scales = np.array(calibration.scales)
-    return Method(
-        calibration.describe(),
-        lambda trace: cusum_statistics(trace.signals, scales),
-        calibration.threshold,
-    )
+def first_delay(alarms: Array, onset: float) -> float:
+    """From the change to the first alarm. Infinite for none, or for one before the change."""
+    return float(alarms[0] - onset) if len(alarms) and alarms[0] > onset - 1e-6 else np.inf
+
+
+def ours(model: Model) -> Method:
+    """The monitor's own alarms, as it raised them during each episode."""
+    setting = model.calibration.describe() if model.calibration else "calibrating itself"
+    return Method(setting, lambda trace: np.array(trace.trial.alarms))
+
+
+def conformal_threshold(maxima: Sequence[float], rate: float) -> float:
+    """One more episode like these exceeds it with a chance of ``rate``, or 1 / (n + 1) if more."""
+    return float(sorted(maxima)[-max(math.floor(rate * (len(maxima) + 1) + 1e-9), 1)])
 
 
 def baselines(robot: Robot, nominal: list[Trace], rate: float) -> dict[str, list[Method]]:
@@ -105,11 +94,13 @@ def _threshold_method(
         smooth = lfilter([share], [1, share - 1], signal(trace), axis=0)
         return np.asarray(np.abs(smooth) * np.isfinite(trace.error))  # the same warm-up for all
 
-    aside = scale_episodes(len(nominal), rate)
-    scales = np.quantile(np.concatenate([size(t) for t in nominal[:aside]]), SCALE_QUANTILE, axis=0)
+    aside = math.ceil(_SCALE_SHARE * len(nominal))
+    scales = np.quantile(
+        np.concatenate([size(t) for t in nominal[:aside]]), _SCALE_QUANTILE, axis=0
+    )
 
     def statistic(trace: Trace) -> Array:
         return np.asarray((size(trace) / scales).max(1))
 
-    threshold, _ = conformal_threshold([statistic(t).max() for t in nominal[aside:]], rate)
-    return Method(setting, statistic, threshold)
+    threshold = conformal_threshold([statistic(t).max() for t in nominal[aside:]], rate)
+    return Method(setting, lambda trace: trace.trial.segment.time[statistic(trace) > threshold])
