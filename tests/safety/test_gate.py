@@ -284,7 +284,7 @@ def test_whatever_comes_in_what_leaves_is_safe(iiwa, kind, law):
                 change = abs(sent - (sent if last is None else last))
                 assert (change <= limits.max_rate * robot.period + 1e-9).all()
                 last = sent
-    assert modes == {Mode.DISARMED, Mode.RUNNING, Mode.FALLBACK}
+    assert modes - {Mode.CAUTION} == {Mode.DISARMED, Mode.RUNNING, Mode.FALLBACK}
 
 
 def test_a_tick_that_was_never_reviewed_cannot_undo_the_latch(iiwa):

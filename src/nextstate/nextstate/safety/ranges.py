@@ -24,7 +24,7 @@ _BLOCKS_WAITING = 2  # a change that takes this long to grow must not widen its 
 # A joint's experience is the time for which it has moved, in s. Peaks fade as a power of it, so the
 # large errors of the first seconds soon go, and later ones stay for minutes.
 _FADING, _LEAST_EXPERIENCE, _MOST_EXPERIENCE = 1.5, 1.0, 300.0
-_HALF_SURE = 5.0  # s of experience at which the margin is doubled
+_HALF_SURE = 5.0  # s of experience at which the margins, and the pace of fading, are doubled
 _TRAINED = 20.0  # s of experience that a trained model is worth, beside its held-out data
 _STILL, _MOVING = 0.02, 0.2  # rad/s from which time starts to count, and at which it counts fully
 _SLOW = 0.1  # rad/s; differences between lower speeds do not matter
@@ -89,7 +89,8 @@ class Ranges:
     def limits(self, signals: Signals) -> Array:
         """For one tick's signals, shape (C, J). Errors grow with speeds that were never seen."""
         haste = max(1.0, *((signals.speed + _SLOW) / self._fastest).tolist())
-        return haste * self._limits + _STICTION_MARGIN * signals.stiction
+        limits: Array = haste * self._limits + _STICTION_MARGIN * signals.stiction
+        return limits
 
     def learn(self, signals: Signals) -> None:
         """Take a tick on which all seems well."""
@@ -103,9 +104,8 @@ class Ranges:
         self._block = [signals]
         if len(self._waiting) >= _BLOCKS_WAITING:
             latest, moved = self._waiting.popleft()
-            self._peaks = np.maximum(
-                self._peaks * np.exp(-_FADING * moved / self.experience), latest
-            )
+            fading = _FADING * (1 + _HALF_SURE / self.experience) / self.experience
+            self._peaks = np.maximum(self._peaks * np.exp(-fading * moved), latest)
             self.experience = np.minimum(self.experience + moved, _MOST_EXPERIENCE)
             self._floor[:JUMP] = np.maximum(self._least[:JUMP], _LEAST_FRICTION * signals.friction)
             self._stored_share *= math.exp(-seconds / _TRAINED)

@@ -111,7 +111,7 @@ class _Prediction:
         self.taps = acting_weights(source.timing, robot.period)
 
     def error(self, transition: Transition, stuck: Array) -> Array:
-        """Without the dry friction along ``stuck``, which is only the sign of the sensors' noise."""
+        """Without the dry friction along ``stuck``, whose sign is only the sensors' noise."""
         label = transition.label
         asked = self._servo.effort(self.taps.dot(label.commands), label.motion.state)
         explained = self._physics.weigh(label.features, self._weights) + transition.network_effort
@@ -170,7 +170,9 @@ class ErrorSignals:
         if self.delay:
             outputs[DELAY] = self.delay.update(rows[_SIDES], sliding)
         sizes, bands = outputs[: len(SIGNALS)], outputs[len(SIGNALS) : -2]
-        return Signals(sizes, bands, *outputs[-2:], label.motion.state.position, self._now.friction)
+        return Signals(
+            sizes, bands, outputs[-2], outputs[-1], label.motion.state.position, self._now.friction
+        )
 
     def _use(self, source: Model | Estimate) -> None:
         self._now = _Prediction(self._robot, self._physics, source)

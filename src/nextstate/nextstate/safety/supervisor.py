@@ -136,7 +136,7 @@ class Supervisor:
         if (detector := self._detector) is None:
             return "off: on a floating base only falls are detected, not changes"
         if (calibration := detector.model.calibration) is None:
-            return f"calibrating itself, on {detector.experience:.0f} s of motion; never stops the robot"
+            return f"calibrating itself, on {detector.experience:.0f} s of motion"
         if detector.stale:
             return "the model is stale: the robot has changed, so train again"
         return calibration.describe()
