@@ -19,6 +19,9 @@ from nextstate.ticks import Estimate, Mode
 DRIFT = "a drift from the trained model"
 
 _ESTIMATE_AGE = 0.25  # s; a newer estimate may have taken up the change that is looked for
+# Caution makes identification start over. With no model it weighs a load better if it starts at
+# its own test for a jump, a few ticks later.
+_HEAD_START = 0.15  # s
 _SEPARATION = 0.25  # s; errors that are closer together belong to one change
 _RECOVERY_TIME = 0.75  # s for which the error must be back in range
 _DEPARTURE_TIME = 0.7  # s for which the trained model must be out of range, longer than for a knock
@@ -49,7 +52,10 @@ class Detector:
         """The mode that the detector asks for."""
         if self.change is None:
             return Mode.RUNNING
-        return Mode.FALLBACK if self._given_up else Mode.CAUTION
+        if self._given_up:
+            return Mode.FALLBACK
+        is_early = not self.model.id and self._recent[-1][0] - self.change.stamp < _HEAD_START
+        return Mode.RUNNING if is_early else Mode.CAUTION
 
     @property
     def experience(self) -> float:

@@ -96,7 +96,7 @@ class Supervisor:
         transition = self._transitions.observe(measurement, detector.model)
         if transition and (alarm := detector.update(transition)):
             self._report(alarm)
-        if detector.change is None:
+        if detector.change is None or detector.mode is Mode.RUNNING:
             return Mode.RUNNING, ""
         lasting = "adaptation did not explain " if detector.mode is Mode.FALLBACK else ""
         return detector.mode, lasting + detector.change.message
