@@ -162,6 +162,7 @@ class Proposal:
     familiarity: float = 1.0  # 1 within the network's training data, falling to 0 away from it
     disturbance: Array | None = None  # N m beside the policy's action that the command allows for
     restraint: Restraint = Restraint()
+    contact: Array | None = None  # N m that adaptation adds along a direction that is blocked
 
 
 class Mode(Enum):
@@ -189,6 +190,7 @@ class Step:
     reference: State | None = None
     disturbance: Array | None = None  # the proposal's
     restraint: Restraint = Restraint()  # likewise
+    contact: Array | None = None  # likewise
 
 
 @dataclass(frozen=True)

@@ -7,3 +7,4 @@ float64[] proposed  # empty when the monitor acted without a proposal
 float64[] disturbance  # the proposal's
 float64 authority 1.0  # likewise
 float64 bandwidth 1.0  # likewise
+float64[] contact  # likewise

@@ -136,13 +136,17 @@ def proposal_message(proposal: Proposal, tick: msg.Tick) -> msg.Proposal:
         disturbance=pack(proposal.disturbance),
         authority=float(proposal.restraint.authority),
         bandwidth=float(proposal.restraint.bandwidth),
+        contact=pack(proposal.contact),
     )
 
 
 def proposal_of(message: msg.Proposal) -> Proposal:
     command, disturbance = np.array(message.command), unpack(message.disturbance)
     restraint = Restraint(message.authority, message.bandwidth)
-    return Proposal(*_read_tick(message.tick), command, message.familiarity, disturbance, restraint)
+    (measurement, reference), contact = _read_tick(message.tick), unpack(message.contact)
+    return Proposal(
+        measurement, reference, command, message.familiarity, disturbance, restraint, contact
+    )
 
 
 def step_message(step: Step, tick: msg.Tick) -> msg.Step:
@@ -154,6 +158,7 @@ def step_message(step: Step, tick: msg.Tick) -> msg.Step:
         disturbance=pack(step.disturbance),
         authority=float(step.restraint.authority),
         bandwidth=float(step.restraint.bandwidth),
+        contact=pack(step.contact),
     )
 
 
@@ -167,6 +172,7 @@ def step_of(message: msg.Step) -> Step:
         reference if len(reference.position) else None,
         unpack(message.disturbance),
         Restraint(message.authority, message.bandwidth),
+        unpack(message.contact),
     )
 
 

@@ -98,6 +98,14 @@ class Dynamics:
         )
         return np.asarray(jacobian.reshape(6, -1)[:3, self._ours])
 
+    def body_point(self, position: Array, body: int, point: Array) -> tuple[Array, Array]:
+        """Where a point in a body's frame is in the base frame, and its Jacobian, shape (3, J)."""
+        pinocchio.computeJointJacobians(self._model, self._data, position[self._theirs])
+        joint, frame = self._ids[body], pinocchio.ReferenceFrame.WORLD
+        twists = pinocchio.getJointJacobian(self._model, self._data, joint, frame).reshape(6, -1)
+        place = np.array(self._data.oMi[joint].act(point))
+        return place, (twists[:3] - pinocchio.skew(place) @ twists[3:])[:, self._ours]
+
     def link_position(self, position: Array, link: str) -> Array:
         """A link's origin in the base frame, shape (3,)."""
         pinocchio.forwardKinematics(self._model, self._data, position[self._theirs])

@@ -120,6 +120,17 @@ class Robot:
         return self.locate_link(self.payload_link, f"{self.path}: adaptation.payload_link")[0]
 
     @cached_property
+    def tool(self) -> tuple[int, Array]:
+        """Where loads and obstacles are met: the body that carries loads, and a point in its frame.
+
+        That is its far end, taken to lie twice as far as its centre, or the payload link's origin.
+        """
+        body = self.dynamics.body_parameters[self.payload_body]
+        origin = self.dynamics.moving_links()[self.payload_link][1][:3, 3]
+        end = 2 * body[1:4] / max(body[0], 1e-9)
+        return self.payload_body, max(end, origin, key=lambda point: point @ point)
+
+    @cached_property
     def inertia(self) -> Array:
         """The inertia that each joint feels at home while the others are free, in kg m^2."""
         return np.asarray(1.0 / np.diag(np.linalg.inv(self.dynamics.mass_matrix(self.home))))

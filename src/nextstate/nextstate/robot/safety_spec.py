@@ -38,4 +38,4 @@ class SafetySpec(Schema):
     caution_time: PositiveFloat = 5.0  # s that the model gets to adapt to a change
     stop_action: StopAction | None = None
     driver_timeout: PositiveFloat | None = None  # s without commands after which the driver stops
-    max_contact_force: PositiveFloat = 22.0  # N that adaptation may add against an obstacle
+    max_contact_force: PositiveFloat = 20.0  # N that adaptation may add against an obstacle

@@ -45,6 +45,9 @@ class Law(Protocol):
     def confidence(self) -> float:
         """The share of the fast corrections that what is known of the timing makes safe."""
 
+    def contact(self) -> Array | None:
+        """The part of the last correction that presses on something, in N m."""
+
     def shortfall(self, command: Array, corrected: Array) -> Array | None:
         """What the source would lack, in N m, to move as this robot will under ``command``."""
 
@@ -83,7 +86,7 @@ class InverseController:
 
     def on_step(self, step: Step) -> None:
         """Learn which command was applied."""
-        if self._in_control and not step.mode.in_control:
+        if self._in_control != step.mode.in_control:
             self._restart_backoff()
         self._in_control = step.mode.in_control
         self._law.sent(step.command if self._in_control and not self._idle else None)
@@ -153,9 +156,8 @@ class InverseController:
         if layers.backoff and self._in_control and is_finite(command):
             self._judge(desired, command, direct)
         lacking = law.shortfall(command, corrected)
-        return Proposal(
-            *known, command, law.familiarity, None if lacking is None else -lacking, restraint
-        )
+        allowed_for = None if lacking is None else -lacking
+        return Proposal(*known, command, law.familiarity, allowed_for, restraint, law.contact())
 
     def _hand_over(self, proposal: Proposal, direct: Array, setting: object) -> Proposal:
         """When the model or the layers change under way, fade from the last correction."""

@@ -91,6 +91,11 @@ class PhysicsLayer:
             features[:, 0] -= compensation(position)
         return features
 
+    def features_at_rest(self, position: Array) -> Array:
+        """Of holding a pose."""
+        still = np.zeros_like(position)
+        return self.features(Motion(State(position, still), still))
+
     def weights(self, values: Array) -> Array:
         """Shape (J, F), for ``weigh``."""
         weights = np.empty((len(self._rows), len(self._ones)))

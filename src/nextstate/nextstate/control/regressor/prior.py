@@ -51,17 +51,28 @@ def prior_deviations(robot: Robot, physics: PhysicsLayer) -> Array:
     return deviations
 
 
+def described_values(robot: Robot, physics: PhysicsLayer) -> Array:
+    """The parameters of the robot as its file has it: zero, but for a declared payload."""
+    values = np.zeros(len(physics.names))
+    values[physics.payload] = point_mass(robot.spec.adaptation.payload_mass, robot.tool[1])
+    return values
+
+
+def point_mass(mass: float, point: Array) -> Array:
+    """Its ten body parameters."""
+    x, y, z = point.tolist()
+    moments = [y * y + z * z, -x * y, x * x + z * z, -x * z, -y * z, x * x + y * y]
+    return np.asarray(mass * np.array([1.0, x, y, z, *moments]))
+
+
 def prior(robot: Robot, physics: PhysicsLayer) -> tuple[Array, Array]:
     """The values at which nothing is corrected, and their deviations, each of shape (P,).
 
     A servo's gains are often a guess, wrong by orders of magnitude. So its joint terms are sized
     in the command's unit, and under the tracker it is taken to follow perfectly until seen not to.
     """
-    values, deviations, servo = (
-        np.zeros(len(physics.names)),
-        prior_deviations(robot, physics),
-        robot.servo,
-    )
+    values, deviations = described_values(robot, physics), prior_deviations(robot, physics)
+    servo = robot.servo
     if servo.is_identity:
         return values, deviations
     if robot.spec.policy.kind != "tracker":  # it was trained on these gains, so they were set

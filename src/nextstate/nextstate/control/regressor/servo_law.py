@@ -10,6 +10,7 @@ import numpy as np
 
 from nextstate.arrays import Array, clip
 from nextstate.control.model import Model
+from nextstate.control.regressor.contact import ContactLimit
 from nextstate.control.regressor.feed_forward import FeedForward
 from nextstate.control.regressor.physics import Motion, PhysicsLayer
 from nextstate.control.regressor.prior import effort_scale
@@ -18,7 +19,7 @@ from nextstate.estimation.grid import TickGrid
 from nextstate.estimation.noise import Noise, RunningNoise
 from nextstate.robot.dynamics import SLIP_SPEED
 from nextstate.robot.robot import Robot
-from nextstate.ticks import Desired, Estimate, Restraint, State
+from nextstate.ticks import ESTIMATE_EVERY, Desired, Estimate, Restraint, State
 
 _REVERSAL_TIME = 0.015  # s over which friction is taken to change sign, at full bandwidth
 _EASING = 10.0  # rad/s at which new parameters take effect
@@ -29,6 +30,8 @@ _PHASE_BUDGET = 0.9  # rad that the servo's response may cost at the observer's 
 # The observer may add what two typical efforts take, within these bounds (rad or rad/s), since the
 # gain may be a guess. A blocked joint would otherwise wind it up without end.
 _MOST_DISTURBANCE = (0.1, 0.5)
+_DOUBT = 2.0  # standard deviations
+_STIFFEST = 0.1  # of the give that the file's gains allow
 
 
 class ServoLaw:
@@ -41,6 +44,10 @@ class ServoLaw:
         self._robot = robot
         self._physics = physics = PhysicsLayer(robot)
         self._forward = FeedForward(robot, physics)
+        self._contact, self._ticks = ContactLimit(robot), 0
+        self._stiffness = robot.servo.gain  # N m/rad; a velocity servo has the tracker's around it
+        if robot.spec.command.kind == "velocity":
+            self._stiffness = robot.servo.gain * robot.spec.policy.bandwidth / 2
         self._sensors = RunningNoise(len(robot.joints), robot.period)
         self._sent, self._pushed = CommandHistory(robot.period), CommandHistory(robot.period)
         self._direct = physics.weights(Model.untrained(robot).values)
@@ -74,6 +81,10 @@ class ServoLaw:
         inertia = np.maximum(give, 1e-6) * self._inertia
         resonance = np.sqrt((servo.stiffness + servo.damping**2 / self._inertia) / inertia)
         self._timing = estimate.timing
+        # Efforts here are in the file's gains. A stiffer servo makes more force of them.
+        least_give = give - _DOUBT * estimate.deviations[weakness]
+        self._give = max(float(np.median(np.maximum(np.minimum(give, 1.0), least_give))), _STIFFEST)
+        self._drag_doubt = estimate.deviations[self._physics.viscous_friction]
         response: Array | float = (
             estimate.timing.seconds(self._robot.period) + estimate.timing_deviation
         )
@@ -110,22 +121,22 @@ class ServoLaw:
         self._handover[1] += ease * (self._handover[0] - self._handover[1])
         self.feed_forward = command = np.asarray(command + self._handover[1])
         if self._observed is None or not layers.observer:
-            self._disturbance = self._zero
-            return command
+            return np.asarray(command + self._limited(desired, weights, -self._disturbance))
         features, asked = self._observed[-1, :, :-1], self._observed[-1, :, -1]
         missing = (asked - self._physics.weigh(features, weights)) / robot.servo.gain
         if layers.physics:  # what the parameters take over comes no faster than the rest
             taken = self._physics.weigh(self._forward.features, step) / robot.servo.gain
             self._disturbance = self._disturbance - taken
         change = clip(missing, -self._most, self._most) - self._disturbance
-        self._disturbance = self._disturbance + clip(change, -self._fastest, self._fastest)
-        return np.asarray(command + self._disturbance)
+        change = clip(change, -self._fastest, self._fastest)
+        return np.asarray(command + self._limited(desired, weights, change))
 
     def sent(self, command: Array | None) -> None:
         self._sent.push(command)
         if command is None:
             self._pushed.push(None)
             self._felt[:] = 0.0
+            self._contact.restart()
             self._observed, self._effect, self._disturbance = None, self._zero, self._zero
         else:
             self._pushed.push(np.concatenate([self._forward.direction, self._learned]))
@@ -135,6 +146,9 @@ class ServoLaw:
 
     def confidence(self) -> float:
         return 1.0  # its fast part is fed forward
+
+    def contact(self) -> Array | None:
+        return self._contact.contact()
 
     def shortfall(self, command: Array, corrected: Array) -> Array | None:
         return None  # a servo's limit and gain are its own
@@ -159,6 +173,26 @@ class ServoLaw:
         noise, robot = self.noise, self._robot
         step = math.sqrt(np.square(noise.position_step).mean()) + 1e-5
         return step if robot.spec.command.kind == "position" else step * robot.spec.policy.bandwidth
+
+    def _limited(self, desired: Desired, weights: Array, change: Array) -> Array:
+        """The observer's next value, within the bound on the force against an obstacle."""
+        robot, position = self._robot, desired.measurement.state.position
+        if self._ticks % ESTIMATE_EVERY == 0:
+            self._contact.linearise(position, np.diag(1 / self._stiffness))
+            self._trained = self._physics.weights(self._model.values)
+        self._ticks += 1
+        # Until it is known how far the servos trail, making up for that looks like a force.
+        trailing = self._contact.force_of(_DOUBT * self._drag_doubt * desired.reference.velocity)
+        self._contact.bound = self._give * robot.spec.safety.max_contact_force + trailing
+        resting = self._physics.features_at_rest(position)
+        load = self._physics.weigh(resting, weights - self._trained) * desired.layers.physics
+        # Lifting the arm's own weight out of the servos' sag is no fight.
+        self._contact.weight = np.maximum(weights[:, 0], self._give) * resting[:, 0]
+        self._contact.weight -= self._trained[:, 0] * resting[:, 0]
+        gain, disturbance = robot.servo.gain, robot.servo.gain * self._disturbance
+        self._contact.follow(position, load + disturbance)
+        self._disturbance = self._contact.limit_lasting(disturbance, gain * change, load) / gain
+        return self._disturbance
 
     def _feed_forward(self, desired: Desired, weights: Array, share: float) -> Array:
         robot, servo, layers, forward = (

@@ -6,12 +6,14 @@ import numpy as np
 
 from nextstate.arrays import Array, clip
 from nextstate.control.model import Model
+from nextstate.control.regressor.contact import ContactLimit
 from nextstate.control.regressor.feed_forward import FeedForward
 from nextstate.control.regressor.inertia import IdentifiedInertia
 from nextstate.control.regressor.physics import Motion, PhysicsLayer
 from nextstate.control.regressor.prior import missing_rotor
 from nextstate.engines.motor import CommandHistory, acting_weights
 from nextstate.estimation.joints import JointEstimator
+from nextstate.estimation.kalman import BANDWIDTH
 from nextstate.estimation.noise import Noise
 from nextstate.robot.dynamics import SLIP_SPEED
 from nextstate.robot.robot import Robot
@@ -24,6 +26,7 @@ _REVERSAL_TIME = 0.004  # s over which friction is taken to change sign, at full
 # leaves about 35 degrees of margin. An error in gain acts like this share of the known delay.
 _PHASE_BUDGET, _GAIN_ERROR = 1.0, 0.35
 _SLOWEST_OBSERVER = 3.0  # rad/s
+_FASTEST_OBSERVER = 0.8  # rad in a tick. Nor may it outrun the filter whose errors it adds up
 _TIMING_DOUBT = (0.02, 0.035)  # s, between which the fast corrections fade from all to none
 _STAKE_MEMORY = 1.0  # s
 _NOISE_STAKE = 8.0  # times the noise that the policy follows; the observer's own noise stays below
@@ -39,6 +42,7 @@ class TorqueLaw:
         self._physics = PhysicsLayer(robot)
         self._inertia = IdentifiedInertia(robot, self._physics)
         self._forward = FeedForward(robot, self._physics)
+        self._contact = ContactLimit(robot)
         self._estimator = JointEstimator(len(robot.joints), robot.period)
         # An integrator sets a joint swinging that is far heavier than described. Until the model
         # explains the motion well enough to time it, the observer must be slow enough for that.
@@ -67,7 +71,7 @@ class TorqueLaw:
         if self._ticks % ESTIMATE_EVERY == 0:
             self._update_mass(desired)
         self._ticks += 1
-        self._observe(desired, share)
+        change = self._observe(desired, share)
         motion = self._motion(desired)
         self._forward.prepare(desired, motion, _REVERSAL_TIME / share**2, self.noise.velocity)
         effort = self._effort(motion, layers)
@@ -75,6 +79,7 @@ class TorqueLaw:
             self._adopt(*self._incoming, desired)
             effort, before = self._effort(motion, layers), effort
             self._shift_disturbance(before - effort)
+        self._limit_disturbance(desired, change)
         self.feed_forward = desired.action + effort - self._forward.features[:, 0]
         self._pending = motion.acceleration, share * layers.estimator
         return np.asarray(self.feed_forward + self._disturbance)
@@ -84,7 +89,11 @@ class TorqueLaw:
             self._extra.push(None)
             self._estimator.expect(None, self._pending[1] if self._pending else 0.0)
             self._disturbance, self._responses = 0 * self._disturbance, 0 * self._responses
+            self._contact.restart()
         else:
+            if self._extra.commands is None:  # carry on with the load that the monitor has held
+                self._disturbance = command - self.feed_forward
+                self._contact.restart(self._disturbance + self._learned_load)
             self._extra.push(command - self.feed_forward)
             self._estimator.expect(*self._pending)  # the newest, should Steps come late
 
@@ -104,6 +113,9 @@ class TorqueLaw:
     def confidence(self) -> float:
         sure, unsure = _TIMING_DOUBT
         return min(max((unsure - self._estimate.timing_deviation) / (unsure - sure), 0.0), 1.0)
+
+    def contact(self) -> Array | None:
+        return self._contact.contact()
 
     def shortfall(self, command: Array, corrected: Array) -> Array | None:
         lacking = corrected - clip(command, -self._robot.max_effort, self._robot.max_effort)
@@ -144,7 +156,19 @@ class TorqueLaw:
         position += period * velocity
         return before
 
-    def _observe(self, desired: Desired, share: float) -> None:
+    def _limit_disturbance(self, desired: Desired, change: Array) -> None:
+        """Feedback through a heavier model presses harder too, and counts against the bound."""
+        position, robot = desired.measurement.state.position, self._robot
+        error = desired.reference.position - position
+        spring = robot.spec.policy.bandwidth**2 * error
+        feedback = self._mass.dot(spring)
+        self._contact.follow(position, self._learned_load + self._disturbance + feedback)
+        rest = self._learned_load + feedback - self._described_mass.dot(spring)
+        disturbance = self._contact.limit(self._disturbance, change, rest)
+        self._disturbance = clip(disturbance, -robot.max_effort, robot.max_effort)
+
+    def _observe(self, desired: Desired, share: float) -> Array:
+        """The change that the observer asks for."""
         layers, period = desired.layers, self._robot.period
         timing = self._estimate.timing if layers.delay else Timing()
         bias = -self._disturbance
@@ -152,8 +176,7 @@ class TorqueLaw:
             bias = bias + acting_weights(timing, period).dot(self._extra.commands)
         missed = self._estimator.observe(desired.measurement, timing, self._mobility.dot(bias))
         if not layers.observer:
-            self._disturbance = self._disturbance * math.exp(-period / _HANDOVER_TIME)
-            return
+            return self._disturbance * math.expm1(-period / _HANDOVER_TIME)
         bandwidth = np.minimum(share * self._stable_bandwidth(), self._useful_bandwidth())
         if not self._model.id:
             earned = self.confidence() ** 3 * bandwidth
@@ -163,8 +186,7 @@ class TorqueLaw:
             # A joint that has arrived to within a count would otherwise hunt around it for ever.
             error = np.abs(goal.position - self._estimator.state.position)
             change *= (np.abs(goal.velocity) > SLIP_SPEED / 10) | (error > self.noise.position_step)
-        limit = self._robot.max_effort
-        self._disturbance = clip(self._disturbance + change, -limit, limit)
+        return np.asarray(change)
 
     def _stable_bandwidth(self) -> float:
         """The observer's bandwidth adds to the policy's crossover."""
@@ -172,7 +194,8 @@ class TorqueLaw:
         unpredicted = max(estimate.timing_deviation, 0.0 if self._model.id else _UNTRAINED_TIMING)
         unpredicted += _GAIN_ERROR * (estimate.timing.seconds(period) + period)
         room = _PHASE_BUDGET / unpredicted - 2 * spec.policy.bandwidth
-        return min(max(room, _SLOWEST_OBSERVER), spec.adaptation.observer_bandwidth)
+        fastest = min(spec.adaptation.observer_bandwidth, BANDWIDTH, _FASTEST_OBSERVER / period)
+        return min(max(room, _SLOWEST_OBSERVER), fastest)
 
     def _useful_bandwidth(self) -> Array:
         """A faster observer also follows more noise. The best is the cube root of their ratio."""
@@ -218,7 +241,11 @@ class TorqueLaw:
         position = desired.start.position
         self._mass = self._described_mass = described = self._robot.dynamics.mass_matrix(position)
         self._added_mass, damping = 0 * described, self._robot.dynamics.damping
+        self._learned_load: Array = np.zeros_like(position)  # N m that it takes to hold the pose
         if desired.layers.physics:
+            learned = self._weights - self._physics.weights(self._model.values)
+            resting = self._physics.features_at_rest(position)
+            self._learned_load = self._physics.weigh(resting, learned)
             least = _LEAST_TRAINED_INERTIA if self._model.id else _LEAST_INERTIA
             self._added_mass = self._inertia.shortfall(position, least)
             self._mass = self._inertia.mass_matrix(position) + self._added_mass
@@ -229,4 +256,7 @@ class TorqueLaw:
         implicit = 2 * self._robot.spec.policy.bandwidth * self._robot.period * described
         inverses = np.linalg.inv([self._mass, described, self._mass + implicit])
         self._mobility, self._described_mobility, self._mobility_under_direct = inverses
+        self._contact.linearise(
+            position, self._described_mobility / self._robot.spec.policy.bandwidth**2
+        )
         self._typical_inertia = math.sqrt(np.square(described).sum(1).mean())

@@ -8,6 +8,8 @@ from nextstate.engines.motor import CommandHistory
 from nextstate.estimation.grid import TickGrid
 from nextstate.estimation.noise import RunningNoise
 from nextstate.robot.robot import Robot
+from nextstate.sysid.online.contact import ContactGate
+from nextstate.sysid.online.rls import Belief
 from nextstate.sysid.online.rotors import RoughRotors
 from nextstate.sysid.online.shrinkage import Shrinkage
 from nextstate.sysid.online.tracking import ParameterTracker
@@ -23,7 +25,7 @@ _TRAVEL_TIME, _LEAST_TRAVEL = 0.3, 0.01  # s, rad: with less, the robot stands s
 
 
 class Identifier:
-    """Learns only while the stack is in control and the robot moves."""
+    """Learns only while the stack is in control and the robot moves freely."""
 
     _mode: Mode
 
@@ -51,6 +53,7 @@ class Identifier:
         self._rough = RoughRotors(self._robot) if is_blind else None
         self._shrunk, self._updates = self._tracker.belief, 0
         self._rows: list[Array] = []
+        self._gate = ContactGate(self._stride * self._robot.period, self._shrunk)
         self._linearise()
 
     def on_step(self, step: Step) -> Estimate | None:
@@ -59,9 +62,12 @@ class Identifier:
         if tick == 0:
             self._forget_history()
             self.load_model(self.model)
+        if tick % self._stride == 0:
+            self._go_back_to(self._gate.update(step.contact is not None, self._tracker.belief))
         self._add(step.measurement)
         self._sent.push(step.command if step.mode.in_control else None)
         alarmed = step.mode is Mode.CAUTION and self._mode is Mode.RUNNING
+        alarmed = alarmed and not self._gate.is_closed
         self._mode = step.mode
         if (alarmed or self._source.has_jumped) and self._tracker.expect_change():
             self._rows.clear()
@@ -111,6 +117,15 @@ class Identifier:
         self._grid = TickGrid(self._robot.period)
         self._recent_position: Array | None = None
 
+    def _go_back_to(self, belief: Belief | None) -> None:
+        if belief is None:
+            return
+        self._tracker.go_back_to(belief)
+        self._shrunk = self._shrinkage.apply(belief) if self._shrinkage else belief
+        self._rows.clear()
+        self._source.restart()
+        self._linearise()
+
     def _linearise(self) -> None:
         """About what the evidence supports, but with rotors as heavy as they roughly look.
 
@@ -132,7 +147,7 @@ class Identifier:
         state = self._sensors.corrected(state)
         is_moving = self._is_moving(state.position)
         is_usable = follows and self._sensors.is_known and not self._robot.on_stop(state.position)
-        if sent is None or not is_usable:
+        if sent is None or not is_usable or self._gate.is_closed:
             self._source.restart()
             if self._rough:
                 self._rough.restart()

@@ -101,6 +101,12 @@ class ParameterTracker:
         self._open_contest()
         return True
 
+    def go_back_to(self, belief: Belief) -> None:
+        """Forget the rows since an earlier belief."""
+        self._beliefs, self._before_change = [belief], belief
+        self._earlier.clear()
+        self._contest = self._rivalry = 0
+
     def _open_contest(self) -> None:
         belief = self._before_change
         causes = (belief.doubted(each, self._prior_variance) for each in self._causes(belief))

@@ -1,0 +1,126 @@
+"""Keeping adaptation from fighting an obstacle.
+
+At rest a load and an obstacle are the same force. But an obstacle's force is at right angles to
+any motion that it allows, so a force counts as a load only once the tool has travelled along it.
+"""
+
+import math
+from collections import deque
+
+import numpy as np
+
+from nextstate.arrays import Array
+from nextstate.robot.robot import Robot
+
+# As shares of the arm's reach:
+_STRIDE = 0.005  # the least travel that counts, beyond encoder steps and a table's give
+_FLAT = 0.0015  # the rms travel along a direction that is blocked
+_PROOF = 0.03  # the travel over which a force along it comes to count as a load
+_PATH_TIME = 1.0  # s of the tool's path that tell which directions are free
+_STIFFNESS_SHARE = 0.5  # of the arm's own; an obstacle that is softer passes for a load
+_SLIGHT, _FIRM = 0.1, 0.35  # of the bound: where a press begins, and where it is reported
+_LASTING = 0.5  # s
+_SINGULAR = 0.004  # of the tool's compliance; it cannot press in a direction that has less
+
+
+class ContactLimit:
+    """Efforts have shape (J,), and leave out what the trained model adds. Forces have (3,)."""
+
+    def __init__(self, robot: Robot) -> None:
+        self._robot = robot
+        self._tool = robot.tool
+        origins = robot.dynamics.joint_frames(robot.home)[: robot.payload_body + 1, :3, 3]
+        links = np.linalg.norm([*np.diff(origins, axis=0), robot.tool[1]], axis=1)
+        self._reach = max(float(links.sum()), 0.1)
+        self._path: deque[Array] = deque(maxlen=round(_PATH_TIME / robot.period) + 1)
+        self.bound = robot.spec.safety.max_contact_force
+        self.weight: Array | None = None  # an effort that is known to be a load besides
+        self.restart()
+
+    def restart(self, carried: Array | None = None) -> None:
+        """``carried`` is an effort that is known to hold a load, as the arming test shows."""
+        self._load = np.zeros(3) if carried is None else self._to_force.dot(carried)
+        self._anchor: Array | None = None
+        self._path.clear()
+        self._has_force, self._blocked = False, np.eye(3)
+        self._pressing = np.zeros(3)
+
+    def linearise(self, position: Array, compliance: Array) -> None:
+        """Every few ticks, with the joints' compliance under direct's feedback, in rad/(N m)."""
+        self._jacobian = jacobian = self._robot.dynamics.body_point(position, *self._tool)[1]
+        # The force that an effort puts on whatever blocks the tool, while the rest gives way.
+        response = jacobian @ compliance
+        tool = response @ jacobian.T
+        self._compliance = tool + (_SINGULAR * tool.trace() + 1e-12) * np.eye(3)
+        self._to_force = np.linalg.solve(self._compliance, response)
+        if self._path:
+            travel = (self._path - np.mean(self._path, axis=0)) / (_FLAT * self._reach)
+            self._blocked = np.linalg.inv(np.eye(3) + travel.T @ travel / len(travel))
+
+    def follow(self, position: Array, needed: Array) -> None:
+        """Take a tick's pose, and the effort that the robot takes there beyond the model's."""
+        place = self._robot.dynamics.body_point(position, *self._tool)[0]
+        if self._has_force:
+            self._path.append(place)
+        anchor = self._anchor = place if self._anchor is None else self._anchor
+        if (distance := math.dist(place.tolist(), anchor.tolist())) > _STRIDE * self._reach:
+            way = (place - anchor) / distance
+            unshown = float(way.dot(self._to_force.dot(needed) - self._shown()))
+            share = min(distance / (_PROOF * self._reach), 1.0)
+            most = _STIFFNESS_SHARE * distance / float(way.dot(self._compliance).dot(way))
+            self._load = self._load + min(max(share * unshown, -most), most) * way
+            self._anchor = place
+
+    def limit(self, disturbance: Array, change: Array, rest: Array) -> Array:
+        """The observer's next value, beside which adaptation adds ``rest`` to a robot at rest."""
+        force = self._unshown(rest + disturbance + change)
+        if (size := math.hypot(*force.tolist())) > self.bound:
+            # Stopping all of the change also bounds a contact elsewhere on the arm.
+            before = self._unshown(rest + disturbance)
+            if (earlier := math.hypot(*before.tolist())) < size:
+                force, change, size = before, 0 * change, earlier
+            allowed = force * self.bound / max(size, self.bound)
+            change, force = change - (force - allowed).dot(self._jacobian), allowed
+        self._press(force)
+        self._pressing = self._blocked.dot(force)
+        return disturbance + change
+
+    def limit_lasting(self, disturbance: Array, change: Array, rest: Array) -> Array:
+        """The same for a servo, and only for a force that lasts along a blocked direction.
+
+        Much of what its command adds crosses play or makes up for lateness, and is no force at all.
+        """
+        force = self._unshown(rest + disturbance + change)
+        self._press(force)
+        blocked = self._blocked.dot(force)
+        self._pressing = self._pressing + self._robot.period / _LASTING * (blocked - self._pressing)
+        size = math.hypot(*self._pressing.tolist()) + 1e-12
+        way = self._pressing / size
+        excess = max(float(blocked.dot(way)) - self.bound, 0.0)
+        firmness = min(max(size / self.bound / _FIRM - 1, 0.0), 1.0)
+        return np.asarray(disturbance + change - firmness * excess * way.dot(self._jacobian))
+
+    def force_of(self, doubt: Array) -> float:
+        """The typical force of independent efforts of these sizes."""
+        return float(np.sqrt(np.square(self._to_force * doubt).sum()))
+
+    def contact(self) -> Array | None:
+        """The added effort along directions in which the tool has not moved, if that is firm."""
+        is_firm = math.hypot(*self._pressing.tolist()) > _FIRM * self.bound
+        return self._pressing.dot(self._jacobian) if is_firm else None
+
+    def _press(self, force: Array) -> None:
+        """The path counts from where a force began, so that the approach is no part of it."""
+        self._has_force = math.hypot(*force.tolist()) > _SLIGHT * self.bound
+        if not self._has_force and self._path:
+            self._path.clear()
+            self._blocked = np.eye(3)
+
+    def _shown(self) -> Array:
+        return self._load if self.weight is None else self._load + self._to_force.dot(self.weight)
+
+    def _unshown(self, effort: Array) -> Array:
+        """Letting go of a load is never a fight, so anything from none to all of it is shown."""
+        force, load = self._to_force.dot(effort), self._shown()
+        share = min(max(force.dot(load) / (load.dot(load) + 1e-12), 0.0), 1.0)
+        return np.asarray(force - share * load)

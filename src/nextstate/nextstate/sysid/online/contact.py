@@ -1,0 +1,30 @@
+"""Keeping a contact out of identification, which would take a table for a negative payload."""
+
+from collections import deque
+
+from nextstate.sysid.online.rls import Belief
+
+_CONFIRMATION = 1.0  # s; a free path may also stay within a plane for a while
+_UNNOTICED = 2.0  # s for which a contact may have gone unreported
+
+
+class ContactGate:
+    """Remembers what was believed before the inverse model began to report a contact."""
+
+    def __init__(self, interval: float, start: Belief) -> None:
+        """``interval`` is the time between updates, in s."""
+        self._interval = interval
+        self._earlier = deque([start], maxlen=round(_UNNOTICED / interval) + 1)
+        self._lasted = 0.0
+        self.is_closed = False
+
+    def update(self, is_touching: bool, belief: Belief) -> Belief | None:
+        """On the update that confirms a contact, the belief to go back to."""
+        self._lasted = self._lasted + self._interval if is_touching else 0.0
+        was_closed, self.is_closed = self.is_closed, self._lasted > _CONFIRMATION
+        if not is_touching:
+            self._earlier.append(belief)
+        if was_closed or not self.is_closed:
+            return None
+        self._earlier = deque([self._earlier[0]], self._earlier.maxlen)
+        return self._earlier[0]
