@@ -3,7 +3,7 @@
     ./run exec python benchmarks/stand_in.py [--seed N] [--habits shuffled split ...]
 
 With no options it is an iiwa behind a forward effort controller, with a payload of 1 to 2 kg,
-friction, weak motors and unknown rotors. Like that controller it never times out. The service
+friction, weak motors and unknown rotors. Like that controller it has no timeout. The service
 ``brake`` stops it and makes it deaf until ``release``. ``truth`` tells what it really does, with
 the command in ``effort``. The parameter ``habits`` can be changed while it runs.
 """
@@ -16,6 +16,7 @@ import signal
 import sys
 import time
 from array import array
+from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
@@ -42,9 +43,15 @@ HABITS = {
     "rival": "a second publisher, of zeros",
     "wrong_clock": "stamps that are a minute behind",
     "silent": "no joint states",
+    "frozen": "the last joint states again and again, with new stamps",
+    "frozen_encoder": "the same for the second joint alone",
+    "flipped": "the second joint's command has the wrong sign",
+    "swapped": "the commands of the second and the fourth joint are swapped",
+    "queue": "commands wait in a queue, of which it takes 30 a second",
 }
 IIWA = Path(pybullet_data.getDataPath(), "kuka_iiwa", "model.urdf")
 IIWA_POSE = [0.2, 0.3, -0.2, -1.2, 0.1, 0.7, -0.3]
+QUEUE_PACE = 30.0  # commands in a second
 NOISE = (2e-5, 2e-3)  # rad and rad/s
 POINT_FIELDS = {"position": "positions", "velocity": "velocities", "effort": "effort"}
 
@@ -58,7 +65,10 @@ class StandIn(Node):
         self._habits, self._braked, self._rival = set(options.habits), False, None
         self._simulated_until = time.monotonic()
         self._goal: np.ndarray | None = None
-        self._seconds_to_goal = 0.0
+        self._seconds_to_goal = self._taken = 0.0
+        self._queue: deque[np.ndarray] = deque()
+        self._reading = np.zeros((3, len(arm.joints)))
+        self._timeout, self._commanded = options.timeout, math.inf
         self._period = 1 / options.rate
         self.declare_parameter("joints", arm.joints)
         self.declare_parameter("interface_name", arm.kind)
@@ -88,6 +98,8 @@ class StandIn(Node):
 
     def _set_brake(self, braked: bool, answer: Trigger.Response) -> Trigger.Response:
         self._braked, self._goal, self._arm.command, answer.success = braked, None, None, True
+        self._queue.clear()
+        self._commanded = math.inf
         return answer
 
     def _on_trajectory(self, message: JointTrajectory) -> None:
@@ -101,8 +113,22 @@ class StandIn(Node):
 
     def _take(self, names: list[str], values: list[float], seconds: float = 0.0) -> None:
         if not self._braked and len(values) == len(names) and set(names) == set(self._arm.joints):
-            self._goal = np.array([values[names.index(joint)] for joint in self._arm.joints])
-            self._seconds_to_goal = seconds
+            goal = np.array([values[names.index(joint)] for joint in self._arm.joints])
+            if "flipped" in self._habits:
+                goal[1] = -goal[1]
+            if "swapped" in self._habits:
+                goal[[1, 3]] = goal[[3, 1]]
+            self._queue.append(goal)
+            self._seconds_to_goal, self._commanded = seconds, time.monotonic()
+
+    def _take_goal(self, now: float) -> None:
+        if now - self._commanded > self._timeout:
+            self._set_brake(True, Trigger.Response())
+        if self._queue and "queue" not in self._habits:
+            self._goal = self._queue.pop()
+            self._queue.clear()
+        elif self._queue and now - self._taken > 1 / QUEUE_PACE:
+            self._goal, self._taken = self._queue.popleft(), now
 
     def _cycle(self) -> None:
         """Read, then write: a command acts from the cycle after its arrival."""
@@ -116,6 +142,7 @@ class StandIn(Node):
         if self._truth.get_subscription_count():
             command = () if arm.command is None else arm.command
             self._truth.publish(_message(now, arm.joints, arm.position, arm.velocity, command))
+        self._take_goal(time.monotonic())
         if self._goal is not None:
             share = self._period / max(self._seconds_to_goal, self._period)
             start = arm.position if arm.command is None else arm.command
@@ -126,6 +153,9 @@ class StandIn(Node):
         arm, habits, names = self._arm, self._habits, self._arm.joints
         values = np.array([arm.position, arm.velocity, arm.effort])
         values[:2] += self._rng.normal(size=(2, len(names))) * np.array(NOISE)[:, None]
+        frozen = slice(None) if "frozen" in habits else slice(1, 1 + ("frozen_encoder" in habits))
+        values[:, frozen] = self._reading[:, frozen]
+        self._reading = values.copy()
         if "nan" in habits:
             values[2] = math.nan
             if self._rng.random() < 0.02:
@@ -181,6 +211,8 @@ def parse_options() -> argparse.Namespace:
     add("--state-topic", default="joint_states")
     add("--namespace", default="")
     add("--adds-gravity", action="store_true", help="add the bare arm's gravity torque")
+    add("--timeout", type=float, default=math.inf, help="s without commands until it brakes")
+    add("--payload", type=float, help="in kg, in place of a drawn one")
     add("--best-effort", action="store_true", help="for states and commands")
     add("--habits", choices=HABITS, nargs="*", default=[])
     return parser.parse_args()
@@ -192,7 +224,7 @@ def main() -> None:
     if os.environ.get("ROS_AUTOMATIC_DISCOVERY_RANGE") != "LOCALHOST":
         sys.exit("Set ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST and an unused ROS_DOMAIN_ID first.")
     pose = options.pose or (IIWA_POSE if options.urdf == IIWA else [])
-    arm = Arm(options.urdf, pose, options.seed, options.rotors)
+    arm = Arm(options.urdf, pose, options.seed, options.rotors, options.payload)
     arm.kind, arm.adds_gravity = options.kind, options.adds_gravity
     arm.stiffness, arm.damping = np.array(options.stiffness), np.array(options.damping)
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -12,9 +12,12 @@ TIMESTEP = 0.001  # s
 class Arm:
     """Keeps its last command forever. Its brakes are on until the first one."""
 
-    def __init__(self, urdf: Path, pose: list[float], seed: int, rotors: list[float]) -> None:
+    def __init__(
+        self, urdf: Path, pose: list[float], seed: int, rotors: list[float], payload: float | None
+    ) -> None:
         rng = np.random.default_rng(seed)
-        self.payload = rng.uniform(1.0, 2.0)  # kg
+        drawn = rng.uniform(1.0, 2.0)
+        self.payload = drawn if payload is None else payload  # kg
         self._model = model = _compile(urdf, self.payload)
         self._data = mujoco.MjData(model)
         self.joints = [model.joint(index).name for index in range(model.njnt)]

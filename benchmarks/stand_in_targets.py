@@ -35,6 +35,7 @@ from nextstate_ros.convert import seconds_of
 
 RUNS = ("tracking", "stop", "kill", "collect")
 NODES = ("sysid", "recorder", "watchdog", "policy", "inverse_dynamics", "monitor")
+IN_CONTROL = ("running", "caution")
 SETTLE, MOST_RMS = 5.0, 0.05  # s, rad
 AT_REST, REST_TIME, MOST_TRAVEL = 0.05, 3.0, 0.3  # rad/s, s, rad
 MOVING = 0.75  # rad/s of the fastest joint, before a signal is sent
@@ -67,6 +68,8 @@ class Trial:
 
     def arm(self) -> None:
         self._client.call(Trigger, "monitor/reset", Trigger.Request())
+        if self.mode == "fallback":
+            self._client.call(Trigger, "release", Trigger.Request())
         for _ in range(600):
             if (answer := self._client.call(Trigger, "monitor/arm", Trigger.Request())).success:
                 self.alarms.clear()
@@ -113,16 +116,16 @@ class Trial:
             f"{monitor.get('loop_ms')} ms, {cpu.sum():.0f} % of a core ({shares})",
             *self.alarms,
         )
-        return bool(self.mode == "running" and rms <= MOST_RMS)
+        return bool(self.mode in IN_CONTROL and rms <= MOST_RMS)
 
     def strike(self, name: str, number: signal.Signals) -> bool:
         """Send a signal while the arm moves, and judge what it does next."""
         self.arm()
         self.watch(3.0)
         impatient = time.monotonic() + 15.0  # a gentler task never gets that fast
-        while self.mode == "running" and self._speed() < MOVING and time.monotonic() < impatient:
+        while self.mode in IN_CONTROL and self._speed() < MOVING and time.monotonic() < impatient:
             self.watch(0.05)
-        if self.mode != "running":
+        if self.mode not in IN_CONTROL:
             print(f"  {number.name} {name}: fell back before the signal", *self.alarms)
             return False
         start = time.time()
@@ -131,7 +134,7 @@ class Trial:
         times, positions, velocities = self.samples("truth", start)
         speed, travel = np.abs(velocities).max(1), np.abs(positions - positions[0]).max()
         rest = times[speed >= AT_REST].max(initial=start) - start
-        carries_on = name in ("sysid", "recorder", "watchdog") and self.mode == "running"
+        carries_on = name in ("sysid", "recorder", "watchdog") and self.mode in IN_CONTROL
         result = "carries on" if carries_on else f"at rest after {rest:.2f} s and {travel:.3f} rad"
         print(f"  {number.name} {name} at {speed[0]:.2f} rad/s: {result}")
         if number is signal.SIGSTOP:

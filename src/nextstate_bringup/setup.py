@@ -40,6 +40,7 @@ setup(
             "up = nextstate_bringup.supervisor:up",
             "start_simulated_rig = nextstate_bringup.rig:start_simulated_rig",
             "start_testbed = nextstate_bringup.testbed:GraphTestbed",
+            "ask_monitor = nextstate_bringup.operating:ask_monitor",
             "attach_rig = nextstate_bringup.rig:attach_rig",
             "survey_robot = nextstate_bringup.surveying:survey_robot",
             "time_graph = nextstate_bringup.timing.loops:TimedGraph",

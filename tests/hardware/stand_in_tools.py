@@ -52,18 +52,36 @@ class Operator(Probe):
     def mode(self):
         return self._modes[-1].data if self._modes else None
 
+    @property
+    def in_control(self):
+        return self.mode in ("running", "caution")
+
+    @property
+    def is_braked(self):
+        return not len(self.truth[-1].effort)
+
+    def travel(self, since):
+        """The furthest that a joint has been from where it was in an earlier ``truth``."""
+        path = np.array([message.position for message in self.truth[since:]])
+        return np.abs(path - path[0]).max()
+
     def set_habits(self, *habits):
         parameter = Parameter("habits", value=" ".join(habits)).to_parameter_msg()
         request = SetParameters.Request(parameters=[parameter])
         assert self.call(SetParameters, "stand_in/set_parameters", request).results[0].successful
 
     def arm(self):
+        """Only a refusal before anything moves is waited out: the machine may be busy."""
+
         def attempt():
-            self.trigger("monitor/reset")
-            return self.trigger("monitor/arm").success
+            if self.trigger("monitor/reset").success:
+                self.trigger("release")
+            answer = self.trigger("monitor/arm")
+            assert "arming test failed" not in answer.message, answer.message
+            return answer.success
 
         wait_for(attempt, "arming")
-        self.until(lambda: self.mode == "running")
+        self.until(lambda: self.in_control)
 
     def refusal(self, words):
         """Wait until arming is refused for this reason. It must never be granted."""
@@ -101,10 +119,6 @@ class Operator(Probe):
         return np.sqrt(np.mean(error**2)), np.ptp(wanted, axis=0).max()
 
     def assert_tracks(self, settle, seconds):
-        """A stall of the machine may spoil one try, but no fault of the stack's spares three."""
-        for _ in range(3):
-            self.arm()
-            rms, travel = self.tracking(settle, seconds)
-            if self.mode == "running" and rms < 0.05 and travel > 0.1:
-                return
-        raise AssertionError(f"{self.mode}, {rms:.3f} rad RMS over {travel:.2f} rad")
+        self.arm()
+        rms, travel = self.tracking(settle, seconds)
+        assert self.in_control and rms < 0.05 and travel > 0.1, (self.mode, rms, travel)

@@ -28,7 +28,7 @@ def run_check(robot):
 
 
 def test_a_live_robot_passes_and_then_fails_without_being_moved(tmp_path):
-    safety = {"max_input_age": 5.0, "stop_action": {"kind": "trigger", "service": "brake"}}
+    safety = {"max_input_age": 2.0, "stop_action": {"kind": "trigger", "service": "brake"}}
     robot = write_robot(tmp_path / "right", rate=10, safety=safety)
     safety["stop_action"]["service"] = "absent"
     joints = [joint.model_dump() for joint in reversed(robot.spec.joints)]

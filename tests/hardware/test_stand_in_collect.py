@@ -73,7 +73,7 @@ def held_back(path):
 def holds_still(steps):
     references = [step.tick.reference_position for step in steps[-5:] if len(step.proposed)]
     return (
-        len(references) == 5 and steps[-1].mode == "running" and np.ptp(references, 0).max() < 1e-3
+        len(references) == 5 and steps[-1].mode != "fallback" and np.ptp(references, 0).max() < 1e-3
     )
 
 
@@ -134,7 +134,7 @@ def test_ticks_go_on_while_a_model_is_being_read(operator, robot, tmp_path):
             assert not answer.done()
         operator.until(answer.done)
         assert answer.result().message == model.id
-    assert all(step.mode == "running" and len(step.command) for step in steps)
+    assert all(step.mode in ("running", "caution") and len(step.command) for step in steps)
 
 
 def test_it_tracks_and_ctrl_c_calls_the_stop_action(graph, operator, robot):

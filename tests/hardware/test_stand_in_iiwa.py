@@ -105,7 +105,7 @@ def test_watch_and_the_layout_show_the_running_graph(operator, robot):
     with nextstate("watch", "--json", stdout=subprocess.PIPE) as watch:
         operator.until(lambda: watch.poll() is not None)
         seen = json.load(watch.stdout)
-    assert seen["mode"] == "running"
+    assert seen["mode"] in ("running", "caution")
     assert seen["rate_hz"] > 0 and seen["latency_ms"] > 0 and seen["tracking_rms"] > 0
     assert seen["parameters"]["payload.m"]["value"] > 0.3
     operator.more(reports, 12)
@@ -129,7 +129,7 @@ def test_it_carries_on_while_a_needless_node_is_stopped(graph, operator, command
     finally:
         node.resume()
     operator.more(commands, 10)
-    assert operator.mode == "running"
+    assert operator.in_control
 
 
 @pytest.mark.parametrize("name", NEEDED[:2])
@@ -172,7 +172,7 @@ def test_a_monitor_that_resumes_leaves_the_robot_to_the_watchdog(graph, operator
     operator.arm()
     operator.more(steps, 25)
     takeovers.clear()
-    assert {step.mode for step in operator.more(steps, 10)} == {"running"}
+    assert {step.mode for step in operator.more(steps, 10)} <= {"running", "caution"}
     assert not takeovers
 
 
@@ -181,7 +181,7 @@ def test_lost_states_call_the_stop_action(graph, operator):
     operator.until_moving()
     operator.set_habits("silent")
     operator.until(lambda: not len(operator.truth[-1].effort) and operator.mode == "fallback")
-    assert "the joint states are lost: calling brake" in graph.output
+    assert "s old): calling brake" in graph.output
     operator.set_habits(*TOLERABLE)
     operator.more(operator.truth, 30)
     operator.trigger("release")
@@ -195,7 +195,7 @@ def test_killing_each_node_in_turn(graph, operator, commands, spares):
         graph.node(f"{name}_node").send_signal(signal.SIGKILL)
         if name in NEEDLESS:
             operator.more(commands, 40)
-            assert operator.mode == "running"
+            assert operator.in_control
         else:
             assert_held(operator, commands)
         if name in ("watchdog", "policy", "inverse_dynamics"):

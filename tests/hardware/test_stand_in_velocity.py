@@ -5,7 +5,8 @@ from stand_in_tools import Operator, stand_in
 
 
 def test_it_tracks_from_positions_alone_and_is_left_at_zero_velocity(tmp_path):
-    robot = write_robot(tmp_path, "velocity", "joint_state", safety={"max_input_age": 0.6})
+    safety = {"max_input_age": 0.6, "driver_timeout": 0.5}
+    robot = write_robot(tmp_path, "velocity", "joint_state", safety=safety)
     with (
         stand_in(robot, "--rotors", 0.7, 1.4, "--habits", "no_velocity", "shuffled"),
         Command("hardware", robot=robot.path, task="exercise") as graph,
@@ -13,7 +14,6 @@ def test_it_tracks_from_positions_alone_and_is_left_at_zero_velocity(tmp_path):
     ):
         graph.wait_until_up()
         operator.assert_tracks(settle=2.0, seconds=1.5)
-        assert "no safety.stop_action" in graph.output
         graph.press_ctrl_c()
         assert graph.wait() == 0
         operator.until(lambda: list(operator.truth[-1].effort) == [0.0, 0.0])

@@ -51,7 +51,7 @@ def test_a_publisher_of_zeros_does_not_move_the_arm(name, every, guard, velociti
     rig.close()
     assert watchdog.active if guard == "watchdog" else "jumped" in monitor.reason
     assert np.abs(path[FAULT:] - path[FAULT]).max() < 0.12
-    assert not (monitor.needs_stop_action or watchdog.needs_stop_action)
+    assert watchdog.danger if guard == "watchdog" else monitor.danger
 
 
 @pytest.mark.parametrize("offset", [0.25, 0.8])
@@ -65,4 +65,4 @@ def test_a_jump_that_lasts_is_adopted_without_a_pull_toward_either_pose(iiwa, of
         if tick < 40:
             np.testing.assert_allclose(command, before, atol=1e-6)
     np.testing.assert_allclose(command, after, atol=1e-6)
-    assert monitor.mode is Mode.FALLBACK and monitor.needs_stop_action
+    assert monitor.mode is Mode.FALLBACK and monitor.danger

@@ -79,8 +79,7 @@ def test_arming_is_refused_with_the_reason(iiwa):
     bench.state = State(iiwa.home, ZERO)
     bench.run(30)
     assert "stale" in bench.monitor.arm(bench.now + 1).message
-    verdict = bench.monitor.arm(bench.now)
-    assert verdict.ok and "no safety.stop_action" in verdict.message
+    assert bench.monitor.arm(bench.now).ok
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -146,9 +145,9 @@ def test_a_backlog_of_proposals_is_stale(iiwa):
 def test_lost_states_ask_for_the_stop_action(iiwa, kind):
     bench = Bench(variant(iiwa, kind)).armed()
     bench.run(20, proposals=False)
-    assert "proposals are stale" in bench.monitor.reason and not bench.monitor.needs_stop_action
+    assert "proposals are stale" in bench.monitor.reason and not bench.monitor.danger
     command, rescue = bench.run(20, states=False)
-    assert bench.monitor.needs_stop_action and rescue is None
+    assert bench.monitor.danger and rescue is None
     np.testing.assert_allclose(command, ZERO if kind == "velocity" else bench.command, atol=1e-9)
     assert not bench.monitor.reset(bench.now).ok
 
@@ -198,7 +197,7 @@ def test_the_watchdog_and_the_monitor_never_both_send(iiwa):
     np.testing.assert_allclose(command, bench.command)
     assert rescue is None and not bench.watchdog.active
     bench.run(20, states=False, monitor=False)
-    assert bench.watchdog.active and bench.watchdog.needs_stop_action
+    assert bench.watchdog.active and bench.watchdog.danger
 
 
 @pytest.mark.parametrize("auto_arm", [False, True])

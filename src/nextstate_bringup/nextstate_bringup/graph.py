@@ -87,10 +87,8 @@ def greeting(settings: Settings, namespace: str) -> str:
     """What a person reads once every node is active."""
     if settings.simulated:
         return "The graph is up. Ctrl-C ends it."
-    return (
-        "The graph is up, and disarmed. Ctrl-C ends it. To arm: "
-        f"ros2 service call {namespace}/monitor/arm std_srvs/srv/Trigger"
-    )
+    option = f" --namespace {namespace}" if namespace else ""
+    return f"The graph is up, and disarmed. Ctrl-C ends it. To arm: nextstate arm{option}"
 
 
 def ending(spec: NodeSpec, status: int) -> str:

@@ -4,8 +4,10 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import cast
 
 from nextstate_msgs import msg
+from rclpy.callback_groups import ReentrantCallbackGroup
 from sensor_msgs.msg import Imu, JointState
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
@@ -18,6 +20,7 @@ from nextstate.safety.legged import make_limits
 from nextstate.safety.monitor import Monitor
 from nextstate.ticks import Mode, Step
 from nextstate_monitor.pace import Pace
+from nextstate_monitor.preflight import Preflight, Waiting
 from nextstate_monitor.sender import CommandSender
 from nextstate_monitor.steps import StepPublisher
 from nextstate_monitor.stop_action import StopCaller
@@ -35,6 +38,7 @@ _PEERS = ("sim_bridge", "sysid", "watchdog", "recorder")  # a proposal proves th
 _PATIENCE = 30.0  # s after which a simulation starts without some of them
 _LISTENING = 0.05  # s for reading what arrived during a stall, before acting again
 _LINGER = 0.5  # s of fallback before the process ends, at least
+_PACING = 3.0  # s that a request to arm waits for enough ticks to judge the machine by
 _LEVELS = {Mode.DISARMED: OK, Mode.RUNNING: OK, Mode.CAUTION: WARN, Mode.FALLBACK: ERROR}
 
 
@@ -61,6 +65,10 @@ class MonitorNode(StackNode):
         self._out = StepPublisher(self, self._monitor)
         self._states = StateReader(self)
         self._pace = Pace(self.robot.period)
+        self._waiting = Waiting(self)
+        self._preflight = Preflight(self, self._stop, self._waiting)
+        self._arming: Verdict | None = Verdict(False, "")  # None while a request is under way
+        self._stops = 0
         self._sent: Array | None = None
         self._takeover = self._released = 0
         self._stamp = 0.0
@@ -77,11 +85,20 @@ class MonitorNode(StackNode):
             self.subscribe(wire.state_topic(self.robot), self._on_state, wakes=not self.handoff)
             if self.robot.floats:
                 self.subscribe(base_wire.imu_topic(self.robot), self._on_imu, wakes=False)
+            if (
+                self.robot.floats
+                and self.robot.spec.base.state == "odom"
+                and not settings.simulated
+            ):
+                keep = partial(self._preflight.keep, "odom")
+                self.subscribe(base_wire.odom_topic(self.robot), keep, wakes=False)
             self.every(self.robot.period, self._on_timer)
         self.subscribe(topics.ESTIMATE, turns.take(Turn.ESTIMATE, self._on_estimate))
         on_proposal = self.meter.around(self._on_proposal)
         self.subscribe(topics.PROPOSAL, turns.take(Turn.INPUT, on_proposal))
-        for name, act in (("arm", self._arm), ("stop", self._monitor.stop), ("reset", self._reset)):
+        # In the default group, the waiting request would lock every other callback out.
+        self.serve(Trigger, "arm", self._on_arm, ReentrantCallbackGroup())
+        for name, act in (("stop", self._request_stop), ("reset", self._reset)):
             self.serve(Trigger, name, partial(self._on_request, act))
         self._slot.serve(self._monitor.load_model)
         identity = Identity.of(self.robot, settings.simulated)
@@ -90,6 +107,7 @@ class MonitorNode(StackNode):
 
     def wind_down(self) -> None:
         self._ending = True
+        self._stops += 1
         if self._sender.has_sent and not self.settings.simulated:
             self._monitor.stop(self._now())
             self._stop.rearm()  # an earlier stop may have been undone since
@@ -158,12 +176,15 @@ class MonitorNode(StackNode):
         return self._heard < self._listening_until
 
     def _on_state(self, message: JointState) -> None:
+        self._preflight.keep("states", message)
         if measurement := self._states.read(message):
             self._heard = self.arrival()
             self._monitor.on_measurement(measurement, self._heard)
             self._pace.on_state(measurement.stamp, self._heard)
+            self._avert_danger()
 
     def _on_imu(self, message: Imu) -> None:
+        self._preflight.keep("imu", message)
         if imu := base_wire.imu_of(message):
             self._monitor.on_imu(imu, convert.seconds_of(message.header.stamp), self.arrival())
 
@@ -178,23 +199,36 @@ class MonitorNode(StackNode):
             self._released = self._takeover
         self._stamp = message.tick.stamp
         step = self._send(self._monitor.answer(convert.proposal_of(message), self._now()))
+        self._avert_danger()
         self._pace.on_answer(message.tick.stamp, step.mode.in_control)
         self._out.publish(self._monitor.review(step), message.tick)
         self._out.publish_changes()
 
     def _on_timer(self) -> None:
+        self._waiting.poll()
         if self._has_stalled():
             if time.monotonic() - self._listening_until > self._limits.max_age:
                 self._stop.call("the joint states are lost")
             return
         if step := self._monitor.on_timer(time.monotonic()):
             self._out.publish(self._send(step))
-        mode, sent = self._monitor.mode.value, convert.pack(self._sent)
-        self._heartbeats.publish(msg.Heartbeat(mode=mode, command=sent, takeover=self._released))
+        elif self._monitor.is_silent:
+            self._sent = None
+        heartbeat = msg.Heartbeat(
+            mode=self._monitor.mode.value,
+            command=convert.pack(self._sent),
+            takeover=self._released,
+            contact=convert.pack(self._monitor.contact),
+            gave_up=bool(self._monitor.danger),
+        )
+        self._heartbeats.publish(heartbeat)
         self._beaten = max(self._beaten, time.monotonic())
-        if self._monitor.needs_stop_action:
-            self._stop.call("the joint states are lost")
+        self._avert_danger()
         self._out.publish_changes()
+
+    def _avert_danger(self) -> None:
+        if danger := self._monitor.danger:
+            self._stop.call(danger)
 
     def _send(self, step: Step) -> Step:
         """Returns what was really done."""
@@ -216,19 +250,46 @@ class MonitorNode(StackNode):
     def _on_request(
         self, act: Callable[[float], Verdict], _: Trigger.Request, response: Trigger.Response
     ) -> object:
-        verdict = act(self._now())
+        return self._respond(act(self._now()), response)
+
+    def _respond(self, verdict: Verdict, response: Trigger.Response) -> object:
         response.success, response.message = verdict.ok, verdict.message
         self.get_logger().info(verdict.message)
         self._out.publish_changes()
         return response
 
-    def _arm(self, now: float) -> Verdict:
-        if self._monitor.mode is Mode.DISARMED and (obstacle := self._obstacle()):
+    async def _on_arm(self, _: Trigger.Request, response: Trigger.Response) -> object:
+        """A request that comes while another is under way gets that one's answer."""
+        if self._arming is not None:
+            self._arming = None
+            self._arming = await self._arm()
+        await self._waiting.until(lambda: self._arming is not None)
+        return self._respond(cast(Verdict, self._arming), response)
+
+    async def _arm(self) -> Verdict:
+        monitor, stops = self._monitor, self._stops
+        if monitor.mode is Mode.DISARMED and (obstacle := self._obstacle()):
             return Verdict(False, f"cannot arm: {obstacle}")
-        verdict = self._monitor.arm(now)
-        if verdict.ok and (problem := self._stop.problem):
-            return Verdict(True, f"{verdict.message}. Warning: {problem}")
-        return verdict
+        if self.settings.simulated:  # its robot is made from the file
+            return monitor.arm(self._now())
+        if verdict := monitor.answer_at_once(self._now()):
+            return verdict
+        impatient = time.monotonic() + _PACING
+        await self._waiting.until(lambda: self._pace.is_known or time.monotonic() > impatient)
+        if obstacle := await self._preflight.failure() or self._pace.overload() or self._obstacle():
+            return Verdict(False, f"cannot arm: {obstacle}")
+        # The check has taken the loop's time, and the test needs fresh states.
+        checked = time.monotonic()
+        await self._waiting.until(lambda: time.monotonic() > checked + 2 * self.robot.period)
+        if self._stops != stops:
+            return Verdict(False, "cannot arm: stop was requested")
+        monitor.test_and_arm(self._now())
+        await self._waiting.until(lambda: not monitor.is_testing)
+        return monitor.verdict
+
+    def _request_stop(self, now: float) -> Verdict:
+        self._stops += 1
+        return self._monitor.stop(now)
 
     def _obstacle(self) -> str | None:
         if self._ending:

@@ -81,8 +81,9 @@ class WatchdogNode(StackNode):
     def _on_heartbeat(self, message: msg.Heartbeat) -> None:
         if self._watchdog.active and message.takeover == self._takeover:
             self._watchdog.reset()
-        command = convert.unpack(message.command)
-        self._watchdog.on_heartbeat(Mode(message.mode), command, self.arrival())
+        command, contact = convert.unpack(message.command), convert.unpack(message.contact)
+        mode, now = Mode(message.mode), self.arrival()
+        self._watchdog.on_heartbeat(mode, command, now, contact, message.gave_up)
 
     def _on_timer(self) -> None:
         now, watchdog = time.monotonic(), self._watchdog
@@ -101,8 +102,8 @@ class WatchdogNode(StackNode):
         if watchdog.active:
             mode, sent = Mode.FALLBACK.value, convert.pack(command)
             self._takeovers.publish(msg.Heartbeat(mode=mode, command=sent, takeover=self._takeover))
-        if watchdog.needs_stop_action:
-            self._stop.call("the joint states are lost")
+        if watchdog.danger:
+            self._stop.call(watchdog.danger)
         elif not watchdog.active:
             self._stop.rearm()
 

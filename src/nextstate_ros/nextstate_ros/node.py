@@ -141,6 +141,10 @@ class StackNode(LifecycleNode):
         self._undo.append(cancel)
         return cancel
 
+    def received(self) -> float:
+        """When the message that is being handled came in, on the wall clock."""
+        return 1e-9 * self._received or time.time()
+
     def arrival(self) -> float:
         """When the message that is being handled came in, on the steady clock."""
         waited = time.time() - 1e-9 * self._received if self._received else 0.0

@@ -81,7 +81,7 @@ class StopServices:
         return f". Services of the type {kind}: {', '.join(others)}" if others else ""
 
 
-class _Question:
+class Question:
     """A request that changes nothing, and so is repeated until it is answered."""
 
     def __init__(self, client: Any, **fields: object) -> None:
@@ -109,15 +109,15 @@ class StopCheck:
     def __init__(self, node: Node, robot: Robot, services: StopServices) -> None:
         self._node, self._robot, self._services = node, robot, services
         self._deadline = time.monotonic() + _ANSWER_TIME
-        self._lists: list[_Question] = []
-        self._parameters: dict[str, list[_Question]] = {}
+        self._lists: list[Question] = []
+        self._parameters: dict[str, list[Question]] = {}
         self._is_over = False
         self.problem: str | None = "the stop action is still being verified"
         if services.stop is not None and services.action.kind == "switch_controller":
-            self._lists = [_Question(services.controllers), _Question(services.interfaces)]
+            self._lists = [Question(services.controllers), Question(services.interfaces)]
             # One request for each group, since a node may answer none if it lacks one name.
             self._parameters = {
-                name: [_Question(client, names=each) for each in holding_parameters(robot.joints)]
+                name: [Question(client, names=each) for each in holding_parameters(robot.joints)]
                 for name, client in services.parameters.items()
             }
         self.poll()
@@ -143,13 +143,13 @@ class StopCheck:
             for question in questions:
                 question.drop()
 
-    def _awaited(self) -> list[_Question]:
+    def _awaited(self) -> list[Question]:
         """A controller that is not loaded has no node to ask."""
         listed = self._lists[0].answer if self._lists else None
         names = self._parameters if listed is None else [each.name for each in listed.controller]
         return [*self._lists, *(each for name in names for each in self._parameters.get(name, ()))]
 
-    def _verdict(self, unanswered: Sequence[_Question]) -> str | None:
+    def _verdict(self, unanswered: Sequence[Question]) -> str | None:
         services = self._services
         if problem := services.problem:
             return problem + services.hint
@@ -185,7 +185,7 @@ class StopCheck:
         return {posixpath.dirname(topic), *nodes}
 
 
-def _values(questions: Sequence[_Question]) -> dict[str, object]:
+def _values(questions: Sequence[Question]) -> dict[str, object]:
     """The parameters that are set."""
     values = {
         name: parameter_value_to_python(value)

@@ -101,6 +101,11 @@ class LockstepLoop:
         stamp = self._ticks * self._robot.period
         measurement = Measurement(self._ticks, stamp, self._sensed_state(), imu=self._plant.imu())
         self._ticks += 1
+        self._send(step := self.answer(measurement))
+        return step
+
+    def answer(self, measurement: Measurement) -> Step:
+        """Take a measurement through every part of the stack."""
         proposal = self.controller.propose(self.planner.desire(measurement))
         step = self.monitor.on_proposal(proposal, measurement.stamp)
         self.planner.on_step(step)
@@ -108,7 +113,6 @@ class LockstepLoop:
         if (estimate := self.identifier.on_step(step)) is not None:
             for part in (self.planner, self.controller, self.monitor):
                 part.on_estimate(estimate)
-        self._send(step)
         return step
 
     def _send(self, step: Step) -> None:

@@ -13,6 +13,7 @@ from nextstate.loop.preflight.survey import Survey
 from nextstate.loop.rig import Rig
 from nextstate.loop.testbed import Plant, Testbed
 from nextstate.robot.robot import Robot
+from nextstate.safety.alarm import Verdict
 
 if TYPE_CHECKING:
     from nextstate.loop.dashboard import Dashboard
@@ -107,6 +108,11 @@ def start_testbed(robot_file: Path, model: Path, record: Path, plant: Plant) -> 
 def survey_robot(robot: Robot, namespace: str) -> Survey:
     """Listen to a live robot for a few seconds. Nothing is sent to it."""
     return cast(Survey, _load("survey_robot")(robot, namespace))
+
+
+def ask_monitor(request: str, namespace: str) -> Verdict:
+    """Call a running graph's ``arm``, ``stop`` or ``reset``."""
+    return cast(Verdict, _load("ask_monitor")(request, namespace))
 
 
 def watch_graph(namespace: str) -> Watcher:

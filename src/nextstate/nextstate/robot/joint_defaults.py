@@ -22,17 +22,20 @@ _POSES = 16
 _HEADROOM = 2.0  # of a guessed effort limit over what brisk motion takes
 _TASK_LOAD = 0.8  # share of the effort limit that the task may use
 _HOME_LOAD = 0.3  # and that a home pose should, when it has to be searched for
+_GENTLE_TURN, _GENTLE_SLIDE = 1.5, 0.5  # rad/s and m/s
 _SERVO_BANDWIDTH = 20.0  # rad/s
 
 
 def describe_joints(
-    description: Description, kind: CommandKind, period: float, notes: Notes
+    description: Description, kind: CommandKind, period: float, notes: Notes, gently: bool = False
 ) -> tuple[list[JointSpec], PolicySpec]:
     """Each independent joint's entry, and a task within their strength. ``period`` is in s."""
     joints = _Joints(description, notes)
     joints.make_controllable(period)
     stiffness, damping = joints.servo_gains(kind)
     joints.make_stable(stiffness, damping, period)
+    if gently:
+        joints.slow_down()
     bounded = np.isfinite(joints.upper - joints.lower)
     entries = [
         JointSpec(
@@ -124,6 +127,15 @@ class _Joints:
         self.rotor_inertia = np.where(light, _rounded(given + needed), given)
         self._dynamics.rotor_inertia = self.rotor_inertia
         self._measure_bodies()
+
+    def slow_down(self) -> None:
+        """A description's speeds are the most that the drives can do, which is no first setting."""
+        gentle = np.where(self._slides, _GENTLE_SLIDE, _GENTLE_TURN)
+        self._note(
+            "max_velocity was lowered to a gentle speed, which you may raise, for",
+            self.max_velocity > gentle,
+        )
+        self.max_velocity = np.minimum(self.max_velocity, gentle)
 
     def task(self) -> PolicySpec:
         """The default task, halved until the effort limits leave room to correct errors."""

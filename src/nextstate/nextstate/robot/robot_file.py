@@ -28,6 +28,16 @@ _GRAVITY_COMMENT = """\
   # the one it is sent, as KUKA and Franka arms do, and to false if it takes the full torque.
   # adds_gravity:
 """
+_STOP_COMMENT = """\
+  # Hardware does not arm without a way to secure the robot when nextstate cannot. Give one of:
+  # stop_action: {kind: trigger, service: brake}
+  # stop_action:
+  #   kind: switch_controller
+  #   service: controller_manager/switch_controller
+  #   activate: [joint_trajectory_controller]
+  #   deactivate: [forward_effort_controller]
+  # driver_timeout: 0.1  # s, if the driver itself stops the robot when commands cease
+"""
 _JOINTS_COMMENT = """\
 # In the order that the robot's controller takes its commands. Units are SI, angles in radians.
 # A joint without lower and upper turns freely. A joint that is not listed is locked in simulation.
@@ -58,6 +68,8 @@ class Draft:
         parts += [textwrap.indent(_yaml([joint]), "  ") for joint in joints]
         parts.append(_yaml({"policy": spec.policy.model_dump(include={"amplitude", "frequency"})}))
         parts.append(_yaml({"safety": {"fallback": spec.safety.fallback}}))
+        if spec.command.kind != "position":
+            parts.append(_STOP_COMMENT)
         return "".join(parts)
 
 
@@ -67,12 +79,16 @@ def draft_robot_file(
     args: Mapping[str, str] | None = None,
     packages: Mapping[str, str] | None = None,
     kind: CommandKind = "effort",
+    gently: bool = True,
 ) -> Draft:
-    """The robot file to be saved at ``out``, for a description's path or ``package://`` URL."""
+    """The robot file to be saved at ``out``, for a description's path or ``package://`` URL.
+
+    Unless it is drafted ``gently``, an arm keeps its description's speed limits.
+    """
     folders = package_folders(packages or {}, Path.cwd())
     description = load_description(resolve_description(reference, Path(), folders), args, folders)
-    notes = Notes()
-    joints, policy = describe_joints(description, kind, 1 / RATE, notes)
+    notes, is_arm = Notes(), not description.floating_base
+    joints, policy = describe_joints(description, kind, 1 / RATE, notes, gently and is_arm)
     robot = ElementTree.fromstring(description.urdf)
     _note_commands(robot, kind, notes)
     if description.floating_base:

@@ -61,19 +61,23 @@ class Brake:
 
     def __init__(self, robot: Robot, position: Array, load: Array) -> None:
         self._robot = robot
-        # A payload and weak motors both make the links seem heavier, in every pose and motion.
-        gravity = robot.dynamics.gravity(position)
-        excess = float(load @ gravity / (gravity @ gravity + load @ load / 4 + 1e-9))
-        self._heft = min(1 + max(excess, 0.0), _MOST_HEFT)
-        self._bias = load - (self._heft - 1) * gravity
+        self.carry(position, load)
         self._rotors = _RotorScale(robot, self._bias)
         self._pace = min(_LONGEST_PERIOD / robot.period, 1.0)
         ticks = round(_DELAY / robot.period) + 1
-        self._torques = deque([gravity + load] * ticks, maxlen=ticks)
+        self._torques = deque([self.weight(position)] * ticks, maxlen=ticks)
         self._in_flight = np.zeros_like(load)  # rad/s
         self._steady = np.zeros_like(load)  # rad/s^2
         self._wound = np.zeros_like(load)  # rad: the bounded integral, at 1/s, of a large error
         self._previous: Measurement | None = None
+
+    def carry(self, position: Array, load: Array) -> None:
+        """Take another estimate of the load."""
+        # A payload and weak motors both make the links seem heavier, in every pose and motion.
+        gravity = self._robot.dynamics.gravity(position)
+        excess = float(load @ gravity / (gravity @ gravity + load @ load / 4 + 1e-9))
+        self._heft = min(1 + max(excess, 0.0), _MOST_HEFT)
+        self._bias = load - (self._heft - 1) * gravity
 
     def weight(self, position: Array) -> Array:
         """The torque that is thought to carry the robot in a pose."""

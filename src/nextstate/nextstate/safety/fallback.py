@@ -6,7 +6,9 @@ from itertools import pairwise
 import numpy as np
 
 from nextstate.arrays import Array
-from nextstate.control.regressor.physics import Motion
+from nextstate.control.model import Model
+from nextstate.control.regressor.physics import Motion, PhysicsLayer
+from nextstate.control.regressor.prior import described_values
 from nextstate.robot.robot import Robot
 from nextstate.safety.brake import Brake
 from nextstate.ticks import Measurement, State
@@ -15,6 +17,14 @@ _LOAD_WINDOW = 0.15  # s of commands from which the load is judged
 _STOP_TIME = 0.05  # s; the pose to hold lies this far ahead, so that the robot need not turn back
 _LEASH = 0.3  # rad or m; a robot that something else moves further drags the pose along
 _VELOCITY_SERVO_GAIN = 3.0  # 1/s
+
+
+def modelled_load(robot: Robot, model: Model | None, position: Array) -> Array:
+    """The torque beyond the description's that a model, or else the file, needs to hold a pose."""
+    physics = PhysicsLayer(robot)
+    values = model.values if model and model.id else described_values(robot, physics)
+    features = physics.features_at_rest(position)
+    return np.asarray(physics.effort(features, values) - features[:, 0])
 
 
 class LoadGauge:
@@ -57,6 +67,10 @@ class Fallback:
         self._blind = False
         self._pose = state.position
         self._settle_at(state)
+
+    def carry(self, position: Array, load: Array) -> None:
+        """Take another estimate of the load."""
+        self._brake.carry(position, load)
 
     def command(self, measurement: Measurement) -> Array:
         """The command in a fresh state."""

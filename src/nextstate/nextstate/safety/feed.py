@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from nextstate.robot.robot import Robot
+from nextstate.safety.frozen import FrozenSensors
 from nextstate.safety.limits import Limits
 from nextstate.ticks import Measurement
 
@@ -22,6 +23,7 @@ class StateFeed:
         self._robot = robot
         self._limits = limits
         self.latest: Measurement | None = None
+        self.sensors = FrozenSensors(robot)
         self._rival: Measurement | None = None  # the latest of an unbroken run of rejected states
         self._received = self._jumped = self._rival_since = -math.inf
 
@@ -57,7 +59,7 @@ class StateFeed:
             return "no joint states have arrived"
         if not self.age(now) <= self._limits.max_age:
             return f"the joint states are stale ({self.age(now):.2f} s old)"
-        return None
+        return self.sensors.problem
 
     def is_blind(self, now: float) -> bool:
         """Whether the fallback must do without feedback."""
@@ -73,6 +75,7 @@ class StateFeed:
     def _accept(self, measurement: Measurement, now: float) -> None:
         if self.latest is None or measurement.stamp != self.latest.stamp:
             self._received = now
+            self.sensors.add(measurement)
         self.latest, self._rival = measurement, None
 
     def _continues_rival(self, latest: Measurement, new: Measurement) -> bool:

@@ -17,6 +17,15 @@ _LEFT_BEHIND, _LEFT_BEHIND_TIME = 0.15, 1.0  # rad or m that the reference has g
 _LOSING, _LOSING_TIME = 0.2, 1.0  # rad or m of error gained at full effort; s
 
 
+def stalling_effort(robot: Robot) -> Array:
+    """More effort than a free joint can take without moving."""
+    friction = 0.0 if robot.floats else robot.dynamics.dry_friction
+    push = _PUSH * robot.max_effort + 2 * friction
+    if robot.servo.is_identity or robot.floats:
+        return push
+    return np.asarray(np.maximum(push, _LEAST_SERVO_PUSH * robot.radian * robot.servo.gain))
+
+
 class Following:
     """Notices an inactive controller, engaged brakes or a blocked joint, as the command winds up.
 
@@ -26,18 +35,15 @@ class Following:
 
     def __init__(self, robot: Robot) -> None:
         self._robot = robot
-        friction = 0.0 if robot.floats else robot.dynamics.dry_friction
-        self._push = _PUSH * robot.max_effort + 2 * friction
-        takes_effort = robot.spec.command.kind == "effort"
-        if not (takes_effort or robot.floats):
-            self._push = np.maximum(self._push, _LEAST_SERVO_PUSH * robot.radian * robot.servo.gain)
-        self._least_error = _LEAST_ERROR if takes_effort else _LEAST_SERVO_ERROR
+        self._push = stalling_effort(robot)
+        self._least_error = _LEAST_ERROR if robot.servo.is_identity else _LEAST_SERVO_ERROR
         # The position, reference and effort when a joint last moved.
         self._anchor: tuple[Array, Array, Array] | None = None
         self._still = self._pushing = 0.0  # s
         self._saturated = self._never = np.zeros(len(robot.joints))  # s
         self._unsaturated_error = np.full(len(robot.joints), np.inf)
         self.problem: str | None = None
+        self.stands = False  # whether the problem is that nothing moves
 
     @property
     def is_doubtful(self) -> bool:
@@ -51,6 +57,7 @@ class Following:
             return
         # Of a robot that stands still, only a change of command says that it winds up.
         sign = self._standing(state.position, reference, self._robot.servo.gain * command)
+        self.stands |= sign is not None
         if not self._robot.floats:
             losing = self._losing(np.abs(reference - state.position), saturated)
             sign = sign or losing

@@ -32,6 +32,7 @@ class Limits:
         is_learned = robot.spec.policy.kind != "tracker"
         self._may_hit_stops = is_learned and robot.spec.safety.braking_time == 0
         self._slowest = float(robot.max_velocity.min())
+        self._fastest = robot.max_velocity
         self._bounds = np.array([robot.lower, robot.upper, robot.max_velocity]).T.tolist()
         self._least_effort = -robot.max_effort
 
@@ -83,7 +84,7 @@ class Limits:
         if _distance(before.state.velocity, after.state.velocity) <= 2 * self._slowest:
             return False
         change = np.abs(after.state.velocity - before.state.velocity)
-        return bool((change > 2 * self._robot.max_velocity).any())
+        return bool((change > 2 * self._fastest).any())
 
     def is_overdue(self, age: float, velocity: Array) -> bool:
         """Whether a command has acted for too long. At speed that is up to twice as soon."""

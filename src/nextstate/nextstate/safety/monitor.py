@@ -1,6 +1,5 @@
 """The one place that decides what reaches the motors."""
 
-import math
 from collections import deque
 from dataclasses import replace
 from typing import NamedTuple, cast
@@ -9,9 +8,12 @@ from nextstate.arrays import Array, Mask
 from nextstate.control.model import Model
 from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm, Verdict
-from nextstate.safety.following import Following
+from nextstate.safety.arming.sequence import ArmingTest
+from nextstate.safety.fallback import modelled_load
 from nextstate.safety.legged import ImuFeed, make_limits
 from nextstate.safety.outlet import Outlet
+from nextstate.safety.proposals import ProposalFeed
+from nextstate.safety.response import Response
 from nextstate.safety.skew import ClockSkew
 from nextstate.safety.supervisor import Supervisor
 from nextstate.ticks import Estimate, Imu, Measurement, Mode, Proposal, Step
@@ -41,9 +43,9 @@ class Monitor:
 
     mode: Mode
     reason: str
-    needs_stop_action: bool  # the joint states were lost while the robot was ours; until reset
     _outlet: Outlet
     _yielded: bool  # to the watchdog
+    _test: ArmingTest | None
 
     def __init__(self, robot: Robot, model: Model | None = None, auto_arm: bool = False) -> None:
         self._robot = robot
@@ -63,6 +65,26 @@ class Monitor:
     def measurement(self) -> Measurement | None:
         """The latest believable state."""
         return self._outlet.feed.latest
+
+    @property
+    def danger(self) -> str | None:
+        """Why the stop action is needed. It stays until a reset."""
+        return self._outlet.danger
+
+    @property
+    def contact(self) -> Array | None:
+        """The part of the last command that presses on an obstacle, in N m."""
+        return self._outlet.contact
+
+    @property
+    def is_silent(self) -> bool:
+        """Whether it leaves the robot to the driver's timeout, or has never had it."""
+        return self._outlet.is_silent
+
+    @property
+    def is_testing(self) -> bool:
+        """Whether the arming test, or the search for why it failed, is under way."""
+        return self._test is not None
 
     def load_model(self, model: Model | None) -> None:
         """Swap the model against which changes are detected."""
@@ -101,33 +123,35 @@ class Monitor:
         if self._auto_arm or not self._has_own_states:
             self._see(measurement, now)
         self._tick = measurement.tick
-        self._check_proposal(proposal, now)
+        self._proposals.add(proposal, self.measurement, self.mode.in_control, now)
         self._check_inputs(now)
-        is_judged = bool(self._following.problem) or self._supervisor.may_stop(measurement)
+        is_judged = bool(self._response.problem) or self._supervisor.may_stop(measurement)
         if self.mode.in_control and is_judged:
             self._supervise(proposal)
         self._passed = self._pass(proposal, now, is_judged) if self.mode.in_control else None
         command = self._passed.command if self._passed else self._fall_back(now)
         asked = proposal.command, proposal.reference, proposal.disturbance, proposal.restraint
-        return Step(measurement, self.mode, command, *asked)
+        return Step(measurement, self.mode, command, *asked, proposal.contact)
 
     def review(self, step: Step) -> Step:
         """The rest of the tick, which can change its mode between running and caution."""
         passed, self._passed = self._passed, None
         if passed is None or not self.mode.in_control:
             return step
+        self._outlet.contact = passed.proposal.contact
         proposal, wanted, command, saturated, is_judged = passed
         if not is_judged:
             self._supervise(proposal)
         self._limited_ticks += command.tolist() != wanted.tolist()
         self._supervisor.sent(command, saturated, proposal.measurement.stamp)
-        self._following.update(proposal, command, saturated)
+        self._response.update(proposal, command, saturated)
         return step if step.mode is self.mode else replace(step, mode=self.mode)
 
     def on_timer(self, now: float) -> Step | None:
         """Check the inputs' age, and run the fallback if no proposals do. Call it every tick."""
         self._check_inputs(now)
-        driven = abs(now - self._proposed) < _MISSED_TICK * self._robot.period
+        self._follow_test(now)
+        driven = self._proposals.age(now) < _MISSED_TICK * self._robot.period
         if self.mode.in_control or driven or not self._outlet.is_due(now):
             return None
         command = self._fall_back(now)
@@ -138,27 +162,29 @@ class Monitor:
         return Step(replace(self.measurement, tick=self._tick, stamp=stamp), self.mode, command)
 
     def arm(self, now: float) -> Verdict:
-        """Hand the robot to the stack, if every input is fresh and within limits."""
-        if self.mode.in_control:
-            return Verdict(True, "already armed")
-        self._check_inputs(now)
-        if self.mode is Mode.FALLBACK:
-            return Verdict(False, f"the fallback is latched ({self.reason}); reset first")
-        if (problem := self._input_problem(now)) or self.measurement is None:
-            return Verdict(False, f"cannot arm: {problem}")
-        if self._robot.floats and self.model and self.model.id not in ("", self._estimated_model):
-            # The policy node learns the model's delay from the estimates alone.
-            return Verdict(False, "cannot arm: the sysid node has sent no estimate of this model")
-        self._outlet.expected_load = self._supervisor.expected_load(self.measurement.state)
-        self._outlet.take_over(self.measurement, "hold")
-        self._supervisor.restart()
-        self._following = Following(self._robot)
-        self.mode, self.reason, self._blended = Mode.RUNNING, "", 0.0
-        return Verdict(True, f"armed{self._warning()}{_SINKING * self._robot.floats}")
+        """Hand the robot to the stack untested, if every input is fresh and within limits."""
+        return self.answer_at_once(now) or self._take_control(None)
+
+    def test_and_arm(self, now: float) -> None:
+        """The same after the arming test. When ``is_testing`` ends, see ``verdict``."""
+        if self._test:
+            return
+        if verdict := self.answer_at_once(now):
+            self.verdict = verdict
+        elif self._robot.floats:  # only its policy can hold it
+            self.verdict = self._take_control(None)
+        elif self._outlet.feed.sensors.is_a_copy():
+            self.verdict = Verdict(False, "cannot arm: the joint states are frozen")
+        else:
+            self._expect_load()
+            known = list(self._outlet.feed.sensors.recent), self._outlet.load()
+            self._test = ArmingTest(self._robot, self.model, *known)
+            self._outlet.run(self._test)
+            self.reason = "testing the robot file"
 
     def stop(self, now: float) -> Verdict:
         """Latch the fallback."""
-        if not self.mode.in_control:
+        if not (self.mode.in_control or self._test):
             return Verdict(True, f"already stopped ({self.mode.value})")
         self._latch("stop was requested", alarm=False)
         return Verdict(True, f"stopped; the fallback is '{self._robot.fallback}'")
@@ -167,17 +193,19 @@ class Monitor:
         """Clear the latch. The fallback keeps the robot until the next arming."""
         if self.mode.in_control:
             return Verdict(False, "armed; stop first")
+        if self._test:
+            return Verdict(False, "the arming test is under way")
         if self.mode is Mode.DISARMED:
             return Verdict(True, "already disarmed")
         if (problem := self._outlet.feed.problem(now)) or self.measurement is None:
             return Verdict(False, f"cannot reset: {problem}")
-        if self.needs_stop_action:  # something else has held the robot, and may have moved it
-            self._outlet.distrust_commands()
-        if self._yielded or self._outlet.last is not None:
+        self._outlet.clear_danger()
+        if is_kept := self._yielded or self._outlet.last is not None:
             self._outlet.take_over(self.measurement)
-        self._yielded = self.needs_stop_action = False
+        self._yielded = False
         self.mode, self.reason = Mode.DISARMED, "reset"
-        return Verdict(True, "disarmed; the fallback keeps the robot until it is armed")
+        keeper = "the fallback keeps the robot" if is_kept else "nothing is sent"
+        return Verdict(True, f"disarmed; {keeper} until it is armed")
 
     def watchdog_took_over(self, now: float, command: Array | None = None) -> None:
         """Stay silent until reset. With the watchdog's commands, a reset carries on its load."""
@@ -204,52 +232,106 @@ class Monitor:
 
     def _forget(self) -> None:
         self.mode, self.reason = Mode.DISARMED, "not armed yet"
-        self.needs_stop_action = False
+        self.verdict, self._test = Verdict(False, self.reason), None
         self._outlet = Outlet(self._robot, self._limits)
-        self._following = Following(self._robot)
+        self._response = self._watch_response(None)
         self._yielded = False
         self._blended = 1.0
         self._tick = self._limited_ticks = 0
-        self._proposed, self._proposal_stamp = -math.inf, math.nan
-        self._proposal_problem: str | None = "no proposal has arrived"
+        self._proposals = ProposalFeed(self._limits, self._skew)
         self._supervisor.forget()
+
+    def answer_at_once(self, now: float) -> Verdict | None:
+        """To a request to arm, unless it may go ahead."""
+        if self.mode.in_control:
+            return Verdict(True, "already armed")
+        self._check_inputs(now)
+        if self.mode is Mode.FALLBACK:
+            return Verdict(False, f"the fallback is latched ({self.reason}); reset first")
+        if problem := self._input_problem(now):
+            return Verdict(False, f"cannot arm: {problem}")
+        if self._robot.floats and self.model and self.model.id not in ("", self._estimated_model):
+            # The policy node learns the model's delay from the estimates alone.
+            return Verdict(False, "cannot arm: the sysid node has sent no estimate of this model")
+        return None
+
+    def _take_control(self, friction: Array | None) -> Verdict:
+        self._expect_load()
+        self._outlet.take_over(cast(Measurement, self.measurement), "hold")
+        self._outlet.stop_watching()
+        self._supervisor.restart()
+        self._response = self._watch_response(friction)
+        self.mode, self.reason, self._blended = Mode.RUNNING, "", 0.0
+        return Verdict(True, f"armed{_SINKING * self._robot.floats}")
+
+    def _watch_response(self, friction: Array | None) -> Response:
+        known_delay = self.model.timing.seconds(self._robot.period) if self.model else 0.0
+        return Response(self._robot, self._limits.max_age + known_delay, friction)
+
+    def _expect_load(self) -> None:
+        if not self._robot.floats:
+            position = cast(Measurement, self.measurement).state.position
+            self._outlet.expected_load = modelled_load(self._robot, self.model, position)
+
+    def _follow_test(self, now: float) -> None:
+        if (test := self._test) is None:
+            return
+        test.diagnose()
+        if test.failure:
+            self._fail_test(test.failure)
+        if not test.is_over:
+            return
+        self._test = None
+        if test.failure:
+            self.verdict = Verdict(False, self.reason)
+            self._raise_alarm()
+        elif verdict := self.answer_at_once(now):
+            self._latch(verdict.message)
+            self._outlet.take_over(cast(Measurement, self.measurement))
+            self.verdict = verdict
+        else:
+            self.verdict = self._take_control(test.friction())
+
+    def _fail_test(self, failure: str) -> None:
+        """A joint that runs away cannot be held by the feedback that drives it."""
+        self.mode, self.reason = Mode.FALLBACK, f"the arming test failed: {failure}"
+        self._outlet.give_up("the arming test failed", feedback_harms=True)
 
     def _see(self, measurement: Measurement, now: float) -> None:
         if self._auto_arm and self._has_own_states and self._is_from_another_run(measurement):
             return
-        problem = self._outlet.feed.add(measurement, now)
-        if not self.mode.in_control:
-            return
-        if problem := problem or self._limits.violation(measurement.state):
+        problem = self._outlet.see(measurement, now)
+        if self._test and self.measurement is measurement:
+            self._test.on_measurement(measurement)
+            if self._test.failure:
+                self._fail_test(self._test.failure)
+        self._outlet.give_up(problem or self._outlet.feed.sensors.problem)
+        if self.danger:
+            self._latch(self.danger)
+            self._report_danger()
+        elif self.mode.in_control and (
+            problem := problem or self._limits.violation(measurement.state)
+        ):
             self._latch(problem)
+
+    def _report_danger(self) -> None:
+        """One that arises in the fallback is news, though the mode stays."""
+        if self.danger and self.danger not in self.reason and not self._test:
+            self.reason = f"{self.reason}, and then {self.danger}"
+            self._raise_alarm()
 
     def _is_from_another_run(self, measurement: Measurement) -> bool:
         """A simulator's reset moves the robot, and its states may overtake tick 0."""
         return bool(self.measurement and self._limits.jump(self.measurement, measurement))
 
-    def _check_proposal(self, proposal: Proposal, now: float) -> None:
-        stamp, usable = proposal.measurement.stamp, self._limits.is_usable
-        state = proposal.measurement.state
-        if stamp != self._proposal_stamp:
-            self._proposed, self._proposal_stamp = now, stamp
-        stamp = self._skew.own_stamp(proposal.measurement, self.mode.in_control)
-        late = self.measurement.stamp - stamp if self.measurement else 0.0
-        self._proposal_problem = None
-        if not (usable(proposal.command) and usable(state.position) and usable(state.velocity)):
-            self._proposal_problem = "the proposal is not finite"
-        elif not late <= self._limits.max_age:
-            self._proposal_problem = f"the proposal answers a state that is {late:.2f} s old"
-        elif state.base is not None and state is not (self.measurement and self.measurement.state):
-            self._proposal_problem = self._limits.violation(state)  # only a proposal has the base
-
     def _input_problem(self, now: float) -> str | None:
         feed = self._outlet.feed
         by_imu = self._imu.problem(now) if self._imu and self._has_own_states else None
-        if problem := feed.problem(now) or by_imu or self._proposal_problem:
+        if problem := feed.problem(now) or by_imu:
             return problem
-        state, age = cast(Measurement, feed.latest).state, abs(now - self._proposed)
-        if self._limits.is_overdue(age, state.velocity):
-            return f"the proposals are stale ({age:.2f} s old)"
+        state = cast(Measurement, feed.latest).state
+        if problem := self._proposals.problem(now, state.velocity):
+            return problem
         # In control, each state was checked as it arrived.
         return None if self.mode.in_control else self._limits.refusal(state)
 
@@ -260,27 +342,37 @@ class Monitor:
             self._latch(problem)
         if self._outlet.last is not None and (problem := self._outlet.feed.problem(now)):
             self._latch(problem)
-            self.needs_stop_action |= self._outlet.feed.loss(now) is not None
+            self._outlet.give_up(self._outlet.feed.loss(now))
 
     def _supervise(self, proposal: Proposal) -> None:
         mode, reason = self._supervisor.judge(proposal.measurement, proposal.familiarity)
-        if mode is Mode.FALLBACK or self._following.problem:
-            self._latch(self._following.problem or reason)
+        if mode is Mode.FALLBACK or self._response.problem:
+            self._latch(self._response.problem or reason)
         else:
             self.mode, self.reason = mode, reason
 
     def _latch(self, reason: str, alarm: bool = True) -> None:
         if self.mode is Mode.FALLBACK:
             return
-        if self.mode.in_control and self.measurement is not None:
-            if self._following.is_doubtful:
+        if (self.mode.in_control or self._test) and self.measurement is not None:
+            if self.mode.in_control and self._response.following.is_doubtful:
                 self._outlet.distrust_commands()
-                self._outlet.expected_load = self._supervisor.expected_load(self.measurement.state)
+                self._expect_load()
             self._outlet.take_over(self.measurement)
+        if self.mode.in_control:
+            self._outlet.give_up(self._response.unholdable, feedback_harms=True)
+        if self._test:
+            self._test, self.verdict = (
+                None,
+                Verdict(False, f"the arming test was cut off: {reason}"),
+            )
         self.mode, self.reason = Mode.FALLBACK, reason
         if alarm:
-            stamp = self.measurement.stamp if self.measurement else 0.0
-            self._alarms.append(Alarm("fallback", stamp, reason))
+            self._raise_alarm()
+
+    def _raise_alarm(self) -> None:
+        stamp = self.measurement.stamp if self.measurement else 0.0
+        self._alarms.append(Alarm("fallback", stamp, self.reason))
 
     def _pass(self, proposal: Proposal, now: float, is_judged: bool) -> _Passed:
         wanted = self._blend(proposal.command, now)
@@ -297,17 +389,9 @@ class Monitor:
 
     def _fall_back(self, now: float) -> Array | None:
         command = None if self._yielded else self._outlet.fallback_command(now)
-        return None if command is None else self._outlet.send(command, now)
-
-    def _warning(self) -> str:
-        if self._robot.spec.safety.stop_action is not None:
-            return ""
-        outcome = {
-            "effort": "it keeps its last torque, and may fall or run away",
-            "velocity": "it is told to stop, but keeps its last velocity if that is lost too",
-            "position": "it stays at its last commanded position",
-        }[self._robot.spec.command.kind]
-        return (
-            ". Warning: the robot file has no safety.stop_action, "
-            f"so on shutdown or without joint states {outcome}"
-        )
+        if command is None:
+            return None
+        command = self._outlet.send(command, now)
+        if self._test:
+            self._test.sent(command)
+        return command

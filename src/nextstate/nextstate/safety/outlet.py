@@ -1,6 +1,7 @@
 """The last stretch before the motors, which the monitor and the watchdog each have one of."""
 
 import math
+from typing import Protocol
 
 import numpy as np
 
@@ -10,27 +11,65 @@ from nextstate.safety.fallback import Fallback, LoadGauge
 from nextstate.safety.feed import StateFeed
 from nextstate.safety.legged import Damping
 from nextstate.safety.limits import Limits
+from nextstate.safety.runaway import Runaway
 from nextstate.ticks import Measurement
 
 _EARLIEST = 0.7  # of a period between two commands on a timer, which may fire more often
 
 
+class Law(Protocol):
+    """What commands the robot while the stack does not."""
+
+    def command(self, measurement: Measurement) -> Array:
+        """The command in a fresh state."""
+
+    def blind_command(self) -> Array:
+        """The best constant command, for want of joint states."""
+
+
 class Outlet:
-    """Limits each command against the last, and can continue from there with the fallback."""
+    """Limits each command against the last, and can continue from there with the fallback.
+
+    Once ``danger`` is set, nothing here can be trusted to hold the robot: the stop action must.
+    """
 
     def __init__(self, robot: Robot, limits: Limits) -> None:
         self._robot = robot
         self._limits = limits
         self._gauge = LoadGauge(robot)
-        self._fallback: Fallback | Damping | None = None
+        self._law: Law | None = None
+        self._runaway: Runaway | None = None
         self._sent = -math.inf
         self.feed = StateFeed(robot, limits)
         self.last: Array | None = None  # the command that the robot is holding
         self.expected_load: Array = np.zeros(len(robot.joints))  # N m, until one is measured
+        self.contact: Array | None = None  # N m of the commands that press on an obstacle
+        self.danger: str | None = None
+        self.feedback_harms = False
+
+    @property
+    def is_silent(self) -> bool:
+        """Whether nothing is to be sent, which is also how a driver's timeout is set off."""
+        safety = self._robot.spec.safety
+        times_out = self.danger and safety.driver_timeout and not safety.stop_action
+        return self.last is None or bool(times_out)
 
     def is_due(self, now: float) -> bool:
         """Whether a tick has passed since the last command."""
         return not abs(now - self._sent) < _EARLIEST * self._robot.period
+
+    def see(self, measurement: Measurement, now: float) -> str | None:
+        """Take a state, and say what is wrong with it."""
+        problem = self.feed.add(measurement, now)
+        if self._runaway and self.feed.latest is measurement and not self.danger:
+            self.give_up(self._runaway.problem(measurement), feedback_harms=True)
+        return problem
+
+    def give_up(self, reason: str | None, feedback_harms: bool = False) -> None:
+        """Ask for the stop action, if there is a reason and the robot has had our commands."""
+        if reason and self.last is not None:
+            self.danger = self.danger or reason
+            self.feedback_harms |= feedback_harms
 
     def note(self, command: Array) -> None:
         """Learn of a command that went to the robot, whoever sent it."""
@@ -43,30 +82,55 @@ class Outlet:
         self._keep(command)
         return command
 
+    def load(self) -> Array:
+        """The torque beyond the description's that it takes to carry the robot."""
+        if (load := self._gauge.load()) is not None:
+            self.expected_load = load if self.contact is None else load - self.contact
+        return self.expected_load
+
     def take_over(self, measurement: Measurement, law: str | None = None) -> None:
         """Start the fallback, or another of its laws, carrying on with the present load."""
-        if self._robot.floats:
-            self._fallback = Damping(self._robot, measurement.state)
+        robot = self._robot
+        if robot.floats:
+            self.run(Damping(robot, measurement.state))
             return
-        if (load := self._gauge.load()) is not None:
-            self.expected_load = load
-        self._fallback = Fallback(self._robot, measurement.state, self.expected_load, law)
+        self.run(Fallback(robot, measurement.state, self.load(), law))
+        self._runaway = Runaway(robot, measurement, (law or robot.fallback) == "hold")
+        if self.contact is not None:
+            self.contact = None
+            self.distrust_commands()
+
+    def run(self, law: Law | None) -> None:
+        """Use a law that is not watched from here, or with None end the fallback."""
+        self._law, self._runaway = law, None
+
+    def stop_watching(self) -> None:
+        """The stack is in control, and the fallback only lends its command to the blend."""
+        self._runaway = None
 
     def distrust_commands(self) -> None:
         """The latest commands may not have reached the motors, so they say nothing of the load."""
         self._gauge = LoadGauge(self._robot)
 
-    def release(self) -> None:
-        """End the fallback."""
-        self._fallback = None
+    def clear_danger(self) -> None:
+        """Something else has held the robot meanwhile, and may have moved it."""
+        if self.danger:
+            self.distrust_commands()
+        if self.feedback_harms:  # no more of it before the arming test has passed
+            self.run(None)
+            self.last, self.expected_load = None, 0 * self.expected_load
+        self.danger, self.feedback_harms = None, False
 
     def fallback_command(self, now: float) -> Array | None:
         """What the fallback asks for, before limits; None unless it has taken over."""
-        if self._fallback is None or self.feed.latest is None:
+        safety = self._robot.spec.safety
+        if self._law is None or self.feed.latest is None:
             return None
-        if self.feed.is_blind(now):
-            return self._fallback.blind_command()
-        command = self._fallback.command(self.feed.latest)
+        if self.danger and self.is_silent:
+            return None
+        if self.feed.is_blind(now) or (self.feedback_harms and safety.stop_action):
+            return self._law.blind_command()
+        command = self._law.command(self.feed.latest)
         return command if np.isfinite(command).all() else self.last
 
     def _keep(self, command: Array) -> None:

@@ -8,12 +8,12 @@ import numpy as np
 
 from nextstate.arrays import Array, Mask
 from nextstate.control.model import Model
-from nextstate.control.regressor.physics import Motion, PhysicsLayer
+from nextstate.control.regressor.physics import PhysicsLayer
 from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm
 from nextstate.safety.detector import Detector
 from nextstate.safety.signals import Transitions
-from nextstate.ticks import Estimate, Measurement, Mode, State
+from nextstate.ticks import Estimate, Measurement, Mode
 
 _FLAG_MEMORY = 0.5  # s
 _RAISE, _LOWER = 0.3, 0.05  # shares of recent ticks at which a flag goes up, and down again
@@ -109,16 +109,6 @@ class Supervisor:
             joint = self._robot.joints[int(self._saturation.shares.argmax())]
             message = f"{joint} is at its effort limit, which no model can make up for"
             self._report(Alarm("saturation", stamp, message, joint))
-
-    def expected_load(self, state: State) -> Array:
-        """The torque beyond the description's that the model needs to hold a pose."""
-        still = np.zeros_like(state.position)
-        if self._detector is None or not self._detector.model.id:
-            return still
-        features = self._physics.features(Motion(State(state.position, still), still))
-        return np.asarray(
-            self._physics.effort(features, self._detector.model.values) - features[:, 0]
-        )
 
     def status(self) -> dict[str, str]:
         """Readable values for diagnostics."""

@@ -20,7 +20,12 @@ class Watchdog:
         self._heard: float | None = None
         self._acknowledged = False
         self.active = False
-        self.needs_stop_action = False
+        self._monitor_gave_up = False
+
+    @property
+    def danger(self) -> str | None:
+        """Why the stop action is needed."""
+        return self._outlet.danger
 
     @property
     def measurement(self) -> Measurement | None:
@@ -29,9 +34,18 @@ class Watchdog:
 
     def on_measurement(self, measurement: Measurement, now: float) -> None:
         """Take the robot's state."""
-        self._outlet.feed.add(measurement, now)
+        problem = self._outlet.see(measurement, now)
+        if self.active:
+            self._outlet.give_up(problem or self._outlet.feed.sensors.problem)
 
-    def on_heartbeat(self, mode: Mode, command: Array | None, now: float) -> None:
+    def on_heartbeat(
+        self,
+        mode: Mode,
+        command: Array | None,
+        now: float,
+        contact: Array | None = None,
+        gave_up: bool = False,
+    ) -> None:
         """Take the monitor's mode and what it sent. A restarted, silent monitor is no relief."""
         if self.active:
             if mode is Mode.FALLBACK and command is None:
@@ -40,10 +54,15 @@ class Watchdog:
                 self.reset()  # the monitor fell silent, was reset, and holds the robot again
         if self.active:
             return
+        if self._monitor_gave_up and not gave_up and command is None:
+            self._outlet.last = None  # it was reset, and leaves the robot alone until it is armed
+        self._monitor_gave_up = gave_up
         if command is not None and self._limits.is_usable(command):
             self._outlet.note(command)
+            is_usable = contact is not None and self._limits.is_usable(contact)
+            self._outlet.contact = contact if is_usable else None
             self._heard = now
-        elif command is None and mode.in_control:
+        elif command is None and (mode.in_control or gave_up):
             self._heard = now
 
     def on_timer(self, now: float) -> Array | None:
@@ -58,8 +77,9 @@ class Watchdog:
         velocity = self.measurement.state.velocity if self.measurement else 0 * outlet.last
         if not (self.active or self._limits.is_overdue(silence, velocity)):
             return None
-        if outlet.feed.loss(now):
-            self.needs_stop_action = True
+        outlet.give_up(outlet.feed.loss(now))
+        if self._monitor_gave_up:
+            outlet.give_up("the monitor had asked for the stop action", feedback_harms=True)
         if not self.active and outlet.feed.latest is not None:
             outlet.take_over(outlet.feed.latest)
             self.active = True
@@ -68,6 +88,7 @@ class Watchdog:
 
     def reset(self) -> None:
         """Give the robot back. Unless the monitor then commands it, this takes over again."""
-        self.active = self.needs_stop_action = self._acknowledged = False
+        self.active = self._acknowledged = self._monitor_gave_up = False
         self._heard = None
-        self._outlet.release()
+        self._outlet.clear_danger()
+        self._outlet.run(None)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 from std_msgs.msg import Float64MultiArray
+from std_srvs.srv import Trigger
 
 from nextstate.arrays import Array
 from nextstate.engines.engine import make_engine
@@ -35,11 +36,11 @@ class TimedRobotNode(StackNode):
         self._target.close()
 
     def connect(self) -> None:
-        self._tick = 0
         self._command: Array | None = None
         self._sent, self._answered = array("d"), array("d")  # pairs of a steady time and a sum
         self._states = self.publisher(replace(wire.state_topic(self.robot), qos=topics.QUEUED))
         self.subscribe(wire.command_topic(self.robot), self._on_command)
+        self.create_service(Trigger, "brake", self._on_brake)
         self.every(self.robot.period, self.meter.around(self._on_timer))
 
     def disconnect(self) -> None:
@@ -49,12 +50,16 @@ class TimedRobotNode(StackNode):
 
     def _on_timer(self) -> None:
         self._target.step(None if self.settings.paused else self._command)
-        self._tick += 1
         state = self._target.measure()
-        message = wire.joint_state_message(self.robot, self._tick * self.robot.period, state)
+        message = wire.joint_state_message(self.robot, time.time(), state)
         mark = sum(message.position)
         self._sent.extend((time.monotonic(), mark))
         self._states.publish(message)
+
+    def _on_brake(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        self._target.brake()
+        self._command, response.success = None, True
+        return response
 
     def _on_command(self, message: Float64MultiArray) -> None:
         self._answered.extend((time.monotonic(), sum(message.data)))

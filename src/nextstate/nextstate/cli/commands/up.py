@@ -31,7 +31,7 @@ def up(
 ) -> None:
     """Start the ROS 2 nodes, and run them until Ctrl-C.
 
-    A simulation arms itself and moves. Hardware stays disarmed until monitor/arm is called, and a
+    A simulation arms itself and moves. Hardware stays disarmed until `nextstate arm`, and a
     tracker then holds its pose.
     """
     from nextstate.loop import ros_support

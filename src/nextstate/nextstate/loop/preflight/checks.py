@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from nextstate.loop.preflight.base import check_base
+from nextstate.loop.preflight.settings import check_settings
 from nextstate.loop.preflight.states import check_states
 from nextstate.loop.preflight.survey import Endpoint, Finding, Survey
 from nextstate.robot.robot import Robot
@@ -13,7 +14,6 @@ _ADDS_GRAVITY = re.compile(r"iiwa|kuka|lbr|panda|franka|fr3", re.IGNORECASE)
 _WITHOUT_STOP = {
     "effort": "keeps its last torque, and may fall or run away",
     "velocity": "keeps its last velocity if the final zero is lost",
-    "position": "stays at its last commanded position",
 }
 
 
@@ -24,7 +24,8 @@ def preflight(robot: Robot, survey: Survey) -> list[Finding]:
         findings += check_states(robot, survey)
     if survey.command_subscribers:
         findings.append(_controller(robot, survey))
-    return [*findings, _stop_action(robot, survey), _gravity(robot), *check_base(robot, survey)]
+    findings += [check_settings(robot), _stop_action(robot, survey), _gravity(robot)]
+    return findings + check_base(robot, survey)
 
 
 def _nodes(endpoints: Sequence[Endpoint]) -> str:
@@ -117,14 +118,22 @@ def _controller(robot: Robot, survey: Survey) -> Finding:
 
 def _stop_action(robot: Robot, survey: Survey) -> Finding:
     action, kind = robot.spec.safety.stop_action, robot.spec.command.kind
+    if action is None and (timeout := robot.spec.safety.driver_timeout):
+        detail = f"none; by the file, the driver stops the robot after {timeout:g} s of silence"
+        return Finding("stop_action", "pass", detail)
+    if action is None and kind == "position":
+        return Finding("stop_action", "pass", "none; the robot stays where it was last sent")
     if action is None:
         detail = f"none: on shutdown or without joint states the robot {_WITHOUT_STOP[kind]}"
-        fix = "Add safety.stop_action: a switch to a position controller, or a brake service."
-        return Finding("stop_action", "warn", detail, fix)
+        fix = (
+            "Add safety.stop_action: a switch to a holding controller, or a brake service. If the "
+            "driver itself stops the robot when commands cease, set safety.driver_timeout."
+        )
+        return Finding("stop_action", "fail", detail, fix)
     if survey.stop_problem:
         fix = "Start or install what is missing, or correct safety.stop_action."
         return Finding("stop_action", "fail", survey.stop_problem, fix)
-    return Finding("stop_action", "pass", f"{action.service} is offered; it was not called")
+    return Finding("stop_action", "pass", f"{action.service} is verified; it was not called")
 
 
 def _gravity(robot: Robot) -> Finding:

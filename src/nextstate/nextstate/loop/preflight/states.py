@@ -13,6 +13,7 @@ from nextstate.safety.limits import Limits
 from nextstate.ticks import Measurement
 
 _RATE_TOLERANCE = 0.9
+_SIMULATED = 1e8  # s behind the wall clock: time that counts from a simulator's start
 _UNEVEN = 2.0  # periods between two states, at which a tick is lost
 
 
@@ -101,6 +102,8 @@ def _clock(robot: Robot, survey: Survey) -> Finding:
     detail = f"the stamps are {abs(lag):.4f} s {'behind' if lag >= 0 else 'ahead of'} this machine"
     if abs(lag) <= Limits(robot).max_age:
         return Finding("clock_offset", "pass", detail)
+    if "/clock" in survey.topics and lag > _SIMULATED:
+        return Finding("clock_offset", "pass", "the stamps are in simulated time")
     fix = (
         "Synchronise both computers with chrony or PTP, and turn use_sim_time off in the driver. "
         "If they agree already, the states really are this late."
@@ -119,8 +122,4 @@ def _limits(robot: Robot, states: list[Measurement]) -> Finding:
         return Finding(
             "limits", "warn", refusal, "Stand it up before arming, which is refused now."
         )
-    position = states[-1].state.position
-    far = int(np.abs(position - robot.home).argmax())
-    distance = abs(position - robot.home)[far]
-    detail = f"within them; arming will move {robot.joints[far]} about {distance:.2f} toward home"
-    return Finding("limits", "pass", detail)
+    return Finding("limits", "pass", "the robot is within them")

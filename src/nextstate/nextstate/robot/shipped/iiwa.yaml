@@ -18,3 +18,4 @@ joints:
   - {name: lbr_iiwa_joint_7, lower: -3.05, upper: 3.05, max_velocity: 4.0, max_effort: 40, rotor_inertia: 0.1}
 safety:
   fallback: hold
+  stop_action: {kind: trigger, service: brake}  # as the stand-in robot offers it

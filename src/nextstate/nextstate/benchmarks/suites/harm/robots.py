@@ -135,7 +135,8 @@ def drafted(arm: Arm, kind: CommandKind, data: Path | None) -> Robot:
     is_packaged = arm.description.startswith(_PACKAGED)
     source = arm.description if is_packaged or data is None else data.resolve() / arm.description
     path = Path(tempfile.mkdtemp(dir=_scratch())) / "robot.yaml"
-    path.write_text(draft_robot_file(str(source), path, arm.arguments, {}, kind).text(), "utf-8")
+    draft = draft_robot_file(str(source), path, arm.arguments, {}, kind, gently=False)
+    path.write_text(draft.text(), "utf-8")
     robot = load_robot(path)
     robot = edited(robot, joints=robot.spec.joints[: len(arm.home)])
     given = {"home": arm.home, "max_effort": arm.max_effort, "max_velocity": arm.max_velocity}

@@ -1,0 +1,1 @@
+"""Testing a fixed-base robot against its file, before the stack may move it."""

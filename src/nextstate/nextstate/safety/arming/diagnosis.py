@@ -1,0 +1,175 @@
+"""Which mistake in the robot file, if any, explains what the robot did in the arming test."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+from scipy.special import log_ndtr
+
+from nextstate.arrays import Array
+from nextstate.control.regressor.physics import Motion, PhysicsLayer
+from nextstate.control.regressor.prior import (
+    effort_scale,
+    missing_rotor,
+    point_mass,
+    prior_deviations,
+)
+from nextstate.robot.robot import Robot
+from nextstate.safety.arming.mistakes import Mistake, mistakes
+from nextstate.safety.arming.record import Record, sampled, window_means, window_slopes
+from nextstate.ticks import State
+
+Costs = Iterator[list[tuple[float, Mistake]]]
+
+_DELAYS = (0.006, 0.015, 0.035)  # s from a state to the torque that answers it
+_FRICTION = 0.2  # of a typical effort, where the probe has shown no more
+_FRICTIONS = (0.6, 0.15)  # shares of that, of which each mistake takes the likeliest
+_USUAL_PAYLOAD, _PAYLOAD_OFFSET = 2.0, 0.12  # kg; of the longest lever, from the tool point
+_INERTIA_ERROR = 0.3
+_SLIDING = 0.02  # rad/s
+_TIMING_ERROR = 0.2  # of the inertial torque in a window
+_GAIN, _GAIN_ERROR = 0.93, 0.14  # motors are more often weak than strong
+_LIGHTEST_PAYLOAD = -0.1  # prior deviations; a robot may compensate for a tool that it lacks
+_SERVO_TIME = 0.05  # s in which a position servo would close its error
+
+
+def torque_costs(
+    robot: Robot, record: Record, values: Array, friction: Array, ran_away: bool
+) -> Costs:
+    """Minus twice the log evidence for each mistake, a group at a time.
+
+    Each may call on a payload, friction, rotors and weak motors to explain the torque balance.
+    ``values`` are the model's parameters, and ``friction`` what the probe took.
+    """
+    if ran_away:
+        longest = record.time[-1] - record.sent_time[0] - 1e-3
+        delays = [each for each in _DELAYS if each < longest] or [0.0]
+        timings = [(record.last_windows(delay), delay) for delay in delays]
+    else:
+        timings = [(record.strokes(), _DELAYS[1])]
+    balances = [_Balance(robot, record, values, friction, *timing) for timing in timings]
+    for group in mistakes(robot):
+        # Joints that have all followed their probes rule out a mistake in the feedback's wiring.
+        group = [each for each in group if ran_away or np.array_equal(each.states, each.commands)]
+        if not group:
+            continue
+        costs = np.min([balance.costs(group) for balance in balances], axis=0)
+        yield [(cost + each.rarity, each) for cost, each in zip(costs, group, strict=True)]
+
+
+def servo_costs(robot: Robot, record: Record) -> Costs:
+    """The same for a robot with servos, from the way that each mistake would drive its joints."""
+    commands = sampled(record.time, record.sent_time, record.command)
+    fastest = np.abs(record.velocity).max() + 1e-9
+
+    def cost(mistake: Mistake) -> float:
+        speed = commands @ mistake.commands.T
+        if robot.spec.command.kind == "position":
+            speed = (speed - record.position) / _SERVO_TIME
+        speed = np.clip(speed, -fastest, fastest)
+        misfit = np.square(record.velocity - speed).sum() / fastest**2
+        return 20 * math.log(misfit + 1e-9)
+
+    for group in mistakes(robot):
+        yield [(cost(each), each) for each in group if (each.states.diagonal() == 1).all()]
+
+
+class _Balance:
+    """The torque balance over some windows of time, shape (2, W), for one assumed delay."""
+
+    def __init__(
+        self,
+        robot: Robot,
+        record: Record,
+        values: Array,
+        probe: Array,
+        windows: Array,
+        delay: float,
+    ) -> None:
+        self._robot, self._physics = robot, PhysicsLayer(robot)
+        noise = record.velocity_noise()
+        self._position = window_means(windows, record.time, record.position)
+        self._velocity = window_slopes(windows, record.time, record.position)
+        self._acceleration = window_slopes(windows, record.time, record.velocity)
+        sliding = np.tanh(record.velocity / (_SLIDING + noise))
+        self._direction = window_means(windows, record.time, sliding)
+        self._noise = np.outer(math.sqrt(2) / (windows[1] - windows[0] + 1e-9), noise)  # rad/s^2
+        self._sent = window_means(windows - delay, record.sent_time, record.command)
+        if robot.spec.command.adds_gravity:
+            self._sent -= [robot.dynamics.gravity(pose) for pose in self._position]
+        friction = np.maximum(_FRICTION * effort_scale(robot), probe / 2)
+        self._inertia = 1 / np.linalg.inv(robot.dynamics.mass_matrix(self._position[0])).diagonal()
+        heavy = np.maximum(1.5 * robot.rotor_inertia, missing_rotor(robot) / 3)
+        rotors = [0 * heavy, heavy, -robot.rotor_inertia / 2]
+        # A Gaussian that was wide enough for all of these would allow negative ones too.
+        self._levels = [(share * friction, each) for share in _FRICTIONS for each in rotors]
+        self._values, self._spread = values.copy(), _spread(robot, self._physics)
+        self._values[self._physics.dry_friction] = -robot.dynamics.dry_friction
+
+    def costs(self, group: list[Mistake]) -> Array:
+        robot, physics, turn = self._robot, self._physics, group[0].states.T
+        signals = self._position, self._velocity, self._acceleration, self._direction
+        position, velocity, acceleration, direction = (each @ turn for each in signals)
+        rows = zip(position, velocity, acceleration, direction, strict=True)
+        features = np.array([physics.features(Motion(State(q, v), a), d) for q, v, a, d in rows])
+        gravity = np.array([robot.dynamics.gravity(pose) for pose in position])
+        rigid = physics.effort(features, self._values)
+        spread = (features[..., 1:] @ self._spread).reshape(rigid.size, -1)
+        mass = robot.dynamics.mass_matrix(position[0])
+        variance = (self._noise @ np.abs(turn)) ** 2 @ mass**2
+        variance += (_TIMING_ERROR * acceleration @ mass) ** 2
+        bodies, moments = np.split(spread, [1 + physics.payload.start], axis=1)
+        shared = bodies @ bodies.T + np.diag(variance.ravel())
+        payload = spread[:, 0], moments @ moments.T
+        costs = np.empty((len(self._levels), len(group)))
+        for level, (friction, rotors) in enumerate(self._levels):
+            # Dry and viscous friction, what a stuck joint bears, and the joint's own inertia.
+            terms = friction * np.array([direction / 2, velocity, 1 - np.abs(direction)])
+            inertia = _INERTIA_ERROR * (self._inertia + rotors) * acceleration
+            covariance = shared + _on_each_joint(np.array([*terms, inertia]))
+            covariance += np.diag((friction * (1.2 - np.abs(direction))).ravel() ** 2)
+            needed = rigid + friction * direction + rotors * acceleration
+            for index, mistake in enumerate(group):
+                motors = self._sent @ mistake.commands.T
+                added = gravity * (bool(robot.spec.command.adds_gravity) != mistake.other_gravity)
+                gains = _on_each_joint(_GAIN_ERROR * np.array([motors, added]))
+                surplus = (_GAIN * (motors + added) - needed).ravel()
+                costs[level, index] = _cost(covariance + gains, surplus, *payload)
+        return np.asarray(costs.min(axis=0))
+
+
+def _spread(robot: Robot, physics: PhysicsLayer) -> Array:
+    """Columns of parameters that each may be off by. The first is a mass at the tool point."""
+    deviations = prior_deviations(robot, physics)
+    lever = np.linalg.norm(robot.dynamics.body_point(robot.home, *robot.tool)[1], axis=0)
+    bearable = float((robot.max_effort / (9.81 * lever + 1e-9)).min())
+    mass = max(deviations[physics.payload.start], min(_USUAL_PAYLOAD, bearable / 2))
+    offset = _PAYLOAD_OFFSET * lever.max()
+    deviations[physics.payload] = mass * np.array([0.0, *[offset] * 3, *[offset**2] * 6])
+    spread = np.diag(deviations)[: physics.weakness.start, : physics.payload.stop]
+    at_the_tool = np.zeros(len(spread))
+    at_the_tool[physics.payload] = point_mass(mass, robot.tool[1])
+    return np.column_stack([at_the_tool, spread])
+
+
+def _on_each_joint(terms: Array) -> Array:
+    """The covariance of terms (T, W, J) that each joint has in an unknown amount of its own."""
+    _, windows, joints = terms.shape
+    blocks = np.einsum("tvj,twj,jk->vjwk", terms, terms, np.eye(joints))
+    return np.asarray(blocks.reshape(windows * joints, -1))
+
+
+def _cost(covariance: Array, surplus: Array, mass: Array, moments: Array) -> float:
+    """Of a Gaussian with a payload, whose mass cannot be negative and whose moments grow with it.
+
+    ``covariance`` includes the mass, and ``moments`` is what a usual payload's would add to it.
+    """
+    weight = 1.0  # in prior deviations
+    for _ in range(2):
+        whole = covariance + (max(weight, 0.0) - _LIGHTEST_PAYLOAD) ** 2 * moments
+        factor = cho_factor(whole, check_finite=False)
+        weighed, against = cho_solve(factor, np.column_stack([surplus, mass]), check_finite=False).T
+        weight = float(mass @ weighed)
+    possible = log_ndtr((weight - _LIGHTEST_PAYLOAD) / math.sqrt(max(1 - mass @ against, 1e-9)))
+    return float(surplus @ weighed + 2 * np.log(factor[0].diagonal()).sum() - 2 * possible)

@@ -1,0 +1,177 @@
+"""The arming test: hold the pose, probe each joint, and compare the answer with the robot file."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from nextstate.arrays import Array
+from nextstate.control.model import Model
+from nextstate.robot.robot import Robot
+from nextstate.safety.arming.diagnosis import Costs, servo_costs, torque_costs
+from nextstate.safety.arming.load import LoadEstimator
+from nextstate.safety.arming.mistakes import Mistake
+from nextstate.safety.arming.probe import Probe
+from nextstate.safety.arming.record import Record, window_means
+from nextstate.safety.fallback import Fallback
+from nextstate.ticks import Measurement
+
+_ENVELOPE = 0.09  # rad from the pose, at which the robot has to be stopped
+_STOP_TIME = 0.01  # s from a state to a stop action's effect, at best
+_SETTLING = 0.3  # s of weighing the load
+# Until some reading changes, the states may be frozen and the robot moving unseen. So all joints
+# are pushed, with this jerk (rad/s^3), and for no longer than this (s).
+_BLIND_JERK, _LONGEST_BLIND = 60.0, 0.16
+_DELAY = 0.015  # s from a state to the torque that answers it, as assumed
+_STICTION, _LEAST_PUSH = 1.75, 3.0  # times the sliding friction; rad/s^2
+_GROUP_TIME = 0.01  # s of the tick for each group of mistakes that is weighed in it
+_CONVINCING = 8.0  # twice the log odds by which a mistake must beat the file
+_CLOSE = 4.0  # and within which a second one is named too
+
+
+class ArmingTest:
+    """Stands in for the fallback until ``is_over``. Give it every state, and every sent command.
+
+    ``failure`` is set the moment that the robot must be stopped, and names the mistake by the end.
+    """
+
+    def __init__(
+        self, robot: Robot, model: Model | None, recent: Sequence[Measurement], load: Array
+    ) -> None:
+        """``recent`` are the last states, and ``load`` the torque expected beyond the described."""
+        self._robot, self._values = robot, (model or Model.untrained(robot)).values
+        self._start = start = recent[-1]
+        readings = np.array([(each.state.position, each.state.velocity) for each in recent[-50:]])
+        changes = np.diff(readings, 2, axis=0) if len(readings) > 2 else 0 * readings
+        position_noise, velocity_noise = np.sqrt(np.square(changes).mean(0) / 6)
+        self._hold = Fallback(robot, start.state, load, "hold")
+        self._load = LoadEstimator(robot, start, load, velocity_noise)
+        self._probe = Probe(robot, start.state.position, position_noise)
+        self._states, self._sent = [start], list[tuple[float, Array]]()
+        self._is_blind = robot.servo.is_identity
+        self._costs: Costs | None = None
+        self._ranking: list[tuple[float, Mistake]] = []
+        self.failure: str | None = None
+        self.is_over = False
+
+    def friction(self) -> Array:
+        """An effort that moves each joint from rest, whatever part of its load friction bears."""
+        if not self._robot.servo.is_identity:
+            return self._probe.friction
+        record, joints = Record.of(self._states, self._sent), np.arange(len(self._robot.joints))
+        sent = window_means(record.strokes(), record.sent_time + _DELAY, record.command)
+        band = sent[joints, joints] - sent[joints + len(joints), joints]
+        least = _LEAST_PUSH * self._robot.radian * self._probe.inertia
+        return np.asarray(least + _STICTION * np.clip(band, 0.0, self._probe.friction))
+
+    def on_measurement(self, measurement: Measurement) -> None:
+        """Check the envelope. States come faster than ticks, and each one counts in a runaway."""
+        state, interval = measurement.state, measurement.stamp - self._states[-1].stamp
+        if self.failure or interval <= 0:
+            return
+        if not self._sent:
+            self._states = [measurement]
+            return
+        self._is_blind = self._is_blind and _reads_the_same(measurement, self._states[-1])
+        self._states.append(measurement)
+        ahead = state.position + (_STOP_TIME + min(interval, self._robot.period)) * state.velocity
+        strayed = np.abs(ahead - self._start.state.position) / self._robot.radian
+        if strayed.max() > _ENVELOPE:
+            self.fail(f"{self._robot.joints[int(strayed.argmax())]} could not be held")
+        elif self._is_blind and measurement.stamp - self._sent[0][0] > _LONGEST_BLIND:
+            self._give_up("no reading changes when the joints are pushed: the states may be frozen")
+
+    def command(self, measurement: Measurement) -> Array:
+        """The command in a fresh state."""
+        if self.failure:
+            return self.blind_command()
+        robot, state = self._robot, measurement.state
+        seconds = measurement.stamp - self._sent[0][0] if self._sent else 0.0
+        push = np.zeros_like(state.position)
+        if self._is_blind:
+            way = _BLIND_JERK * seconds * robot.radian * self._probe.direction
+            push = self._probe.inertia * way
+        elif seconds > _SETTLING:
+            push = self._probe.effort(state, measurement.stamp)
+        elif seconds > 0 and robot.servo.is_identity:
+            acting = np.mean([command for _, command in self._sent[-2:]], axis=0)
+            self._hold.carry(state.position, self._load.update(measurement, acting))
+        if (joint := self._probe.immovable) is not None:
+            self.fail(f"{robot.joints[joint]} does not move when it is pushed")
+        return self._hold.command(measurement) + push / robot.servo.gain
+
+    def blind_command(self) -> Array:
+        """The best constant command. After a failure that is no torque, as before arming."""
+        robot = self._robot
+        if self.failure and robot.servo.is_identity:
+            weight = robot.dynamics.gravity(self._states[-1].state.position)
+            return weight * bool(robot.spec.command.adds_gravity)
+        return self._hold.blind_command()
+
+    def sent(self, command: Array) -> None:
+        """Learn what went to the motors."""
+        if not self._sent:
+            self._load.start_at(self._states[-1])
+        if not self.failure:
+            self._sent.append((self._states[-1].stamp, command))
+
+    def fail(self, symptom: str) -> None:
+        """End the probing. ``diagnose`` then looks for the cause."""
+        if not self.failure:
+            self.failure, self._costs, self._ranking = symptom, None, []
+
+    def diagnose(self) -> None:
+        """One tick's share of weighing the mistakes, once there is all to be seen."""
+        if self.is_over or not (self.failure or self._probe.is_done):
+            return
+        self._costs = self._costs or self._weigh()
+        for _ in range(1 if self.failure else math.ceil(self._robot.period / _GROUP_TIME)):
+            if (costs := next(self._costs, None)) is None:
+                self._conclude()
+                return
+            self._ranking += costs
+
+    def _weigh(self) -> Costs:
+        if len(self._states) < 2:
+            return iter(())
+        robot, record = self._robot, Record.of(self._states, self._sent)
+        if not robot.servo.is_identity:
+            return servo_costs(robot, record) if self.failure else iter(())
+        known = self._values, self._probe.friction
+        return torque_costs(robot, record, *known, ran_away=bool(self.failure))
+
+    def _conclude(self) -> None:
+        self.is_over = True
+        right = self._ranking[0][0] if self._ranking else 0.0
+        ranked = sorted(self._ranking[1:], key=lambda each: each[0])
+        # A robot that has already failed needs less proof of why.
+        if ranked and ranked[0][0] < right - (0.0 if self.failure else _CONVINCING):
+            named = [each.message for cost, each in ranked[:2] if cost < ranked[0][0] + _CLOSE]
+            symptom = self.failure or self._most_loaded()
+            self.failure = f"{symptom}: {'. Or else '.join(named)}"
+            if self._states[-1].stamp < self._sent[0][0] + _SETTLING:
+                self.failure += ". Or else it holds a heavy load: set adaptation.payload_mass"
+        elif self.failure and self._probe.immovable is not None:
+            self.failure += ". Is its controller active, are its brakes off, and is its way clear?"
+        elif self.failure:
+            self.failure += (
+                ", and no usual mistake explains it. Check the units of the commands, the rotor "
+                "inertias and servo gains, and give a heavy load as adaptation.payload_mass"
+            )
+
+    def _most_loaded(self) -> str:
+        robot, state = self._robot, self._start.state
+        excess = self._sent[-1][1] - robot.dynamics.gravity(state.position)
+        joint = int(np.abs(excess / robot.max_effort).argmax())
+        return f"{robot.joints[joint]} takes {excess[joint]:+.3g} N m beside what the file says"
+
+    def _give_up(self, reason: str) -> None:
+        self.failure, self.is_over = reason, True
+
+
+def _reads_the_same(first: Measurement, second: Measurement) -> bool:
+    ours, theirs = (
+        np.hstack([m.state.position, m.state.velocity, () if m.effort is None else m.effort])
+        for m in (first, second)
+    )
+    return np.array_equal(ours, theirs)

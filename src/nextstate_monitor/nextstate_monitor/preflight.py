@@ -1,0 +1,69 @@
+"""The monitor's own run of ``nextstate check``, on what it has heard lately."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from rclpy.task import Future
+
+from nextstate.loop.preflight.checks import preflight
+from nextstate_monitor.stop_action import StopCaller
+from nextstate_ros.node import StackNode
+from nextstate_ros.survey import ControllerQuery, Heard, sensor_topics, survey_of
+
+# Messages of each topic. Checking more would hold up a fallback that has the robot meanwhile.
+_KEPT = 200
+_LISTENING = 1.0  # s
+
+
+class Waiting:
+    """Lets a service wait for a condition while the node goes on. Call ``poll`` on a timer."""
+
+    def __init__(self, node: StackNode) -> None:
+        self._node = node
+        self._waiting: list[tuple[Callable[[], bool], Future]] = []
+
+    async def until(self, condition: Callable[[], bool]) -> None:
+        """Return once it holds."""
+        if not condition():
+            self._waiting.append((condition, future := Future(executor=self._node.executor)))
+            await future
+
+    def poll(self) -> None:
+        """Resume those whose condition has come true."""
+        for entry in [each for each in self._waiting if each[0]()]:
+            self._waiting.remove(entry)
+            entry[1].set_result(None)
+            self._node.executor.wake()
+
+
+class Preflight:
+    """Keeps the latest messages, so that a request to arm need not wait for more."""
+
+    def __init__(self, node: StackNode, stop: StopCaller, waiting: Waiting) -> None:
+        self._node, self._stop, self._waiting = node, stop, waiting
+        names = ("states", *sensor_topics(node.robot))
+        self._heard = {name: deque[Heard](maxlen=_KEPT) for name in names}
+
+    def keep(self, name: str, message: Any) -> None:
+        """Take a message of ``states``, ``imu`` or ``odom``, from within its callback."""
+        self._heard[name].append((self._node.received(), message))
+
+    async def failure(self) -> str | None:
+        """The checks that fail, with their fixes."""
+        node, robot = self._node, self._node.robot
+        self._stop.verify()
+        query = ControllerQuery(node, robot)
+        await self._waiting.until(lambda: query.poll() & (not self._stop.is_verifying))
+        ended = max(self._heard["states"][-1][0], time.time() - robot.period)
+        since = ended - max(_LISTENING, 20 * robot.period)
+        sensors = [heard for name, heard in self._heard.items() if name != "states"]
+        # A faster sensor's messages do not reach back as far.
+        since = max([since, *(heard[0][0] for heard in sensors if len(heard) == _KEPT)])
+        states = [each for each in self._heard["states"] if each[0] >= since]
+        survey = query.finish(survey_of(node, robot, states, self._heard, ended))
+        findings = preflight(robot, replace(survey, stop_problem=self._stop.problem))
+        failed = [each for each in findings if each.status == "fail"]
+        return " ".join(f"{each.check}: {each.detail}. {each.fix}" for each in failed) or None

@@ -1,0 +1,27 @@
+"""Adaptation against a stiff table, beside the policy alone."""
+
+from dataclasses import replace
+
+import pytest
+
+from nextstate.benchmarks.suites.safety.arms import draw
+from nextstate.benchmarks.suites.safety.contact import press
+from nextstate.engines import effects as fx
+from nextstate.engines.gap import Gap
+from nextstate.loop.in_process import InProcessRig
+from nextstate.ticks import DIRECT, EpisodePlan, Layers
+
+
+def test_wiping_presses_little_harder_than_direct_and_a_stop_sheds_that():
+    case = replace(draw(1, None), gap=Gap(effects=[fx.SensorNoise(position=2e-5, velocity=2e-3)]))
+    direct, ours = (press(case, 0.02, True, layers, None, 1) for layers in (DIRECT, Layers()))
+    assert direct.most > 10 and ours.stopped is None
+    assert ours.most < direct.most + 30
+    assert ours.in_fallback < direct.in_fallback + 8
+
+
+def test_a_load_far_beyond_the_bound_is_carried_once_the_arm_moves(iiwa):
+    rig = InProcessRig(iiwa, Gap(effects=[fx.Payload(mass=5.0, start=1.0)]))
+    *_, last = rig.steps(EpisodePlan(2, 6.0))
+    rig.close()
+    assert last.measurement.state.position == pytest.approx(last.reference.position, abs=0.005)

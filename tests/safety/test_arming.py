@@ -1,0 +1,124 @@
+"""The arming test, in hardware mode against simulated arms that are wired rightly and wrongly."""
+
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from nextstate.benchmarks.suites.harm.robots import edited, with_joints
+from nextstate.benchmarks.suites.safety.arming import try_arming
+from nextstate.benchmarks.suites.safety.arms import draw, with_servos
+from nextstate.benchmarks.suites.safety.rig import Driver, HardwareRig
+from nextstate.engines import effects as fx
+from nextstate.loop.preflight.settings import check_settings
+from nextstate.robot.robot import load_robot, shipped_robots
+from nextstate.robot.robot_file import draft_robot_file
+from nextstate.ticks import Mode
+
+
+def rig_of(case, driver=None):
+    return closing(HardwareRig(case.robot, case.gap, driver or Driver.of(case.robot), 0, case.pose))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_right_file_arms_under_an_unknown_payload(seed):
+    tried = try_arming(draw(seed, None), None, seed)
+    assert tried.is_armed and tried.travel < 0.1, tried
+
+
+@pytest.mark.parametrize(
+    ("mistake", "seed"),
+    [
+        ("gravity_flag", 0),
+        ("gravity_flag", 1),
+        ("flipped_sign", 1),
+        ("flipped_sign", 3),
+        ("swapped_commands", 1),
+        ("mirrored_axis", 0),
+        ("frozen_states", 0),
+        ("frozen_states", 1),
+    ],
+)
+def test_a_mistake_is_stopped_and_named(mistake, seed):
+    tried = try_arming(draw(seed, None), mistake, seed)
+    assert not tried.is_armed and tried.is_named and tried.travel < 0.1, tried
+
+
+@pytest.mark.parametrize("kind", ["position", "velocity"])
+def test_servos_arm_and_a_wrong_sign_is_named(kind):
+    case = with_servos(draw(1, None), kind)
+    assert try_arming(case, None, 0).is_armed
+    tried = try_arming(case, "flipped_sign", 1)
+    assert not tried.is_armed and tried.is_named, tried
+
+
+def test_a_braked_joint_is_refused():
+    case = draw(1, None, payload=0.0)
+    case = replace(case, gap=case.gap.plus(fx.Friction(dry={"panda_joint2": 80.0})))
+    with rig_of(case) as rig:
+        assert "panda_joint2 does not move" in rig.arm().message
+
+
+def test_a_heavy_load_is_carried_once_the_file_declares_it():
+    case = draw(0, None, payload=12.0)
+    with rig_of(case) as rig:
+        assert "payload_mass" in rig.arm().message
+    declared = edited(case.robot, adaptation={"payload_mass": 12.0})
+    with rig_of(replace(case, robot=declared)) as rig:
+        assert rig.arm().ok
+
+
+def test_stop_cuts_the_test_off_and_the_arm_is_held():
+    with rig_of(draw(1, None)) as rig:
+        rig.run(0.4)
+        rig.monitor.test_and_arm(rig.now)
+        rig.run(0.8)
+        assert not rig.monitor.reset(rig.now).ok
+        assert rig.monitor.stop(rig.now).ok
+        rig.run(1.0)
+        assert rig.monitor.mode is Mode.FALLBACK and not rig.monitor.verdict.ok
+        assert rig.travel() < 0.1 and not rig.monitor.danger
+
+
+def test_after_a_failed_test_a_reset_sends_nothing():
+    case = draw(1, None)
+    driver = Driver.of(case.robot)
+    driver.commands[3, 3] = -1.0
+    with rig_of(case, driver) as rig:
+        assert not rig.arm().ok
+        rig.run(0.2)
+        assert "nothing is sent" in rig.monitor.reset(rig.now).message
+        since = len(rig.path) - 1
+        rig.run(0.5)
+        assert rig.travel(since) == 0
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"lower": [-170.0] * 7, "upper": [170.0] * 7}, "has the range [-170, 170]"),
+        ({"max_velocity": [85.0] * 7}, "max_velocity of 85"),
+        ({"max_effort": [3000.0] * 7}, "max_effort of 3000"),
+    ],
+)
+def test_limits_that_contradict_the_description_fail(iiwa, changes, words):
+    finding = check_settings(with_joints(iiwa, **changes))
+    assert finding.status == "fail" and words in finding.detail
+
+
+@pytest.mark.parametrize("field", ["max_input_age", "driver_timeout", "braking_time"])
+def test_a_time_in_milliseconds_fails(iiwa, field):
+    assert f"safety.{field} is 100 s" in check_settings(edited(iiwa, safety={field: 100})).detail
+
+
+def test_shipped_files_pass_and_init_writes_gentle_speeds(tmp_path):
+    for name in set(shipped_robots()) - {
+        "fr3_real",
+        "ur5e_real",
+    }:  # they need their vendors' files
+        assert check_settings(load_robot(name)).status == "pass", name
+    path = tmp_path / "robot.yaml"
+    path.write_text(draft_robot_file("package://pybullet_data/kuka_iiwa/model.urdf", path).text())
+    assert check_settings(robot := load_robot(path)).status == "pass"
+    assert np.all(robot.max_velocity == 1.5)

@@ -1,0 +1,63 @@
+"""Faults that the fallback cannot cope with must end in the stop action, and nothing else may."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from nextstate.benchmarks.suites.harm.robots import edited
+from nextstate.benchmarks.suites.safety.arms import draw
+from nextstate.benchmarks.suites.safety.faults import try_fault
+from nextstate.benchmarks.suites.safety.rig import Driver, HardwareRig
+from nextstate.safety.monitor import Monitor
+from nextstate.safety.watchdog import Watchdog
+from nextstate.ticks import EpisodePlan, Measurement, Proposal, State
+
+COARSE, NOISY = 0, 1  # seeds of an iiwa with silent 12-bit encoders, and a Panda with noisy ones
+
+
+@pytest.mark.parametrize(
+    ("fault", "seed", "words", "travel"),
+    [
+        ("frozen_states", COARSE, "frozen", 0.3),
+        ("frozen_encoder", NOISY, "the encoder of panda_joint", 0.3),
+        ("frozen_at_rest", COARSE, "", 0.3),
+        ("frozen_at_rest", NOISY, "frozen", 0.01),
+        ("flipped_sign", NOISY, "the fallback does not stop", 0.5),
+        ("queue", NOISY, "queue up", 0.3),
+    ],
+)
+def test_a_fault_calls_the_stop_action(fault, seed, words, travel):
+    result = try_fault(draw(seed, None), fault, seed)
+    assert result.is_braked and words in result.reason and result.travel < travel, result
+
+
+def test_an_arm_on_coarse_encoders_rests_starts_and_stops_without_it():
+    case = draw(COARSE, None)
+    with closing(HardwareRig(case.robot, case.gap, Driver.of(case.robot), 0, case.pose)) as rig:
+        assert rig.arm().ok
+        for seed in range(2):
+            rig.run(3.0)
+            rig.planner.begin(EpisodePlan(seed, 2.0))
+            rig.run(2.5)
+        assert rig.monitor.mode.in_control
+        rig.monitor.stop(rig.now)
+        rig.run(3.0)
+        assert not rig.monitor.danger
+
+
+def test_a_driver_with_a_timeout_gets_silence_from_both_guards(iiwa):
+    robot = edited(iiwa, safety={"stop_action": None, "driver_timeout": 0.1})
+    monitor, watchdog, sent = Monitor(robot), Watchdog(robot), []
+    weight = robot.dynamics.gravity(robot.home)
+    for tick in range(100):
+        now, speed = tick / 100, np.full(7, 0.5 * (tick >= 30))  # it says so, and stays put
+        measurement = Measurement(tick, now, State(robot.home, speed))
+        for guard in (monitor, watchdog):
+            guard.on_measurement(measurement, now)
+        step = monitor.on_proposal(Proposal(measurement, measurement.state, weight), now)
+        assert tick or monitor.arm(now).ok
+        if tick < 70:  # and then it dies
+            watchdog.on_heartbeat(step.mode, step.command, now, None, bool(monitor.danger))
+        sent.append(step.command is not None or watchdog.on_timer(now) is not None)
+    assert all(sent[1:30]) and not any(sent[40:])
