@@ -21,6 +21,8 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from rcl_interfaces.srv import SetParameters
+from rclpy.parameter import Parameter
 from rclpy.qos import QoSProfile
 from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import JointState
@@ -76,6 +78,20 @@ class Trial:
                 return
             self.watch(0.2)
         sys.exit(answer.message)
+
+    def ask(self, request: str) -> str:
+        """The monitor's answer."""
+        return self._client.call(Trigger, f"monitor/{request}", Trigger.Request()).message
+
+    def set_habits(self, *habits: str) -> None:
+        parameter = Parameter("habits", value=" ".join(habits)).to_parameter_msg()
+        request = SetParameters.Request(parameters=[parameter])
+        self._client.call(SetParameters, "stand_in/set_parameters", request)
+
+    def travel(self, since: float) -> float:
+        """The furthest that a joint has been from where it was then."""
+        positions = self.samples("truth", since)[1]
+        return float(np.abs(positions - positions[0]).max())
 
     def watch(self, seconds: float) -> None:
         """Let time pass, and then take what has arrived."""
@@ -173,7 +189,7 @@ class Trial:
 
 
 @contextmanager
-def trial(seed: int, options: argparse.Namespace) -> Iterator[Trial]:
+def trial(seed: int, options: argparse.Namespace, task: str = "exercise") -> Iterator[Trial]:
     """Start everything afresh, in a loopback domain of its own."""
     with ExitStack() as stack:
         stack.enter_context(stack.enter_context(closing(PrivateDomain())).entered())
@@ -181,7 +197,7 @@ def trial(seed: int, options: argparse.Namespace) -> Iterator[Trial]:
         log = stack.enter_context(Path(folder, "log").open("w"))
         body = [Path(__file__).with_name("stand_in.py"), f"--seed={seed}", *options.stand_in]
         graph = ["-m", "nextstate", "up", "hardware", f"robot:={options.robot}", f"seed:={seed}"]
-        graph += ["task:=exercise"]
+        graph += [f"task:={task}"]
         for words, errors in ((body, None), ([*graph, f"record:={folder}/bag"], log)):
             process = psutil.Popen([sys.executable, *words], stderr=errors, start_new_session=True)
             stack.callback(process.wait)

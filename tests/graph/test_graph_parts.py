@@ -1,6 +1,7 @@
 """The parts of the ROS packages that need no running graph."""
 
 import random
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,6 +17,7 @@ from nextstate_bringup import arguments, graph
 from nextstate_bringup.bags import AFTER_ALARM, BEFORE_ALARM, AlarmClips, Bag
 from nextstate_bringup.domains import PrivateDomain
 from nextstate_bringup.plan import split
+from nextstate_monitor.pace import Pace
 from nextstate_ros import convert, wire
 from nextstate_ros.discovery import time_to_find_strangers
 from nextstate_ros.parameters import declare
@@ -159,3 +161,19 @@ def test_a_clip_holds_the_seconds_around_its_alarm(iiwa, tmp_path):
         clips.write(step)
     ticks = read_log(folder, iiwa).tick
     assert (ticks[0], ticks[-1] + 1) == (1000 - 100 * BEFORE_ALARM, 1000 + 100 * AFTER_ALARM)
+
+
+def test_a_machine_that_falls_behind_is_told_a_rate_that_it_can_keep(monkeypatch):
+    def verdict(interval, delay):
+        pace = Pace(0.01)
+        for tick in range(100):
+            pace.on_state(tick, tick * interval)
+            monkeypatch.setattr(time, "monotonic", lambda tick=tick: tick * interval + delay)
+            pace.on_answer(tick, False)
+        monkeypatch.undo()
+        assert pace.is_known
+        return pace.overload()
+
+    assert verdict(0.01, 0.006) is None
+    assert "rate: 50 " in verdict(0.015, 0.009)
+    assert "rate: 25 " in verdict(0.01, 0.015)

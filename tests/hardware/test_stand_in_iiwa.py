@@ -117,7 +117,7 @@ def test_watch_and_the_layout_show_the_running_graph(operator, robot):
     }
     series |= {f"/{t}/{j}/position" for t in ("joint_states", "reference") for j in robot.joints}
     curves = {curve.get("name") for curve in ElementTree.parse(LAYOUT).iter("curve")}
-    assert curves - series == {"/diagnostics/iiwa//monitor/detector_margin"}  # needs a model
+    assert curves <= series
 
 
 @pytest.mark.parametrize("name", NEEDLESS)
@@ -181,7 +181,7 @@ def test_lost_states_call_the_stop_action(graph, operator):
     operator.until_moving()
     operator.set_habits("silent")
     operator.until(lambda: not len(operator.truth[-1].effort) and operator.mode == "fallback")
-    assert "s old): calling brake" in graph.output
+    assert "s old): calling /brake" in graph.output
     operator.set_habits(*TOLERABLE)
     operator.more(operator.truth, 30)
     operator.trigger("release")

@@ -274,7 +274,7 @@ class MonitorNode(StackNode):
             return monitor.arm(self._now())
         if verdict := monitor.answer_at_once(self._now()):
             return verdict
-        impatient = time.monotonic() + _PACING
+        impatient = time.monotonic() + _PACING + 20 * self.robot.period
         await self._waiting.until(lambda: self._pace.is_known or time.monotonic() > impatient)
         if obstacle := await self._preflight.failure() or self._pace.overload() or self._obstacle():
             return Verdict(False, f"cannot arm: {obstacle}")

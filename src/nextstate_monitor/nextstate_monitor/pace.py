@@ -6,6 +6,7 @@ from collections import deque
 _MISSED = 1.75  # periods between two ticks, beyond what picking the nearest state explains
 _SLOW = 0.1  # share of ticks missed, from which the policy no longer has the rate it was made for
 _JUDGED = 1.0  # s of ticks by which arming judges the machine
+_BREAK = 0.3  # s without one, after which the judging starts over
 _MARGIN = 2.0  # a rate that is suggested leaves this much time for each tick
 _RATES = (1000, 500, 250, 200, 125, 100, 50, 40, 25, 20, 10, 5)  # Hz
 
@@ -32,6 +33,8 @@ class Pace:
         now = time.monotonic()
         if arrival := next((at for seen, at in self._arrivals if seen == stamp), None):
             self._delays.append(now - arrival)
+        if self._recent and now - self._recent[-1][0] > _BREAK + self._period:
+            self._recent.clear()
         self._recent.append((now, now - (arrival or now)))
         if in_control and self._last_stamp is not None:
             self._answered += 1
@@ -46,8 +49,8 @@ class Pace:
 
     def overload(self) -> str | None:
         """Why the latest ticks show that the machine cannot keep the rate."""
-        if len(self._recent) < 2:
-            return "no proposals arrive"
+        if not self.is_known:
+            return "the loop keeps breaking off. Take other load off this machine"
         times, delays = zip(*self._recent, strict=True)
         interval = (times[-1] - times[0]) / (len(times) - 1)
         delay = sorted(delays)[int((1 - _SLOW) * len(delays))]
