@@ -106,9 +106,9 @@ def test_vendors_robots_track_the_task(shared_data, tmp_path, pattern, count, fl
     assert tracking_error(robot) < 0.05
 
 
-def test_a_complete_description_is_taken_as_it_is(lever):
+def test_a_complete_description_is_taken_as_it_is_but_for_its_speed(lever):
     robot, _ = lever()
-    joint = spec.JointSpec(name="pivot", lower=-2, upper=2, max_velocity=5, max_effort=40)
+    joint = spec.JointSpec(name="pivot", lower=-2, upper=2, max_velocity=1.5, max_effort=40)
     assert robot.spec.joints == [joint]
     assert robot.spec.command.adds_gravity is None
     assert "# adds_gravity:" in robot.path.read_text()
