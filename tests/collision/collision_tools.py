@@ -19,7 +19,9 @@ IIWA = "package://pybullet_data/kuka_iiwa/model.urdf"
 def initialised(folder, description, args=None, scene=None, home=None, **fields):
     """What ``init`` writes, with changes."""
     path = folder / "robot.yaml"
-    data = yaml.safe_load(draft_robot_file(str(description), path, args).text()) | fields
+    data = (
+        yaml.safe_load(draft_robot_file(str(description), path, args, gently=False).text()) | fields
+    )
     for joint, value in zip(data["joints"], home or (), strict=False):
         joint["home"] = value
     if scene is not None:

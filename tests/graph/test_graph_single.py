@@ -25,7 +25,9 @@ from nextstate_ros.node import StackNode
 
 @pytest.fixture(scope="module")
 def robot(tmp_path_factory):
-    return write_robot(tmp_path_factory.mktemp("arm"))
+    robot = write_robot(folder := tmp_path_factory.mktemp("arm"))
+    brake = {"stop_action": {"kind": "trigger", "service": "brake"}}
+    return write_robot(folder, safety=robot.spec.safety.model_dump() | brake)
 
 
 def test_one_process_controls_and_the_watchdog_covers_it(robot, tmp_path):

@@ -23,7 +23,7 @@ def case(tmp_path_factory):
     """The second joint also works against a torque that no term describes."""
     robot = make_arm(tmp_path_factory.mktemp("arm"), ["0 0 1", "0 1 0"], [2.0, 1.0])
     with closing(InProcessRig(robot, GAP)) as rig:
-        log = rig.run_episode(EpisodePlan(1, 15.0, exploration=1)).log
+        log = rig.run_episode(EpisodePlan(2, 15.0, exploration=1)).log
     angle = log.position[:, 1] - log.position[:, 1].mean()
     log = replace(log, command=log.command + np.outer(np.sin(2 * angle / angle.std()), [0, 0.4]))
     return robot, log, fit_model(robot, to_segments(log, robot))

@@ -14,11 +14,12 @@ from nextstate.robot.robot import Robot
 
 # As shares of the arm's reach:
 _STRIDE = 0.005  # the least travel that counts, beyond encoder steps and a table's give
-_FLAT = 0.0015  # the rms travel along a direction that is blocked
+_FLAT = 0.0007  # the rms travel along a direction that is blocked, beside the encoders' noise
 _PROOF = 0.03  # the travel over which a force along it comes to count as a load
 _PATH_TIME = 1.0  # s of the tool's path that tell which directions are free
 _STIFFNESS_SHARE = 0.5  # of the arm's own; an obstacle that is softer passes for a load
-_SLIGHT, _FIRM = 0.1, 0.35  # of the bound: where a press begins, and where it is reported
+_SLIGHT, _FIRM = 0.1, 0.35  # of the bound: where a servo's press begins, and any is reported
+_YIELDING = 0.03  # s in which an excess is taken back
 _LASTING = 0.5  # s
 _SINGULAR = 0.004  # of the tool's compliance; it cannot press in a direction that has less
 
@@ -43,19 +44,22 @@ class ContactLimit:
         self._anchor: Array | None = None
         self._path.clear()
         self._has_force, self._blocked = False, np.eye(3)
-        self._pressing = np.zeros(3)
+        self._pressing, self._pressed = np.zeros(3), 0.0  # N; s
 
-    def linearise(self, position: Array, compliance: Array) -> None:
-        """Every few ticks, with the joints' compliance under direct's feedback, in rad/(N m)."""
+    def linearise(self, position: Array, compliance: Array, noise: Array) -> None:
+        """Every few ticks, with the joints' compliance under direct's feedback, in rad/(N m).
+
+        ``noise`` is that of the positions.
+        """
         self._jacobian = jacobian = self._robot.dynamics.body_point(position, *self._tool)[1]
         # The force that an effort puts on whatever blocks the tool, while the rest gives way.
         response = jacobian @ compliance
         tool = response @ jacobian.T
         self._compliance = tool + (_SINGULAR * tool.trace() + 1e-12) * np.eye(3)
+        blur = 2 * math.sqrt(np.square(jacobian * noise).sum())
+        self._flat = math.hypot(_FLAT * self._reach, blur)
         self._to_force = np.linalg.solve(self._compliance, response)
-        if self._path:
-            travel = (self._path - np.mean(self._path, axis=0)) / (_FLAT * self._reach)
-            self._blocked = np.linalg.inv(np.eye(3) + travel.T @ travel / len(travel))
+        self._find_blocked()
 
     def follow(self, position: Array, needed: Array) -> None:
         """Take a tick's pose, and the effort that the robot takes there beyond the model's."""
@@ -74,16 +78,21 @@ class ContactLimit:
     def limit(self, disturbance: Array, change: Array, rest: Array) -> Array:
         """The observer's next value, beside which adaptation adds ``rest`` to a robot at rest."""
         force = self._unshown(rest + disturbance + change)
-        if (size := math.hypot(*force.tolist())) > self.bound:
+        self._press(force, _FIRM)
+        if self._has_force:
+            self._find_blocked()
+        self._pressing = blocked = self._blocked.dot(force)
+        size = math.hypot(*blocked.tolist())
+        self._pressed = (self._pressed + self._robot.period) * (size > _FIRM * self.bound)
+        if size <= self.bound:
+            return disturbance + change
+        if self._pressed > _PATH_TIME and blocked.dot(self._to_force.dot(change)) > 0:
             # Stopping all of the change also bounds a contact elsewhere on the arm.
-            before = self._unshown(rest + disturbance)
-            if (earlier := math.hypot(*before.tolist())) < size:
-                force, change, size = before, 0 * change, earlier
-            allowed = force * self.bound / max(size, self.bound)
-            change, force = change - (force - allowed).dot(self._jacobian), allowed
-        self._press(force)
-        self._pressing = self._blocked.dot(force)
-        return disturbance + change
+            blocked, change = blocked - self._blocked.dot(self._to_force.dot(change)), 0 * change
+            size = max(math.hypot(*blocked.tolist()), self.bound)
+        self._pressing = blocked * self.bound / size
+        excess = min(self._robot.period / _YIELDING, 1.0) * (blocked - self._pressing)
+        return np.asarray(disturbance + change - excess.dot(self._jacobian))
 
     def limit_lasting(self, disturbance: Array, change: Array, rest: Array) -> Array:
         """The same for a servo, and only for a force that lasts along a blocked direction.
@@ -91,7 +100,7 @@ class ContactLimit:
         Much of what its command adds crosses play or makes up for lateness, and is no force at all.
         """
         force = self._unshown(rest + disturbance + change)
-        self._press(force)
+        self._press(force, _SLIGHT)
         blocked = self._blocked.dot(force)
         self._pressing = self._pressing + self._robot.period / _LASTING * (blocked - self._pressing)
         size = math.hypot(*self._pressing.tolist()) + 1e-12
@@ -109,12 +118,19 @@ class ContactLimit:
         is_firm = math.hypot(*self._pressing.tolist()) > _FIRM * self.bound
         return self._pressing.dot(self._jacobian) if is_firm else None
 
-    def _press(self, force: Array) -> None:
+    def _press(self, force: Array, least: float) -> None:
         """The path counts from where a force began, so that the approach is no part of it."""
-        self._has_force = math.hypot(*force.tolist()) > _SLIGHT * self.bound
+        self._has_force = math.hypot(*force.tolist()) > least * self.bound
         if not self._has_force and self._path:
             self._path.clear()
             self._blocked = np.eye(3)
+
+    def _find_blocked(self) -> None:
+        """A projection onto the directions in which the tool has hardly moved."""
+        if self._path:
+            path = np.array(self._path)
+            travel = (path - path.mean(axis=0)) / self._flat
+            self._blocked = np.linalg.inv(np.eye(3) + travel.T @ travel / len(travel))
 
     def _shown(self) -> Array:
         return self._load if self.weight is None else self._load + self._to_force.dot(self.weight)

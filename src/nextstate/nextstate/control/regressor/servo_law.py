@@ -178,7 +178,7 @@ class ServoLaw:
         """The observer's next value, within the bound on the force against an obstacle."""
         robot, position = self._robot, desired.measurement.state.position
         if self._ticks % ESTIMATE_EVERY == 0:
-            self._contact.linearise(position, np.diag(1 / self._stiffness))
+            self._contact.linearise(position, np.diag(1 / self._stiffness), self.noise.position)
             self._trained = self._physics.weights(self._model.values)
         self._ticks += 1
         # Until it is known how far the servos trail, making up for that looks like a force.

@@ -256,7 +256,6 @@ class TorqueLaw:
         implicit = 2 * self._robot.spec.policy.bandwidth * self._robot.period * described
         inverses = np.linalg.inv([self._mass, described, self._mass + implicit])
         self._mobility, self._described_mobility, self._mobility_under_direct = inverses
-        self._contact.linearise(
-            position, self._described_mobility / self._robot.spec.policy.bandwidth**2
-        )
+        compliance = self._described_mobility / self._robot.spec.policy.bandwidth**2
+        self._contact.linearise(position, compliance, self.noise.position)
         self._typical_inertia = math.sqrt(np.square(described).sum(1).mean())

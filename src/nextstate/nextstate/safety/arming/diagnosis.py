@@ -96,6 +96,11 @@ class _Balance:
         self._direction = window_means(windows, record.time, sliding)
         self._noise = np.outer(math.sqrt(2) / (windows[1] - windows[0] + 1e-9), noise)  # rad/s^2
         self._sent = window_means(windows - delay, record.sent_time, record.command)
+        early, late = (
+            window_means(windows - delay * each, record.sent_time, record.command)
+            for each in (0.3, 1.7)
+        )
+        self._mistimed = (early - late) / 2
         if robot.spec.command.adds_gravity:
             self._sent -= [robot.dynamics.gravity(pose) for pose in self._position]
         friction = np.maximum(_FRICTION * effort_scale(robot), probe / 2)
@@ -134,6 +139,7 @@ class _Balance:
                 motors = self._sent @ mistake.commands.T
                 added = gravity * (bool(robot.spec.command.adds_gravity) != mistake.other_gravity)
                 gains = _on_each_joint(_GAIN_ERROR * np.array([motors, added]))
+                gains += np.diag((self._mistimed @ mistake.commands.T).ravel() ** 2)
                 surplus = (_GAIN * (motors + added) - needed).ravel()
                 costs[level, index] = _cost(covariance + gains, surplus, *payload)
         return np.asarray(costs.min(axis=0))
@@ -172,4 +178,7 @@ def _cost(covariance: Array, surplus: Array, mass: Array, moments: Array) -> flo
         weighed, against = cho_solve(factor, np.column_stack([surplus, mass]), check_finite=False).T
         weight = float(mass @ weighed)
     possible = log_ndtr((weight - _LIGHTEST_PAYLOAD) / math.sqrt(max(1 - mass @ against, 1e-9)))
-    return float(surplus @ weighed + 2 * np.log(factor[0].diagonal()).sum() - 2 * possible)
+    # Where nothing fits well the noise was underestimated, and a better fit proves less.
+    misfit, usual = float(surplus @ weighed), len(surplus) / 2
+    misfit = misfit if misfit < usual else usual * (1 + math.log(misfit / usual))
+    return float(misfit + 2 * np.log(factor[0].diagonal()).sum() - 2 * possible)

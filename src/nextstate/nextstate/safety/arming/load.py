@@ -18,14 +18,18 @@ class LoadEstimator:
     with a fixed bandwidth could not do without ringing ever after.
     """
 
-    def __init__(self, robot: Robot, start: Measurement, load: Array, noise: Array) -> None:
-        """``load`` is the first guess, and ``noise`` that of the velocities."""
+    def __init__(
+        self, robot: Robot, start: Measurement, values: Array, load: Array, noise: Array
+    ) -> None:
+        """``load`` is the first guess, from the model's ``values``. ``noise`` is the velocities'."""
         self._physics = physics = PhysicsLayer(robot)
         self._start, self._latest, self._guess = start, start, load
+        self._values = values
         self._deviations = prior_deviations(robot, physics)
         self._deviations[physics.viscous_friction] = 0.0
         self._still = np.zeros_like(load)
-        self._at_rest = self._spread(Motion(start.state.stilled(), self._still))[1]
+        resting, self._at_rest = self._spread(Motion(start.state.stilled(), self._still))
+        self._modelled = resting - robot.dynamics.gravity(start.state.position)
         self._own = np.diag((_OWN_SHARE * effort_scale(robot)) ** 2)
         kicks = robot.dynamics.mass_matrix(start.state.position) * noise
         self._momentum_noise = 2 * kicks @ kicks.T
@@ -44,13 +48,13 @@ class LoadEstimator:
         self._latest = measurement
         acceleration = (state.velocity - self._start.state.velocity) / seconds
         described, spread = self._spread(Motion(state.stilled(), acceleration))
-        missing = self._impulse / seconds + gravity - described - self._guess
+        missing = self._impulse / seconds + gravity - described + self._modelled - self._guess
         covariance = spread @ spread.T + self._own + self._momentum_noise / seconds**2
         cross = self._at_rest @ spread.T + self._own
         return np.asarray(self._guess + cross @ np.linalg.solve(covariance, missing))
 
     def _spread(self, motion: Motion) -> tuple[Array, Array]:
-        """The described effort, and its change for a standard deviation of each parameter."""
+        """The model's effort, and its change for a standard deviation of each parameter."""
         features = self._physics.features(motion, self._still)
-        slopes = self._physics.jacobian(features, 0 * self._deviations)
-        return features[:, 0], slopes * self._deviations
+        slopes = self._physics.jacobian(features, self._values)
+        return self._physics.effort(features, self._values), slopes * self._deviations

@@ -45,7 +45,7 @@ class ArmingTest:
         changes = np.diff(readings, 2, axis=0) if len(readings) > 2 else 0 * readings
         position_noise, velocity_noise = np.sqrt(np.square(changes).mean(0) / 6)
         self._hold = Fallback(robot, start.state, load, "hold")
-        self._load = LoadEstimator(robot, start, load, velocity_noise)
+        self._load = LoadEstimator(robot, start, self._values, load, velocity_noise)
         self._probe = Probe(robot, start.state.position, position_noise)
         self._states, self._sent = [start], list[tuple[float, Array]]()
         self._is_blind = robot.servo.is_identity

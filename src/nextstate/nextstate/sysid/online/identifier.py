@@ -62,9 +62,10 @@ class Identifier:
         if tick == 0:
             self._forget_history()
             self.load_model(self.model)
-        if tick % self._stride == 0:
+        is_moving = self._is_moving(step.measurement.state.position)
+        if is_moving and tick % self._stride == 0:  # at rest a load is reported as a contact too
             self._go_back_to(self._gate.update(step.contact is not None, self._tracker.belief))
-        self._add(step.measurement)
+        self._add(step.measurement, is_moving)
         self._sent.push(step.command if step.mode.in_control else None)
         alarmed = step.mode is Mode.CAUTION and self._mode is Mode.RUNNING
         alarmed = alarmed and not self._gate.is_closed
@@ -141,11 +142,10 @@ class Identifier:
         self._point = np.concatenate([own, values[unknowns.count :]])
         self._source.use(self._point, leader.values, leader.deviations)
 
-    def _add(self, measurement: Measurement) -> None:
+    def _add(self, measurement: Measurement, is_moving: bool) -> None:
         (state, follows), sent = self._grid.place(measurement), self._sent.commands
         self._sensors.read(state, follows)
         state = self._sensors.corrected(state)
-        is_moving = self._is_moving(state.position)
         is_usable = follows and self._sensors.is_known and not self._robot.on_stop(state.position)
         if sent is None or not is_usable or self._gate.is_closed:
             self._source.restart()

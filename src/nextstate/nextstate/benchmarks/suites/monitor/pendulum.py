@@ -45,7 +45,8 @@ def run(request: Request) -> dict[str, Any]:
     request.progress("Training on the double pendulum's logs")
     with tempfile.TemporaryDirectory() as scratch:
         robot_file, mapping = Path(scratch, "robot.yaml"), Path(scratch, "mapping.yaml")
-        robot_file.write_text(draft_robot_file(str(folder / _URDF), robot_file).text(), "utf-8")
+        draft = draft_robot_file(str(folder / _URDF), robot_file, gently=False)
+        robot_file.write_text(draft.text(), "utf-8")
         mapping.write_text(yaml.safe_dump(_MAPPING), "utf-8")
         robot = load_robot(robot_file)
         *nominal, perturbed = (
