@@ -79,7 +79,9 @@ def test_an_adaptive_baseline_follows_the_source_more_closely(reacher, yardstick
     assert misses[0] < 0.6 * misses[1]
 
 
-def test_a_learned_policys_lag_is_predicted_through(reacher, yardstick):
+def test_a_learned_policys_lag_is_predicted_through():
+    reacher = load_task("reacher", None, None)  # two goals are too few to score this by
+    yardstick = Yardstick.of(reacher, SMALL)
     lagging = target_setting(reacher, "lag", replace(SIZES["reacher"], lag=0.04))
     lost = 1 - score(lagging, yardstick, "direct")
     assert abs(1 - score(lagging, yardstick, "nextstate")) < 0.3 * lost

@@ -9,7 +9,7 @@ from nextstate.robot.robot import Robot
 from nextstate.ticks import Measurement
 
 _STEP = 0.02  # s between samples, at least
-_LONGEST = 0.5  # s of delay that is looked for
+_LONGEST = 0.2  # s of further delay that is looked for; a queue grows through it
 _RISE = 0.5  # of the correlation, from the newest command's
 _SMOOTHING = 0.06  # s
 _MEMORY = 0.25  # s
@@ -33,6 +33,9 @@ class Queueing:
         count = self._timely + math.ceil(_LONGEST / self._step)
         self._asked = np.zeros((count, len(robot.joints)))  # changes, newest first
         self._products, self._powers, self._power = np.zeros(count), np.zeros(count), 0.0
+        self._unfilled = count + round(
+            2 * _MEMORY / self._step
+        )  # a few samples correlate by chance
         self.lateness = 0.0  # s, while the motion shows one
         self._commands: list[Array] = []
         self._last: Measurement | None = None
@@ -68,7 +71,8 @@ class Queueing:
         self._powers[0] += share * (asked.dot(asked) - self._powers[0])
         self._power += share * (measured.dot(measured) - self._power)
         self.lateness = 0.0
-        if self._power < _LEAST_CHANGE**2:
+        self._unfilled -= 1
+        if self._unfilled > 0 or self._power < _LEAST_CHANGE**2:
             return None
         correlation = self._products / np.sqrt(self._powers * self._power + 1e-12)
         best = int(correlation.argmax())

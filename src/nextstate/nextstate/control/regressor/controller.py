@@ -39,6 +39,9 @@ class Law(Protocol):
     def sent(self, command: Array | None) -> None:
         """Learn what reached the motors; None if the stack is not in control."""
 
+    def take_over(self, held: Array) -> None:
+        """Carry on with the load that the monitor has been holding with a command."""
+
     def open_loop(self, desired: Desired) -> Array | float:
         """The part of the last correction that is known to follow from the reference alone."""
 
@@ -86,8 +89,12 @@ class InverseController:
 
     def on_step(self, step: Step) -> None:
         """Learn which command was applied."""
-        if self._in_control != step.mode.in_control:
+        if self._in_control and not step.mode.in_control:
             self._restart_backoff()
+        if step.mode.in_control and self._held is not None and not self._idle:
+            self._law.take_over(self._held)
+            self._restart_backoff()
+        self._held = None if step.mode.in_control else step.command
         self._in_control = step.mode.in_control
         self._law.sent(step.command if self._in_control and not self._idle else None)
 
@@ -127,6 +134,7 @@ class InverseController:
         robot = self._robot
         self._law = (TorqueLaw if robot.servo.is_identity else ServoLaw)(robot, self.model)
         self._in_control = False
+        self._held: Array | None = None  # the monitor's own command
         self._setting: object = None
         self._correction = np.zeros(len(robot.joints))
         self._handover: Array | None = None

@@ -141,6 +141,9 @@ class ServoLaw:
         else:
             self._pushed.push(np.concatenate([self._forward.direction, self._learned]))
 
+    def take_over(self, held: Array) -> None:
+        pass  # its servos carry the load
+
     def open_loop(self, desired: Desired) -> Array | float:
         return 0.0
 

@@ -91,11 +91,13 @@ class TorqueLaw:
             self._disturbance, self._responses = 0 * self._disturbance, 0 * self._responses
             self._contact.restart()
         else:
-            if self._extra.commands is None:  # carry on with the load that the monitor has held
-                self._disturbance = command - self.feed_forward
-                self._contact.restart(self._disturbance + self._learned_load)
             self._extra.push(command - self.feed_forward)
             self._estimator.expect(*self._pending)  # the newest, should Steps come late
+
+    def take_over(self, held: Array) -> None:
+        if self._pending is not None:
+            self._disturbance = held - self.feed_forward
+            self._contact.restart(self._disturbance + self._learned_load)
 
     def open_loop(self, desired: Desired) -> Array | float:
         """Each side's command without its feedback."""

@@ -21,7 +21,7 @@ class LoadEstimator:
     def __init__(
         self, robot: Robot, start: Measurement, values: Array, load: Array, noise: Array
     ) -> None:
-        """``load`` is the first guess, from the model's ``values``. ``noise`` is the velocities'."""
+        """``load`` is the first guess, by the model's ``values``. ``noise`` is the velocities'."""
         self._physics = physics = PhysicsLayer(robot)
         self._start, self._latest, self._guess = start, start, load
         self._values = values
