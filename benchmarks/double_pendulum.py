@@ -55,7 +55,7 @@ def our_command(robot: Robot, model: Model, test: Segment, acceleration: Array) 
     samples = zip(test.position, test.velocity, acceleration, strict=True)
     features = np.array([physics.features(Motion(State(q, v), a)) for q, v, a in samples])
     effort = physics.effort(features, model.values)
-    effort[:-1] += model.network_effort(Transitions(robot, test).windows)
+    effort[1:-2] += model.network_effort(Transitions(robot, test, np.ones(1)).windows)
     late = model.timing.delay * robot.period + model.timing.lag
     return np.transpose([np.interp(test.time + late, test.time, joint) for joint in effort.T])
 

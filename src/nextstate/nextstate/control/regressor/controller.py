@@ -70,6 +70,7 @@ class InverseController:
     _law: Law
     _in_control: bool
     _backoff: Backoff
+    _held: Array | None  # the monitor's own command, while the stack is not in control
 
     def __init__(self, robot: Robot, model: Model | None = None) -> None:
         self._robot = robot
@@ -134,7 +135,7 @@ class InverseController:
         robot = self._robot
         self._law = (TorqueLaw if robot.servo.is_identity else ServoLaw)(robot, self.model)
         self._in_control = False
-        self._held: Array | None = None  # the monitor's own command
+        self._held = None
         self._setting: object = None
         self._correction = np.zeros(len(robot.joints))
         self._handover: Array | None = None
