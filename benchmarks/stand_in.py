@@ -231,6 +231,8 @@ def main() -> None:
     rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
     node = StandIn(arm, options)
     gc.freeze()
+    with suppress(PermissionError):  # as ros2_control's loop; starved, it would answer late
+        os.sched_setscheduler(0, os.SCHED_RR, os.sched_param(50))
     print(arm.describe(), flush=True)
     with suppress(KeyboardInterrupt):
         rclpy.spin(node)
