@@ -76,6 +76,10 @@ class Dynamics:
         mass.ravel()[:: len(mass) + 1] += self.rotor_inertia
         return mass
 
+    def free_inertia(self, position: Array) -> Array:
+        """What each joint feels while the others are free to give way, in kg m^2."""
+        return np.asarray(1.0 / np.linalg.inv(self.mass_matrix(position)).diagonal())
+
     def regressor(self, position: Array, velocity: Array, acceleration: Array) -> Array:
         """Shape (J, 10 J): times the flattened body parameters, it is the rigid-body torque."""
         order = self._theirs

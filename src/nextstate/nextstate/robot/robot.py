@@ -133,7 +133,7 @@ class Robot:
     @cached_property
     def inertia(self) -> Array:
         """The inertia that each joint feels at home while the others are free, in kg m^2."""
-        return np.asarray(1.0 / np.diag(np.linalg.inv(self.dynamics.mass_matrix(self.home))))
+        return self.dynamics.free_inertia(self.home)
 
     @cached_property
     def radian(self) -> Array:

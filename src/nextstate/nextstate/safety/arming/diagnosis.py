@@ -104,7 +104,7 @@ class _Balance:
         if robot.spec.command.adds_gravity:
             self._sent -= [robot.dynamics.gravity(pose) for pose in self._position]
         friction = np.maximum(_FRICTION * effort_scale(robot), probe / 2)
-        self._inertia = 1 / np.linalg.inv(robot.dynamics.mass_matrix(self._position[0])).diagonal()
+        self._inertia = robot.dynamics.free_inertia(self._position[0])
         heavy = np.maximum(1.5 * robot.rotor_inertia, missing_rotor(robot) / 3)
         rotors = [0 * heavy, heavy, -robot.rotor_inertia / 2]
         # A Gaussian that was wide enough for all of these would allow negative ones too.

@@ -26,8 +26,7 @@ class Probe:
         """``noise`` is that of the positions."""
         self._robot, count = robot, len(robot.joints)
         self._stroke = _STROKE * robot.radian + 4 * noise
-        # What each joint feels while the others are free to give way.
-        self.inertia = 1 / np.linalg.inv(robot.dynamics.mass_matrix(position)).diagonal()
+        self.inertia = robot.dynamics.free_inertia(position)
         self._first = _FIRST_PUSH * robot.radian * self.inertia
         self._most = stalling_effort(robot)
         self.direction = _way_out(robot, position)

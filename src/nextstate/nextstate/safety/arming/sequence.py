@@ -41,7 +41,7 @@ class ArmingTest:
         """``recent`` are the last states, and ``load`` the torque expected beyond the described."""
         self._robot, self._values = robot, (model or Model.untrained(robot)).values
         self._start = start = recent[-1]
-        readings = np.array([(each.state.position, each.state.velocity) for each in recent[-50:]])
+        readings = np.array([(each.state.position, each.state.velocity) for each in recent])
         changes = np.diff(readings, 2, axis=0) if len(readings) > 2 else 0 * readings
         position_noise, velocity_noise = np.sqrt(np.square(changes).mean(0) / 6)
         self._hold = Fallback(robot, start.state, load, "hold")
