@@ -1,3 +1,4 @@
+import faulthandler
 import os
 from pathlib import Path
 
@@ -13,6 +14,33 @@ _SLOW_FOLDERS = ("demo", "hardware", "graph", "learning", "setup", "twin")
 def pytest_collection_modifyitems(items):
     ranks = {folder: rank for rank, folder in enumerate(_SLOW_FOLDERS)}
     items.sort(key=lambda item: ranks.get(item.path.parent.name, len(ranks)))
+
+
+_STDERR = pytest.StashKey[int]()
+
+
+def pytest_configure(config):
+    config.stash[_STDERR] = os.dup(2)  # as it is before a test's output is captured
+
+
+def _end_the_worker_if_it_hangs(item):
+    """pytest-timeout's signal does not reach a deadlock in native code, and fires only once."""
+    seconds = float(item.config.getini("timeout")) + 60
+    faulthandler.dump_traceback_later(seconds, exit=True, file=item.config.stash[_STDERR])
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    _end_the_worker_if_it_hangs(item)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_teardown(item):
+    _end_the_worker_if_it_hangs(item)
+
+
+def pytest_runtest_logfinish():
+    faulthandler.cancel_dump_traceback_later()
 
 
 @pytest.fixture(scope="session")
