@@ -131,6 +131,13 @@ class Robot:
         return self.payload_body, max(end, origin, key=lambda point: point @ point)
 
     @cached_property
+    def reach(self) -> float:
+        """The length of the links from the first joint to the tool, in m, and at least 0.1."""
+        origins = self.dynamics.joint_frames(self.home)[: self.payload_body + 1, :3, 3]
+        links = np.linalg.norm([*np.diff(origins, axis=0), self.tool[1]], axis=1)
+        return max(float(links.sum()), 0.1)
+
+    @cached_property
     def inertia(self) -> Array:
         """The inertia that each joint feels at home while the others are free, in kg m^2."""
         return self.dynamics.free_inertia(self.home)

@@ -16,6 +16,7 @@ _LIVELY = 50  # states in a row, each unlike the last, after which a sensor is t
 _DITHER = 0.3  # the share of a position's changes that turn back; noise gives two in three
 _SHORTEST = 0.045  # s; a driver may repeat a state for a cycle or two
 _MOVING = 0.3  # rad/s, at which even a coarse encoder counts in that time
+_GRIP = 2.0  # times the bound on the added force, since the policy presses as well
 _OUTRUN = 0.05  # rad by which the reference has to leave a joint behind
 
 
@@ -76,19 +77,30 @@ class FrozenJoints:
         """``friction`` is an effort that surely moves each joint."""
         self._robot, self._friction = robot, friction
         self._outrun = _OUTRUN * robot.radian
-        self._anchor: Array | None = None  # position, reference and command when each last moved
+        # The position, reference and command when each last moved, and whether the tool touched.
+        self._anchor: Array | None = None
 
-    def update(self, position: Array, reference: Array, command: Array) -> str | None:
+    def update(
+        self, position: Array, reference: Array, command: Array, is_touching: bool
+    ) -> str | None:
         """Take one tick in control, and say what is frozen."""
-        now = np.array([position, reference, command])
+        now = np.array([position, reference, command, np.full(len(position), is_touching)])
         if self._anchor is None or not any((still := position == self._anchor[0]).tolist()):
             self._anchor = now
             return None
         self._anchor = np.where(still, self._anchor, now)
-        _, left, pushed = now - self._anchor
+        left, pushed = now[1:3] - self._anchor[1:3]
         push = np.sign(left) * pushed * self._robot.servo.gain
         frozen = (np.abs(left) > self._outrun) & (push > self._friction)
+        if any(frozen.tolist()) and not still.all():
+            frozen &= push > self._friction + self._anchor[3] * self._grip(position)
         return _describe(self._robot, frozen, still) if any(frozen.tolist()) else None
+
+    def _grip(self, position: Array) -> Array:
+        """The effort with which a surface under the tool may hold each joint."""
+        robot = self._robot
+        levers = np.linalg.norm(robot.dynamics.body_point(position, *robot.tool)[1], axis=0)
+        return np.asarray(_GRIP * robot.spec.safety.max_contact_force * levers)
 
 
 def _describe(robot: Robot, frozen: Mask, still: Mask) -> str:

@@ -41,6 +41,7 @@ class Response:
             self.danger = self.danger or self.following.problem
         position, reference = proposal.measurement.state.position, proposal.reference.position
         if self._frozen and reference.shape == position.shape:
-            self.danger = self.danger or self._frozen.update(position, reference, command)
+            touches = proposal.contact is not None
+            self.danger = self.danger or self._frozen.update(position, reference, command, touches)
         if self._queueing:
             self.danger = self.danger or self._queueing.update(proposal.measurement, command)

@@ -1,4 +1,4 @@
-"""Keeping adaptation from fighting an obstacle.
+"""Keeping a torque robot's adaptation from fighting an obstacle.
 
 At rest a load and an obstacle are the same force. But an obstacle's force is at right angles to
 any motion that it allows, so a force counts as a load only once the tool has travelled along it.
@@ -18,10 +18,20 @@ _FLAT = 0.0007  # the rms travel along a direction that is blocked, beside the e
 _PROOF = 0.03  # the travel over which a force along it comes to count as a load
 _PATH_TIME = 1.0  # s of the tool's path that tell which directions are free
 _STIFFNESS_SHARE = 0.5  # of the arm's own; an obstacle that is softer passes for a load
-_SLIGHT, _FIRM = 0.1, 0.35  # of the bound: where a servo's press begins, and any is reported
+_FIRM = 0.35  # of the bound, from which a contact is reported
+_FRICTION = 0.5  # of the bound
 _YIELDING = 0.03  # s in which an excess is taken back
-_LASTING = 0.5  # s
 _SINGULAR = 0.004  # of the tool's compliance; it cannot press in a direction that has less
+
+
+def flatness(robot: Robot, jacobian: Array, noise: Array) -> float:
+    """The rms travel in m below which a direction is blocked, given the positions' noise."""
+    return math.hypot(_FLAT * robot.reach, 2 * math.sqrt(np.square(jacobian * noise).sum()))
+
+
+def regularised(matrix: Array) -> Array:
+    """A (3, 3) matrix of the tool, made invertible in singular poses."""
+    return np.asarray(matrix + (_SINGULAR * matrix.trace() + 1e-12) * np.eye(3))
 
 
 class ContactLimit:
@@ -30,12 +40,10 @@ class ContactLimit:
     def __init__(self, robot: Robot) -> None:
         self._robot = robot
         self._tool = robot.tool
-        origins = robot.dynamics.joint_frames(robot.home)[: robot.payload_body + 1, :3, 3]
-        links = np.linalg.norm([*np.diff(origins, axis=0), robot.tool[1]], axis=1)
-        self._reach = max(float(links.sum()), 0.1)
+        self._reach = robot.reach
+        self._up = np.array([0.0, 0.0, 1.0])
         self._path: deque[Array] = deque(maxlen=round(_PATH_TIME / robot.period) + 1)
         self.bound = robot.spec.safety.max_contact_force
-        self.weight: Array | None = None  # an effort that is known to be a load besides
         self.restart()
 
     def restart(self, carried: Array | None = None) -> None:
@@ -54,10 +62,8 @@ class ContactLimit:
         self._jacobian = jacobian = self._robot.dynamics.body_point(position, *self._tool)[1]
         # The force that an effort puts on whatever blocks the tool, while the rest gives way.
         response = jacobian @ compliance
-        tool = response @ jacobian.T
-        self._compliance = tool + (_SINGULAR * tool.trace() + 1e-12) * np.eye(3)
-        blur = 2 * math.sqrt(np.square(jacobian * noise).sum())
-        self._flat = math.hypot(_FLAT * self._reach, blur)
+        self._compliance = regularised(response @ jacobian.T)
+        self._flat = flatness(self._robot, jacobian, noise)
         self._to_force = np.linalg.solve(self._compliance, response)
         self._find_blocked()
 
@@ -69,7 +75,7 @@ class ContactLimit:
         anchor = self._anchor = place if self._anchor is None else self._anchor
         if (distance := math.dist(place.tolist(), anchor.tolist())) > _STRIDE * self._reach:
             way = (place - anchor) / distance
-            unshown = float(way.dot(self._to_force.dot(needed) - self._shown()))
+            unshown = float(way.dot(self._to_force.dot(needed) - self._load))
             share = min(distance / (_PROOF * self._reach), 1.0)
             most = _STIFFNESS_SHARE * distance / float(way.dot(self._compliance).dot(way))
             self._load = self._load + min(max(share * unshown, -most), most) * way
@@ -78,7 +84,7 @@ class ContactLimit:
     def limit(self, disturbance: Array, change: Array, rest: Array) -> Array:
         """The observer's next value, beside which adaptation adds ``rest`` to a robot at rest."""
         force = self._unshown(rest + disturbance + change)
-        self._press(force, _FIRM)
+        self._press(force)
         if self._has_force:
             self._find_blocked()
         self._pressing = blocked = self._blocked.dot(force)
@@ -94,33 +100,14 @@ class ContactLimit:
         excess = min(self._robot.period / _YIELDING, 1.0) * (blocked - self._pressing)
         return np.asarray(disturbance + change - excess.dot(self._jacobian))
 
-    def limit_lasting(self, disturbance: Array, change: Array, rest: Array) -> Array:
-        """The same for a servo, and only for a force that lasts along a blocked direction.
-
-        Much of what its command adds crosses play or makes up for lateness, and is no force at all.
-        """
-        force = self._unshown(rest + disturbance + change)
-        self._press(force, _SLIGHT)
-        blocked = self._blocked.dot(force)
-        self._pressing = self._pressing + self._robot.period / _LASTING * (blocked - self._pressing)
-        size = math.hypot(*self._pressing.tolist()) + 1e-12
-        way = self._pressing / size
-        excess = max(float(blocked.dot(way)) - self.bound, 0.0)
-        firmness = min(max(size / self.bound / _FIRM - 1, 0.0), 1.0)
-        return np.asarray(disturbance + change - firmness * excess * way.dot(self._jacobian))
-
-    def force_of(self, doubt: Array) -> float:
-        """The typical force of independent efforts of these sizes."""
-        return float(np.sqrt(np.square(self._to_force * doubt).sum()))
-
     def contact(self) -> Array | None:
         """The added effort along directions in which the tool has not moved, if that is firm."""
         is_firm = math.hypot(*self._pressing.tolist()) > _FIRM * self.bound
         return self._pressing.dot(self._jacobian) if is_firm else None
 
-    def _press(self, force: Array, least: float) -> None:
+    def _press(self, force: Array) -> None:
         """The path counts from where a force began, so that the approach is no part of it."""
-        self._has_force = math.hypot(*force.tolist()) > least * self.bound
+        self._has_force = math.hypot(*force.tolist()) > _FIRM * self.bound
         if not self._has_force and self._path:
             self._path.clear()
             self._blocked = np.eye(3)
@@ -132,11 +119,11 @@ class ContactLimit:
             travel = (path - path.mean(axis=0)) / self._flat
             self._blocked = np.linalg.inv(np.eye(3) + travel.T @ travel / len(travel))
 
-    def _shown(self) -> Array:
-        return self._load if self.weight is None else self._load + self._to_force.dot(self.weight)
-
     def _unshown(self, effort: Array) -> Array:
         """Letting go of a load is never a fight, so anything from none to all of it is shown."""
-        force, load = self._to_force.dot(effort), self._shown()
+        force, load = self._to_force.dot(effort), self._load
+        # What lifts no weight may have been the friction of the approach.
+        doubtful = load - max(float(load.dot(self._up)), 0.0) * self._up
+        load = load - doubtful * min(_FRICTION * self.bound / (math.hypot(*doubtful) + 1e-12), 1.0)
         share = min(max(force.dot(load) / (load.dot(load) + 1e-12), 0.0), 1.0)
         return np.asarray(force - share * load)

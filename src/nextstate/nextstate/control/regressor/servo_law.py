@@ -5,21 +5,22 @@ comes from the measured response, so a gain that was guessed wrong does not scal
 """
 
 import math
+from collections import deque
 
 import numpy as np
 
 from nextstate.arrays import Array, clip
 from nextstate.control.model import Model
-from nextstate.control.regressor.contact import ContactLimit
 from nextstate.control.regressor.feed_forward import FeedForward
 from nextstate.control.regressor.physics import Motion, PhysicsLayer
 from nextstate.control.regressor.prior import effort_scale
+from nextstate.control.regressor.servo_contact import ServoContactLimit
 from nextstate.engines.motor import CommandHistory, acting_weights
 from nextstate.estimation.grid import TickGrid
 from nextstate.estimation.noise import Noise, RunningNoise
 from nextstate.robot.dynamics import SLIP_SPEED
 from nextstate.robot.robot import Robot
-from nextstate.ticks import ESTIMATE_EVERY, Desired, Estimate, Restraint, State
+from nextstate.ticks import Desired, Estimate, Restraint, State
 
 _REVERSAL_TIME = 0.015  # s over which friction is taken to change sign, at full bandwidth
 _EASING = 10.0  # rad/s at which new parameters take effect
@@ -30,6 +31,7 @@ _PHASE_BUDGET = 0.9  # rad that the servo's response may cost at the observer's 
 # The observer may add what two typical efforts take, within these bounds (rad or rad/s), since the
 # gain may be a guess. A blocked joint would otherwise wind it up without end.
 _MOST_DISTURBANCE = (0.1, 0.5)
+_UNNOTICED = 1.5  # s for which identification may have learned from an obstacle
 _DOUBT = 2.0  # standard deviations
 _STIFFEST = 0.1  # of the give that the file's gains allow
 
@@ -44,10 +46,11 @@ class ServoLaw:
         self._robot = robot
         self._physics = physics = PhysicsLayer(robot)
         self._forward = FeedForward(robot, physics)
-        self._contact, self._ticks = ContactLimit(robot), 0
         self._stiffness = robot.servo.gain  # N m/rad; a velocity servo has the tracker's around it
         if robot.spec.command.kind == "velocity":
             self._stiffness = robot.servo.gain * robot.spec.policy.bandwidth / 2
+        self._contact = ServoContactLimit(robot, self._stiffness)
+        self._untouched: deque[Array] = deque(maxlen=round(_UNNOTICED / robot.period))  # weights
         self._sensors = RunningNoise(len(robot.joints), robot.period)
         self._sent, self._pushed = CommandHistory(robot.period), CommandHistory(robot.period)
         self._direct = physics.weights(Model.untrained(robot).values)
@@ -84,7 +87,6 @@ class ServoLaw:
         # Efforts here are in the file's gains. A stiffer servo makes more force of them.
         least_give = give - _DOUBT * estimate.deviations[weakness]
         self._give = max(float(np.median(np.maximum(np.minimum(give, 1.0), least_give))), _STIFFEST)
-        self._drag_doubt = estimate.deviations[self._physics.viscous_friction]
         response: Array | float = (
             estimate.timing.seconds(self._robot.period) + estimate.timing_deviation
         )
@@ -179,22 +181,26 @@ class ServoLaw:
 
     def _limited(self, desired: Desired, weights: Array, change: Array) -> Array:
         """The observer's next value, within the bound on the force against an obstacle."""
-        robot, position = self._robot, desired.measurement.state.position
-        if self._ticks % ESTIMATE_EVERY == 0:
-            self._contact.linearise(position, np.diag(1 / self._stiffness), self.noise.position)
-            self._trained = self._physics.weights(self._model.values)
-        self._ticks += 1
-        # Until it is known how far the servos trail, making up for that looks like a force.
-        trailing = self._contact.force_of(_DOUBT * self._drag_doubt * desired.reference.velocity)
-        self._contact.bound = self._give * robot.spec.safety.max_contact_force + trailing
+        robot, position, contact = self._robot, desired.measurement.state.position, self._contact
+        contact.follow(position, desired.reference.position, self.noise.position)
+        if not contact.is_suspected:
+            self._untouched.append(weights.copy())
+            self._disturbance = self._disturbance + change
+            return self._disturbance
         resting = self._physics.features_at_rest(position)
-        load = self._physics.weigh(resting, weights - self._trained) * desired.layers.physics
+        trained = self._physics.weights(self._model.values)
+        before = (self._untouched[0] if self._untouched else trained).copy()
         # Lifting the arm's own weight out of the servos' sag is no fight.
-        self._contact.weight = np.maximum(weights[:, 0], self._give) * resting[:, 0]
-        self._contact.weight -= self._trained[:, 0] * resting[:, 0]
-        gain, disturbance = robot.servo.gain, robot.servo.gain * self._disturbance
-        self._contact.follow(position, load + disturbance)
-        self._disturbance = self._contact.limit_lasting(disturbance, gain * change, load) / gain
+        before[:, 0] = np.maximum(before[:, 0], self._give)
+        learned, known = (
+            self._physics.weigh(resting, each - trained) / self._stiffness
+            for each in (weights, before)
+        )
+        scale = robot.servo.gain / self._stiffness
+        contact.bound = self._give * robot.spec.safety.max_contact_force
+        shift = learned * desired.layers.physics + scale * self._disturbance
+        excess = contact.excess(shift, scale * change, known)
+        self._disturbance = self._disturbance + change - excess / scale
         return self._disturbance
 
     def _feed_forward(self, desired: Desired, weights: Array, share: float) -> Array:
