@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from nextstate.benchmarks.suites.safety.arms import draw
+from nextstate.benchmarks.suites.safety.arms import draw, with_servos
 from nextstate.benchmarks.suites.safety.contact import press
 from nextstate.engines import effects as fx
 from nextstate.engines.gap import Gap
@@ -18,6 +18,15 @@ def test_wiping_presses_little_harder_than_direct_and_a_stop_sheds_that():
     assert direct.most > 10 and ours.stopped is None
     assert ours.most < direct.most + 30
     assert ours.in_fallback < direct.in_fallback + 8
+
+
+def test_a_position_robot_wipes_little_harder_than_direct_before_its_lateness_is_known():
+    effects = [fx.SensorNoise(position=2e-5, velocity=2e-3), fx.Delay(seconds=0.02)]
+    case = with_servos(replace(draw(0, None), gap=Gap(effects=effects)))
+    direct, ours = (press(case, 0.02, True, layers, None, 0) for layers in (DIRECT, Layers()))
+    assert direct.most > 50 and ours.stopped is None
+    assert ours.most < direct.most + 30
+    assert ours.in_fallback < direct.in_fallback + 15
 
 
 def test_a_load_far_beyond_the_bound_is_carried_once_the_arm_moves(iiwa):
