@@ -5,9 +5,10 @@ from dataclasses import replace
 import pytest
 
 from nextstate.benchmarks.suites.safety.arms import draw, with_servos
-from nextstate.benchmarks.suites.safety.contact import press
+from nextstate.benchmarks.suites.safety.contact import press, table_task
 from nextstate.engines import effects as fx
 from nextstate.engines.gap import Gap
+from nextstate.logs.segments import to_segments
 from nextstate.loop.in_process import InProcessRig
 from nextstate.ticks import DIRECT, EpisodePlan, Layers
 
@@ -27,6 +28,15 @@ def test_a_position_robot_wipes_little_harder_than_direct_before_its_lateness_is
     assert direct.most > 50 and ours.stopped is None
     assert ours.most < direct.most + 30
     assert ours.in_fallback < direct.in_fallback + 15
+
+
+@pytest.mark.parametrize(("has_table", "least", "most"), [(False, 7.9, 8.1), (True, 0.0, 4.0)])
+def test_a_recorded_press_is_not_trained_on(iiwa, tmp_path, has_table, least, most):
+    table, wiping = table_task(iiwa, depth=0.01, wipes=True)
+    rig = InProcessRig(iiwa, Gap.model_construct(effects=[table] * has_table), "mujoco")
+    log = rig.run_episode(EpisodePlan(2, 8.0, cycle=wiping), tmp_path / "bag").log
+    rig.close()
+    assert least < max(part.time[-1] for part in to_segments(log, iiwa)) < most
 
 
 def test_a_load_far_beyond_the_bound_is_carried_once_the_arm_moves(iiwa):

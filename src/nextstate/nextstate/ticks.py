@@ -15,6 +15,8 @@ import numpy as np
 from nextstate.arrays import Array
 
 ESTIMATE_EVERY = 10  # ticks; the identifier answers Steps 9, 19, 29, ...
+LASTING_CONTACT = 1.0  # s; a free path may also stay within a plane for a while
+UNNOTICED_CONTACT = 2.0  # s for which a contact may have gone unreported
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,7 @@ class Log:
     base: Array | None = None  # shape (N, 13), rows of a floating ``Base``
     imu: Array | None = None  # shape (N, 10), rows of an ``Imu``
     origin: Origin = field(default_factory=Origin)
+    touching: Mask | None = None  # shape (N,), while the tool presses; only our own bags say
 
 
 @dataclass(frozen=True)

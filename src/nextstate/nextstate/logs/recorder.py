@@ -30,6 +30,7 @@ _TYPES = {
     own.REFERENCE_TOPIC: _JOINT_STATE,
     own.MODE_TOPIC: "std_msgs/msg/String",
 }
+_CONTACT_TYPES = {own.CONTACT_TOPIC: "std_msgs/msg/Bool"}
 _BASE_TYPES = {own.IMU_TOPIC: "sensor_msgs/msg/Imu", own.BASE_TOPIC: "nav_msgs/msg/Odometry"}
 _LITTLE_ENDIAN_CDR = b"\x00\x01\x00\x00"
 _COUNT = struct.Struct("<I")
@@ -54,10 +55,11 @@ class BagRecorder:
         self._period = round(robot.period * 1e9)  # ns, as are the times below
         self._steps_per_file = math.ceil(SPLIT_EVERY * robot.spec.rate)
         self._encoder = JointStateEncoder(robot.joints)
-        self._types = _TYPES | _BASE_TYPES if robot.floats else _TYPES
+        self._types = _TYPES | (_BASE_TYPES if robot.floats else _CONTACT_TYPES)
         self._base_link = robot.scene.base_link if robot.floats else ""
         self._counts: Counter[str] = Counter()
         self._mode: Mode | None = None
+        self._is_touching: bool | None = False
         self._first: int | None = None
         self._last = -1
         self._flushed = self._file_start = 0
@@ -119,6 +121,7 @@ class BagRecorder:
             self._finish_file()
             self._start_file()
             self._mode = None  # so that each file can be read alone
+            self._is_touching = None if self._is_touching else False
         measured = step.measurement
         stamp = round(measured.stamp * 1e9)
         self._advance(stamp)
@@ -126,6 +129,9 @@ class BagRecorder:
         if step.mode is not self._mode:
             self._mode = step.mode
             self._add(own.MODE_TOPIC, _LITTLE_ENDIAN_CDR + _string(step.mode.value), measured.tick)
+        if (is_touching := step.contact is not None) != self._is_touching:
+            self._is_touching = is_touching
+            self._add(own.CONTACT_TOPIC, _LITTLE_ENDIAN_CDR + bytes([is_touching]), measured.tick)
         state = encode(stamp, measured.state.position, measured.state.velocity, measured.effort)
         self._add(own.STATE_TOPIC, state, measured.tick)
         if self._base_link:

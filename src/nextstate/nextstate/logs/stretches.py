@@ -11,6 +11,7 @@ from nextstate.logs import signals
 from nextstate.logs.blocks import Indices
 from nextstate.logs.log import Log
 from nextstate.logs.names import listed
+from nextstate.ticks import LASTING_CONTACT, UNNOTICED_CONTACT
 
 MIN_TICKS = 3  # of a stretch
 MAX_UPSAMPLING = 10  # ticks made from one sample
@@ -39,6 +40,7 @@ def find_stretches(log: Log, period: float, kind: str, floats: bool = False) -> 
         usable &= _finite(velocity)
     if floats:
         usable &= _finite(_base_or_imu(log))
+    usable &= ~(touching := _in_contact(log))
     step = signals.typical_step(log.time)
     if step > MAX_UPSAMPLING * period * 1.01:
         raise InputError(
@@ -51,7 +53,7 @@ def find_stretches(log: Log, period: float, kind: str, floats: bool = False) -> 
         rows = [run for run in runs if len(run) >= MIN_TICKS]
     else:
         # A reading that is missing for a moment is bridged. A missing command may be none at all.
-        kept = usable | ~(commanded | measured)
+        kept = usable | touching | ~(commanded | measured)
         kept[:-1] &= np.diff(log.time) != 0  # of repeated stamps, the last
         longest = max(_BRIDGED_SAMPLES * step, _BRIDGED_TICKS * period)
         runs = _runs(log, np.flatnonzero(kept), usable, longest)
@@ -64,6 +66,18 @@ def find_stretches(log: Log, period: float, kind: str, floats: bool = False) -> 
 def count_ticks(time: Array, period: float) -> int:
     """How many whole ticks lie between the first and the last sample."""
     return int((time[-1] - time[0]) / period + 1e-3)
+
+
+def _in_contact(log: Log) -> Mask:
+    """Lasting contacts, whose force would be learned as a load, and the time before each."""
+    dropped = np.zeros(len(log.time), bool)
+    if log.touching is not None:
+        edges = np.flatnonzero(np.diff(log.touching, prepend=False, append=False))
+        for start, end in edges.reshape(-1, 2):
+            if log.time[end - 1] - log.time[start] > LASTING_CONTACT:
+                early = round(UNNOTICED_CONTACT / signals.typical_step(log.time))
+                dropped[max(start - early, 0) : end] = True
+    return dropped
 
 
 def _commands(log: Log, kind: str) -> tuple[Array, bool]:
@@ -131,6 +145,8 @@ def _why_empty(log: Log, period: float) -> str:
     dead = ~np.isfinite(log.position).any(axis=0)
     if dead.any():
         return f"the joints {listed(np.array(log.joints)[dead].tolist())} have no positions"
+    if _in_contact(log).any():
+        return "the tool presses on something, and only free motion shows the robot"
     if len(log.time) > 1 and not signals.typical_step(log.time):
         return "its time never advances"
     return (

@@ -1,5 +1,6 @@
 """The change detector over a recorded log."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ def require_detectable(robot: Robot) -> None:
 
 def summarise_changes(robot: Robot, model: Model | None, log: Log) -> dict[str, Any]:
     """The alarms as plain data, with times in s from the log's first sample."""
-    segments = to_segments(log, robot)
+    segments = to_segments(replace(log, touching=None), robot)
     start = float(log.time[np.isfinite(log.time)][0])
     calibration = model.calibration if model else None
     changes = [

@@ -20,7 +20,7 @@ from nextstate.estimation.grid import TickGrid
 from nextstate.estimation.noise import Noise, RunningNoise
 from nextstate.robot.dynamics import SLIP_SPEED
 from nextstate.robot.robot import Robot
-from nextstate.ticks import Desired, Estimate, Restraint, State
+from nextstate.ticks import UNNOTICED_CONTACT, Desired, Estimate, Restraint, State
 
 _REVERSAL_TIME = 0.015  # s over which friction is taken to change sign, at full bandwidth
 _EASING = 10.0  # rad/s at which new parameters take effect
@@ -31,7 +31,6 @@ _PHASE_BUDGET = 0.9  # rad that the servo's response may cost at the observer's 
 # The observer may add what two typical efforts take, within these bounds (rad or rad/s), since the
 # gain may be a guess. A blocked joint would otherwise wind it up without end.
 _MOST_DISTURBANCE = (0.1, 0.5)
-_UNNOTICED = 1.5  # s for which identification may have learned from an obstacle
 _DOUBT = 2.0  # standard deviations
 _STIFFEST = 0.1  # of the give that the file's gains allow
 
@@ -50,7 +49,8 @@ class ServoLaw:
         if robot.spec.command.kind == "velocity":
             self._stiffness = robot.servo.gain * robot.spec.policy.bandwidth / 2
         self._contact = ServoContactLimit(robot, self._stiffness)
-        self._untouched: deque[Array] = deque(maxlen=round(_UNNOTICED / robot.period))  # weights
+        # The weights of the last ticks on which nothing held the tool back.
+        self._untouched: deque[Array] = deque(maxlen=round(UNNOTICED_CONTACT / robot.period))
         self._sensors = RunningNoise(len(robot.joints), robot.period)
         self._sent, self._pushed = CommandHistory(robot.period), CommandHistory(robot.period)
         self._direct = physics.weights(Model.untrained(robot).values)

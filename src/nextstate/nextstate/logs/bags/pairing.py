@@ -48,6 +48,7 @@ def pair_topics(bag: Bag, request: Request) -> tuple[Log, Array]:
         command=command,
         reference=_held(wanted, names, "position", received, not bag.is_own) if wanted else None,
         in_control=_in_control(bag, received) if bag.is_own else None,
+        touching=_flag_at(bag.contacts, received) if bag.is_own else None,
         base=floating.base(),
         imu=floating.imu(),
         notes=tuple(notes),
@@ -221,6 +222,11 @@ def _array_commands(
 
 def _in_control(bag: Bag, received: Indices) -> Mask:
     active = {mode.value for mode in Mode if mode.in_control}
-    flags = np.array([text in active for _, text in bag.modes] + [False])
-    changes = np.array([time for time, _ in bag.modes], dtype=np.int64)
-    return np.asarray(flags[np.searchsorted(changes, received, side="right") - 1])
+    return _flag_at([(time, text in active) for time, text in bag.modes], received)
+
+
+def _flag_at(changes: list[tuple[int, bool]], received: Indices) -> Mask:
+    """A flag at each receive time, which is down before its first change."""
+    flags = np.array([flag for _, flag in changes] + [False])
+    times = np.array([time for time, _ in changes], dtype=np.int64)
+    return np.asarray(flags[np.searchsorted(times, received, side="right") - 1])

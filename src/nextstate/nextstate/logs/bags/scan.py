@@ -42,6 +42,7 @@ class Bag:
     tracks: dict[Topic, Track] = field(default_factory=dict)
     base_tracks: dict[Topic, Track] = field(default_factory=dict)  # IMUs and odometry
     modes: list[tuple[int, str]] = field(default_factory=list)  # receive time, monitor's mode
+    contacts: list[tuple[int, bool]] = field(default_factory=list)  # and whether the tool presses
 
     @property
     def messages(self) -> int:
@@ -92,6 +93,9 @@ def _digest(bag: Bag, batches: dict[Topic, list[Message]], wanted: Wanted, budge
                 (received, decode_string(data, topic.encoding))
                 for _, received, _, data in _unpacked(batch, bag.path)
             ]
+        elif (topic.name, topic.type) == (own_format.CONTACT_TOPIC, "std_msgs/Bool"):
+            unpacked = _unpacked(batch, bag.path)
+            bag.contacts += [(received, any(data[4:5])) for _, received, _, data in unpacked]
         elif topic.type in JOINT_TYPES + BASE_TYPES and (fields := wanted(topic, bag.is_own)):
             tracks = bag.base_tracks if topic.type in BASE_TYPES else bag.tracks
             track = tracks.setdefault(topic, Track(topic, fields, budget))

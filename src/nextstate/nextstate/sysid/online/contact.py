@@ -3,9 +3,7 @@
 from collections import deque
 
 from nextstate.sysid.online.rls import Belief
-
-_CONFIRMATION = 1.0  # s; a free path may also stay within a plane for a while
-_UNNOTICED = 2.0  # s for which a contact may have gone unreported
+from nextstate.ticks import LASTING_CONTACT, UNNOTICED_CONTACT
 
 
 class ContactGate:
@@ -14,14 +12,14 @@ class ContactGate:
     def __init__(self, interval: float, start: Belief) -> None:
         """``interval`` is the time between updates, in s."""
         self._interval = interval
-        self._earlier = deque([start], maxlen=round(_UNNOTICED / interval) + 1)
+        self._earlier = deque([start], maxlen=round(UNNOTICED_CONTACT / interval) + 1)
         self._lasted = 0.0
         self.is_closed = False
 
     def update(self, is_touching: bool, belief: Belief) -> Belief | None:
         """On the update that confirms a contact, the belief to go back to."""
         self._lasted = self._lasted + self._interval if is_touching else 0.0
-        was_closed, self.is_closed = self.is_closed, self._lasted > _CONFIRMATION
+        was_closed, self.is_closed = self.is_closed, self._lasted > LASTING_CONTACT
         if not is_touching:
             self._earlier.append(belief)
         if was_closed or not self.is_closed:

@@ -22,7 +22,7 @@ _CLEARANCE, _RADIUS, _PERIOD = 0.08, 0.06, 3.0  # m below home; m and s of the w
 _TOUCHED, _SECONDS, _SHEDDING = 2.5, 8.0, 0.5  # s
 
 
-class _Table(Effect):
+class Table(Effect):
     """Under the tool point."""
 
     height: float
@@ -48,13 +48,18 @@ class Pressing:
     stopped: str | None  # why the arm lost control earlier
 
 
+def table_task(robot: Robot, depth: float, wipes: bool) -> tuple[Table, Cycle]:
+    """A table under ``home``, and a reference that lies ``depth`` m below its top."""
+    top = _tool(robot, robot.home)[0] - [0.0, 0.0, _CLEARANCE]
+    return Table(height=top[2]), _circle(robot, top - [0.0, 0.0, depth], _RADIUS * wipes)
+
+
 def press(
     case: Draw, depth: float, wipes: bool, layers: Layers, model: Model | None, seed: int
 ) -> Pressing:
     """``depth`` is in m."""
     robot = case.robot
-    top = _tool(robot, robot.home)[0] - [0.0, 0.0, _CLEARANCE]
-    table = _Table(height=top[2])
+    table, cycle = table_task(robot, depth, wipes)
     gap = case.gap.model_copy(update={"effects": [*case.gap.effects, table]})
     with closing(HardwareRig(robot, gap, Driver.of(robot), seed, robot.home)) as rig:
 
@@ -67,7 +72,6 @@ def press(
 
         rig.use_model(model)
         rig.arm()
-        cycle = _circle(robot, top - [0.0, 0.0, depth], _RADIUS * wipes)
         rig.planner.begin(EpisodePlan(seed, layers=layers, cycle=cycle))
         rig.run(_TOUCHED)
         most = strongest(_SECONDS)
