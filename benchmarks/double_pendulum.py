@@ -17,16 +17,16 @@ import numpy as np
 import yaml
 from scipy.signal import savgol_filter
 
-from nextstate.arrays import Array
 from nextstate.control.model import Model
 from nextstate.control.model_files import load_model
-from nextstate.control.regressor.physics import Motion, PhysicsLayer
+from nextstate.control.physics import Motion, PhysicsLayer
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import State
 from nextstate.learning.dataset import Transitions
 from nextstate.logs.log import Segment
 from nextstate.logs.reading import read_log
 from nextstate.logs.segments import to_segments
 from nextstate.robot.robot import Robot, load_robot
-from nextstate.ticks import State
 
 MAPPING = Path(__file__).parents[1] / "config" / "mappings" / "dfki_double_pendulum.yaml"
 SMOOTHING = 9  # ticks of the cubic filter through which every model sees the test log

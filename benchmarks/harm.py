@@ -11,10 +11,10 @@ import argparse
 import os
 from pathlib import Path
 
-from nextstate.benchmarks.suites import harm
 from nextstate.cli.output import print_table
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate.rl.spreading import spreading
+from nextstate_benchmarks.suites import harm
 
 
 def span(text: str) -> range:

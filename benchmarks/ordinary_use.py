@@ -10,10 +10,10 @@ import argparse
 import os
 from pathlib import Path
 
-from nextstate.benchmarks.suites.harm.cases import SETS
-from nextstate.benchmarks.suites.monitor import ordinary
 from nextstate.cli.output import print_table
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
+from nextstate_benchmarks.suites.harm.cases import SETS
+from nextstate_benchmarks.suites.monitor import ordinary
 
 
 def main() -> None:

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from nextstate.benchmarks.suites.transfer.study import METHODS
-from nextstate.benchmarks.suites.transfer.tasks import GAPS
 from nextstate.report.page import AMBER, BLUE, RED, new_figure
+from nextstate_benchmarks.suites.transfer.study import METHODS
+from nextstate_benchmarks.suites.transfer.tasks import GAPS
 
 _COLUMNS = (*GAPS, "mean")
 _COLOURS = {"nextstate": BLUE, "plain": AMBER, "plain_history": RED}

@@ -18,12 +18,12 @@ from pathlib import Path
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import Measurement, Mode, State, Step
 from nextstate.logs.recorder import BagRecorder
-from nextstate.robot.description import Description
+from nextstate.robot.description.description import Description
 from nextstate.robot.robot import Robot
-from nextstate.robot.spec import JointSpec, RobotSpec
-from nextstate.ticks import Measurement, Mode, State, Step
+from nextstate.robot.spec.robot import JointSpec, RobotSpec
 
 RATE = 1000  # Hz
 JOINTS = tuple(f"leg_{leg}_{part}" for leg in "abcd" for part in ("hip", "thigh", "calf"))

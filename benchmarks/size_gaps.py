@@ -2,7 +2,7 @@
 
     ./run exec python benchmarks/size_gaps.py hopper [--data DIR]
 
-It starts from the sizes in nextstate/benchmarks/transfer/tasks.py, where its results go. Only
+It starts from the sizes in nextstate_benchmarks/transfer/tasks.py, where its results go. Only
 direct transfer is run.
 """
 
@@ -12,17 +12,17 @@ import tempfile
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from nextstate.benchmarks.baseline import Direct
-from nextstate.benchmarks.suites.transfer.episodes import run_episode
-from nextstate.benchmarks.suites.transfer.rigs import Setting, rig_for
-from nextstate.benchmarks.suites.transfer.tasks import (
+from nextstate.core.ticks import DIRECT, EpisodePlan
+from nextstate.demo.baseline import Direct
+from nextstate_benchmarks.suites.transfer.episodes import run_episode
+from nextstate_benchmarks.suites.transfer.rigs import Setting, rig_for
+from nextstate_benchmarks.suites.transfer.tasks import (
     SIZES,
     Sizes,
     load_task,
     source_setting,
     target_setting,
 )
-from nextstate.ticks import DIRECT, EpisodePlan
 
 _STEP = 2.0  # in the size's logarithm, for each unit of score, at first
 

@@ -7,9 +7,9 @@ import argparse
 import os
 from pathlib import Path
 
-from nextstate.benchmarks.suites import Request, transfer
-from nextstate.benchmarks.suites.transfer.study import METHODS
 from nextstate.cli.output import print_json, progress
+from nextstate_benchmarks.suites import Request, transfer
+from nextstate_benchmarks.suites.transfer.study import METHODS
 
 
 def main() -> None:

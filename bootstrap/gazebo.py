@@ -21,7 +21,7 @@ _LOADED_FIRST = (
 )
 
 _TRIAL = """
-from nextstate.engines.engine import make_engine
+from nextstate.sim.engine import make_engine
 from nextstate.robot.robot import load_robot
 robot = load_robot("iiwa")
 engine = make_engine("gazebo", robot)

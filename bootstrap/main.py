@@ -53,7 +53,7 @@ def _set_up(retry: bool) -> tuple[Environment, Variables]:
         sourced, with_ros = None, False
     environment = Environment(variables, sourced)
     _install_core(environment, retry)
-    built = _install_ros(environment, retry) if with_ros else [workspace.CORE]
+    built = _install_ros(environment, retry) if with_ros else workspace.WITHOUT_ROS
     variables = dict(variables)
     environment.activate(variables, environment.venv)
     workspace.activate(environment, built, variables)
@@ -71,7 +71,7 @@ def _install_core(environment: Environment, retry: bool) -> None:
             f"pip could not install requirements/{pins}.txt (see {environment.log(pins)}). It "
             "needs a package index, and after Python 3.11 also g++ and Python's headers."
         )
-    workspace.build(environment, [workspace.CORE], retry)
+    workspace.build(environment, workspace.WITHOUT_ROS, retry)
     remembered = STATE / "python"  # spares later runs the search
     if not remembered.exists():
         remembered.unlink(missing_ok=True)
@@ -79,14 +79,14 @@ def _install_core(environment: Environment, retry: bool) -> None:
 
 
 def _install_ros(environment: Environment, retry: bool) -> list[Path]:
-    """The packages that can be used: all of them, or the core alone."""
+    """The packages that can be used: all of them, or those that need no ROS."""
     try:
         if not environment.sourced:
             ros.install_wheels(environment, retry)
         workspace.build(environment, workspace.packages(), retry)
     except SetupError as error:
         say(f"going on without ROS 2: {error}")
-        return [workspace.CORE]
+        return workspace.WITHOUT_ROS
     return workspace.packages()
 
 

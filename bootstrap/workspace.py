@@ -16,7 +16,7 @@ from bootstrap.ros import prepare_message_build
 from bootstrap.steps import ROOT, SetupError, fingerprint, run_step
 from bootstrap.variables import Variables, prepend
 
-CORE = ROOT / "src" / "nextstate"
+WITHOUT_ROS = [ROOT / "src" / "nextstate", ROOT / "src" / "nextstate_benchmarks"]
 _LITTER = re.compile(r"__pycache__|.*\.egg-info|\..*|build")
 
 

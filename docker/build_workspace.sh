@@ -20,4 +20,5 @@ pip install --no-cache-dir --ignore-installed --requirement "$requirements"
 # Tests run on the Python that colcon runs on, and the nodes then need not look for theirs.
 pip install --no-cache-dir --ignore-installed --no-deps colcon-core
 
-colcon build --base-paths "$checkout/src" --metas "$checkout/colcon.meta"
+colcon build --base-paths "$checkout/src" --metas "$checkout/colcon.meta" \
+    --packages-ignore nextstate_benchmarks

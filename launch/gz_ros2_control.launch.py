@@ -12,7 +12,7 @@ from launch.actions import DeclareLaunchArgument, ExecuteProcess, OpaqueFunction
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
-from nextstate import distribution
+from nextstate.core import distribution
 
 
 def _start(context: LaunchContext) -> list[Action]:

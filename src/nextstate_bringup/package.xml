@@ -7,7 +7,6 @@
   <license>Apache-2.0</license>
 
   <!-- gz_ros2_control.launch.py is optional, and docs/gazebo.md lists what else it needs. -->
-  <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>nextstate</exec_depend>
@@ -18,7 +17,6 @@
   <exec_depend>nextstate_ros</exec_depend>
   <exec_depend>nextstate_sim_bridge</exec_depend>
   <exec_depend>nextstate_sysid</exec_depend>
-  <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-psutil</exec_depend>
   <exec_depend>python3-rosbags-pip</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>

@@ -21,7 +21,7 @@ def shared(folder: str) -> list[tuple[str, list[str]]]:
 
 setup(
     name="nextstate_bringup",
-    packages=["nextstate_bringup", "nextstate_bringup.timing"],
+    packages=["nextstate_bringup"],
     package_data={"": ["py.typed"]},
     extras_require={"test": ["pytest"]},
     data_files=[
@@ -39,12 +39,9 @@ setup(
         "nextstate.ros": [
             "up = nextstate_bringup.supervisor:up",
             "start_simulated_rig = nextstate_bringup.rig:start_simulated_rig",
-            "start_testbed = nextstate_bringup.testbed:GraphTestbed",
             "ask_monitor = nextstate_bringup.operating:ask_monitor",
             "attach_rig = nextstate_bringup.rig:attach_rig",
             "survey_robot = nextstate_bringup.surveying:survey_robot",
-            "time_graph = nextstate_bringup.timing.loops:TimedGraph",
-            "time_ring = nextstate_bringup.timing.loops:TimedRing",
             "watch_graph = nextstate_bringup.watching:GraphWatcher",
         ],
     },

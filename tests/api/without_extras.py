@@ -4,7 +4,7 @@ import runpy
 import sys
 from importlib.machinery import PathFinder
 
-from nextstate.extras import EXTRA_OF_MODULE
+from nextstate.core.extras import EXTRA_OF_MODULE
 
 
 class BaseInstall(PathFinder):

@@ -6,13 +6,13 @@ from contextlib import closing
 import numpy as np
 import yaml
 
-from nextstate.engines.engine import make_engine
-from nextstate.engines.gap import Gap
-from nextstate.engines.target import Target
 from nextstate.logs.log import Log
-from nextstate.policies.task import Approach, random_sines
-from nextstate.policies.tracker import Tracker
+from nextstate.policy.tracking.task import Approach, random_sines
+from nextstate.policy.tracking.tracker import Tracker
 from nextstate.robot.robot import load_robot
+from nextstate.sim.engine import make_engine
+from nextstate.sim.gaps.gap import Gap
+from nextstate.sim.gaps.target import Target
 
 # Name, axis, offset from the joint before, centre of mass, mass and home.
 JOINTS = [

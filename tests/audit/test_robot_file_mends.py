@@ -8,24 +8,24 @@ import numpy as np
 import pytest
 from audit_tools import NAMES, record, save_table, write_arm
 
-from nextstate.engines.engine import make_engine
-from nextstate.engines.gap import Gap
-from nextstate.engines.target import Target
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import Measurement
 from nextstate.logs.log import Log
 from nextstate.logs.reading import read_log
 from nextstate.logs.segments import to_segments
-from nextstate.robot.description import load_description
+from nextstate.robot.description.description import load_description
+from nextstate.robot.drafting.robot_file import draft_robot_file
 from nextstate.robot.dynamics import Dynamics
 from nextstate.robot.robot import load_robot
-from nextstate.robot.robot_file import draft_robot_file
-from nextstate.safety.fallback import Fallback
-from nextstate.safety.joint_states import JointStateAssembler
+from nextstate.safety.fallback.laws import Fallback
+from nextstate.safety.inputs.joint_states import JointStateAssembler
+from nextstate.sim.engine import make_engine
+from nextstate.sim.gaps.gap import Gap
+from nextstate.sim.gaps.target import Target
 from nextstate.sysid.offline.identification import identify
 from nextstate.sysid.offline.parameters import Parameters
-from nextstate.ticks import Measurement
-from nextstate.twin.export_mjcf import identified_mjcf
-from nextstate.twin.export_urdf import identified_urdf
+from nextstate.sysid.results.export_mjcf import identified_mjcf
+from nextstate.sysid.results.export_urdf import identified_urdf
 
 WALL = {"rpy": [0.0, np.pi / 2, 0.0]}
 CONSTANTS = [9.0, 12.5, 7.0, 4.0]

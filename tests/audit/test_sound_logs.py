@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from audit_tools import record, write_arm
 
-from nextstate.benchmarks.suites.identify import common
 from nextstate.logs.log import Log
 from nextstate.logs.reading import read_log
 from nextstate.logs.segments import to_segments
 from nextstate.sysid.audit.auditing import causes_and_mends
 from nextstate.sysid.audit.samples import take_samples
+from nextstate_benchmarks.suites.identify import common
 
 MAPPINGS = Path(__file__).parents[2] / "config/mappings"
 COARSE = {"kind": "quantisation", "position": 2 * np.pi / 4096}

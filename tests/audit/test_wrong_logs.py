@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import nextstate
 from nextstate.cli.app import build_app
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate.logs.log import Origin
 from nextstate.logs.reading import read_log
 from nextstate.sysid.audit.auditing import causes_and_mends, refuse_wrong_logs

@@ -6,10 +6,10 @@ import numpy as np
 import pybullet
 import yaml
 
-from nextstate.policies.pilots import TrackingPilot
+from nextstate.core.ticks import EpisodePlan, Measurement
+from nextstate.policy.actors import TrackingPilot
+from nextstate.robot.drafting.robot_file import draft_robot_file
 from nextstate.robot.robot import load_robot
-from nextstate.robot.robot_file import draft_robot_file
-from nextstate.ticks import EpisodePlan, Measurement
 
 PANDA = "package://pybullet_data/franka_panda/panda.urdf"
 XARM = "package://pybullet_data/xarm/xarm6_robot.urdf"

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from collision_tools import initialised, rods
 
-from nextstate.engines import effects as fx
-from nextstate.engines.gap import Gap
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import DIRECT, EpisodePlan, Outcome
 from nextstate.learning.collect import Collector, CollectSettings
 from nextstate.learning.journal import Journal
-from nextstate.loop.in_process import InProcessRig
-from nextstate.ticks import DIRECT, EpisodePlan, Outcome
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap
 
 
 def arm(folder, home):

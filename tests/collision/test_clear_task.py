@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from collision_tools import IIWA, PANDA, XARM, Judge, initialised, references, rods
 
-from nextstate.policies.task import random_sines
-from nextstate.policies.workspace import workspace_of
+from nextstate.policy.tracking.task import random_sines
+from nextstate.policy.tracking.workspace import workspace_of
 
 BENT = [0, 0.4, 0, -1.0, 0, 0.5, 0]
 SHELF = {"name": "shelf", "box": [0.4, 0.6, 0.02], "position": [0.7, 0, 0.45], "rpy": [0, 0, 0.3]}

@@ -2,8 +2,8 @@ import pytest
 import yaml
 from collision_tools import initialised, rods
 
-from nextstate.errors import InputError
-from nextstate.policies.workspace import workspace_of
+from nextstate.core.errors import InputError
+from nextstate.policy.tracking.workspace import workspace_of
 from nextstate.rl.robot_files import robot_file_text
 from nextstate.robot.robot import load_robot
 from nextstate_ros.identity import Identity

@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 
 from nextstate.control.model import Model
-from nextstate.control.regressor.physics import PhysicsLayer
-from nextstate.engines import effects as fx
-from nextstate.engines.gap import Gap, demo_gap
+from nextstate.control.physics import PhysicsLayer
+from nextstate.core.ticks import DIRECT, EpisodePlan, Layers, Outcome, Timing
 from nextstate.learning.scoring import rms, tracking_errors
-from nextstate.loop.in_process import InProcessRig
 from nextstate.robot.robot import Robot
-from nextstate.robot.spec import RobotSpec
-from nextstate.ticks import DIRECT, EpisodePlan, Layers, Outcome, Timing
+from nextstate.robot.spec.robot import RobotSpec
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap, demo_gap
 
 LOADED = Gap(effects=[fx.Payload(mass=2.0), fx.MotorGain(gain=0.85), fx.Friction(dry=0.3)])
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from nextstate.benchmarks.suites.safety.arms import draw, with_servos
-from nextstate.benchmarks.suites.safety.contact import press, table_task
-from nextstate.engines import effects as fx
-from nextstate.engines.gap import Gap
+from nextstate.core.ticks import DIRECT, EpisodePlan, Layers
 from nextstate.logs.segments import to_segments
-from nextstate.loop.in_process import InProcessRig
-from nextstate.ticks import DIRECT, EpisodePlan, Layers
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap
+from nextstate_benchmarks.suites.safety.arms import draw, with_servos
+from nextstate_benchmarks.suites.safety.contact import press, table_task
 
 
 def test_wiping_presses_little_harder_than_direct_and_a_stop_sheds_that():

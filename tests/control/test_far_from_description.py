@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 import yaml
 
-from nextstate.benchmarks.suites.training.tasks import ROBOTS
-from nextstate.engines import effects as fx
-from nextstate.engines.gap import Gap
+from nextstate.core.ticks import DIRECT, EpisodePlan
 from nextstate.learning.fit import fit_model
 from nextstate.logs.segments import to_segments
-from nextstate.loop.in_process import InProcessRig
 from nextstate.robot.robot import load_robot
-from nextstate.ticks import DIRECT, EpisodePlan
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap
+from nextstate_benchmarks.suites.training.tasks import ROBOTS
 
 STIFF_PD = "def make():\n    return lambda seen: 1.5 * seen[:1] - 0.17 * seen[2:]\n"
 

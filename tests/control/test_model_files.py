@@ -6,9 +6,9 @@ import pytest
 
 from nextstate.control.model import Model
 from nextstate.control.model_files import load_model, save_model
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import Timing
 from nextstate.robot.robot import load_robot
-from nextstate.ticks import Timing
 
 
 @pytest.fixture

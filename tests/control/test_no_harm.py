@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nextstate.benchmarks.suites.harm.robots import edited, with_joints
 from nextstate.control.model import Model
-from nextstate.control.regressor.physics import PhysicsLayer
-from nextstate.engines import effects as fx
-from nextstate.engines.gap import Gap
+from nextstate.control.physics import PhysicsLayer
+from nextstate.core.ticks import ADAPT, DIRECT, Cycle, EpisodePlan, Layers, Outcome, Timing
 from nextstate.learning.scoring import rms, tracking_errors
-from nextstate.loop.in_process import InProcessRig
-from nextstate.ticks import ADAPT, DIRECT, Cycle, EpisodePlan, Layers, Outcome, Timing
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap
+from nextstate_benchmarks.suites.harm.robots import edited, with_joints
 
 FAST = {"engine": "mujoco", "physics_step": 0.002}
 NOISE = fx.SensorNoise(position=1e-4, velocity=5e-3)

@@ -3,12 +3,12 @@ import pytest
 from scipy.signal import lsim
 
 from nextstate.control.network import Coverage
-from nextstate.control.regressor.physics import Motion, PhysicsLayer
-from nextstate.engines.engine import Load
-from nextstate.engines.loads import add_loads
-from nextstate.engines.motor import acting_weights
+from nextstate.control.physics import Motion, PhysicsLayer
+from nextstate.core.ticks import State, Timing
 from nextstate.robot.dynamics import Dynamics
-from nextstate.ticks import State, Timing
+from nextstate.sim.engine import Load
+from nextstate.sim.loads import add_loads
+from nextstate.sim.motor import acting_weights
 
 RNG = np.random.default_rng(0)
 MOTION = Motion(State(*RNG.uniform(-1, 1, (2, 7))), RNG.uniform(-5, 5, 7))

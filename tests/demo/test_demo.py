@@ -11,16 +11,16 @@ from contextlib import closing
 import psutil
 import pytest
 
-from nextstate.benchmarks import tracking
-from nextstate.benchmarks.baseline import BARE
-from nextstate.benchmarks.demo.worker import worker
-from nextstate.benchmarks.observer import ObserverTuning
-from nextstate.benchmarks.tracking import score, tune_observer
-from nextstate.engines import effects as fx
-from nextstate.engines.gap import Gap, demo_gap
-from nextstate.errors import InputError
-from nextstate.loop.in_process import InProcessRig
-from nextstate.loop.ros_support import ros_unavailable_reason
+from nextstate.core.errors import InputError
+from nextstate.demo import tracking
+from nextstate.demo.baseline import BARE
+from nextstate.demo.observer import ObserverTuning
+from nextstate.demo.tracking import score, tune_observer
+from nextstate.demo.worker import worker
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.runtime.ros_support import ros_unavailable_reason
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap, demo_gap
 
 
 def demo(*arguments):

@@ -10,16 +10,16 @@ import typer.main
 from doc_tools import DOCS, ROOT, assert_in_step, code_spans, first_column, prose, rows, section
 
 import nextstate
-from nextstate.benchmarks.suites import suite_names
 from nextstate.cli.app import build_app
-from nextstate.engines.effects import AnyEffect
+from nextstate.core.schema import Schema
 from nextstate.logs.mapping import LogMapping
-from nextstate.loop.ros_support import ros_unavailable_reason
-from nextstate.policies.terms import TERMS
-from nextstate.robot.collision.scene_file import SceneSpec
+from nextstate.policy.learned.terms import TERMS
 from nextstate.robot.robot import shipped_robots
-from nextstate.robot.spec import RobotSpec
-from nextstate.schema import Schema
+from nextstate.robot.spec.robot import RobotSpec
+from nextstate.robot.spec.scene_file import SceneSpec
+from nextstate.runtime.ros_support import ros_unavailable_reason
+from nextstate.sim.gaps.effects import AnyEffect
+from nextstate_benchmarks.suites import suite_names
 
 needs_ros = pytest.mark.skipif(bool(ros_unavailable_reason()), reason="ROS 2 is not installed")
 

@@ -7,17 +7,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nextstate.benchmarks.suites.endurance.bad_models import GOOD, WILD, write_models
-from nextstate.benchmarks.suites.endurance.bags import open_bags
-from nextstate.benchmarks.suites.endurance.faults import FAULTS
-from nextstate.benchmarks.suites.endurance.memory import MemoryWatch
-from nextstate.benchmarks.suites.endurance.ordeal import schedule
-from nextstate.benchmarks.suites.endurance.plant import Audit, Link
 from nextstate.control.model import Model
 from nextstate.control.model_files import load_model
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import Measurement, Mode, State, Step
 from nextstate.logs.recorder import BagRecorder
-from nextstate.ticks import Measurement, Mode, State, Step
+from nextstate_benchmarks.suites.endurance.bad_models import GOOD, WILD, write_models
+from nextstate_benchmarks.suites.endurance.bags import open_bags
+from nextstate_benchmarks.suites.endurance.faults import FAULTS
+from nextstate_benchmarks.suites.endurance.memory import MemoryWatch
+from nextstate_benchmarks.suites.endurance.ordeal import schedule
+from nextstate_benchmarks.suites.endurance.plant import Audit, Link
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,10 @@ import pytest
 from engine_rigs import ODDITY, TABLE, rig
 from scipy.spatial.transform import Rotation
 
-from nextstate.engines.engine import Drive, Force, Load, MassChange, Parameters, make_engine
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import Base, State
 from nextstate.robot.robot import load_robot
-from nextstate.ticks import Base, State
+from nextstate.sim.engine import Drive, Force, Load, MassChange, Parameters, make_engine
 
 NAMES = ("mujoco", "pybullet")
 LIGHT_HAND = {"rotor_inertia": 0, "home": 0.8, "max_effort": 1}

@@ -3,11 +3,11 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from nextstate.engines import effects as fx
-from nextstate.engines.engine import make_engine
-from nextstate.engines.gap import Gap, demo_gap, load_gap
-from nextstate.engines.target import Target
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
+from nextstate.sim.engine import make_engine
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap, demo_gap, load_gap
+from nextstate.sim.gaps.target import Target
 
 
 def wrist_speeds(robot, *effects):

@@ -8,10 +8,10 @@ import pytest
 from engine_rigs import ARM_INERTIA, TABLE, rig, skip_unless_installed
 from scipy.spatial.transform import Rotation
 
-from nextstate.engines import effects as fx
-from nextstate.engines.engine import make_engine
-from nextstate.engines.gap import Gap
-from nextstate.engines.target import Target
+from nextstate.sim.engine import make_engine
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap
+from nextstate.sim.gaps.target import Target
 
 G = 9.81
 TICK = 0.01

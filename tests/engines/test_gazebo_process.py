@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from nextstate.engines.engine import make_engine
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
+from nextstate.sim.engine import make_engine
 
 INTERRUPTED = """
 import os, signal, time
-from nextstate.engines.engine import make_engine
+from nextstate.sim.engine import make_engine
 from nextstate.robot.robot import load_robot
 
 robot = load_robot("iiwa")

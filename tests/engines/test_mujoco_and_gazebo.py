@@ -6,10 +6,10 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from nextstate.engines.engine import Load, Parameters, make_engine
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import State
 from nextstate.robot.robot import load_robot
-from nextstate.ticks import State
+from nextstate.sim.engine import Load, Parameters, make_engine
 
 ZERO = np.zeros(7)
 GAP = Parameters(

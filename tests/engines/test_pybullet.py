@@ -3,10 +3,10 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from nextstate.control.regressor.physics import Motion
-from nextstate.engines.engine import Load, Parameters, make_engine
-from nextstate.errors import InputError
-from nextstate.ticks import State
+from nextstate.control.physics import Motion
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import State
+from nextstate.sim.engine import Load, Parameters, make_engine
 
 
 @pytest.fixture

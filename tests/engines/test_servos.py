@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from engine_rigs import ARM_INERTIA, TABLE, rig, skip_unless_installed
 
-from nextstate.engines import effects as fx
-from nextstate.engines.engine import make_engine
-from nextstate.engines.gap import Gap, load_gap
-from nextstate.engines.target import Target
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
+from nextstate.sim.engine import make_engine
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap, load_gap
+from nextstate.sim.gaps.target import Target
 
 G = 9.81
 STIFF = fx.Servo(stiffness=20_000, damping=2_000)

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from nextstate.engines.motor import acting_weights
+from nextstate.core.ticks import Measurement, State, Timing
 from nextstate.estimation.joints import JointEstimator
 from nextstate.estimation.noise import RunningNoise, measure_noise
-from nextstate.ticks import Measurement, State, Timing
+from nextstate.sim.motor import acting_weights
 
 PERIOD = 0.01
 TIME = PERIOD * np.arange(1500)[:, None]

@@ -1,6 +1,6 @@
 import pytest
 
-from nextstate.loop.ros_support import ros_unavailable_reason
+from nextstate.runtime.ros_support import ros_unavailable_reason
 
 
 def pytest_pycollect_makemodule(module_path, parent):

@@ -14,13 +14,13 @@ from rclpy.context import Context
 
 from nextstate.control.model import Model
 from nextstate.control.model_files import save_model
-from nextstate.engines import effects as fx
-from nextstate.engines.gap import Gap
-from nextstate.errors import InputError
-from nextstate.loop.dashboard import Dashboard, Report
-from nextstate.loop.in_process import InProcessRig
-from nextstate.loop.ros_support import attach_rig
-from nextstate.ticks import EpisodePlan
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import EpisodePlan
+from nextstate.runtime.dashboard import Dashboard, Report
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.runtime.ros_support import attach_rig
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap
 from nextstate_bringup import arguments
 from nextstate_ros import convert, topics
 from nextstate_ros.diagnostics import WARN

@@ -15,9 +15,10 @@ import pytest
 from graph_tools import LAUNCH_FILES, write_robot
 
 import nextstate_bringup
-from nextstate import __version__, distribution
-from nextstate.errors import InputError
-from nextstate.loop.ros_support import ros_unavailable_reason
+from nextstate import __version__
+from nextstate.core import distribution
+from nextstate.core.errors import InputError
+from nextstate.runtime.ros_support import ros_unavailable_reason
 from nextstate_bringup import arguments, graph
 from nextstate_ros.settings import Settings
 from nextstate_ros.supervision import READY_LINE
@@ -26,7 +27,7 @@ OF_ROS = {"ament_index_python", "launch", "launch_ros", "xacro"}
 NODES = dict.fromkeys([graph.BRIDGE, *graph.LAYOUTS["separate"], *graph.LAYOUTS["single"]])
 PLAN = """
 import json, sys
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate_bringup import graph, plan
 name, given = sys.argv[1], json.loads(sys.argv[2])
 try:

@@ -5,8 +5,8 @@ from contextlib import closing
 import numpy as np
 from graph_tools import Command, wait_for, write_robot
 
-from nextstate.loop.ros_support import attach_rig
-from nextstate.ticks import EpisodePlan, Outcome
+from nextstate.core.ticks import EpisodePlan, Outcome
+from nextstate.runtime.ros_support import attach_rig
 
 
 def test_a_blocked_robot_holds_still_and_says_why(tmp_path):

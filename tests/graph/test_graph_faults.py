@@ -12,8 +12,8 @@ from mcap.reader import make_reader
 from nextstate_msgs import msg
 from rclpy.signals import SignalHandlerOptions
 
+from nextstate.core.ticks import Measurement, Mode, State, Step
 from nextstate.logs.reading import read_log
-from nextstate.ticks import Measurement, Mode, State, Step
 from nextstate_bringup import bags
 from nextstate_bringup.recorder import RecorderNode
 from nextstate_inverse_dynamics.node import InverseDynamicsNode

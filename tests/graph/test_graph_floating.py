@@ -8,15 +8,15 @@ import pytest
 from geometry_msgs.msg import Twist, TwistStamped
 from rich.console import Console
 
-from nextstate.engines.effects import Push, SensorNoise
-from nextstate.engines.gap import Gap
-from nextstate.loop.dashboard import Dashboard, Report
-from nextstate.loop.in_process import InProcessRig
-from nextstate.loop.parts import make_identifier
-from nextstate.loop.preflight.base import check_base
-from nextstate.loop.preflight.survey import Sensor, Survey
-from nextstate.loop.ros_support import start_simulated_rig
-from nextstate.ticks import DIRECT, Base, EpisodePlan, Imu, Outcome
+from nextstate.core.ticks import DIRECT, Base, EpisodePlan, Imu, Outcome
+from nextstate.runtime.dashboard import Dashboard, Report
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.runtime.parts import make_identifier
+from nextstate.runtime.preflight.base import check_base
+from nextstate.runtime.preflight.survey import Sensor, Survey
+from nextstate.runtime.ros_support import start_simulated_rig
+from nextstate.sim.gaps.effects import Push, SensorNoise
+from nextstate.sim.gaps.gap import Gap
 from nextstate_ros import base_wire, topics
 from nextstate_ros.hardware import check_for_hardware
 

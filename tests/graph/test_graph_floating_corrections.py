@@ -4,12 +4,12 @@ from contextlib import closing
 
 import numpy as np
 
-from nextstate.engines import effects as fx
-from nextstate.engines.gap import Gap
-from nextstate.loop.in_process import InProcessRig
-from nextstate.loop.ros_support import start_simulated_rig
+from nextstate.core.ticks import EpisodePlan
 from nextstate.robot.robot import load_robot
-from nextstate.ticks import EpisodePlan
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.runtime.ros_support import start_simulated_rig
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap
 
 
 def test_a_delay_within_a_tick_is_corrected_the_same_bit_for_bit(domain, tmp_path):

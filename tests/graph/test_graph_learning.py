@@ -7,18 +7,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nextstate import schema
-from nextstate.engines.gap import Gap
-from nextstate.errors import InputError
+from nextstate.core import schema
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import DIRECT, EpisodePlan, Outcome
 from nextstate.logs.reading import read_log
-from nextstate.loop.rig import Episode
-from nextstate.loop.ros_support import start_simulated_rig
 from nextstate.rl.experience import experience_of
 from nextstate.rl.job import Job
 from nextstate.rl.recipe import Recipe
 from nextstate.rl.trainer import train
 from nextstate.robot.robot import load_robot
-from nextstate.ticks import DIRECT, EpisodePlan, Outcome
+from nextstate.runtime.rig import Episode
+from nextstate.runtime.ros_support import start_simulated_rig
+from nextstate.sim.gaps.gap import Gap
 
 
 class Borrowed:

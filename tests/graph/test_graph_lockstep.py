@@ -9,11 +9,11 @@ import psutil
 import pytest
 from graph_tools import Probe, is_gone, write_model
 
-from nextstate.engines.gap import demo_gap
-from nextstate.errors import InputError
-from nextstate.loop.in_process import InProcessRig
-from nextstate.loop.ros_support import start_simulated_rig
-from nextstate.ticks import DIRECT, EpisodePlan, Outcome
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import DIRECT, EpisodePlan, Outcome
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.runtime.ros_support import start_simulated_rig
+from nextstate.sim.gaps.gap import demo_gap
 
 
 @pytest.fixture(scope="module")

@@ -10,9 +10,9 @@ from graph_tools import Probe, write_robot
 from rclpy.node import Node
 from rclpy.serialization import deserialize_message, serialize_message
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import DIRECT, EpisodePlan, Measurement, Mode, State, Step
 from nextstate.logs.reading import read_log
-from nextstate.ticks import DIRECT, EpisodePlan, Measurement, Mode, State, Step
 from nextstate_bringup import arguments, graph
 from nextstate_bringup.bags import AFTER_ALARM, BEFORE_ALARM, AlarmClips, Bag
 from nextstate_bringup.domains import PrivateDomain

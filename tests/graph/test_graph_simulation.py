@@ -17,11 +17,11 @@ from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from nextstate_msgs.srv import LoadModel
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import EpisodePlan, Outcome
 from nextstate.logs.reading import read_log
-from nextstate.loop.ros_support import attach_rig
 from nextstate.robot.robot import load_robot
-from nextstate.ticks import EpisodePlan, Outcome
+from nextstate.runtime.ros_support import attach_rig
 from nextstate_ros import topics, wire
 
 NODES = ("sim_bridge", "policy", "inverse_dynamics", "sysid", "monitor", "watchdog", "recorder")

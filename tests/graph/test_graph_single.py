@@ -13,9 +13,8 @@ from graph_tools import Command, Probe, write_model, write_robot
 from nextstate_msgs.srv import LoadModel
 from rclpy.signals import SignalHandlerOptions
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate.logs.reading import read_log
-from nextstate.loop import ros_support
 from nextstate_bringup import arguments, plan
 from nextstate_ros import priority, topics, wire
 from nextstate_ros.crew import Crew
@@ -143,14 +142,18 @@ def assert_round_trips(trips):
 
 
 def test_the_ring_answers_the_timed_robot(robot, noisy):
-    with closing(ros_support.time_ring(robot.path, noisy, has_executor=True)) as ring:
+    from nextstate_benchmarks.graph.timing.loops import TimedRing
+
+    with closing(TimedRing(robot.path, noisy, has_executor=True)) as ring:
         time.sleep(2.0)
         assert_round_trips(ring.finish())
 
 
 def test_only_the_commands_of_an_armed_graph_count_as_answers(robot, noisy, tmp_path):
+    from nextstate_benchmarks.graph.timing.loops import TimedGraph
+
     write_model(model := tmp_path / "model", robot)
-    with closing(ros_support.time_graph(robot.path, noisy, model, "single")) as graph:
+    with closing(TimedGraph(robot.path, noisy, model, "single")) as graph:
         before_arming = time.monotonic()
         graph.arm()
         graph.load_model(model)

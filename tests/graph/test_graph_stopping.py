@@ -7,9 +7,9 @@ import pytest
 from graph_tools import Probe, write_robot
 from std_srvs.srv import Trigger
 
-from nextstate.engines.gap import Gap
-from nextstate.loop.in_process import InProcessRig
-from nextstate.ticks import EpisodePlan, Layers
+from nextstate.core.ticks import EpisodePlan, Layers
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.sim.gaps.gap import Gap
 from nextstate_monitor.stop_action import StopCaller
 from nextstate_policy.episodes import Episodes
 

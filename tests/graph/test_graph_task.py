@@ -5,9 +5,9 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from nextstate.engines.engine import make_engine
-from nextstate.policies.planner import Planner
-from nextstate.ticks import EpisodePlan, Layers, Measurement, Mode, State, Step
+from nextstate.core.ticks import EpisodePlan, Layers, Measurement, Mode, State, Step
+from nextstate.policy.planner import Planner
+from nextstate.sim.engine import make_engine
 from nextstate_bringup import arguments
 from nextstate_policy.episodes import Episodes
 from nextstate_ros.settings import Settings

@@ -11,9 +11,9 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from stand_in_tools import TOLERABLE, Operator, nextstate, stand_in
 from std_msgs.msg import Float64MultiArray
 
-from nextstate.loop.preflight.checks import preflight
-from nextstate.loop.preflight.survey import Endpoint, StateSample, Survey
 from nextstate.robot.robot import Robot
+from nextstate.runtime.preflight.checks import preflight
+from nextstate.runtime.preflight.survey import Endpoint, StateSample, Survey
 
 ARRAY, STATE = "std_msgs/msg/Float64MultiArray", "sensor_msgs/msg/JointState"
 

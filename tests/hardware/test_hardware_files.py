@@ -6,7 +6,7 @@ import sys
 from rich.console import Console
 from stand_in_tools import STAND_IN
 
-from nextstate.loop.dashboard import Dashboard, Report
+from nextstate.runtime.dashboard import Dashboard, Report
 
 
 def test_the_stand_in_imports_nothing_of_ours():

@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nextstate.benchmarks.suites import harm
-from nextstate.benchmarks.suites.harm import runs, summary
-from nextstate.benchmarks.suites.harm.cases import robot_name
-from nextstate.benchmarks.suites.harm.results import Motion, Result, Score, append_result
-from nextstate.engines import effects as fx
-from nextstate.engines.gap import Gap
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap
+from nextstate_benchmarks.suites import harm
+from nextstate_benchmarks.suites.harm import runs, summary
+from nextstate_benchmarks.suites.harm.cases import robot_name
+from nextstate_benchmarks.suites.harm.results import Motion, Result, Score, append_result
 
 SHORT = harm.Lengths(moving=1.5, standing=0.5, logs=6.0)
 

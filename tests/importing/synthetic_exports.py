@@ -5,7 +5,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 from scipy.spatial.transform import Rotation
 
-from nextstate.ticks import Base, State
+from nextstate.core.ticks import Base, State
 
 LEGS = {"FL": (1, 1), "FR": (1, -1), "RL": (-1, 1), "RR": (-1, -1)}
 JOINTS = [f"{leg}_hip_joint" for leg in LEGS]

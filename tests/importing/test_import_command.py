@@ -7,8 +7,8 @@ from synthetic_exports import arm_urdf, linear, table_mjcf, weights
 from typer.testing import CliRunner
 
 from nextstate.cli.app import build_app
-from nextstate.errors import InputError
-from nextstate.importing.importer import import_policy
+from nextstate.core.errors import InputError
+from nextstate.policy.importers.importer import import_policy
 
 
 def run(*words):

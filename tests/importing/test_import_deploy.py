@@ -16,10 +16,10 @@ from synthetic_exports import (
     weights,
 )
 
-from nextstate.errors import InputError
-from nextstate.importing.importer import import_policy
-from nextstate.policies.goals import Goal
-from nextstate.policies.learned import LearnedPolicy
+from nextstate.core.errors import InputError
+from nextstate.policy.importers.importer import import_policy
+from nextstate.policy.learned.goals import Goal
+from nextstate.policy.learned.policy import LearnedPolicy
 from nextstate.robot.robot import load_robot
 
 DEPLOY = """

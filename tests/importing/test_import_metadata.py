@@ -14,11 +14,11 @@ from synthetic_exports import (
     weights,
 )
 
-from nextstate.errors import InputError
-from nextstate.importing.importer import import_policy
-from nextstate.policies.goals import Goal
-from nextstate.policies.learned import LearnedPolicy
-from nextstate.ticks import Base, State
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import Base, State
+from nextstate.policy.importers.importer import import_policy
+from nextstate.policy.learned.goals import Goal
+from nextstate.policy.learned.policy import LearnedPolicy
 
 ORDER = [3, 1, 0, 2]
 POSE = [0.1, -0.1, -0.12, 0.12]

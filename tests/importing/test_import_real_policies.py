@@ -5,11 +5,11 @@ import pytest
 import yaml
 from synthetic_exports import as_csv, wrapped
 
-from nextstate.importing.checking import check_policy
-from nextstate.importing.importer import import_policy
-from nextstate.importing.playground_go1 import import_go1
-from nextstate.importing.rollout import roll_out
+from nextstate.policy.importers.checking import check_policy
+from nextstate.policy.importers.importer import import_policy
+from nextstate.policy.importers.rollout import roll_out
 from nextstate.robot.robot import load_robot
+from nextstate_benchmarks.playground_go1 import import_go1
 
 SCENE = "xmls/scene_mjx_feetonly_flat_terrain.xml"
 GO1_TERMS = "base_lin_vel,base_ang_vel,projected_gravity,joint_pos,joint_vel,actions,command"

@@ -8,16 +8,16 @@ import yaml
 from onnx import helper
 from synthetic_exports import JOINTS, random_state, save, table_mjcf
 
-from nextstate.errors import InputError
-from nextstate.policies.goals import Goal
-from nextstate.policies.interface import Actions, Observations
-from nextstate.policies.learned import LearnedPolicy
-from nextstate.policies.onnx_policy import OnnxPolicy
-from nextstate.policies.pilots import LearnedPilot
-from nextstate.policies.terms import TERMS
-from nextstate.robot.policy_spec import ActionSpec, TermSpec
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import Base, EpisodePlan, Measurement, State
+from nextstate.policy.actors import LearnedPilot
+from nextstate.policy.learned.goals import Goal
+from nextstate.policy.learned.interface import Actions, Observations
+from nextstate.policy.learned.onnx_policy import OnnxPolicy
+from nextstate.policy.learned.policy import LearnedPolicy
+from nextstate.policy.learned.terms import TERMS
 from nextstate.robot.robot import load_robot
-from nextstate.ticks import Base, EpisodePlan, Measurement, State
+from nextstate.robot.spec.policy import ActionSpec, TermSpec
 
 STILL = Goal(0.0, np.zeros(3), np.zeros(3))
 

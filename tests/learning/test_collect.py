@@ -4,16 +4,16 @@ from dataclasses import replace
 import pytest
 
 from nextstate.control.model_files import load_model
-from nextstate.engines import effects as fx
-from nextstate.engines.gap import Gap
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import DIRECT, Outcome
 from nextstate.learning import collect
 from nextstate.learning.collect import Collector, CollectSettings
 from nextstate.learning.fit import fit_model
 from nextstate.learning.journal import Journal
-from nextstate.loop.in_process import InProcessRig
 from nextstate.robot.robot import Robot
-from nextstate.ticks import DIRECT, Outcome
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap
 
 GAP = Gap(
     effects=[

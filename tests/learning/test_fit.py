@@ -7,12 +7,12 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
-from nextstate.benchmarks.demo.truth import compare_with_truth
 from nextstate.cli.app import build_app
 from nextstate.control.model_files import load_model
 from nextstate.control.network import Network
-from nextstate.engines.gap import demo_gap
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import EpisodePlan
+from nextstate.demo.truth import compare_with_truth
 from nextstate.learning import fit_network
 from nextstate.learning.dataset import Dataset
 from nextstate.learning.fit import fit_model
@@ -20,8 +20,8 @@ from nextstate.learning.train import effort_error, hold_out
 from nextstate.learning.vetting import vet_logs
 from nextstate.logs.log import Segment
 from nextstate.logs.segments import to_segments
-from nextstate.loop.in_process import InProcessRig
-from nextstate.ticks import EpisodePlan
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.sim.gaps.gap import demo_gap
 
 
 @pytest.fixture(scope="module")

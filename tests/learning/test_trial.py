@@ -6,19 +6,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nextstate.benchmarks.suites.harm.robots import edited, with_joints
 from nextstate.control.model_files import load_model, save_model
-from nextstate.control.regressor.physics import PhysicsLayer
-from nextstate.engines import effects as fx
-from nextstate.engines.gap import Gap
+from nextstate.control.physics import PhysicsLayer
+from nextstate.core.ticks import DIRECT, EpisodePlan, Layers
 from nextstate.learning.excerpts import excerpts
 from nextstate.learning.fit import fit_model
 from nextstate.learning.scoring import rms, tracking_errors
 from nextstate.learning.trial import try_model
 from nextstate.logs.log import Segment
 from nextstate.logs.segments import to_segments
-from nextstate.loop.in_process import InProcessRig
-from nextstate.ticks import DIRECT, EpisodePlan, Layers
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap
+from nextstate_benchmarks.suites.harm.robots import edited, with_joints
 
 FAST = {"engine": "mujoco", "physics_step": 0.002}
 NOISE = fx.SensorNoise(position=1e-4, velocity=0.03)

@@ -6,12 +6,12 @@ import yaml
 from mcap.reader import make_reader
 from rosbags.highlevel import AnyReader
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import Measurement, Mode, State, Step
 from nextstate.logs import own_format
 from nextstate.logs.reading import read_all, read_log
 from nextstate.logs.recorder import BagRecorder, JointStateEncoder
 from nextstate.logs.segments import to_segments
-from nextstate.ticks import Measurement, Mode, State, Step
 
 VALUES = np.random.default_rng(0).normal(0, 0.3, (400, 5, 7))
 

@@ -10,14 +10,14 @@ from rosbags.typesys import Stores, get_typestore
 from scipy.spatial.transform import Rotation
 
 from nextstate.cli.app import build_app
-from nextstate.engines.effects import Push
-from nextstate.engines.gap import Gap
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import DIRECT, EpisodePlan
 from nextstate.learning.logged_base import with_estimated_base
 from nextstate.logs.reading import read_log
 from nextstate.logs.segments import to_segments
-from nextstate.loop.in_process import InProcessRig
-from nextstate.ticks import DIRECT, EpisodePlan
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.sim.gaps.effects import Push
+from nextstate.sim.gaps.gap import Gap
 
 STORE = get_typestore(Stores.ROS2_JAZZY)
 NAMES = "x y z qx qy qz qw vx vy vz wx wy wz".split()  # noqa: SIM905

@@ -8,7 +8,7 @@ import pytest
 from mcap.reader import make_reader
 from mcap.writer import CompressionType, Writer
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate.logs import blocks
 from nextstate.logs.bags import scan
 from nextstate.logs.reading import read_all, read_log

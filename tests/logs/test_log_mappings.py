@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate.logs.reading import read_log
 
 MAPPINGS = Path(__file__).parents[2] / "config" / "mappings"

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate.logs.log import Log
 from nextstate.logs.segments import to_segments
 

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import pytest
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate.logs.reading import read_log
 from nextstate.logs.tables import text_file
 

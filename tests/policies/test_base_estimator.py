@@ -5,16 +5,16 @@ import numpy as np
 import pytest
 import yaml
 
-from nextstate.engines import effects as fx
-from nextstate.engines.engine import Drive, make_engine
-from nextstate.engines.gap import Gap
-from nextstate.engines.target import Target
-from nextstate.policies.base_estimator import BaseEstimator
-from nextstate.policies.goals import Goal
-from nextstate.policies.learned import LearnedPolicy
-from nextstate.policies.planner import Planner
+from nextstate.core.ticks import Measurement, State
+from nextstate.estimation.base.estimator import BaseEstimator
+from nextstate.policy.learned.goals import Goal
+from nextstate.policy.learned.policy import LearnedPolicy
+from nextstate.policy.planner import Planner
 from nextstate.robot.robot import load_robot
-from nextstate.ticks import Measurement, State
+from nextstate.sim.engine import Drive, make_engine
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap
+from nextstate.sim.gaps.target import Target
 
 MEMS = [
     fx.ImuError(

@@ -3,13 +3,13 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from nextstate.engines import effects as fx
-from nextstate.engines.engine import make_engine
-from nextstate.engines.gap import Gap
-from nextstate.loop.in_process import InProcessRig
-from nextstate.policies.planner import Planner
-from nextstate.policies.task import Approach, random_sines
-from nextstate.ticks import DIRECT, EpisodePlan, Measurement, Mode, Outcome, State, Step
+from nextstate.core.ticks import DIRECT, EpisodePlan, Measurement, Mode, Outcome, State, Step
+from nextstate.policy.planner import Planner
+from nextstate.policy.tracking.task import Approach, random_sines
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.sim.engine import make_engine
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap
 
 
 @pytest.mark.parametrize("seed", range(5))

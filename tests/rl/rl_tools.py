@@ -4,11 +4,7 @@ from contextlib import closing
 
 import numpy as np
 
-from nextstate import schema
-from nextstate.benchmarks.suites.training.tasks import ROBOTS
-from nextstate.engines.engine import make_engine
-from nextstate.engines.gap import Gap
-from nextstate.engines.target import Target
+from nextstate.core import schema
 from nextstate.logs.log import Log
 from nextstate.rl.actors import Acting
 from nextstate.rl.job import Job
@@ -16,6 +12,10 @@ from nextstate.rl.part import Method, Part
 from nextstate.rl.recipe import Recipe
 from nextstate.rl.trainer import train
 from nextstate.robot.robot import load_robot
+from nextstate.sim.engine import make_engine
+from nextstate.sim.gaps.gap import Gap
+from nextstate.sim.gaps.target import Target
+from nextstate_benchmarks.suites.training.tasks import ROBOTS
 
 LIFT = ROBOTS / "lift.yaml"
 PPO = {"robots": 64, "horizon": 16, "epochs": 6, "discount": 0.9, "learning_rate": 0.005}

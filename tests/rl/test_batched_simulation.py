@@ -7,17 +7,17 @@ import pytest
 from rl_tools import LIFT, make_job
 
 from nextstate.control.network import Coverage
-from nextstate.engines import effects as fx
-from nextstate.engines.engine import Drive, make_engine
-from nextstate.engines.gap import Gap
-from nextstate.engines.target import Target
 from nextstate.rl.methods.twin import HybridNetwork
 from nextstate.rl.simulation.fleet import Fleet
 from nextstate.rl.simulation.rows import to_rows
 from nextstate.rl.simulation.simulator import Simulator
 from nextstate.robot.robot import load_robot
-from nextstate.twin.hybrid.engines import wrap
-from nextstate.twin.hybrid.networks import Correction
+from nextstate.sim.engine import Drive, make_engine
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap
+from nextstate.sim.gaps.target import Target
+from nextstate.sysid.gap.hybrid.engines import wrap
+from nextstate.sysid.gap.hybrid.networks import Correction
 
 NAMES = ("mass", "payload", "gravity", "motor_gain", "dry_friction", "delay", "lag")
 VALUES = np.array([[1.0, 0.0, 1.0, 1.0, 0.0, 0.0, 0.0], [1.3, 0.5, 1.2, 0.8, 0.7, 0.012, 0.01]])

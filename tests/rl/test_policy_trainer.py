@@ -11,15 +11,15 @@ from rl_tools import LIFT, STRIDE, lift_log, make_job, witnessed
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from typer.testing import CliRunner
 
-from nextstate.benchmarks.suites.training.scoring import idle_return, mean_return
 from nextstate.cli.app import build_app
-from nextstate.engines.gap import Gap
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate.rl import runs
 from nextstate.rl.job import Job
 from nextstate.rl.recipe import load_recipe, shipped_recipes
 from nextstate.rl.trainer import check, train
 from nextstate.robot.robot import load_robot
+from nextstate.sim.gaps.gap import Gap
+from nextstate_benchmarks.suites.training.scoring import idle_return, mean_return
 
 TINY = "steps: 64\nchecks: 1\nppo: {robots: 4, horizon: 8, batch: 32, epochs: 1}\n"
 

@@ -11,12 +11,12 @@ import pytest
 import yaml
 from rl_tools import LIFT
 
-from nextstate.benchmarks.suites.training import friction, tasks, throughput
-from nextstate.benchmarks.suites.training.comparison import compare
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate.learning import fit
 from nextstate.rl.runs import Run, sweep
 from nextstate.rl.spreading import spreading
+from nextstate_benchmarks.suites.training import friction, tasks, throughput
+from nextstate_benchmarks.suites.training.comparison import compare
 
 _HEAD = """
 import sys, ray

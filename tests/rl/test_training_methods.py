@@ -9,12 +9,9 @@ import pytest
 import torch
 from rl_tools import LIFT, lift_log, make_job, mean_reward, witnessed
 
-from nextstate.benchmarks.suites.training.scoring import mean_return
-from nextstate.engines import effects as fx
-from nextstate.engines.gap import Gap
-from nextstate.errors import InputError
-from nextstate.loop.in_process import InProcessRig
-from nextstate.policies.onnx_policy import OnnxPolicy
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import Outcome
+from nextstate.policy.learned.onnx_policy import OnnxPolicy
 from nextstate.rl.actors import Acting, as_tensor
 from nextstate.rl.methods.adaptation import privileged
 from nextstate.rl.methods.epopt import worst_tail
@@ -25,7 +22,10 @@ from nextstate.rl.replay import Windows, replay
 from nextstate.rl.trainer import train
 from nextstate.rl.world import Finished
 from nextstate.robot.robot import load_robot
-from nextstate.ticks import Outcome
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap
+from nextstate_benchmarks.suites.training.scoring import mean_return
 
 PAYLOAD = {"payload": [0, 2]}
 PRIOR = {"payload": [0, 2], "delay": [0, 0.08], "position_noise": [0, 0.01]}

@@ -11,13 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from nextstate.errors import InputError
-from nextstate.robot import urdf, xml_reader
-from nextstate.robot.description import load_description, resolve_description
+from nextstate.core.errors import InputError
+from nextstate.robot.description import urdf, xml_reader
+from nextstate.robot.description.description import load_description, resolve_description
+from nextstate.robot.description.urdf_inertia import Inertial
+from nextstate.robot.drafting.robot_file import draft_robot_file
 from nextstate.robot.dynamics import Dynamics
 from nextstate.robot.robot import load_robot
-from nextstate.robot.robot_file import draft_robot_file
-from nextstate.robot.urdf_inertia import Inertial
 
 ARM = """<?xml version="1.0"?>
 <robot name="arm">

@@ -5,11 +5,11 @@ import numpy as np
 import pinocchio
 import pytest
 
-from nextstate.errors import InputError
-from nextstate.robot import xacro_reader
-from nextstate.robot.description import load_description
+from nextstate.core.errors import InputError
+from nextstate.robot.description import xacro_reader
+from nextstate.robot.description.description import load_description
+from nextstate.robot.description.mjcf import JointHints
 from nextstate.robot.dynamics import Dynamics
-from nextstate.robot.mjcf import JointHints
 
 XACRO = """<robot name="bot" xmlns:xacro="http://ros.org/wiki/xacro">
   <xacro:arg name="prefix" default="my_"/>

@@ -11,12 +11,12 @@ import typer
 from typer.testing import CliRunner
 
 from nextstate.cli.commands.init import register
-from nextstate.engines.pybullet_engine import PyBulletEngine
-from nextstate.errors import InputError
-from nextstate.policies.task import Approach, random_sines
-from nextstate.policies.tracker import Tracker
-from nextstate.robot import spec
+from nextstate.core.errors import InputError
+from nextstate.policy.tracking.task import Approach, random_sines
+from nextstate.policy.tracking.tracker import Tracker
 from nextstate.robot.robot import load_robot
+from nextstate.robot.spec import robot as spec
+from nextstate.sim.pybullet.fixed_base import PyBulletEngine
 
 IIWA = "package://pybullet_data/kuka_iiwa/model.urdf"
 LEVER = """<robot name="lever"><link name="base"/>

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import yaml
 
-from nextstate import schema
-from nextstate.errors import InputError
-from nextstate.loop.preflight.switching import Controller, Listing, switch_problem
-from nextstate.robot import urdf
-from nextstate.robot.packages import Packages, package_of
+from nextstate.core import schema
+from nextstate.core.errors import InputError
+from nextstate.robot.description import urdf
+from nextstate.robot.description.packages import Packages, package_of
 from nextstate.robot.robot import SHIPPED, load_robot
-from nextstate.robot.spec import RobotSpec
+from nextstate.robot.spec.robot import RobotSpec
+from nextstate.runtime.preflight.switching import Controller, Listing, switch_problem
 
 CONFIGS = Path(__file__).parents[2] / "config" / "ros2_control"
 REAL = ["iiwa_real", "fr3_real", "ur5e_real", "xarm6"]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate.robot.robot import Robot, load_robot
 
 

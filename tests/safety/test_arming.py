@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nextstate.benchmarks.suites.harm.robots import edited, with_joints
-from nextstate.benchmarks.suites.safety.arming import try_arming
-from nextstate.benchmarks.suites.safety.arms import draw, with_servos
-from nextstate.benchmarks.suites.safety.rig import Driver, HardwareRig
-from nextstate.engines import effects as fx
-from nextstate.loop.preflight.settings import check_settings
+from nextstate.core.ticks import Mode
+from nextstate.robot.drafting.robot_file import draft_robot_file
 from nextstate.robot.robot import load_robot, shipped_robots
-from nextstate.robot.robot_file import draft_robot_file
-from nextstate.ticks import Mode
+from nextstate.runtime.preflight.settings import check_settings
+from nextstate.sim.gaps import effects as fx
+from nextstate_benchmarks.suites.harm.robots import edited, with_joints
+from nextstate_benchmarks.suites.safety.arming import try_arming
+from nextstate_benchmarks.suites.safety.arms import draw, with_servos
+from nextstate_benchmarks.suites.safety.rig import Driver, HardwareRig
 
 
 def rig_of(case, driver=None):

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from nextstate.core.ticks import Measurement, State
 from nextstate.robot.robot import Robot
-from nextstate.robot.safety_spec import SafetySpec
-from nextstate.safety.braking import Braking
-from nextstate.ticks import Measurement, State
+from nextstate.robot.spec.safety import SafetySpec
+from nextstate.safety.fallback.shutdown import Braking
 
 
 @pytest.mark.parametrize(

@@ -8,23 +8,23 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from nextstate.benchmarks.suites import Request, load_suite
-from nextstate.benchmarks.suites.harm.robots import edited
-from nextstate.benchmarks.suites.monitor import ordinary, pendulum
-from nextstate.benchmarks.suites.monitor.episodes import Trial, changed_trial, run_plans
-from nextstate.benchmarks.suites.monitor.methods import Trace, baselines, conformal_threshold, ours
 from nextstate.cli.app import build_app
 from nextstate.control.model_files import load_model, save_model
-from nextstate.engines import effects as fx
-from nextstate.engines.gap import Gap, demo_gap
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import EpisodePlan, Measurement, Mode, Proposal, State
 from nextstate.learning.calibrate import calibrate
 from nextstate.learning.fit import fit_model
-from nextstate.loop.in_process import InProcessRig
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.safety.detection.replay import detect_changes
+from nextstate.safety.detection.signals import DELAY, SIGNALS
 from nextstate.safety.monitor import Monitor
-from nextstate.safety.replay import detect_changes
-from nextstate.safety.signals import DELAY, SIGNALS
-from nextstate.ticks import EpisodePlan, Measurement, Mode, Proposal, State
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap, demo_gap
+from nextstate_benchmarks.suites import Request, load_suite
+from nextstate_benchmarks.suites.harm.robots import edited
+from nextstate_benchmarks.suites.monitor import ordinary, pendulum
+from nextstate_benchmarks.suites.monitor.episodes import Trial, changed_trial, run_plans
+from nextstate_benchmarks.suites.monitor.methods import Trace, baselines, conformal_threshold, ours
 
 GAP = Gap(
     effects=[

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from nextstate.engines.gap import Gap
-from nextstate.loop.in_process import InProcessRig
+from nextstate.core.ticks import Measurement, Mode, Proposal, State
 from nextstate.robot.robot import load_robot
-from nextstate.safety.joint_states import JointStateAssembler
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.safety.inputs.joint_states import JointStateAssembler
 from nextstate.safety.monitor import Monitor
 from nextstate.safety.watchdog import Watchdog
-from nextstate.ticks import Measurement, Mode, Proposal, State
+from nextstate.sim.gaps.gap import Gap
 
 FAULT = 150  # tick
 

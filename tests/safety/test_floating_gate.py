@@ -8,19 +8,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from nextstate.control.model import Model
-from nextstate.engines.effects import Push
-from nextstate.engines.engine import make_engine
-from nextstate.engines.gap import Gap
-from nextstate.loop.in_process import InProcessRig
-from nextstate.robot.robot import Robot, load_robot
-from nextstate.robot.safety_spec import SafetySpec
-from nextstate.safety.companions import Companions
-from nextstate.safety.imu_window import ImuWindow
-from nextstate.safety.legged import Damping
-from nextstate.safety.limits import Limits
-from nextstate.safety.monitor import Monitor
-from nextstate.safety.watchdog import Watchdog
-from nextstate.ticks import (
+from nextstate.core.ticks import (
     DIRECT,
     EpisodePlan,
     Estimate,
@@ -31,6 +19,18 @@ from nextstate.ticks import (
     Proposal,
     State,
 )
+from nextstate.robot.robot import Robot, load_robot
+from nextstate.robot.spec.safety import SafetySpec
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.safety.inputs.imu_window import ImuWindow
+from nextstate.safety.inputs.pairing import Companions
+from nextstate.safety.legged import Damping
+from nextstate.safety.limits import Limits
+from nextstate.safety.monitor import Monitor
+from nextstate.safety.watchdog import Watchdog
+from nextstate.sim.engine import make_engine
+from nextstate.sim.gaps.effects import Push
+from nextstate.sim.gaps.gap import Gap
 
 ONES = np.ones(4)
 

@@ -3,12 +3,21 @@
 import numpy as np
 import pytest
 
-from nextstate.engines.gap import Gap, demo_gap
-from nextstate.loop.in_process import InProcessRig
+from nextstate.core.ticks import (
+    DIRECT,
+    EpisodePlan,
+    Layers,
+    Measurement,
+    Mode,
+    Outcome,
+    Proposal,
+    State,
+)
 from nextstate.robot.robot import load_robot
-from nextstate.safety.following import Following
+from nextstate.runtime.in_process import InProcessRig
 from nextstate.safety.monitor import Monitor
-from nextstate.ticks import DIRECT, EpisodePlan, Layers, Measurement, Mode, Outcome, Proposal, State
+from nextstate.safety.response.following import Following
+from nextstate.sim.gaps.gap import Gap, demo_gap
 
 
 @pytest.mark.parametrize(

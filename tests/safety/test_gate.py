@@ -5,17 +5,26 @@ import math
 import numpy as np
 import pytest
 
-from nextstate import schema
-from nextstate.engines.gap import demo_gap
-from nextstate.errors import InputError
-from nextstate.loop.in_process import InProcessRig
+from nextstate.core import schema
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import (
+    DIRECT,
+    EpisodePlan,
+    Layers,
+    Measurement,
+    Mode,
+    Outcome,
+    Proposal,
+    State,
+)
 from nextstate.robot.robot import Robot
-from nextstate.robot.safety_spec import SafetySpec
-from nextstate.robot.spec import CommandSpec
+from nextstate.robot.spec.robot import CommandSpec
+from nextstate.robot.spec.safety import SafetySpec
+from nextstate.runtime.in_process import InProcessRig
 from nextstate.safety.limits import Limits
 from nextstate.safety.monitor import Monitor
 from nextstate.safety.watchdog import Watchdog
-from nextstate.ticks import DIRECT, EpisodePlan, Layers, Measurement, Mode, Outcome, Proposal, State
+from nextstate.sim.gaps.gap import demo_gap
 
 KINDS = ("effort", "velocity", "position")
 ZERO = np.zeros(7)

@@ -3,17 +3,17 @@
 import numpy as np
 import pytest
 
-from nextstate.engines import effects as fx
-from nextstate.engines.engine import make_engine
-from nextstate.engines.gap import Gap
-from nextstate.engines.target import Target
-from nextstate.loop.in_process import InProcessRig
-from nextstate.policies.task import random_sines
+from nextstate.core.ticks import EpisodePlan, Measurement, Mode, Proposal, State
+from nextstate.policy.tracking.task import random_sines
 from nextstate.robot.robot import Robot
-from nextstate.robot.spec import CommandSpec
+from nextstate.robot.spec.robot import CommandSpec
+from nextstate.runtime.in_process import InProcessRig
 from nextstate.safety.monitor import Monitor
 from nextstate.safety.watchdog import Watchdog
-from nextstate.ticks import EpisodePlan, Measurement, Mode, Proposal, State
+from nextstate.sim.engine import make_engine
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap
+from nextstate.sim.gaps.target import Target
 
 FRICTION = np.array([2.0, 2.0, 1.2, 1.2, 0.5, 0.4, 0.3])
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from nextstate.robot.robot import Robot
-from nextstate.safety.joint_states import JointStateAssembler, TickPacer
+from nextstate.safety.inputs.joint_states import JointStateAssembler, TickPacer
 
 POSE = np.linspace(0.1, 0.7, 7)
 

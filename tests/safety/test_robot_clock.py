@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from nextstate.safety.companions import Companions
-from nextstate.safety.joint_states import JointStateAssembler
+from nextstate.core.ticks import Measurement, Mode, Proposal, State
+from nextstate.safety.inputs.joint_states import JointStateAssembler
+from nextstate.safety.inputs.pairing import Companions
 from nextstate.safety.monitor import Monitor
-from nextstate.ticks import Measurement, Mode, Proposal, State
 
 
 def accepted(robot, messages):

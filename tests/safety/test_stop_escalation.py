@@ -5,13 +5,13 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from nextstate.benchmarks.suites.harm.robots import edited
-from nextstate.benchmarks.suites.safety.arms import draw
-from nextstate.benchmarks.suites.safety.faults import try_fault
-from nextstate.benchmarks.suites.safety.rig import Driver, HardwareRig
+from nextstate.core.ticks import EpisodePlan, Measurement, Proposal, State
 from nextstate.safety.monitor import Monitor
 from nextstate.safety.watchdog import Watchdog
-from nextstate.ticks import EpisodePlan, Measurement, Proposal, State
+from nextstate_benchmarks.suites.harm.robots import edited
+from nextstate_benchmarks.suites.safety.arms import draw
+from nextstate_benchmarks.suites.safety.faults import try_fault
+from nextstate_benchmarks.suites.safety.rig import Driver, HardwareRig
 
 COARSE, NOISY = 0, 1  # seeds of an iiwa with silent 12-bit encoders, and a Panda with noisy ones
 

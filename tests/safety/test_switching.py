@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from nextstate.loop.preflight.switching import (
+from nextstate.robot.spec.safety import StopAction
+from nextstate.runtime.preflight.switching import (
     FROM_LAST_COMMAND,
     FROM_PRESENT_STATE,
     Controller,
@@ -13,7 +14,6 @@ from nextstate.loop.preflight.switching import (
     remaining_switch,
     switch_problem,
 )
-from nextstate.robot.safety_spec import StopAction
 
 JOINTS = ("j1", "big_j1")  # one name ends in the other
 FORWARD = "forward_command_controller/ForwardCommandController"

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from nextstate.extras import EXTRA_OF_MODULE
+from nextstate.core.extras import EXTRA_OF_MODULE
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = sorted(setup.parent for setup in ROOT.glob("src/*/setup.py"))

@@ -5,20 +5,20 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nextstate.benchmarks.suites import Request, latency
-from nextstate.benchmarks.suites.latency import subjects
-from nextstate.benchmarks.suites.latency.round_trips import Sample
-from nextstate.benchmarks.suites.latency.ticks import time_ticks
-from nextstate.benchmarks.suites.transfer.rigs import Setting
 from nextstate.control.model import Model
 from nextstate.control.model_files import load_model
 from nextstate.control.network import Coverage
-from nextstate.engines.gap import Gap
-from nextstate.engines.pybullet_client import pybullet
-from nextstate.errors import InputError
-from nextstate.loop.ros_support import RoundTrips
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import Timing
 from nextstate.robot.robot import load_robot
-from nextstate.ticks import Timing
+from nextstate.sim.gaps.gap import Gap
+from nextstate.sim.pybullet.client import pybullet
+from nextstate_benchmarks.suites import Request, latency
+from nextstate_benchmarks.suites.latency import subjects
+from nextstate_benchmarks.suites.latency.round_trips import Sample
+from nextstate_benchmarks.suites.latency.ticks import time_ticks
+from nextstate_benchmarks.suites.latency.timings import RoundTrips
+from nextstate_benchmarks.suites.transfer.rigs import Setting
 
 RNG = np.random.default_rng(0)
 

@@ -11,17 +11,17 @@ import pytest
 
 import nextstate
 from nextstate.control.model_files import load_model
-from nextstate.engines.engine import make_engine
-from nextstate.engines.gap import load_gap
+from nextstate.core.ticks import State
 from nextstate.learning.collect import Collector, CollectSettings
 from nextstate.learning.journal import Journal
 from nextstate.learning.scoring import rms, tracking_errors
-from nextstate.loop.in_process import InProcessRig
 from nextstate.robot.robot import load_robot
-from nextstate.ticks import State
-from nextstate.twin.excite.cycle_file import load_cycle
-from nextstate.twin.hybrid.hybrid_files import load_hybrid
-from nextstate.twin.parameter_file import load_parameters
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.sim.engine import make_engine
+from nextstate.sim.gaps.gap import load_gap
+from nextstate.sysid.excitation.cycle_file import load_cycle
+from nextstate.sysid.gap.hybrid.hybrid_files import load_hybrid
+from nextstate.sysid.results.parameter_file import load_parameters
 
 STORED = Path(__file__).parent / "v1"
 ARM = STORED / "arm"

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
-from nextstate.engines import effects as fx
-from nextstate.engines.gap import Gap
+from nextstate.core.ticks import EpisodePlan, Mode, Outcome
 from nextstate.learning.scoring import tracking_errors
-from nextstate.loop.in_process import InProcessRig
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap
 from nextstate.sysid.online.identifier import Identifier
 from nextstate.sysid.online.rls import Belief
-from nextstate.ticks import EpisodePlan, Mode, Outcome
 
 NOISE = fx.SensorNoise(position=1e-4, velocity=5e-3)
 

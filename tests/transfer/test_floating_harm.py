@@ -9,16 +9,16 @@ import pytest
 from nextstate.control.model import LAYERS, Model
 from nextstate.control.model_files import load_model
 from nextstate.control.simulator.backoff import FloatingBackoff
-from nextstate.engines import effects as fx
-from nextstate.engines.gap import Gap
-from nextstate.importing.playground_go1 import import_go1
+from nextstate.core.ticks import ADAPT, DIRECT, EpisodePlan, Outcome, Timing
 from nextstate.learning.fit_floating import fit_floating
 from nextstate.learning.floating_trial import try_floating_model
 from nextstate.learning.from_logs import train_from_logs
 from nextstate.logs.segments import to_segments
-from nextstate.loop.in_process import InProcessRig
 from nextstate.robot.robot import load_robot
-from nextstate.ticks import ADAPT, DIRECT, EpisodePlan, Outcome, Timing
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap
+from nextstate_benchmarks.playground_go1 import import_go1
 
 ON = ADAPT["on"]
 SENSORS = Gap().plus(

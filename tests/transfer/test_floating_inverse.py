@@ -6,25 +6,11 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from nextstate.benchmarks.suites.transfer.baselines import Direct
-from nextstate.benchmarks.suites.transfer.episodes import run_episode
-from nextstate.benchmarks.suites.transfer.rigs import Setting, rig_for
-from nextstate.benchmarks.suites.transfer.study import learn
-from nextstate.benchmarks.suites.transfer.tasks import load_task, with_estimated_base
 from nextstate.control.model import Model, parameter_names
 from nextstate.control.model_files import load_model, save_model
 from nextstate.control.simulator.observer import FloatingObserver
-from nextstate.engines import effects as fx
-from nextstate.engines.engine import make_engine
-from nextstate.engines.gap import Gap
-from nextstate.engines.identified import IdentifiedSimulator
-from nextstate.engines.response import Responses
-from nextstate.engines.target import Target
-from nextstate.errors import InputError
-from nextstate.learning.train import effort_error, train_model
-from nextstate.robot.robot import load_robot
-from nextstate.sysid.online.floating import FloatingIdentifier
-from nextstate.ticks import (
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import (
     DIRECT,
     Base,
     EpisodePlan,
@@ -36,6 +22,20 @@ from nextstate.ticks import (
     Step,
     Timing,
 )
+from nextstate.learning.train import effort_error, train_model
+from nextstate.robot.robot import load_robot
+from nextstate.sim.engine import make_engine
+from nextstate.sim.floating.identified import IdentifiedSimulator
+from nextstate.sim.floating.response import Responses
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap
+from nextstate.sim.gaps.target import Target
+from nextstate.sysid.online.floating import FloatingIdentifier
+from nextstate_benchmarks.suites.transfer.baselines import Direct
+from nextstate_benchmarks.suites.transfer.episodes import run_episode
+from nextstate_benchmarks.suites.transfer.rigs import Setting, rig_for
+from nextstate_benchmarks.suites.transfer.study import learn
+from nextstate_benchmarks.suites.transfer.tasks import load_task, with_estimated_base
 
 
 @pytest.fixture(scope="module")

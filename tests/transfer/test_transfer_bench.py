@@ -6,10 +6,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nextstate.benchmarks.suites.transfer.baselines import GaussianAdaptation, OutputErrorControl
-from nextstate.benchmarks.suites.transfer.episodes import run_episode
-from nextstate.benchmarks.suites.transfer.rigs import Setting, rig_for
-from nextstate.benchmarks.suites.transfer.study import (
+from nextstate.control.physics import PhysicsLayer
+from nextstate.control.regressor.hindsight import Hindsight
+from nextstate.core.ticks import DIRECT, EpisodePlan, Measurement, State
+from nextstate.robot.robot import Robot
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap
+from nextstate_benchmarks.suites.transfer.baselines import GaussianAdaptation, OutputErrorControl
+from nextstate_benchmarks.suites.transfer.episodes import run_episode
+from nextstate_benchmarks.suites.transfer.rigs import Setting, rig_for
+from nextstate_benchmarks.suites.transfer.study import (
     METHODS,
     Effort,
     Finding,
@@ -18,14 +24,8 @@ from nextstate.benchmarks.suites.transfer.study import (
     learn,
     setting_for,
 )
-from nextstate.benchmarks.suites.transfer.summary import summarise
-from nextstate.benchmarks.suites.transfer.tasks import SIZES, load_task, target_setting
-from nextstate.control.regressor.hindsight import Hindsight
-from nextstate.control.regressor.physics import PhysicsLayer
-from nextstate.engines import effects as fx
-from nextstate.engines.gap import Gap
-from nextstate.robot.robot import Robot
-from nextstate.ticks import DIRECT, EpisodePlan, Measurement, State
+from nextstate_benchmarks.suites.transfer.summary import summarise
+from nextstate_benchmarks.suites.transfer.tasks import SIZES, load_task, target_setting
 
 SMALL = Effort(1, 1, 1, (150,), (400,))
 
@@ -109,7 +109,7 @@ def test_only_the_papers_setting_has_strong_motors_and_exact_sensors(task, share
 
 
 def test_a_baseline_leads_a_trackers_reference_as_far_as_that_helps(monkeypatch):
-    monkeypatch.setattr("nextstate.benchmarks.suites.transfer.study._TRACKING_TIME", 1.5)
+    monkeypatch.setattr("nextstate_benchmarks.suites.transfer.study._TRACKING_TIME", 1.5)
     grid = {"share": (1e-6,), "caution": (0.02,), "base": (1,), "shift": (0,)}
     monkeypatch.setattr(OutputErrorControl, "GRID", grid)
     iiwa, leads = load_task("iiwa", None, None), []

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 
 from nextstate.cli.app import main
-from nextstate.engines import effects as fx
-from nextstate.engines.engine import make_engine
-from nextstate.engines.gap import Gap
-from nextstate.engines.target import Target
 from nextstate.logs.log import Log
-from nextstate.policies.task import Approach, random_sines
-from nextstate.policies.tracker import Tracker
+from nextstate.policy.tracking.task import Approach, random_sines
+from nextstate.policy.tracking.tracker import Tracker
 from nextstate.robot.robot import load_robot
+from nextstate.sim.engine import make_engine
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap
+from nextstate.sim.gaps.target import Target
 
 NOISE = fx.SensorNoise(position=1e-4, velocity=5e-3)
 

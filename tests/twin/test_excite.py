@@ -8,28 +8,28 @@ import yaml
 from gap_tools import make_arm, record, run
 from pydantic import TypeAdapter
 
-from nextstate.engines import effects as fx
-from nextstate.engines.gap import Gap
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import Cycle, EpisodePlan
 from nextstate.learning import collect
 from nextstate.learning.fit import fit_model
 from nextstate.learning.journal import Journal
 from nextstate.logs.reading import read_log
-from nextstate.loop.in_process import InProcessRig
-from nextstate.policies.task import cycle_sines
-from nextstate.policies.workspace import workspace_of
+from nextstate.policy.tracking.task import cycle_sines
+from nextstate.policy.tracking.workspace import workspace_of
 from nextstate.robot.robot import load_robot
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap
+from nextstate.sysid.excitation.checking import check_cycle
+from nextstate.sysid.excitation.conditioning import BaseRegressor, sample
+from nextstate.sysid.excitation.cycle_file import load_cycle, save_cycle
+from nextstate.sysid.excitation.design import design_cycle
 from nextstate.sysid.offline.fitting import fit_torques
 from nextstate.sysid.offline.objective import TorqueErrors
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.rigid_body import RigidBody
 from nextstate.sysid.offline.runs import to_runs
 from nextstate.sysid.offline.windows import cut_windows
-from nextstate.ticks import Cycle, EpisodePlan
-from nextstate.twin.excite.checking import check_cycle
-from nextstate.twin.excite.conditioning import BaseRegressor, sample
-from nextstate.twin.excite.cycle_file import load_cycle, save_cycle
-from nextstate.twin.excite.design import design_cycle
 
 FOLDING = {"axes": ["0 1 0"] * 3, "homes": (0, 1.6, 1.6)}  # the last link can swing into the first
 

@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 from gap_tools import make_arm, record, run, save_table
 
-from nextstate.engines import effects as fx
 from nextstate.logs.log import Log
 from nextstate.logs.reading import read_log
+from nextstate.sim.gaps import effects as fx
+from nextstate.sysid.gap import distances
+from nextstate.sysid.gap.causes import find_causes
+from nextstate.sysid.gap.returns import lemma_bound, return_gap
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.replay import Prediction
 from nextstate.sysid.offline.trials import fingerprint, split_logs
-from nextstate.twin.measure import distances
-from nextstate.twin.measure.causes import find_causes
-from nextstate.twin.measure.returns import lemma_bound, return_gap
-from nextstate.twin.parameter_file import save_parameters
+from nextstate.sysid.results.parameter_file import save_parameters
 
 
 @pytest.fixture(scope="module")

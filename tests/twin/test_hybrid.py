@@ -6,20 +6,20 @@ import numpy as np
 import pytest
 from gap_tools import make_arm, record, run, save_table
 
-from nextstate.engines import effects as fx
-from nextstate.engines.engine import make_engine
-from nextstate.engines.gap import Gap
-from nextstate.engines.target import Target
-from nextstate.errors import InputError
-from nextstate.loop.in_process import InProcessRig
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import DIRECT, EpisodePlan, Outcome, State
+from nextstate.learning.hybrid import training
+from nextstate.learning.hybrid.fitting import _examples, fit_hybrid, is_better
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.sim.engine import make_engine
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap
+from nextstate.sim.gaps.target import Target
+from nextstate.sysid.gap.engine_replay import replay_in
+from nextstate.sysid.gap.hybrid.hybrid_files import Hybrid, load_hybrid, save_hybrid
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.trials import split_logs
-from nextstate.ticks import DIRECT, EpisodePlan, Outcome, State
-from nextstate.twin.engine_replay import replay_in
-from nextstate.twin.hybrid import training
-from nextstate.twin.hybrid.fitting import _examples, fit_hybrid, is_better
-from nextstate.twin.hybrid.hybrid_files import Hybrid, load_hybrid, save_hybrid
-from nextstate.twin.parameter_file import save_parameters
+from nextstate.sysid.results.parameter_file import save_parameters
 
 SHAPE = {"axes": ["0 1 0"] * 2, "homes": (0.6, 0.8)}
 CABLE = fx.Cable(radius=[0.04, -0.04], stiffness=500.0)
@@ -39,7 +39,7 @@ def arm(tmp_path_factory):
 def short_training():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(training, "_STEPS", 250)
-        patch.setattr("nextstate.twin.engine_replay._PHYSICS_STEPS", 4000)
+        patch.setattr("nextstate.sysid.gap.engine_replay._PHYSICS_STEPS", 4000)
         yield
 
 

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from gap_tools import make_arm
 
-from nextstate.engines import effects as fx
-from nextstate.engines.gap import Gap
+from nextstate.core.ticks import EpisodePlan, Timing
 from nextstate.learning.fit import fit_model
 from nextstate.logs.segments import to_segments
-from nextstate.loop.in_process import InProcessRig
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap
 from nextstate.sysid.offline.identification import identify
-from nextstate.ticks import EpisodePlan, Timing
 
 GAP = Gap().plus(fx.Friction(dry=0.3), fx.Delay(seconds=0.02), fx.SensorNoise(velocity=5e-3))
 

@@ -9,17 +9,17 @@ import pinocchio
 import pytest
 from typer.testing import CliRunner
 
-from nextstate.benchmarks.suites.identify.payload import GearedArm
 from nextstate.cli.app import build_app
 from nextstate.control.model_files import load_model
-from nextstate.engines import effects as fx
-from nextstate.engines.engine import make_engine
-from nextstate.engines.gap import Gap
-from nextstate.engines.target import Target
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
+from nextstate.learning import from_identification as inverse_model
 from nextstate.logs.reading import read_log
 from nextstate.robot.robot import Robot, load_robot
-from nextstate.robot.spec import AdaptationSpec
+from nextstate.robot.spec.robot import AdaptationSpec
+from nextstate.sim.engine import make_engine
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap
+from nextstate.sim.gaps.target import Target
 from nextstate.sysid.offline import inertias
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.replay import replay, replay_changes
@@ -27,9 +27,9 @@ from nextstate.sysid.offline.rigid_body import RigidBody
 from nextstate.sysid.offline.runs import to_runs
 from nextstate.sysid.offline.trials import fingerprint
 from nextstate.sysid.offline.windows import cut_windows, margins
-from nextstate.twin import inverse_model
-from nextstate.twin.export_mjcf import identified_mjcf
-from nextstate.twin.parameter_file import fitted_logs, load_parameters
+from nextstate.sysid.results.export_mjcf import identified_mjcf
+from nextstate.sysid.results.parameter_file import fitted_logs, load_parameters
+from nextstate_benchmarks.suites.identify.payload import GearedArm
 
 INERTIA = '<inertia ixx="0.01" iyy="0.01" izz="0.002" ixy="0" ixz="0" iyz="0"/>'
 LIMIT = '<limit lower="-6" upper="6" effort="30" velocity="20"/>'

@@ -4,10 +4,10 @@ import warnings
 import numpy as np
 from gap_tools import make_arm, record, run
 
-from nextstate.benchmarks.suites.identify.common import pendulum_urdf, robot_of
+from nextstate.learning.from_identification import write_inverse_model
 from nextstate.logs.log import Log
 from nextstate.report import page
-from nextstate.twin.inverse_model import write_inverse_model
+from nextstate_benchmarks.suites.identify.common import pendulum_urdf, robot_of
 
 
 def test_identify_says_what_it_fitted_and_why(tmp_path, capsys):

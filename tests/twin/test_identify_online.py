@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from nextstate.benchmarks.suites.identify import payload
-from nextstate.loop.ros_support import ros_unavailable_reason, start_simulated_rig
-from nextstate.ticks import EpisodePlan
+from nextstate.core.ticks import EpisodePlan
+from nextstate.runtime.ros_support import ros_unavailable_reason, start_simulated_rig
+from nextstate_benchmarks.suites.identify import payload
 
 MASS = 2.0
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from nextstate.benchmarks.suites import Request, identify
-from nextstate.benchmarks.suites.identify import mujoco_sysid
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
+from nextstate_benchmarks.suites import Request, identify
+from nextstate_benchmarks.suites.identify import mujoco_sysid
 
 
 @pytest.fixture

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nextstate.benchmarks.suites.identify.common import pendulum_urdf, robot_of
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate.logs.log import Log
 from nextstate.sysid.offline import inertias
 from nextstate.sysid.offline.identification import identify
-from nextstate.twin.findings import summarise
+from nextstate.sysid.results.findings import summarise
+from nextstate_benchmarks.suites.identify.common import pendulum_urdf, robot_of
 
 INERTIA, WEIGHT, COULOMB, VISCOUS = 0.12, 2.5, 0.3, 0.08
 STEP, SUBSTEPS = 0.0005, 20

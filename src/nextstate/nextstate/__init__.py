@@ -6,7 +6,7 @@ The names in ``__all__`` are the public Python API. Every module and subpackage 
 import importlib
 from typing import TYPE_CHECKING
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 
 __version__ = "0.1.0"
 __all__ = ["InputError", "Log", "__version__", "detect", "read_log", "simulate", "train"]

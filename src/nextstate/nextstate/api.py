@@ -13,15 +13,15 @@ from pathlib import Path
 from typing import Any
 
 from nextstate.control.model_files import load_model
-from nextstate.engines.gap import Gap, load_gap
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import DIRECT, EpisodePlan, Layers, Outcome
 from nextstate.learning.from_logs import train_from_logs
 from nextstate.logs import reading
 from nextstate.logs.log import Log
-from nextstate.loop.in_process import InProcessRig
 from nextstate.robot.robot import Robot, load_robot
-from nextstate.safety.replay import require_detectable, summarise_changes
-from nextstate.ticks import DIRECT, EpisodePlan, Layers, Outcome
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.safety.detection.replay import require_detectable, summarise_changes
+from nextstate.sim.gaps.gap import Gap, load_gap
 
 __all__ = ["Log", "detect", "read_log", "simulate", "train"]
 

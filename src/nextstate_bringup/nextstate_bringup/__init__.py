@@ -1,6 +1,6 @@
 """The node graph, its launch files and the recorder."""
 
-from nextstate.interpreter import executable
+from nextstate.core.interpreter import executable
 
 recorder_node = executable("nextstate_bringup.recorder")
 single_process = executable("nextstate_bringup.single")

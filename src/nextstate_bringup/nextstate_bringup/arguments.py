@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from nextstate.control.model_files import load_model
-from nextstate.engines.engine import ENGINE_NAMES
-from nextstate.engines.gap import load_gap
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate.robot.robot import load_robot
+from nextstate.sim.engine import ENGINE_NAMES
+from nextstate.sim.gaps.gap import load_gap
 from nextstate_bringup.graph import LAYOUTS
 from nextstate_bringup.plan import DEFAULTS, refuse_unknown
 from nextstate_ros.hardware import check_for_hardware

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from nextstate.core.ticks import Step
 from nextstate.logs.recorder import BagRecorder
 from nextstate.robot.robot import Robot
-from nextstate.ticks import Step
 
 BEFORE_ALARM, AFTER_ALARM = 5.0, 3.0  # s
 _LONGEST_CLIP = 60.0  # s, however many alarms prolong it

@@ -3,8 +3,8 @@
 import json
 import sys
 
-from nextstate import extras
-from nextstate.errors import InputError
+from nextstate.core import extras
+from nextstate.core.errors import InputError
 from nextstate_bringup import arguments
 from nextstate_bringup.plan import COLLECTION, Plan
 from nextstate_ros.supervision import BAD_INPUT

@@ -10,7 +10,7 @@ from rclpy.context import Context
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate_ros.topics import Topic
 
 _ANSWER_TIME = 60.0  # s

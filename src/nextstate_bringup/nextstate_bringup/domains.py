@@ -6,7 +6,7 @@ import socket
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate_ros.discovery import PRIVATE_VARIABLE
 
 _DOMAINS = range(1, 101)  # higher ones' ports collide with the system's ephemeral ports

@@ -7,8 +7,8 @@ import os
 import re
 from dataclasses import dataclass
 
-from nextstate.distribution import prefix_of
-from nextstate.errors import InputError
+from nextstate.core.distribution import prefix_of
+from nextstate.core.errors import InputError
 from nextstate_ros.settings import Settings
 from nextstate_ros.supervision import SUPERVISOR_VARIABLE
 

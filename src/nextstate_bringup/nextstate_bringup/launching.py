@@ -22,8 +22,8 @@ from launch.event_handlers import OnProcessIO
 from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 
-from nextstate import distribution
-from nextstate.errors import InputError
+from nextstate.core import distribution
+from nextstate.core.errors import InputError
 from nextstate_bringup import graph, plan
 from nextstate_bringup.graph import NodeSpec
 from nextstate_ros.settings import Settings

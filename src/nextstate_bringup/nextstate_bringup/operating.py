@@ -4,7 +4,7 @@ from contextlib import closing
 
 from std_srvs.srv import Trigger
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate.safety.alarm import Verdict
 from nextstate_bringup import arguments
 from nextstate_bringup.client import GraphClient

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate_bringup import graph
 from nextstate_ros.settings import DESCRIPTIONS, Settings
 from nextstate_ros.supervision import BAD_INPUT

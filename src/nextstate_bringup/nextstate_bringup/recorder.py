@@ -8,9 +8,9 @@ from nextstate_msgs.srv import RunEpisode
 from rosbags.typesys import Stores, get_typestore
 from std_msgs.msg import String
 
-from nextstate.errors import InputError
-from nextstate.files import refuse_existing
-from nextstate.ticks import Outcome
+from nextstate.core.errors import InputError
+from nextstate.core.files import refuse_existing
+from nextstate.core.ticks import Outcome
 from nextstate_bringup.bags import AFTER_ALARM, AlarmClips, Bag, Recording
 from nextstate_ros import convert, topics
 from nextstate_ros.claim import Claim

@@ -17,12 +17,12 @@ from rclpy.parameter import parameter_value_to_python
 from std_msgs.msg import String
 
 from nextstate.control.model_files import load_model
-from nextstate.errors import InputError
-from nextstate.files import refuse_existing
+from nextstate.core.errors import InputError
+from nextstate.core.files import refuse_existing
+from nextstate.core.ticks import EpisodePlan, Mode, Outcome
 from nextstate.logs.reading import read_log
-from nextstate.loop.rig import Episode
 from nextstate.robot.robot import Robot, load_robot
-from nextstate.ticks import EpisodePlan, Mode, Outcome
+from nextstate.runtime.rig import Episode
 from nextstate_bringup import arguments, graph
 from nextstate_bringup.client import GraphClient
 from nextstate_bringup.domains import PrivateDomain

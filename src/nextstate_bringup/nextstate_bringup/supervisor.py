@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import Self
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate_bringup import arguments, graph, plan
 from nextstate_bringup.graph import NodeSpec
 from nextstate_ros.settings import Settings

@@ -8,8 +8,8 @@ from typing import Any
 
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 
-from nextstate.loop.preflight.survey import Survey
 from nextstate.robot.robot import Robot
+from nextstate.runtime.preflight.survey import Survey
 from nextstate_bringup import arguments
 from nextstate_bringup.client import GraphClient
 from nextstate_ros import wire

@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from nextstate.loop.dashboard import Dashboard, Report
+from nextstate.runtime.dashboard import Dashboard, Report
 from nextstate_bringup import arguments
 from nextstate_bringup.client import GraphClient
 from nextstate_ros import topics

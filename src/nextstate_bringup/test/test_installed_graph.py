@@ -5,9 +5,9 @@ from contextlib import closing
 import numpy as np
 
 import nextstate
-from nextstate.loop.ros_support import start_simulated_rig
+from nextstate.core.ticks import EpisodePlan
 from nextstate.robot.robot import load_robot
-from nextstate.ticks import EpisodePlan
+from nextstate.runtime.ros_support import start_simulated_rig
 
 
 def test_the_nodes_send_the_commands_of_the_in_process_loop(tmp_path, monkeypatch):

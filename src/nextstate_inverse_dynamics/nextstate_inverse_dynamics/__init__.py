@@ -1,5 +1,5 @@
 """Turns desired next states into motor commands."""
 
-from nextstate.interpreter import executable
+from nextstate.core.interpreter import executable
 
 inverse_dynamics_node = executable("nextstate_inverse_dynamics.node")

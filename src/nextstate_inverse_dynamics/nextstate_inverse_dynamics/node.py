@@ -2,7 +2,7 @@
 
 from nextstate_msgs import msg
 
-from nextstate.loop.parts import make_controller
+from nextstate.runtime.parts import make_controller
 from nextstate_ros import convert, topics
 from nextstate_ros.diagnostics import WARN, Health
 from nextstate_ros.models import ModelSlot

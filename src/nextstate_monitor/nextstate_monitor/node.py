@@ -12,13 +12,13 @@ from sensor_msgs.msg import Imu, JointState
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
-from nextstate.arrays import Array
-from nextstate.errors import InputError
+from nextstate.core.arrays import Array
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import Mode, Step
 from nextstate.safety.alarm import Verdict
-from nextstate.safety.braking import Braking
+from nextstate.safety.fallback.shutdown import Braking
 from nextstate.safety.legged import make_limits
 from nextstate.safety.monitor import Monitor
-from nextstate.ticks import Mode, Step
 from nextstate_monitor.pace import Pace
 from nextstate_monitor.preflight import Preflight, Waiting
 from nextstate_monitor.sender import CommandSender

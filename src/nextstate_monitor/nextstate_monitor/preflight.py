@@ -8,7 +8,7 @@ from typing import Any
 
 from rclpy.task import Future
 
-from nextstate.loop.preflight.checks import preflight
+from nextstate.runtime.preflight.checks import preflight
 from nextstate_monitor.stop_action import StopCaller
 from nextstate_ros.node import StackNode
 from nextstate_ros.survey import ControllerQuery, Heard, sensor_topics, survey_of

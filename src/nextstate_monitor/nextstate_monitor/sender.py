@@ -4,8 +4,8 @@ import time
 
 import numpy as np
 
-from nextstate.arrays import Array
-from nextstate.ticks import State
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import State
 from nextstate_ros import wire
 from nextstate_ros.node import StackNode
 

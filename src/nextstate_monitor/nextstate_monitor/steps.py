@@ -3,8 +3,8 @@
 from nextstate_msgs import msg
 from std_msgs.msg import String
 
+from nextstate.core.ticks import Mode, Outcome, Step
 from nextstate.safety.monitor import Monitor
-from nextstate.ticks import Mode, Outcome, Step
 from nextstate_ros import convert, topics
 from nextstate_ros.node import StackNode
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from rclpy.task import Future
 
-from nextstate.loop.preflight.switching import Switch, remaining_switch
+from nextstate.runtime.preflight.switching import Switch, remaining_switch
 from nextstate_ros.node import StackNode
 from nextstate_ros.stop_check import StopCheck, StopServices
 

@@ -7,9 +7,9 @@ from nextstate_msgs import msg
 from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 
-from nextstate.safety.braking import Braking
+from nextstate.core.ticks import Mode
+from nextstate.safety.fallback.shutdown import Braking
 from nextstate.safety.watchdog import Watchdog
-from nextstate.ticks import Mode
 from nextstate_monitor.sender import CommandSender
 from nextstate_monitor.stop_action import StopCaller
 from nextstate_ros import convert, topics, wire

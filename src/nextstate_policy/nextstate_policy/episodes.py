@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from nextstate.policies.planner import Planner
-from nextstate.ticks import EpisodePlan, Layers, Outcome
+from nextstate.core.ticks import EpisodePlan, Layers, Outcome
+from nextstate.policy.planner import Planner
 from nextstate_ros.claim import Claim
 
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 from nextstate_msgs import msg
 from nextstate_msgs.srv import RunEpisode
 
-from nextstate.engines.engine import make_engine
-from nextstate.errors import InputError
-from nextstate.policies.planner import Planner
-from nextstate.policies.workspace import workspace_of
-from nextstate.safety.joint_states import TickPacer
-from nextstate.ticks import ADAPT, EpisodePlan, Measurement
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import ADAPT, EpisodePlan, Measurement
+from nextstate.policy.planner import Planner
+from nextstate.policy.tracking.workspace import workspace_of
+from nextstate.safety.inputs.joint_states import TickPacer
+from nextstate.sim.engine import make_engine
 from nextstate_policy.episodes import Episodes
 from nextstate_policy.sensing import Sensed, Sensing
 from nextstate_policy.steering import Steering

@@ -10,10 +10,10 @@ from typing import Any
 from sensor_msgs.msg import Imu as ImuMessage
 from sensor_msgs.msg import JointState
 
-from nextstate.safety.companions import Companions
-from nextstate.safety.imu_window import ImuWindow
+from nextstate.core.ticks import Base, Imu, Measurement
+from nextstate.safety.inputs.imu_window import ImuWindow
+from nextstate.safety.inputs.pairing import Companions
 from nextstate.safety.limits import Limits
-from nextstate.ticks import Base, Imu, Measurement
 from nextstate_ros import base_wire, wire
 from nextstate_ros.convert import seconds_of
 from nextstate_ros.node import StackNode

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from geometry_msgs.msg import Twist, TwistStamped
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 from nextstate_ros import topics
 from nextstate_ros.node import StackNode
 

@@ -7,10 +7,10 @@ from geometry_msgs.msg import Point, Quaternion, Vector3
 from nav_msgs.msg import Odometry
 from sensor_msgs.msg import Imu as ImuMessage
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import Base, Imu
 from nextstate.robot.odometry import base_of_odometry, odometry_row, unit_quaternion
 from nextstate.robot.robot import Robot
-from nextstate.ticks import Base, Imu
 from nextstate_ros.convert import time_message
 from nextstate_ros.topics import SENSOR, Topic
 

@@ -2,7 +2,7 @@
 
 import time
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 
 LEASE = 2.0  # s without a repeated request, after which a client counts as dead
 

@@ -11,9 +11,9 @@ from builtin_interfaces.msg import Time
 from nextstate_msgs import msg
 from pydantic import TypeAdapter
 
-from nextstate.arrays import Array
-from nextstate.errors import InputError
-from nextstate.ticks import (
+from nextstate.core.arrays import Array
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import (
     Base,
     Desired,
     EpisodePlan,

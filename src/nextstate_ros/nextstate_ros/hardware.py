@@ -1,6 +1,6 @@
 """What a robot file must settle before the stack may drive the real thing."""
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate.robot.robot import Robot
 
 

@@ -12,7 +12,7 @@ from rclpy.task import Future
 from nextstate.control.model import Model
 from nextstate.control.model_files import load_model
 from nextstate.control.stored import made_for
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate_ros.node import StackNode, explain
 
 

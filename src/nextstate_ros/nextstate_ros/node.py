@@ -17,7 +17,7 @@ from rclpy.publisher import Publisher
 from rclpy.subscription import Subscription
 from rclpy.timer import Timer
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate.robot.robot import load_robot
 from nextstate_ros import topics
 from nextstate_ros.diagnostics import OK, WARN, Health, Meter, status_message

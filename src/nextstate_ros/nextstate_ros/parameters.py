@@ -7,8 +7,8 @@ from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.exceptions import InvalidParameterTypeException
 from rclpy.node import Node
 
-from nextstate.errors import InputError
-from nextstate.ticks import ADAPT
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import ADAPT
 from nextstate_ros.priority import HIGHEST, cpu_numbers
 from nextstate_ros.settings import DESCRIPTIONS, Settings
 

@@ -6,7 +6,7 @@ import time
 
 import psutil
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 
 HIGHEST = 98  # the watchdog takes one more
 _MOST_LOAD, _MOST_SHARED_LOAD = 0.5, 0.9  # of a core; more could starve the robot's driver

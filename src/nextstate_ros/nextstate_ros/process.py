@@ -14,7 +14,7 @@ import rclpy
 from rclpy.lifecycle import TransitionCallbackReturn
 from rclpy.signals import SignalHandlerOptions
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate_ros.crew import Crew
 from nextstate_ros.executor import LoopExecutor
 from nextstate_ros.handoff import Handoff

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 from sensor_msgs.msg import JointState
 
-from nextstate.safety.joint_states import JointStateAssembler
-from nextstate.ticks import Measurement, State
+from nextstate.core.ticks import Measurement, State
+from nextstate.safety.inputs.joint_states import JointStateAssembler
 from nextstate_ros.convert import seconds_of
 from nextstate_ros.node import StackNode
 

@@ -13,14 +13,14 @@ from rclpy.parameter import parameter_value_to_python
 from rclpy.task import Future
 from std_srvs.srv import Trigger
 
-from nextstate.loop.preflight.switching import (
+from nextstate.robot.robot import Robot
+from nextstate.robot.spec.safety import StopAction
+from nextstate.runtime.preflight.switching import (
     Controller,
     Listing,
     holding_parameters,
     switch_problem,
 )
-from nextstate.robot.robot import Robot
-from nextstate.robot.safety_spec import StopAction
 
 _ANSWER_TIME = 3.0  # s for a whole verification
 _RESEND = 0.5  # s; a request or its answer is lost if discovery has not finished on both sides

@@ -10,8 +10,8 @@ from rcl_interfaces.srv import GetParameters
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, LivelinessPolicy, QoSProfile, ReliabilityPolicy
 
-from nextstate.loop.preflight.survey import Endpoint, Sensor, StateSample, Survey
 from nextstate.robot.robot import Robot
+from nextstate.runtime.preflight.survey import Endpoint, Sensor, StateSample, Survey
 from nextstate_ros import base_wire, wire
 from nextstate_ros.convert import seconds_of
 from nextstate_ros.stop_check import Question

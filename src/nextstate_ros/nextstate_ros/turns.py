@@ -5,7 +5,7 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import Any
 
-from nextstate.ticks import ESTIMATE_EVERY
+from nextstate.core.ticks import ESTIMATE_EVERY
 
 Callback = Callable[[Any], None]
 

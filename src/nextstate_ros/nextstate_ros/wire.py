@@ -8,9 +8,9 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import State
 from nextstate.robot.robot import Robot
-from nextstate.ticks import State
 from nextstate_ros.convert import pack, time_message
 from nextstate_ros.topics import NEWEST, SENSOR, Topic
 

@@ -1,5 +1,5 @@
 """A simulated robot behind the topics of a ros2_control robot."""
 
-from nextstate.interpreter import executable
+from nextstate.core.interpreter import executable
 
 sim_bridge_node = executable("nextstate_sim_bridge.node")

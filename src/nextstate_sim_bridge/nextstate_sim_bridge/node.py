@@ -8,11 +8,11 @@ from nextstate_msgs import msg
 from nextstate_msgs.srv import RunEpisode
 from rosgraph_msgs.msg import Clock
 
-from nextstate.arrays import Array
-from nextstate.engines.engine import make_engine
-from nextstate.engines.gap import load_gap
-from nextstate.engines.target import Target
-from nextstate.errors import InputError
+from nextstate.core.arrays import Array
+from nextstate.core.errors import InputError
+from nextstate.sim.engine import make_engine
+from nextstate.sim.gaps.gap import load_gap
+from nextstate.sim.gaps.target import Target
 from nextstate_ros import base_wire, convert, topics, wire
 from nextstate_ros.diagnostics import WARN, Health
 from nextstate_ros.node import StackNode

@@ -1,5 +1,5 @@
 """Identifies the robot's physical parameters while it runs."""
 
-from nextstate.interpreter import executable
+from nextstate.core.interpreter import executable
 
 sysid_node = executable("nextstate_sysid.node")

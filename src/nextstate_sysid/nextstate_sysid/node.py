@@ -2,7 +2,7 @@
 
 from nextstate_msgs import msg
 
-from nextstate.loop.parts import make_identifier
+from nextstate.runtime.parts import make_identifier
 from nextstate_ros import convert, topics
 from nextstate_ros.diagnostics import Health
 from nextstate_ros.models import ModelSlot

@@ -4,21 +4,25 @@ import importlib
 import pkgutil
 import signal
 import sys
+from importlib.metadata import entry_points
 from typing import Annotated, NoReturn
 
 import typer
 
-from nextstate import __version__, extras
+from nextstate import __version__
 from nextstate.cli import commands
-from nextstate.errors import InputError
+from nextstate.core import extras
+from nextstate.core.errors import InputError
 
 
 def build_app() -> typer.Typer:
-    """The application with every module under ``commands`` registered."""
+    """The application with every module under ``commands``, and other packages' commands."""
     app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(_options)
     for module in pkgutil.iter_modules(commands.__path__):
         importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    for plugin in entry_points(group="nextstate.commands"):
+        plugin.load()(app)
     return app
 
 

@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from nextstate.errors import InputError
-from nextstate.extras import why_no_network
+from nextstate.core.errors import InputError
+from nextstate.core.extras import why_no_network
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 RobotOption = Annotated[str, typer.Option(help="A shipped robot's name, or a robot file.")]

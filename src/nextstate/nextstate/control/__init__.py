@@ -1,4 +1,1 @@
-"""The layered inverse dynamics model and its files.
-
-Private: only the names in ``nextstate.__all__`` are kept stable between releases.
-"""
+"""The layered inverse dynamics model and its files."""

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from nextstate.arrays import Array
 from nextstate.control.oscillation import GROWING, Oscillations
-from nextstate.ticks import Layers, Restraint
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import Layers, Restraint
 
 LEAST_BANDWIDTH = 0.3  # share of the usual
 _JITTER_ALLOWED = 1.25  # times direct's; the promise of 1.5 has to cover transients too

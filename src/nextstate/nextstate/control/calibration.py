@@ -2,7 +2,7 @@
 
 from pydantic import NonNegativeInt, PositiveFloat
 
-from nextstate.schema import Schema
+from nextstate.core.schema import Schema
 
 _ENOUGH_TO_STOP = 30.0  # s
 

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from nextstate.arrays import Array
 from nextstate.control.calibration import Calibration
 from nextstate.control.network import Coverage, Network
-from nextstate.control.regressor.physics import PhysicsLayer
-from nextstate.control.regressor.prior import effort_scale, prior
-from nextstate.engines.body_parameters import BodyParameters
+from nextstate.control.physics import PhysicsLayer
+from nextstate.control.prior import effort_scale, prior
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import Estimate, Layers, Timing
 from nextstate.robot.robot import Robot
-from nextstate.ticks import Estimate, Layers, Timing
+from nextstate.sim.floating.body_parameters import BodyParameters
 
 LAYERS = frozenset({"estimator", "physics", "network", "observer"})
 UNKNOWN_TIMING, _TRAINED_TIMING = 0.04, 0.003  # s, standard deviations

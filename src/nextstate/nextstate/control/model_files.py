@@ -8,8 +8,6 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
-from nextstate import schema
-from nextstate.arrays import Array
 from nextstate.control.calibration import Calibration
 from nextstate.control.model import LAYERS, Model, parameter_names
 from nextstate.control.network import HISTORY_LAGS, Network, state_row
@@ -21,11 +19,13 @@ from nextstate.control.stored import (
     read_network,
     shaped,
 )
-from nextstate.engines.motor import history_length
-from nextstate.errors import InputError
-from nextstate.files import new_folder
+from nextstate.core import schema
+from nextstate.core.arrays import Array
+from nextstate.core.errors import InputError
+from nextstate.core.files import new_folder
+from nextstate.core.ticks import Base, State, Timing
 from nextstate.robot.robot import Robot
-from nextstate.ticks import Base, State, Timing
+from nextstate.sim.motor import history_length
 
 FORMAT_VERSION = 2
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextstate.arrays import Array, clip
+from nextstate.core.arrays import Array, clip
+from nextstate.core.ticks import State
 from nextstate.robot.rotations import rotation_matrix
-from nextstate.ticks import State
 
 HISTORY_LAGS = (8, 3, 0)  # ticks before the present of each state in the window
 

@@ -9,7 +9,7 @@ from collections import deque
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 
 GROWING, _EXPLODING = 1.3, 2.0  # times the swing before
 _CORNER = 6.0  # rad/s; slower errors are not oscillation

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from nextstate import schema
-from nextstate.arrays import Array
 from nextstate.control.network import Coverage, Network
-from nextstate.errors import InputError
+from nextstate.core import schema
+from nextstate.core.arrays import Array
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import State
 from nextstate.robot.robot import Robot
-from nextstate.ticks import State
 
 
 class MadeFor(schema.Schema):

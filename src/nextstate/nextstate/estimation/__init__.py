@@ -1,4 +1,1 @@
-"""Estimating the joints' state from noisy, late measurements.
-
-Private: only the names in ``nextstate.__all__`` are kept stable between releases.
-"""
+"""State estimation for the joints and a floating base, from noisy, late measurements."""

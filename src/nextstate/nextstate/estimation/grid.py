@@ -1,6 +1,6 @@
 """Measurements on an even grid of ticks, which differences and fixed-step filters need."""
 
-from nextstate.ticks import Measurement, State
+from nextstate.core.ticks import Measurement, State
 
 _FURTHEST = 0.85  # periods from the grid; a state further off has skipped a tick
 _PULL = 0.05  # of its distance from each stamp, by which the grid follows the robot's clock

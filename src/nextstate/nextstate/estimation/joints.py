@@ -4,12 +4,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from nextstate.arrays import Array
-from nextstate.engines.motor import CommandHistory, acting_weights
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import Measurement, State, Timing
 from nextstate.estimation.grid import TickGrid
 from nextstate.estimation.kalman import BANDWIDTH, JointFilter
 from nextstate.estimation.noise import Noise, RunningNoise
-from nextstate.ticks import Measurement, State, Timing
+from nextstate.sim.motor import CommandHistory, acting_weights
 
 _TUNE_EVERY = 10  # ticks
 _LONGEST_TICK = 3.5  # periods; after a longer gap the filter starts over

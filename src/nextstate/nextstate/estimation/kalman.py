@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import State
 from nextstate.estimation.noise import Noise
-from nextstate.ticks import State
 
 # Several times a policy's own bandwidth, so that feedback through the filter is as stable as
 # without it where the model is wrong. Above it, only noise is left.

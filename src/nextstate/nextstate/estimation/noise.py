@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextstate.arrays import Array
-from nextstate.ticks import State
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import State
 
 _FOURTH_DIFFERENCE_POWER = 70.0  # of white noise with unit variance
 _LEAST = np.array([[1e-6], [1e-4]])  # rad and rad/s; exact sensors would give infinite weights

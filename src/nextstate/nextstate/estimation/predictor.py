@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from nextstate.arrays import Array, clip
+from nextstate.core.arrays import Array, clip
+from nextstate.core.ticks import Estimate, Layers, Measurement, Restraint, State, Step, Timing
 from nextstate.estimation.joints import JointEstimator
 from nextstate.robot.robot import Robot
-from nextstate.ticks import Estimate, Layers, Measurement, Restraint, State, Step, Timing
 
 _BIAS_BANDWIDTH = 10.0  # rad/s; the inverse model's observer removes most of any bias
 

@@ -1,4 +1,1 @@
-"""Fitting models to logs, and collecting logs in rounds.
-
-Private: only the names in ``nextstate.__all__`` are kept stable between releases.
-"""
+"""Fitting models to logs, and collecting logs in rounds."""

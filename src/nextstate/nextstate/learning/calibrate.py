@@ -7,11 +7,11 @@ import numpy as np
 
 from nextstate.control.calibration import Calibration
 from nextstate.control.model import Model
-from nextstate.control.regressor.physics import PhysicsLayer
+from nextstate.control.physics import PhysicsLayer
 from nextstate.logs.log import Segment
 from nextstate.robot.robot import Robot
-from nextstate.safety.ranges import least_peaks
-from nextstate.safety.signals import ErrorSignals, Transition, Transitions
+from nextstate.safety.detection.ranges import least_peaks
+from nextstate.safety.detection.signals import ErrorSignals, Transition, Transitions
 
 _LEAST_SECONDS = 0.5
 _QUANTILE = 0.995  # real logs have glitches

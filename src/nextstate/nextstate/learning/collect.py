@@ -9,7 +9,8 @@ import numpy as np
 
 from nextstate.control.model import Model
 from nextstate.control.model_files import load_model, save_model
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import DIRECT, Cycle, EpisodePlan, Outcome, State
 from nextstate.learning.from_logs import train_and_try
 from nextstate.learning.journal import EpisodeRecord, Journal, RoundRecord
 from nextstate.learning.scoring import rms, tracking_errors
@@ -17,12 +18,11 @@ from nextstate.learning.train import effort_error
 from nextstate.logs.log import Segment
 from nextstate.logs.reading import read_log
 from nextstate.logs.segments import to_segments
-from nextstate.loop.rig import Rig
-from nextstate.policies.task import Approach, cycle_sines
-from nextstate.policies.workspace import workspace_of
+from nextstate.policy.tracking.task import Approach, cycle_sines
+from nextstate.policy.tracking.workspace import workspace_of
 from nextstate.robot.robot import Robot
+from nextstate.runtime.rig import Rig
 from nextstate.sysid.audit.auditing import refuse_wrong_segments
-from nextstate.ticks import DIRECT, Cycle, EpisodePlan, Outcome, State
 
 _SETTLE = 1.5  # s of each episode that validation skips
 _SLOW_TRIAL_SPEED = 0.4

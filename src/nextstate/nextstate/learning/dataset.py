@@ -7,19 +7,19 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import convolve1d
 from scipy.signal import lfilter
 
-from nextstate.arrays import Array
 from nextstate.control.model import Model
 from nextstate.control.network import HISTORY_LAGS
+from nextstate.control.physics import Motion, PhysicsLayer
 from nextstate.control.regressor.hindsight import sliding_weight
-from nextstate.control.regressor.physics import Motion, PhysicsLayer
-from nextstate.engines.motor import acting_weights
-from nextstate.errors import InputError
+from nextstate.core.arrays import Array
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import State, Timing
 from nextstate.estimation.noise import measure_noise
 from nextstate.logs.log import Segment
 from nextstate.robot.dynamics import SLIP_SPEED
 from nextstate.robot.robot import Robot
+from nextstate.sim.motor import acting_weights
 from nextstate.sysid.rows.smoothing import row_stride, smoothing_share
-from nextstate.ticks import State, Timing
 
 _ACCELERATION_NOISE, _LONGEST_KERNEL = 0.2, 0.2  # rad/s^2, s
 _BLOCK = 2000  # transitions whose unsmoothed features are in memory at once

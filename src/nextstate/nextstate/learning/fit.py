@@ -8,10 +8,10 @@ import numpy as np
 
 from nextstate.control.model import Model
 from nextstate.control.network import Coverage, Network
-from nextstate.control.regressor.physics import PhysicsLayer
-from nextstate.control.regressor.prior import effort_scale
+from nextstate.control.physics import PhysicsLayer
+from nextstate.control.prior import effort_scale
+from nextstate.core.extras import why_no_network
 from nextstate.estimation.noise import Noise, measure_noise
-from nextstate.extras import why_no_network
 from nextstate.learning.dataset import Dataset
 from nextstate.learning.excerpts import excerpts
 from nextstate.logs.log import Segment

@@ -7,18 +7,18 @@ from typing import cast
 
 import numpy as np
 
-from nextstate.arrays import Array
 from nextstate.control.model import Model
 from nextstate.control.network import Coverage, Network, Window
 from nextstate.control.simulator.observer import unexplained_effort
-from nextstate.engines.balance import Balance, Balances
-from nextstate.engines.motor import history_length
-from nextstate.errors import InputError
-from nextstate.extras import why_no_network
+from nextstate.core.arrays import Array
+from nextstate.core.errors import InputError
+from nextstate.core.extras import why_no_network
+from nextstate.core.ticks import Base, State
 from nextstate.logs.log import Segment
 from nextstate.robot.robot import Robot
+from nextstate.sim.floating.balance import Balance, Balances
+from nextstate.sim.motor import history_length
 from nextstate.sysid.online.floating_regression import BalanceRegression, Belief
-from nextstate.ticks import Base, State
 
 _MOST_TICKS, _STRETCH = 2000, 100  # more would cost time and tell little more
 _MOST_NETWORK_TICKS = 20_000
@@ -139,7 +139,8 @@ def _with_network(
     windows, efforts = hindsight(
         robot, plain, logged_transitions(robot, segments, _MOST_NETWORK_TICKS)
     )
-    network = Network(export_onnx(train_floating_network(windows, efforts, seed)))
+    trained = train_floating_network(windows, efforts, typical_error(efforts), seed)
+    network = Network(export_onnx(trained))
     full = replace(plain, network=network, coverage=Coverage.of(windows[:, -2]))
     windows, efforts = hindsight(robot, plain, logged_transitions(robot, held_out))
     ratios = typical_error(efforts - full.network_effort(windows)) / typical_error(efforts)

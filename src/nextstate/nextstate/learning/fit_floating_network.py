@@ -2,19 +2,20 @@
 
 import torch
 
-from nextstate.arrays import Array
-from nextstate.learning.fit_floating import typical_error
+from nextstate.core.arrays import Array
 from nextstate.learning.fit_network import Ensemble
 
 _STEPS, _BATCH, _LEARNING_RATE = 600, 256, 0.02
 _SPARSITY, _DECAY = 0.002, 0.01
 
 
-def train_floating_network(windows: Array, efforts: Array, seed: int) -> Ensemble:
-    """The loss is robust, since the torque that would explain a mistimed landing is huge."""
+def train_floating_network(windows: Array, efforts: Array, scale: Array, seed: int) -> Ensemble:
+    """The loss is robust, since the torque that would explain a mistimed landing is huge.
+
+    ``scale`` is the typical size of the efforts.
+    """
     torch.manual_seed(seed)
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    scale = typical_error(efforts)
     network = Ensemble(windows, 3 * scale).to(device)
     inputs, labels, unit = (
         torch.as_tensor(each, dtype=torch.float32).to(device) for each in (windows, efforts, scale)

@@ -10,10 +10,10 @@ import onnx.numpy_helper
 import onnx.parser
 import torch
 
-from nextstate.arrays import Array
 from nextstate.control.model import Model
-from nextstate.control.regressor.physics import PhysicsLayer
-from nextstate.control.regressor.prior import prior
+from nextstate.control.physics import PhysicsLayer
+from nextstate.control.prior import prior
+from nextstate.core.arrays import Array
 from nextstate.learning.dataset import Dataset
 from nextstate.robot.robot import Robot
 

@@ -7,15 +7,15 @@ from itertools import pairwise
 
 import numpy as np
 
-from nextstate.arrays import Array
 from nextstate.control.model import LAYERS, Model
-from nextstate.engines.identified import IdentifiedSimulator
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import DIRECT, Base, EpisodePlan, Layers, Outcome, State
 from nextstate.learning.fit_floating import Transition, hindsight, logged_transitions
 from nextstate.logs.log import Segment
-from nextstate.loop.lockstep import LockstepLoop
-from nextstate.policies.goals import Goals, task_reward
+from nextstate.policy.learned.goals import Goals, task_reward
 from nextstate.robot.robot import Robot
-from nextstate.ticks import DIRECT, Base, EpisodePlan, Layers, Outcome, State
+from nextstate.runtime.lockstep import LockstepLoop
+from nextstate.sim.floating.identified import IdentifiedSimulator
 
 _RUNS, _SECONDS, _SETTLE = 2, 3.5, 1.0
 _MOST_JITTER = 1.5  # times direct's, unless the robot clearly does better for it

@@ -7,8 +7,8 @@ from typing import Any
 
 from nextstate.control.model import Model, parameter_names
 from nextstate.control.model_files import save_model
-from nextstate.extras import why_no_network
-from nextstate.files import refuse_existing
+from nextstate.core.extras import why_no_network
+from nextstate.core.files import refuse_existing
 from nextstate.learning.excerpts import excerpts
 from nextstate.learning.logged_base import with_estimated_base
 from nextstate.learning.train import effort_error, hold_out, train_model

@@ -5,9 +5,9 @@ import shutil
 from pathlib import Path
 from typing import Annotated
 
-from nextstate import schema
-from nextstate.errors import InputError
-from nextstate.files import new_folder, refuse_existing, write_atomically
+from nextstate.core import schema
+from nextstate.core.errors import InputError
+from nextstate.core.files import new_folder, refuse_existing, write_atomically
 
 FORMAT_VERSION = 1
 

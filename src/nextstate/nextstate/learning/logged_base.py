@@ -4,19 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from nextstate.core.ticks import Base, Imu, Measurement, State
 from nextstate.logs.base_rows import BASE_ORIENTATION, rows_at
 from nextstate.logs.log import Log
 from nextstate.robot.robot import Robot
-from nextstate.safety.imu_window import ImuWindow
-from nextstate.safety.joint_states import TickPacer
-from nextstate.ticks import Base, Imu, Measurement, State
+from nextstate.safety.inputs.imu_window import ImuWindow
+from nextstate.safety.inputs.joint_states import TickPacer
 
 
 def with_estimated_base(log: Log, robot: Robot) -> Log:
     """A log in the robot's joint order, unchanged unless it needs a base and can be given one."""
     if not robot.floats or log.base is not None or log.imu is None or len(log.time) < 2:
         return log
-    from nextstate.policies.base_estimator import BaseEstimator  # it needs MuJoCo
+    from nextstate.estimation.base.estimator import BaseEstimator  # it needs MuJoCo
 
     velocity = log.velocity
     if velocity is None:

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from nextstate.arrays import Array, clip
 from nextstate.control.model import Model
 from nextstate.control.network import Window
+from nextstate.control.physics import Motion, PhysicsLayer
 from nextstate.control.regressor.inertia import IdentifiedInertia
-from nextstate.control.regressor.physics import Motion, PhysicsLayer
-from nextstate.engines.motor import CommandHistory, acting_weights
+from nextstate.core.arrays import Array, clip
+from nextstate.core.ticks import State
 from nextstate.estimation.noise import Noise
 from nextstate.robot.robot import Robot
-from nextstate.ticks import State
+from nextstate.sim.motor import CommandHistory, acting_weights
 
 
 class IdentifiedPlant:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 from nextstate.logs.log import Log
 
 

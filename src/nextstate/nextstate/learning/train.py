@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from nextstate.arrays import Array
 from nextstate.control.model import Model
-from nextstate.control.regressor.physics import PhysicsLayer
-from nextstate.errors import InputError
+from nextstate.control.physics import PhysicsLayer
+from nextstate.core.arrays import Array
+from nextstate.core.errors import InputError
 from nextstate.learning.calibrate import calibrate
 from nextstate.learning.dataset import Dataset
 from nextstate.learning.fit import fit_model

@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nextstate.arrays import Array
 from nextstate.control.model import LAYERS, Model
-from nextstate.control.regressor.physics import PhysicsLayer
+from nextstate.control.physics import PhysicsLayer
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import DIRECT, EpisodePlan, Layers, Outcome
 from nextstate.estimation.noise import Noise
 from nextstate.learning.dataset import Dataset
 from nextstate.learning.fit import sensor_noise
 from nextstate.learning.plant import IdentifiedPlant
 from nextstate.learning.scoring import rms, tracking_errors
 from nextstate.logs.log import Segment
-from nextstate.loop.lockstep import LockstepLoop
 from nextstate.robot.robot import Robot
-from nextstate.ticks import DIRECT, EpisodePlan, Layers, Outcome
+from nextstate.runtime.lockstep import LockstepLoop
 
 _SECONDS, _SETTLE = 4.0, 2.0
 # Shares of the error without a layer, below which it stays. Physics and the observer also answer

@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from nextstate.arrays import Array
 from nextstate.control.model import Model
+from nextstate.control.physics import PhysicsLayer
 from nextstate.control.regressor.hindsight import sliding_weight
-from nextstate.control.regressor.physics import PhysicsLayer
-from nextstate.errors import InputError
+from nextstate.core.arrays import Array
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import State
 from nextstate.learning.dataset import Dataset
 from nextstate.logs.log import Segment
 from nextstate.robot.robot import Robot
 from nextstate.sysid.audit.auditing import refuse_wrong_segments
 from nextstate.sysid.rows.unknowns import longest_delay
-from nextstate.ticks import State
 
 _LEAST_TRAVEL = 0.01  # rad or m
 _UNEXPLAINED = 0.5
@@ -87,7 +87,7 @@ def vet_model(robot: Robot, model: Model) -> list[str]:
     """Warnings about a fit."""
     longest = longest_delay(robot.period)
     if robot.floats:
-        from nextstate.sysid.online import floating_regression  # it needs MuJoCo
+        from nextstate.sysid.online import floating_regression
 
         longest = floating_regression.longest_delay(robot.period)
     if model.timing.delay < longest:

@@ -1,4 +1,1 @@
-"""Reading and writing bags and tables.
-
-Private: only the names in ``nextstate.__all__`` are kept stable between releases.
-"""
+"""Reading and writing bags and tables."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 
 BASE_ORIENTATION, IMU_ORIENTATION = slice(3, 7), slice(0, 4)  # columns
 

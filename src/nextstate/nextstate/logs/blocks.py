@@ -5,8 +5,8 @@ import mmap
 import numpy as np
 from numpy.typing import NDArray
 
-from nextstate.arrays import Array
-from nextstate.errors import InputError
+from nextstate.core.arrays import Array
+from nextstate.core.errors import InputError
 from nextstate.logs.limits import MAX_VALUES
 
 Indices = NDArray[np.int64]

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nextstate.arrays import Array
-from nextstate.errors import InputError
+from nextstate.core.arrays import Array
+from nextstate.core.errors import InputError
 from nextstate.logs.log import Log
 from nextstate.logs.mapping import SIGNALS, LogMapping, SignalMapping
 from nextstate.logs.names import listed, match_joints

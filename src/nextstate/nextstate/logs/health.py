@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 from nextstate.logs import signals
 from nextstate.logs.log import Log
 from nextstate.logs.mapping import SIGNALS

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate.logs.bags.scan import Bag
 from nextstate.logs.health import JointHealth, Timing, measure_joints, measure_timing
 from nextstate.logs.log import Log

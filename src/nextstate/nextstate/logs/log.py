@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from nextstate.arrays import Array, Mask
+from nextstate.core.arrays import Array, Mask
 from nextstate.logs.mapping import LogMapping
 
 

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, PositiveFloat, field_validator, model_validator
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
+from nextstate.core.schema import Schema, up_to_version, validate
 from nextstate.logs.limits import MAX_JOINTS, MAX_MAPPING_BYTES
 from nextstate.logs.nesting import read_bounded_yaml
 from nextstate.logs.units import checked_unit
-from nextstate.schema import Schema, up_to_version, validate
 
 FORMAT_VERSION = 1
 SIGNALS = ("position", "velocity", "effort", "command")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 
 _SHOWN = 24
 

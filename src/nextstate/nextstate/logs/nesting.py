@@ -5,9 +5,9 @@ from typing import Any
 
 import yaml
 
-from nextstate import schema
-from nextstate.errors import InputError
-from nextstate.files import read_text
+from nextstate.core import schema
+from nextstate.core.errors import InputError
+from nextstate.core.files import read_text
 from nextstate.logs.limits import MAX_NESTING
 
 _MAX_NODES = 1_000_000  # with aliases written out

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 
 FORMAT_VERSION = 1
 METADATA_NAME = "nextstate"  # of the MCAP metadata record

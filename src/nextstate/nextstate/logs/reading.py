@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nextstate.arrays import Array
-from nextstate.errors import InputError
+from nextstate.core.arrays import Array
+from nextstate.core.errors import InputError
 from nextstate.logs import conversion, own_format
 from nextstate.logs.bags.folder import is_bag
 from nextstate.logs.bags.pairing import pair_topics

@@ -12,13 +12,13 @@ import numpy as np
 import yaml
 from rosbags.typesys import Stores, get_typestore
 
-from nextstate.arrays import Array
-from nextstate.files import refuse_existing, write_atomically
+from nextstate.core.arrays import Array
+from nextstate.core.files import refuse_existing, write_atomically
+from nextstate.core.ticks import Measurement, Mode, Step
 from nextstate.logs import own_format as own
 from nextstate.logs.mcap_output import McapOutput
 from nextstate.robot.odometry import odometry_row
 from nextstate.robot.robot import Robot
-from nextstate.ticks import Measurement, Mode, Step
 
 FLUSH_EVERY = 500_000_000  # ns of stamps: the most that a kill loses
 SPLIT_EVERY = 600.0  # s of ticks; a file's index stays in memory until the file is finished

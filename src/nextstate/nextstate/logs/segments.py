@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nextstate.arrays import Array
-from nextstate.errors import InputError
+from nextstate.core.arrays import Array
+from nextstate.core.errors import InputError
 from nextstate.logs import signals
 from nextstate.logs.base_rows import BASE_ORIENTATION, rows_at
 from nextstate.logs.blocks import Indices

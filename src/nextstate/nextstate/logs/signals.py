@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nextstate.arrays import Array, Mask
+from nextstate.core.arrays import Array, Mask
 from nextstate.logs.blocks import Indices
 
 TURN = 2 * np.pi

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextstate.arrays import Array, Mask
-from nextstate.errors import InputError
+from nextstate.core.arrays import Array, Mask
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import LASTING_CONTACT, UNNOTICED_CONTACT
 from nextstate.logs import signals
 from nextstate.logs.blocks import Indices
 from nextstate.logs.log import Log
 from nextstate.logs.names import listed
-from nextstate.ticks import LASTING_CONTACT, UNNOTICED_CONTACT
 
 MIN_TICKS = 3  # of a stretch
 MAX_UPSAMPLING = 10  # ticks made from one sample

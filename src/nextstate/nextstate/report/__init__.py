@@ -1,4 +1,1 @@
-"""Offline HTML reports.
-
-Private: only the names in ``nextstate.__all__`` are kept stable between releases.
-"""
+"""Offline HTML reports."""

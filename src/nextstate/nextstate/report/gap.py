@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from nextstate.arrays import column_rms
+from nextstate.core.arrays import column_rms
 from nextstate.report import page
-from nextstate.twin.measure.measurement import GapResult
+from nextstate.sysid.gap.measurement import GapResult
 
 MODELS = {"before": "robot file", "after": "identified", "hybrid": "hybrid twin"}
 # Each metric's title, and the factor to the unit in it.

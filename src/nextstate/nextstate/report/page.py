@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from nextstate.files import write_atomically
+from nextstate.core.files import write_atomically
 
 # Okabe and Ito's palette, which people with colour blindness can tell apart.
 BLUE, RED, AMBER, GREEN, GREY = "#0072b2", "#d55e00", "#e69f00", "#009e73", "#777777"

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nextstate.arrays import Array, Mask
+from nextstate.core.arrays import Array, Mask
 
 CLIP = 10.0  # standard deviations at which an observation is cut off
 

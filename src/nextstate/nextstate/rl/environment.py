@@ -8,7 +8,7 @@ from gymnasium import spaces
 from stable_baselines3.common.vec_env import VecEnv
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 from nextstate.rl.world import World
 
 _UNBOUNDED = (-100.0, 100.0)  # PPO wants finite bounds on its actions

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextstate.arrays import Array
-from nextstate.loop.rig import Episode
-from nextstate.policies.goals import Goal, Goals
-from nextstate.policies.interface import Actions, Observations
-from nextstate.policies.onnx_policy import OnnxPolicy
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import EpisodePlan, Outcome
+from nextstate.policy.learned.goals import Goal, Goals
+from nextstate.policy.learned.interface import Actions, Observations
+from nextstate.policy.learned.onnx_policy import OnnxPolicy
 from nextstate.rl.rewards import Reward, Tick
 from nextstate.rl.simulation.rows import to_state
 from nextstate.robot.robot import Robot
-from nextstate.ticks import EpisodePlan, Outcome
+from nextstate.runtime.rig import Episode
 
 _GOAL_FIELDS = ("time", "velocity", "point")
 

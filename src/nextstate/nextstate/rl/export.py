@@ -8,7 +8,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
-from nextstate.policies.interface import Actions, Observations
+from nextstate.policy.learned.interface import Actions, Observations
 from nextstate.rl.actors import Actor
 from nextstate.rl.job import Job
 

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from nextstate.logs.log import Log, Segment
 from nextstate.logs.segments import to_segments
-from nextstate.loop.rig import Rig
 from nextstate.rl.part import Part
 from nextstate.rl.ranges import Box
 from nextstate.rl.rewards import Reward
@@ -17,6 +16,7 @@ from nextstate.rl.robot_files import trainable
 from nextstate.rl.simulation.simulator import Simulator
 from nextstate.rl.world import World
 from nextstate.robot.robot import Robot
+from nextstate.runtime.rig import Rig
 
 if TYPE_CHECKING:
     from nextstate.rl.recipe import Recipe

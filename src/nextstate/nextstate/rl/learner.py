@@ -15,7 +15,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 from nextstate.rl.actors import CLIP, Actor, Memoryless, Normaliser
 from nextstate.rl.environment import Environment
 from nextstate.rl.job import Job

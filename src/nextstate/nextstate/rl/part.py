@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
-from nextstate.arrays import Array
-from nextstate.errors import InputError
-from nextstate.schema import Schema
+from nextstate.core.arrays import Array
+from nextstate.core.errors import InputError
+from nextstate.core.schema import Schema
 
 if TYPE_CHECKING:
     import onnx

@@ -9,10 +9,10 @@ import numpy as np
 import yaml
 from pydantic import model_validator
 
-from nextstate import schema
-from nextstate.arrays import Array
-from nextstate.files import write_atomically
-from nextstate.robot.policy_spec import Range
+from nextstate.core import schema
+from nextstate.core.arrays import Array
+from nextstate.core.files import write_atomically
+from nextstate.robot.spec.policy import Range
 
 FORMAT_VERSION = 1
 FACTORS = ("mass", "gravity", "motor_gain", "ground_friction")

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import Field, field_validator, model_validator
 
-from nextstate import schema
-from nextstate.errors import InputError
+from nextstate.core import schema
+from nextstate.core.errors import InputError
 from nextstate.rl.methods import ORDER, AnyMethod
 from nextstate.rl.ranges import Ranges
 from nextstate.rl.settings import PpoSettings, RewardSettings, StartSettings

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nextstate.arrays import Array
-from nextstate.errors import InputError
+from nextstate.core.arrays import Array
+from nextstate.core.errors import InputError
 from nextstate.logs.log import Segment
 from nextstate.rl.ranges import LONGEST_DELAY, NOISES, Box
 from nextstate.rl.simulation.fleet import Fleet

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from nextstate.arrays import Array, Mask
-from nextstate.errors import InputError
-from nextstate.policies.entry_points import load_entry_point
-from nextstate.policies.goals import Goal, task_reward
+from nextstate.core.arrays import Array, Mask
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import State
+from nextstate.policy.learned.entry_points import load_entry_point
+from nextstate.policy.learned.goals import Goal, task_reward
 from nextstate.rl.settings import RewardSettings
 from nextstate.robot.robot import Robot
-from nextstate.ticks import State
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import yaml
 
-from nextstate.policies.entry_points import entry_point_file
-from nextstate.robot.packages import package_folders
-from nextstate.robot.policy_spec import ActionSpec, PolicySpec, TermSpec
+from nextstate.policy.learned.entry_points import entry_point_file
+from nextstate.robot.description.packages import package_folders
+from nextstate.robot.drafting.robot_file import path_from, reference_from
 from nextstate.robot.robot import Robot
-from nextstate.robot.robot_file import path_from, reference_from
+from nextstate.robot.spec.policy import ActionSpec, PolicySpec, TermSpec
 
 POLICY_FILE, ROBOT_FILE = "policy.onnx", "robot.yaml"
 

@@ -11,13 +11,13 @@ from typing import Any
 
 import torch
 
-from nextstate import schema
-from nextstate.errors import InputError
-from nextstate.files import refuse_existing, write_atomically
+from nextstate.core import schema
+from nextstate.core.errors import InputError
+from nextstate.core.files import refuse_existing, write_atomically
 from nextstate.logs.log import Log
-from nextstate.policies.entry_points import entry_point_file
+from nextstate.policy.learned.entry_points import entry_point_file
 from nextstate.rl.job import Job
-from nextstate.robot.spec import RobotSpec
+from nextstate.robot.spec.robot import RobotSpec
 
 FORMAT_VERSION = 1
 CHECKPOINT, SUMMARY, BOARD = "checkpoint.pt", "summary.json", "tensorboard"

@@ -7,17 +7,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate.learning.logged_base import with_estimated_base
 from nextstate.learning.vetting import vet_logs
 from nextstate.logs.reading import read_log
-from nextstate.loop.ros_support import attach_rig
 from nextstate.rl.job import Job, usable_cores
 from nextstate.rl.recipe import load_recipe
 from nextstate.rl.robot_files import trainable
 from nextstate.rl.spreading import spreading
 from nextstate.rl.trainer import check, train
 from nextstate.robot.robot import load_robot, shipped_robots
+from nextstate.runtime.ros_support import attach_rig
 
 
 @dataclass(frozen=True)

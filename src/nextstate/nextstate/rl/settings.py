@@ -2,7 +2,7 @@
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from nextstate.schema import Schema
+from nextstate.core.schema import Schema
 
 
 class PpoSettings(Schema):

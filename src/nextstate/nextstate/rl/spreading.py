@@ -9,8 +9,8 @@ from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from contextlib import closing, contextmanager
 from typing import Any, Protocol, TypeVar
 
-from nextstate import extras
-from nextstate.errors import InputError
+from nextstate.core import extras
+from nextstate.core.errors import InputError
 
 ItemT = TypeVar("ItemT")
 ResultT = TypeVar("ResultT")

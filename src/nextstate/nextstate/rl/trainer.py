@@ -12,8 +12,8 @@ import torch
 from stable_baselines3.common.logger import Logger, TensorBoardOutputFormat
 from stable_baselines3.common.utils import set_random_seed
 
-from nextstate.errors import InputError
-from nextstate.files import write_atomically
+from nextstate.core.errors import InputError
+from nextstate.core.files import write_atomically
 from nextstate.rl.actors import Acting, Actor
 from nextstate.rl.export import export
 from nextstate.rl.job import Job

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextstate.arrays import Array, Mask
-from nextstate.policies.goals import Goal, draw_goal
-from nextstate.policies.interface import Actions, Observations
+from nextstate.core.arrays import Array, Mask
+from nextstate.policy.learned.goals import Goal, draw_goal
+from nextstate.policy.learned.interface import Actions, Observations
 from nextstate.rl.ranges import Box
 from nextstate.rl.rewards import Reward, Tick
 from nextstate.rl.settings import StartSettings

@@ -1,4 +1,1 @@
-"""Robot files, descriptions and rigid-body dynamics.
-
-Private: only the names in ``nextstate.__all__`` are kept stable between releases.
-"""
+"""Robot files, descriptions and rigid-body dynamics."""

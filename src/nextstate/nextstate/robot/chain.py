@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 
 
 class Chain:

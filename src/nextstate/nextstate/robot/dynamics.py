@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pinocchio
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 from nextstate.robot.chain import Chain
 
 SLIP_SPEED = 0.01  # rad/s over which models let dry friction change sign

@@ -5,9 +5,9 @@ A row is position, orientation (xyzw), then linear and angular velocity, both in
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import Base
 from nextstate.robot.rotations import into_body, rotation_matrix
-from nextstate.ticks import Base
 
 _ROUNDING = 1e-9  # of a quaternion's length; so little is left alone, to keep every bit
 _SLOPPINESS = 0.1  # a length further from 1 is no orientation

@@ -8,19 +8,23 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nextstate import schema
-from nextstate.arrays import Array, Mask
-from nextstate.errors import InputError
-from nextstate.robot.collision.scene_file import SceneSpec, load_scene
-from nextstate.robot.description import Description, load_description, resolve_description
+from nextstate.core import schema
+from nextstate.core.arrays import Array, Mask
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import State
+from nextstate.robot.description.description import (
+    Description,
+    load_description,
+    resolve_description,
+)
+from nextstate.robot.description.packages import package_folders
 from nextstate.robot.dynamics import Dynamics
-from nextstate.robot.packages import package_folders
 from nextstate.robot.servo import GravityCompensation, Servo
-from nextstate.robot.spec import RobotSpec
-from nextstate.ticks import State
+from nextstate.robot.spec.robot import RobotSpec
+from nextstate.robot.spec.scene_file import SceneSpec, load_scene
 
 if TYPE_CHECKING:
-    from nextstate.robot.scene import Scene
+    from nextstate.robot.scene.scene import Scene
 
 _NEAR_STOP = 0.005  # rad or m
 SHIPPED = Path(__file__).parent / "shipped"
@@ -62,7 +66,7 @@ class Robot:
     @cached_property
     def scene(self) -> "Scene":
         """A floating robot on its floor."""
-        from nextstate.robot.scene import Scene  # fixed bases need no MuJoCo
+        from nextstate.robot.scene.scene import Scene  # fixed bases need no MuJoCo
 
         return Scene(self)
 

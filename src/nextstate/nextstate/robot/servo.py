@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from nextstate.arrays import Array
-from nextstate.robot.description import Description
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import State
+from nextstate.robot.description.description import Description
 from nextstate.robot.dynamics import Dynamics
-from nextstate.robot.spec import RobotSpec
-from nextstate.ticks import State
+from nextstate.robot.spec.robot import RobotSpec
 
 
 class GravityCompensation:

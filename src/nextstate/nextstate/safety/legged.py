@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from nextstate.arrays import Array, Mask
+from nextstate.core.arrays import Array, Mask
+from nextstate.core.ticks import Base, Imu, Measurement, State
 from nextstate.robot.robot import Robot
 from nextstate.safety.limits import Limits
-from nextstate.ticks import Base, Imu, Measurement, State
 
 _IMPACT = 2.0  # times its limit is the speed to which a footfall may drive a joint
 _STANCE = 0.6  # rad or m from home, within which a policy can be expected to take over

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from nextstate.arrays import Array, Mask, clip
+from nextstate.core.arrays import Array, Mask, clip
+from nextstate.core.ticks import Measurement, State
 from nextstate.robot.robot import Robot
-from nextstate.ticks import Measurement, State
 
 _ABSURD = 1e9  # anything larger is garbage, and would overflow the dynamics
 _NOISE_ROOM = 1e-3  # rad or m, so that a joint parked on its limit does not trip

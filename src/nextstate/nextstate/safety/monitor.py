@@ -4,19 +4,19 @@ from collections import deque
 from dataclasses import replace
 from typing import NamedTuple, cast
 
-from nextstate.arrays import Array, Mask
 from nextstate.control.model import Model
+from nextstate.core.arrays import Array, Mask
+from nextstate.core.ticks import Estimate, Imu, Measurement, Mode, Proposal, Step
 from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm, Verdict
 from nextstate.safety.arming.sequence import ArmingTest
-from nextstate.safety.fallback import modelled_load
+from nextstate.safety.detection.supervisor import Supervisor
+from nextstate.safety.fallback.laws import modelled_load
+from nextstate.safety.inputs.proposals import ProposalFeed
+from nextstate.safety.inputs.skew import ClockSkew
 from nextstate.safety.legged import ImuFeed, make_limits
 from nextstate.safety.outlet import Outlet
-from nextstate.safety.proposals import ProposalFeed
-from nextstate.safety.response import Response
-from nextstate.safety.skew import ClockSkew
-from nextstate.safety.supervisor import Supervisor
-from nextstate.ticks import Estimate, Imu, Measurement, Mode, Proposal, Step
+from nextstate.safety.response.response import Response
 
 _ALARMS_KEPT = 256
 _MISSED_TICK = 1.5  # periods without a proposal after which the timer runs the fallback

@@ -5,14 +5,14 @@ from typing import Protocol
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import Measurement
 from nextstate.robot.robot import Robot
-from nextstate.safety.fallback import Fallback, LoadGauge
-from nextstate.safety.feed import StateFeed
+from nextstate.safety.fallback.laws import Fallback, LoadGauge
+from nextstate.safety.fallback.runaway import Runaway
+from nextstate.safety.inputs.feed import StateFeed
 from nextstate.safety.legged import Damping
 from nextstate.safety.limits import Limits
-from nextstate.safety.runaway import Runaway
-from nextstate.ticks import Measurement
 
 _EARLIEST = 0.7  # of a period between two commands on a timer, which may fire more often
 

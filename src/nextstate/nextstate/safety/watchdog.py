@@ -1,10 +1,10 @@
 """The second guard, which takes over when the monitor goes silent."""
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import Measurement, Mode
 from nextstate.robot.robot import Robot
 from nextstate.safety.legged import make_limits
 from nextstate.safety.outlet import Outlet
-from nextstate.ticks import Measurement, Mode
 
 
 class Watchdog:

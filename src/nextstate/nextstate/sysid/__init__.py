@@ -1,4 +1,1 @@
-"""System identification.
-
-Private: only the names in ``nextstate.__all__`` are kept stable between releases.
-"""
+"""System identification."""

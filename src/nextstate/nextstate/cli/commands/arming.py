@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from nextstate.cli import output
-from nextstate.text import printable
+from nextstate.core.text import printable
 
 Namespace = Annotated[str, typer.Option(help="The running graph's namespace.")]
 
@@ -35,7 +35,7 @@ def reset(namespace: Namespace = "", json: output.JsonOption = False) -> None:
 
 
 def _ask(request: str, namespace: str, json: bool) -> None:
-    from nextstate.loop.ros_support import ask_monitor
+    from nextstate.runtime.ros_support import ask_monitor
 
     verdict = ask_monitor(request, namespace)
     if json:

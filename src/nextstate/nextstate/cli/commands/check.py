@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from nextstate.cli import output
-from nextstate.text import printable
+from nextstate.core.text import printable
 
 
 def register(app: typer.Typer) -> None:
@@ -24,9 +24,9 @@ def check(
     """
     from dataclasses import asdict
 
-    from nextstate.loop.preflight.checks import preflight
-    from nextstate.loop.ros_support import survey_robot
     from nextstate.robot.robot import load_robot
+    from nextstate.runtime.preflight.checks import preflight
+    from nextstate.runtime.ros_support import survey_robot
 
     target = load_robot(robot)
     output.progress("listening to the robot for a few seconds")

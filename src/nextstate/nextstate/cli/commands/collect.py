@@ -32,9 +32,9 @@ def collect(
     from nextstate.control.model_files import load_model
     from nextstate.learning.collect import Collector, CollectSettings
     from nextstate.learning.journal import Journal
-    from nextstate.loop.ros_support import attach_rig
     from nextstate.robot.robot import load_robot
-    from nextstate.twin.excite.cycle_file import load_cycle
+    from nextstate.runtime.ros_support import attach_rig
+    from nextstate.sysid.excitation.cycle_file import load_cycle
 
     target = load_robot(robot)
     if model is not None:

@@ -23,7 +23,7 @@ def demo(
     json: output.JsonOption = False,
 ) -> None:
     """Show a policy failing across a reality gap, then close it."""
-    from nextstate.benchmarks.demo.demo import FULL, QUICK, Demo
+    from nextstate.demo.demo import FULL, QUICK, Demo
     from nextstate.report.demo import METHODS, headline
 
     out = out or next(path for n in count(1) if not (path := Path(f"demo-{n}")).exists())

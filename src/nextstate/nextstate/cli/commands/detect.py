@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from nextstate.cli.output import JsonOption, MappingOption, RobotOption, print_json, print_table
-from nextstate.text import printable
+from nextstate.core.text import printable
 
 
 def register(app: typer.Typer) -> None:
@@ -27,7 +27,7 @@ def detect(
     from nextstate.control.model_files import load_model
     from nextstate.logs.reading import read_log
     from nextstate.robot.robot import load_robot
-    from nextstate.safety.replay import require_detectable, summarise_changes
+    from nextstate.safety.detection.replay import require_detectable, summarise_changes
 
     loaded = load_robot(robot)
     require_detectable(loaded)

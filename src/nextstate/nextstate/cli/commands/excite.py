@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from nextstate.cli import output
-from nextstate.errors import InputError
-from nextstate.text import printable
+from nextstate.core.errors import InputError
+from nextstate.core.text import printable
 
 if TYPE_CHECKING:
     from nextstate.robot.robot import Robot
@@ -32,12 +32,12 @@ def excite(
     json: output.JsonOption = False,
 ) -> None:
     """Design a trajectory that identifies well, for collect."""
-    from nextstate.files import refuse_existing
-    from nextstate.policies.workspace import workspace_of
-    from nextstate.robot.collision.scene_file import load_scene
+    from nextstate.core.files import refuse_existing
+    from nextstate.policy.tracking.workspace import workspace_of
     from nextstate.robot.robot import Robot, load_robot
-    from nextstate.twin.excite.cycle_file import save_cycle
-    from nextstate.twin.excite.design import design_cycle
+    from nextstate.robot.spec.scene_file import load_scene
+    from nextstate.sysid.excitation.cycle_file import save_cycle
+    from nextstate.sysid.excitation.design import design_cycle
 
     refuse_existing(out)
     if out.is_dir():
@@ -85,7 +85,7 @@ def excite(
 
 
 def _warnings(robot: "Robot") -> list[str]:
-    from nextstate.policies.workspace import workspace_of
+    from nextstate.policy.tracking.workspace import workspace_of
 
     warnings = [f"{caveat}." for caveat in workspace_of(robot).checker.caveats()]
     if robot.spec.floating_base:

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import typer
 
 from nextstate.cli import output
-from nextstate.errors import InputError
-from nextstate.text import printable
+from nextstate.core.errors import InputError
+from nextstate.core.text import printable
 
 
 def register(app: typer.Typer) -> None:
@@ -33,16 +33,16 @@ def gap(
     json: output.JsonOption = False,
 ) -> None:
     """Measure how wrong the simulator is on a log, and say why."""
-    from nextstate.files import new_folder
+    from nextstate.core.files import new_folder
     from nextstate.logs.mapping import load_mapping
     from nextstate.logs.reading import read_log
     from nextstate.report.gap import write_report
     from nextstate.robot.robot import load_robot
     from nextstate.sysid.audit.auditing import refuse_wrong_logs
+    from nextstate.sysid.gap.hybrid.hybrid_files import load_hybrid
+    from nextstate.sysid.gap.measurement import Request, measure_gap
     from nextstate.sysid.offline.identification import gears_of
-    from nextstate.twin.hybrid.hybrid_files import load_hybrid
-    from nextstate.twin.measure.measurement import Request, measure_gap
-    from nextstate.twin.parameter_file import fitted_logs, load_parameters
+    from nextstate.sysid.results.parameter_file import fitted_logs, load_parameters
 
     target = load_robot(robot)
     target.require_fixed_base("gap", "`nextstate train` fits a floating robot to its logs.")

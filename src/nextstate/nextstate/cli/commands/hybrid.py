@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from nextstate import extras
 from nextstate.cli import output
-from nextstate.text import printable
+from nextstate.core import extras
+from nextstate.core.text import printable
 
 
 def register(app: typer.Typer) -> None:
@@ -26,12 +26,12 @@ def hybrid(
 ) -> None:
     """Train networks for what the simulator still misses."""
     extras.require("train", "hybrid")
-    from nextstate.files import new_folder, refuse_existing
+    from nextstate.core.files import new_folder, refuse_existing
+    from nextstate.learning.hybrid.fitting import fit_hybrid
     from nextstate.logs.reading import read_log
     from nextstate.robot.robot import load_robot
     from nextstate.sysid.audit.auditing import refuse_wrong_logs
-    from nextstate.twin.hybrid.fitting import fit_hybrid
-    from nextstate.twin.hybrid.hybrid_files import Hybrid, save_hybrid
+    from nextstate.sysid.gap.hybrid.hybrid_files import Hybrid, save_hybrid
 
     refuse_existing(out)
     target = load_robot(robot)

@@ -9,11 +9,11 @@ import typer
 
 from nextstate.cli import output
 from nextstate.cli.commands.train import print_trial
-from nextstate.errors import InputError
-from nextstate.text import printable
+from nextstate.core.errors import InputError
+from nextstate.core.text import printable
 
 if TYPE_CHECKING:
-    from nextstate.arrays import Array
+    from nextstate.core.arrays import Array
     from nextstate.robot.robot import Robot
 
 
@@ -36,16 +36,16 @@ def identify(
     json: output.JsonOption = False,
 ) -> None:
     """Fit a simulator's inertias, friction and motors to logs, and a model for control."""
-    from nextstate.files import new_folder, refuse_existing
+    from nextstate.core.files import new_folder, refuse_existing
+    from nextstate.learning.from_identification import write_inverse_model
     from nextstate.logs.reading import read_log
     from nextstate.report.identification import write_report
     from nextstate.robot.robot import load_robot
     from nextstate.sysid.audit.auditing import refuse_wrong_logs
     from nextstate.sysid.offline import identification
     from nextstate.sysid.offline.weighing import weigh
-    from nextstate.twin.findings import summarise
-    from nextstate.twin.inverse_model import write_inverse_model
-    from nextstate.twin.outputs import write_models
+    from nextstate.sysid.results.findings import summarise
+    from nextstate.sysid.results.outputs import write_models
 
     if (baseline is None) != (payload is None):
         raise InputError("--baseline and --payload go together: a log without the load, and a link")

@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from nextstate.cli.output import JsonOption, pairs, print_json
-from nextstate.errors import InputError
-from nextstate.files import refuse_existing, write_atomically
-from nextstate.text import printable
+from nextstate.core.errors import InputError
+from nextstate.core.files import refuse_existing, write_atomically
+from nextstate.core.text import printable
 
 
 class Command(Enum):
@@ -41,7 +41,7 @@ def init(
     json: JsonOption = False,
 ) -> None:
     """Write a robot file for a description, and say what was assumed."""
-    from nextstate.robot.robot_file import draft_robot_file
+    from nextstate.robot.drafting.robot_file import draft_robot_file
 
     if out.is_dir():
         raise InputError(f"--out: {out} is a folder. Accepted: a new file, such as robot.yaml")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from nextstate.cli.output import JsonOption, MappingOption, print_json, print_table
-from nextstate.text import printable
+from nextstate.core.text import printable
 
 if TYPE_CHECKING:
     from nextstate.logs.health import JointHealth, Timing

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from nextstate.cli import output
-from nextstate.extras import why_no_network
+from nextstate.core.extras import why_no_network
 
 
 def register(app: typer.Typer) -> None:

@@ -34,6 +34,6 @@ def up(
     A simulation arms itself and moves. Hardware stays disarmed until `nextstate arm`, and a
     tracker then holds its pose.
     """
-    from nextstate.loop import ros_support
+    from nextstate.runtime import ros_support
 
     ros_support.up(target.value, arguments or [])

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from nextstate.cli import output
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 
 _REFRESH = 0.5  # s
 _FINDING_TIME = 10.0  # s, after which a single report goes without the nodes that are silent
@@ -26,7 +26,7 @@ def watch(
     from rich.console import Console
     from rich.live import Live
 
-    from nextstate.loop.ros_support import watch_graph
+    from nextstate.runtime.ros_support import watch_graph
 
     console = Console(markup=False, emoji=False, highlight=False)
     with closing(watch_graph(namespace)) as watcher:

@@ -9,7 +9,7 @@ from collections import deque
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 from nextstate.robot.robot import Robot
 
 # As shares of the arm's reach:

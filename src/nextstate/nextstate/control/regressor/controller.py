@@ -6,14 +6,14 @@ from typing import Protocol
 
 import numpy as np
 
-from nextstate.arrays import Array, clip, is_finite
 from nextstate.control.backoff import Backoff, describe_idle
 from nextstate.control.model import Model
 from nextstate.control.regressor.servo_law import ServoLaw
 from nextstate.control.regressor.torque_law import TorqueLaw
+from nextstate.core.arrays import Array, clip, is_finite
+from nextstate.core.ticks import Desired, Estimate, Proposal, Restraint, Step
 from nextstate.estimation.noise import Noise
 from nextstate.robot.robot import Robot
-from nextstate.ticks import Desired, Estimate, Proposal, Restraint, Step
 
 _LEAST_ERROR = 1e-4  # rad or m; a loss or a swing below this does no harm
 _HANDOVER_TIME, _NEGLIGIBLE = 0.2, 1e-6  # s; in the command's unit

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from nextstate.arrays import Array
 from nextstate.control.model import Model
 from nextstate.control.network import Window
-from nextstate.control.regressor.physics import Motion, PhysicsLayer
+from nextstate.control.physics import Motion, PhysicsLayer
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import Desired, State
 from nextstate.robot.dynamics import SLIP_SPEED
 from nextstate.robot.robot import Robot
-from nextstate.ticks import Desired, State
 
 _LOOK_AHEAD = 0.01  # s; one tick from rest, a desired velocity is lost in the noise
 

@@ -5,12 +5,12 @@ from functools import lru_cache
 
 import numpy as np
 
-from nextstate.arrays import Array, clip, is_finite
 from nextstate.control.network import Window
-from nextstate.control.regressor.physics import Motion, PhysicsLayer
-from nextstate.engines.motor import CommandHistory
+from nextstate.control.physics import Motion, PhysicsLayer
+from nextstate.core.arrays import Array, clip, is_finite
+from nextstate.core.ticks import Measurement
 from nextstate.robot.robot import Robot
-from nextstate.ticks import Measurement
+from nextstate.sim.motor import CommandHistory
 
 _USABLE_PERIODS = (0.3, 3.5)  # a tick that was shorter or longer says nothing reliable
 _STUCK_SPEED, _SLIDING_SPEED = 0.02, 0.06  # rad/s

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.linalg import eigh
 
-from nextstate.arrays import Array
-from nextstate.control.regressor.physics import PhysicsLayer
+from nextstate.control.physics import PhysicsLayer
+from nextstate.core.arrays import Array
 from nextstate.robot.robot import Robot
 
 _LEAST_INERTIA = 0.3  # of the description's, in any direction

@@ -10,8 +10,8 @@ from collections import deque
 
 import numpy as np
 
-from nextstate.arrays import Array
 from nextstate.control.regressor.contact import flatness, regularised
+from nextstate.core.arrays import Array
 from nextstate.robot.robot import Robot
 
 _LASTING, _SUDDEN = 1.0, 0.2  # s of the tool's path; the approach hides a normal from the first

@@ -9,18 +9,18 @@ from collections import deque
 
 import numpy as np
 
-from nextstate.arrays import Array, clip
 from nextstate.control.model import Model
+from nextstate.control.physics import Motion, PhysicsLayer
+from nextstate.control.prior import effort_scale
 from nextstate.control.regressor.feed_forward import FeedForward
-from nextstate.control.regressor.physics import Motion, PhysicsLayer
-from nextstate.control.regressor.prior import effort_scale
 from nextstate.control.regressor.servo_contact import ServoContactLimit
-from nextstate.engines.motor import CommandHistory, acting_weights
+from nextstate.core.arrays import Array, clip
+from nextstate.core.ticks import UNNOTICED_CONTACT, Desired, Estimate, Restraint, State
 from nextstate.estimation.grid import TickGrid
 from nextstate.estimation.noise import Noise, RunningNoise
 from nextstate.robot.dynamics import SLIP_SPEED
 from nextstate.robot.robot import Robot
-from nextstate.ticks import UNNOTICED_CONTACT, Desired, Estimate, Restraint, State
+from nextstate.sim.motor import CommandHistory, acting_weights
 
 _REVERSAL_TIME = 0.015  # s over which friction is taken to change sign, at full bandwidth
 _EASING = 10.0  # rad/s at which new parameters take effect

@@ -4,20 +4,20 @@ import math
 
 import numpy as np
 
-from nextstate.arrays import Array, clip
 from nextstate.control.model import Model
+from nextstate.control.physics import Motion, PhysicsLayer
+from nextstate.control.prior import missing_rotor
 from nextstate.control.regressor.contact import ContactLimit
 from nextstate.control.regressor.feed_forward import FeedForward
 from nextstate.control.regressor.inertia import IdentifiedInertia
-from nextstate.control.regressor.physics import Motion, PhysicsLayer
-from nextstate.control.regressor.prior import missing_rotor
-from nextstate.engines.motor import CommandHistory, acting_weights
+from nextstate.core.arrays import Array, clip
+from nextstate.core.ticks import ESTIMATE_EVERY, Desired, Estimate, Layers, Restraint, Timing
 from nextstate.estimation.joints import JointEstimator
 from nextstate.estimation.kalman import BANDWIDTH
 from nextstate.estimation.noise import Noise
 from nextstate.robot.dynamics import SLIP_SPEED
 from nextstate.robot.robot import Robot
-from nextstate.ticks import ESTIMATE_EVERY, Desired, Estimate, Layers, Restraint, Timing
+from nextstate.sim.motor import CommandHistory, acting_weights
 
 _LEAST_INERTIA, _LEAST_TRAINED_INERTIA = 0.7, 0.3  # of the description's, in any direction
 _UNTRAINED_TIMING = 0.012  # s; play and stiction can make a first estimate sure of a wrong one

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from nextstate.arrays import Array
 from nextstate.control.backoff import Authority
 from nextstate.control.simulator.budget import Jitter
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import Restraint
 from nextstate.robot.robot import Robot
-from nextstate.ticks import Restraint
 
 _OSCILLATION = 2.2  # times direct's jitter
 _JITTER_ALLOWED = 1.2  # times direct's, for the action on the predicted state

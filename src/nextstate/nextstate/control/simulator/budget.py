@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nextstate.arrays import Array, clip
+from nextstate.core.arrays import Array, clip
 from nextstate.robot.robot import Robot
 
 # Times direct's jitter. The promise of 1.5 also has to cover the livelier gait that comes back.

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from nextstate.arrays import Array, clip, is_finite
 from nextstate.control.backoff import describe_idle
 from nextstate.control.model import Model
 from nextstate.control.network import Window
@@ -14,11 +13,8 @@ from nextstate.control.simulator.backoff import FloatingBackoff
 from nextstate.control.simulator.budget import CorrectionBudget, Headroom, ramp
 from nextstate.control.simulator.inversion import Inversion
 from nextstate.control.simulator.observer import FloatingObserver, unexplained_effort
-from nextstate.engines.balance import Balances
-from nextstate.engines.identified import IdentifiedSimulator, tick_weights
-from nextstate.engines.motor import history_length, lead
-from nextstate.robot.robot import Robot
-from nextstate.ticks import (
+from nextstate.core.arrays import Array, clip, is_finite
+from nextstate.core.ticks import (
     Desired,
     Estimate,
     Layers,
@@ -28,6 +24,10 @@ from nextstate.ticks import (
     Step,
     Timing,
 )
+from nextstate.robot.robot import Robot
+from nextstate.sim.floating.balance import Balances
+from nextstate.sim.floating.identified import IdentifiedSimulator, tick_weights
+from nextstate.sim.motor import history_length, lead
 
 _HANDOVER_TIME = 0.1  # s
 _MOST_LEAD = 2.0  # the gain on a step in the command; a full inversion of a lag may need ten

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from nextstate.arrays import Array, is_finite
-from nextstate.engines.identified import OneTickSimulator
-from nextstate.engines.motor import lead
-from nextstate.engines.response import Response, Responses
-from nextstate.ticks import Desired, State
+from nextstate.core.arrays import Array, is_finite
+from nextstate.core.ticks import Desired, State
+from nextstate.sim.floating.identified import OneTickSimulator
+from nextstate.sim.floating.response import Response, Responses
+from nextstate.sim.motor import lead
 
 _NEGLIGIBLE = 1e-4  # rad/s or m/s
 _LONG_TICK = 0.04  # s, within which feet land and leave, so that no one linearisation holds

@@ -6,8 +6,8 @@ from collections import deque
 import numpy as np
 from scipy.linalg.lapack import dgesv, dposv
 
-from nextstate.arrays import Array
 from nextstate.control.simulator.budget import ramp
+from nextstate.core.arrays import Array
 from nextstate.robot.robot import Robot
 
 _TIME_CONSTANTS = (0.0, 0.05, 0.5)  # s

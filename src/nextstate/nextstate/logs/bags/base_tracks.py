@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 from nextstate.logs.bags.layout import IMU, ODOMETRY
 from nextstate.logs.bags.scan import Bag
 from nextstate.logs.bags.tracks import Stream

@@ -7,7 +7,7 @@ from typing import IO, Any
 
 import zstandard
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate.logs import own_format
 from nextstate.logs.bags import mcap_file, ros1_file, sqlite_file
 from nextstate.logs.bags.records import ZSTD_MAGIC, Findings, Messages, read_up_to

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from nextstate.arrays import Array, Mask
-from nextstate.errors import InputError
+from nextstate.core.arrays import Array, Mask
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import Mode
 from nextstate.logs import own_format as own
 from nextstate.logs.bags.base_tracks import BaseReader
 from nextstate.logs.bags.layout import ARRAY, JOINT_STATE
@@ -25,7 +26,6 @@ from nextstate.logs.blocks import Indices, is_sorted
 from nextstate.logs.log import Log
 from nextstate.logs.names import listed, match_joints
 from nextstate.logs.signals import find_stray_zeros
-from nextstate.ticks import Mode
 
 
 def pair_topics(bag: Bag, request: Request) -> tuple[Log, Array]:

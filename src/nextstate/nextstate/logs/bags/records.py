@@ -7,7 +7,7 @@ from typing import IO, NamedTuple
 
 import zstandard
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate.logs.limits import MAX_RECORD_BYTES
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"

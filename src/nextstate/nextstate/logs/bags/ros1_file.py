@@ -9,7 +9,7 @@ from typing import IO
 
 import lz4.frame
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate.logs.bags.records import Findings, Messages, Topic, read_up_to
 from nextstate.logs.limits import MAX_RECORD_BYTES
 

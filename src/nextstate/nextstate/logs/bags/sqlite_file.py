@@ -10,7 +10,7 @@ from pathlib import Path
 
 import zstandard
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate.logs.bags.records import ZSTD_MAGIC, Findings, Messages, Topic, read_up_to
 from nextstate.logs.limits import MAX_UNPACKED_BYTES
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate.logs import own_format as own
 from nextstate.logs.bags.layout import BASE_TYPES, IMU, JOINT_STATE
 from nextstate.logs.bags.records import Topic

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate.logs.bags.layout import Layout, UndecodableError, find_layout
 from nextstate.logs.bags.records import Message, Topic
 from nextstate.logs.blocks import Blocks, Budget, Indices

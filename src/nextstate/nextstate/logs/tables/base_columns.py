@@ -1,6 +1,6 @@
 """A floating base's columns, which are those of ``nav_msgs/Odometry``."""
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate.logs.names import listed
 from nextstate.logs.tables.columns import Columns, split_unit
 from nextstate.logs.tables.sheet import Sheet

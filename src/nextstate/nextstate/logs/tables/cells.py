@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 from pydantic_core import from_json
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 from nextstate.logs.tables.dates import DateReader
 
 _WORDS = dict.fromkeys(("", "na", "n/a", "#n/a", "#nv", "null", "none", "-", "--"), np.nan)

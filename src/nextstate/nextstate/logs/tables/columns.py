@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate.logs import own_format
 from nextstate.logs.bags.topics import is_command, is_named
 from nextstate.logs.names import listed, match_joints

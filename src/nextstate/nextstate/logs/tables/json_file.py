@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate.logs.limits import MAX_COLUMNS, MAX_JSON_BYTES, MAX_NESTING
 from nextstate.logs.names import listed
 from nextstate.logs.nesting import check_size

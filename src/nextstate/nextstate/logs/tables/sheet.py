@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nextstate.arrays import Array
-from nextstate.errors import InputError
+from nextstate.core.arrays import Array
+from nextstate.core.errors import InputError
 from nextstate.logs.blocks import Blocks, Budget
 from nextstate.logs.tables.cells import BadCellError, NumberColumn, TimeColumn
 

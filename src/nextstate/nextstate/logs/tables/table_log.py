@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nextstate.arrays import Array, Mask
-from nextstate.errors import InputError
+from nextstate.core.arrays import Array, Mask
+from nextstate.core.errors import InputError
 from nextstate.logs.log import Log, Origin
 from nextstate.logs.mapping import LogMapping, OtherFile
 from nextstate.logs.tables import columns as naming

@@ -8,8 +8,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nextstate.arrays import Array
-from nextstate.errors import InputError
+from nextstate.core.arrays import Array
+from nextstate.core.errors import InputError
 from nextstate.logs.limits import MAX_COLUMNS, MAX_LINE_BYTES, MAX_TITLE_ROWS
 from nextstate.logs.tables.cells import find_decimal_mark, plain_numbers, to_number
 from nextstate.logs.tables.sheet import Cells, Sheet

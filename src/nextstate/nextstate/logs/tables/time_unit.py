@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nextstate.arrays import Array
-from nextstate.errors import InputError
+from nextstate.core.arrays import Array
+from nextstate.core.errors import InputError
 from nextstate.logs.signals import agreeing_scale, typical_step
 
 _UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "d": 86400.0}

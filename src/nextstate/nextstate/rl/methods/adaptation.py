@@ -16,7 +16,7 @@ from pydantic import Field
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import Tensor, nn
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 from nextstate.rl.actors import Acting, Actor, Memoryless, as_tensor
 from nextstate.rl.methods.student import Student
 from nextstate.rl.part import Method, Part

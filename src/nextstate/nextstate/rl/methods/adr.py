@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 from nextstate.rl.part import Method, Part
 from nextstate.rl.ranges import Box
 

@@ -8,7 +8,7 @@ from pydantic import Field
 from torch import Tensor
 from torch.distributions import Categorical, Independent, MixtureSameFamily, Normal
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 from nextstate.rl.actors import as_tensor
 from nextstate.rl.part import Method, Part
 from nextstate.rl.ranges import Box

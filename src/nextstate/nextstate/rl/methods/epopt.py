@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from pydantic import Field
 
-from nextstate.arrays import Array, Mask
+from nextstate.core.arrays import Array, Mask
 from nextstate.rl.part import Method, Part
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ import torch
 from onnx import numpy_helper
 from torch import nn
 
-from nextstate.arrays import Array
-from nextstate.errors import InputError
+from nextstate.core.arrays import Array
+from nextstate.core.errors import InputError
 from nextstate.rl.actors import Acting, as_tensor
 from nextstate.rl.methods.frozen_policy import FrozenPolicy, own_policy_file
 from nextstate.rl.part import Method, Part

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from nextstate.arrays import Array
-from nextstate.policies.learned import LearnedPolicy
-from nextstate.policies.onnx_policy import OnnxPolicy
+from nextstate.core.arrays import Array
+from nextstate.policy.learned.onnx_policy import OnnxPolicy
+from nextstate.policy.learned.policy import LearnedPolicy
 from nextstate.rl.part import Part
 from nextstate.rl.world import World
 

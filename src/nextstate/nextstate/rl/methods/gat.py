@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 from nextstate.rl.actors import as_tensor
 from nextstate.rl.part import Method, Part
 from nextstate.rl.replay import Windows

@@ -6,24 +6,24 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from nextstate.arrays import Array
 from nextstate.control.model import Model
 from nextstate.control.model_files import load_model, save_model
-from nextstate.engines.body_parameters import BodyParameters
-from nextstate.engines.engine import Parameters
-from nextstate.files import new_folder, write_atomically
+from nextstate.core.arrays import Array
+from nextstate.core.files import new_folder, write_atomically
 from nextstate.learning.train import hold_out, train_model
 from nextstate.learning.vetting import vet_model
 from nextstate.rl.part import Method, Part
 from nextstate.rl.simulation.bodies import Body
 from nextstate.rl.simulation.simulator import Grounding
-from nextstate.robot.description import Description, load_description
-from nextstate.robot.packages import package_folders
+from nextstate.robot.description.description import Description, load_description
+from nextstate.robot.description.packages import package_folders
 from nextstate.robot.robot import Robot, load_robot
+from nextstate.sim.engine import Parameters
+from nextstate.sim.floating.body_parameters import BodyParameters
 from nextstate.sysid.offline.identification import identify
-from nextstate.twin.export_urdf import identified_urdf
-from nextstate.twin.outputs import ROBOT_FILE, SOURCE_URDF, write_models
-from nextstate.twin.parameter_file import load_parameters
+from nextstate.sysid.results.export_urdf import identified_urdf
+from nextstate.sysid.results.outputs import ROBOT_FILE, SOURCE_URDF, write_models
+from nextstate.sysid.results.parameter_file import load_parameters
 
 if TYPE_CHECKING:
     from nextstate.rl.job import Job

@@ -11,16 +11,16 @@ from pydantic import Field, PositiveInt
 from stable_baselines3.common.buffers import RolloutBuffer
 from torch import Tensor
 
-from nextstate.arrays import Array
-from nextstate.errors import InputError
-from nextstate.loop.rig import Rig
+from nextstate.core.arrays import Array
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import DIRECT, EpisodePlan, Outcome
 from nextstate.rl.actors import Actor, as_tensor
 from nextstate.rl.experience import Experience, experience_of
 from nextstate.rl.export import export
 from nextstate.rl.learner import Learner, standardise
 from nextstate.rl.part import Method, Part
 from nextstate.rl.run_folder import write_bytes
-from nextstate.ticks import DIRECT, EpisodePlan, Outcome
+from nextstate.runtime.rig import Rig
 
 if TYPE_CHECKING:
     from nextstate.rl.job import Job

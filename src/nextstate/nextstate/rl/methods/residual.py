@@ -8,9 +8,9 @@ from gymnasium import spaces
 from onnx import compose, helper, numpy_helper, version_converter
 from pydantic import PositiveFloat
 
-from nextstate.arrays import Array
-from nextstate.policies.interface import Actions
-from nextstate.policies.onnx_policy import OnnxPolicy
+from nextstate.core.arrays import Array
+from nextstate.policy.learned.interface import Actions
+from nextstate.policy.learned.onnx_policy import OnnxPolicy
 from nextstate.rl.methods.frozen_policy import FrozenPolicy, own_policy_file
 from nextstate.rl.part import Method, Part
 from nextstate.rl.world import World

@@ -7,7 +7,7 @@ from pydantic import Field, PositiveInt
 from scipy.optimize import brentq
 from scipy.special import softmax, xlogy
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 from nextstate.rl.part import Method, Part
 from nextstate.rl.ranges import Box
 from nextstate.rl.replay import RANGES_FILE, Windows, identifiable, narrowed, replay

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 from nextstate.rl.actors import Actor, Memoryless, Normaliser, as_tensor
 from nextstate.rl.supervised import Regressor
 from nextstate.rl.world import World

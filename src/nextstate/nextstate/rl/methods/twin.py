@@ -4,15 +4,15 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from nextstate.arrays import Array
-from nextstate.files import new_folder
+from nextstate.core.arrays import Array
+from nextstate.core.files import new_folder
+from nextstate.learning.hybrid.fitting import fit_hybrid
 from nextstate.rl.part import Method, Part
 from nextstate.rl.simulation.rows import to_state
 from nextstate.rl.simulation.simulator import Grounding, Simulator
 from nextstate.robot.robot import Robot
-from nextstate.twin.hybrid.fitting import fit_hybrid
-from nextstate.twin.hybrid.hybrid_files import Hybrid, load_hybrid, save_hybrid
-from nextstate.twin.hybrid.networks import Correction, tick_inertia, ticks_back
+from nextstate.sysid.gap.hybrid.hybrid_files import Hybrid, load_hybrid, save_hybrid
+from nextstate.sysid.gap.hybrid.networks import Correction, tick_inertia, ticks_back
 
 if TYPE_CHECKING:
     from nextstate.rl.job import Job

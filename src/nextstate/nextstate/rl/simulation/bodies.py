@@ -6,11 +6,11 @@ from typing import Protocol
 
 import numpy as np
 
-from nextstate.arrays import Array
-from nextstate.engines.engine import Drive, Engine, Force, Parameters, make_engine
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import State
 from nextstate.rl.simulation.rows import to_rows, to_state
 from nextstate.robot.robot import Robot
-from nextstate.ticks import State
+from nextstate.sim.engine import Drive, Engine, Force, Parameters, make_engine
 
 
 @dataclass(frozen=True)

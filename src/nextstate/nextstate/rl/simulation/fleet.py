@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from nextstate.arrays import Array
-from nextstate.engines.effects import MotorNoise
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import State
 from nextstate.rl.ranges import LONGEST_DELAY, NOISES
 from nextstate.rl.simulation.rows import to_state
 from nextstate.rl.simulation.simulator import BODY_NAMES, Simulator
-from nextstate.ticks import State
+from nextstate.sim.gaps.effects import MotorNoise
 
 Indices = NDArray[np.intp]
 

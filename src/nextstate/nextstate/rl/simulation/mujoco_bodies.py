@@ -9,12 +9,12 @@ import mujoco
 import numpy as np
 from mujoco import rollout
 
-from nextstate.arrays import Array
-from nextstate.engines.mujoco_engine import MuJoCoEngine
-from nextstate.engines.mujoco_parameters import write_motor_gain, write_parameters
+from nextstate.core.arrays import Array
 from nextstate.rl.simulation.bodies import Body
 from nextstate.rl.simulation.rows import to_rows, to_state
 from nextstate.robot.robot import Robot
+from nextstate.sim.mujoco.fixed_base import MuJoCoEngine
+from nextstate.sim.mujoco.parameters import write_motor_gain, write_parameters
 
 _CTRL = int(mujoco.mjtState.mjSTATE_CTRL)
 _EFFORTS = int(mujoco.mjtState.mjSTATE_QFRC_APPLIED)

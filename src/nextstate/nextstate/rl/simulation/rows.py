@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import Base, State
 from nextstate.logs.log import Segment
-from nextstate.ticks import Base, State
 
 
 def to_rows(state: State) -> Array:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from nextstate.arrays import Array
-from nextstate.engines.effects import Payload
-from nextstate.engines.engine import Load, MassChange, Parameters
+from nextstate.core.arrays import Array
 from nextstate.rl.simulation.bodies import Bodies, Body, EngineBodies
 from nextstate.robot.robot import Robot
+from nextstate.sim.engine import Load, MassChange, Parameters
+from nextstate.sim.gaps.effects import Payload
 
 BODY_NAMES = frozenset(
     "mass payload gravity motor_gain dry_friction viscous_friction ground_friction".split()  # noqa: SIM905

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 from nextstate.rl.simulation.bodies import Body, EngineBodies
-from nextstate.robot.description import Description
+from nextstate.robot.description.description import Description
 from nextstate.robot.robot import Robot
-from nextstate.robot.spec import RobotSpec
+from nextstate.robot.spec.robot import RobotSpec
 
 
 class WorkerBodies:

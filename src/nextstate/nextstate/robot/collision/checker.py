@@ -4,13 +4,13 @@ from itertools import combinations
 
 import numpy as np
 
-from nextstate.arrays import Array
-from nextstate.errors import InputError
-from nextstate.robot import urdf
+from nextstate.core.arrays import Array
+from nextstate.core.errors import InputError
 from nextstate.robot.collision.obstacles import FLOOR, PLANE, obstacles
-from nextstate.robot.collision.scene_file import SceneSpec
 from nextstate.robot.collision.shapes import FIXED, Shape, Skeleton, coal
+from nextstate.robot.description import urdf
 from nextstate.robot.robot import Robot
+from nextstate.robot.spec.scene_file import SceneSpec
 
 TRACKING_ERROR = 0.04  # rad on any one joint, for which a pair's margin allows
 _EXACT = 2.0  # margins, within which a distance is computed and not only bounded

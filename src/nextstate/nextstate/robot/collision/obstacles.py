@@ -3,11 +3,11 @@
 import numpy as np
 from transforms3d.euler import euler2mat
 
-from nextstate.arrays import Array
-from nextstate.robot import urdf
-from nextstate.robot.collision.scene_file import SceneSpec
+from nextstate.core.arrays import Array
 from nextstate.robot.collision.shapes import FIXED, WEIGHTLESS, Shape, Skeleton, placement
+from nextstate.robot.description import urdf
 from nextstate.robot.robot import Robot
+from nextstate.robot.spec.scene_file import SceneSpec
 
 PLANE, FLOOR = "mounting_plane", "floor"
 _FLUSH = 1e-3  # m

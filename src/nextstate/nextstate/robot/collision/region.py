@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 from nextstate.robot.collision.checker import CollisionChecker
 from nextstate.robot.robot import Robot
 

@@ -8,10 +8,10 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from transforms3d.euler import euler2mat
 
-from nextstate.arrays import Array
-from nextstate.robot import urdf
+from nextstate.core.arrays import Array
+from nextstate.robot.description import urdf
+from nextstate.robot.description.urdf_inertia import Inertial
 from nextstate.robot.robot import Robot
-from nextstate.robot.urdf_inertia import Inertial
 
 try:
     import coal

@@ -7,18 +7,18 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.special import log_ndtr
 
-from nextstate.arrays import Array
-from nextstate.control.regressor.physics import Motion, PhysicsLayer
-from nextstate.control.regressor.prior import (
+from nextstate.control.physics import Motion, PhysicsLayer
+from nextstate.control.prior import (
     effort_scale,
     missing_rotor,
     point_mass,
     prior_deviations,
 )
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import State
 from nextstate.robot.robot import Robot
 from nextstate.safety.arming.mistakes import Mistake, mistakes
 from nextstate.safety.arming.record import Record, sampled, window_means, window_slopes
-from nextstate.ticks import State
 
 Costs = Iterator[list[tuple[float, Mistake]]]
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from nextstate.arrays import Array
-from nextstate.control.regressor.physics import Motion, PhysicsLayer
-from nextstate.control.regressor.prior import effort_scale, prior_deviations
+from nextstate.control.physics import Motion, PhysicsLayer
+from nextstate.control.prior import effort_scale, prior_deviations
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import Measurement
 from nextstate.robot.robot import Robot
-from nextstate.ticks import Measurement
 
 _OWN_SHARE = 0.1  # of a typical effort, that a joint may need for reasons of its own
 

@@ -7,7 +7,7 @@ from itertools import combinations
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 from nextstate.robot.robot import Robot
 
 _GROUP = 3  # so that weighing one does not hold up a tick

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import State
 from nextstate.robot.robot import Robot
-from nextstate.safety.following import stalling_effort
-from nextstate.ticks import State
+from nextstate.safety.response.following import stalling_effort
 
 _STROKE = 0.004  # rad, which is over two counts of a 12-bit encoder
 _FIRST_PUSH, _GROWTH_TIME = 1.5, 0.15  # rad/s^2; s in which a push grows by a factor of e

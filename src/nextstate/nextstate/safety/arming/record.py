@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextstate.arrays import Array
-from nextstate.ticks import Measurement
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import Measurement
 
 _SHORTEST_WINDOW = 0.015  # s
 _SLOWEST = 0.2  # of a stroke's top speed

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nextstate.arrays import Array
 from nextstate.control.model import Model
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import Measurement
 from nextstate.robot.robot import Robot
 from nextstate.safety.arming.diagnosis import Costs, servo_costs, torque_costs
 from nextstate.safety.arming.load import LoadEstimator
 from nextstate.safety.arming.mistakes import Mistake
 from nextstate.safety.arming.probe import Probe
 from nextstate.safety.arming.record import Record, window_means
-from nextstate.safety.fallback import Fallback
-from nextstate.ticks import Measurement
+from nextstate.safety.fallback.laws import Fallback
 
 _ENVELOPE = 0.09  # rad from the pose, at which the robot has to be stopped
 _STOP_TIME = 0.01  # s from a state to a stop action's effect, at best

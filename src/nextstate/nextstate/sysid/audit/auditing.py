@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nextstate.errors import InputError
+from nextstate.core.errors import InputError
 from nextstate.logs import signals
 from nextstate.logs.log import Log, Origin, Segment
 from nextstate.logs.segments import to_segments

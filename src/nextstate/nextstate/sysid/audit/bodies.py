@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 from nextstate.robot.robot import Robot
 from nextstate.sysid.offline import inertias
 from nextstate.sysid.offline.rigid_body import RigidBody

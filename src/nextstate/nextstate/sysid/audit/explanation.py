@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
+from nextstate.robot.description.urdf_simulation import joint_range
 from nextstate.robot.robot import Robot
-from nextstate.robot.urdf_simulation import joint_range
 from nextstate.sysid.audit.bodies import NORMAL_TERMS, Bodies
 from nextstate.sysid.audit.hypothesis import Hypothesis
 from nextstate.sysid.audit.regression import Problem, Solution, solve

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from transforms3d.euler import euler2mat
 
-from nextstate.arrays import Array, Mask
+from nextstate.core.arrays import Array, Mask
 from nextstate.logs.log import Origin
 from nextstate.robot.robot import Robot
 from nextstate.sysid.audit.explanation import MISTAKE, Explainer, Explanation

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import yaml
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 from nextstate.logs.log import Origin
 from nextstate.logs.mapping import LogMapping
 from nextstate.logs.names import match_joints

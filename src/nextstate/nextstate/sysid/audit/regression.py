@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 
 _ITERATIONS, _THOROUGH = 7, 30
 _TAILS = 6.0  # degrees of freedom of the priors, since a description may be far off in one place

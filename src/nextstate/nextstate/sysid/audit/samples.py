@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 from nextstate.logs.log import Segment
 from nextstate.robot.robot import Robot
-from nextstate.robot.spec import CommandKind
+from nextstate.robot.spec.robot import CommandKind
 
 _WINDOW = 0.2  # s; long enough to differentiate a 12-bit encoder twice
 _MOST, _LEAST = 160, 12

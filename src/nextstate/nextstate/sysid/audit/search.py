@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 from nextstate.robot.robot import Robot
 from nextstate.sysid.audit.bodies import TILT, level_axes
 from nextstate.sysid.audit.explanation import Explainer, Explanation

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.windows import Windows, margins
 

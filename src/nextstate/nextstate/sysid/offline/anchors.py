@@ -6,9 +6,9 @@ simulation. ``train``'s fit lets a filter absorb it, and so keeps those terms tr
 
 import numpy as np
 
-from nextstate.arrays import Array
 from nextstate.control.model import Model
-from nextstate.control.regressor.physics import PhysicsLayer
+from nextstate.control.physics import PhysicsLayer
+from nextstate.core.arrays import Array
 from nextstate.robot.robot import Robot
 from nextstate.sysid.offline.fitting import Evidence
 from nextstate.sysid.offline.parameters import Parameters

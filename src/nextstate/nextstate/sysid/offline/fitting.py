@@ -5,10 +5,10 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from nextstate.arrays import Array, Mask
-from nextstate.robot import urdf
+from nextstate.core.arrays import Array, Mask
+from nextstate.robot.description import urdf
+from nextstate.robot.description.urdf_inertia import Inertial
 from nextstate.robot.robot import Robot
-from nextstate.robot.urdf_inertia import Inertial
 from nextstate.sysid.offline import inertias
 from nextstate.sysid.offline.objective import Errors, Noise, PredictionErrors, TorqueErrors
 from nextstate.sysid.offline.parameters import Parameters

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nextstate.arrays import Array
 from nextstate.control.model import Model
-from nextstate.errors import InputError
+from nextstate.core.arrays import Array
+from nextstate.core.errors import InputError
 from nextstate.logs.log import Log
 from nextstate.logs.mapping import LogMapping
 from nextstate.logs.names import match_joints

@@ -8,8 +8,8 @@ spread about the centre.
 
 import numpy as np
 
-from nextstate.arrays import Array
-from nextstate.robot.urdf_inertia import Inertial
+from nextstate.core.arrays import Array
+from nextstate.robot.description.urdf_inertia import Inertial
 
 _TRIANGLE = np.tril_indices(3)  # also the order of a body's six moments
 _MARGIN = 1e-5  # of the spread; keeps rods and plates inside the triangle inequality

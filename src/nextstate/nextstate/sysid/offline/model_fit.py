@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from nextstate.arrays import Array
 from nextstate.control.model import Model
-from nextstate.engines.motor import CommandHistory
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import State, Timing
 from nextstate.estimation.noise import Noise
 from nextstate.logs.log import Segment
 from nextstate.robot.robot import Robot
+from nextstate.sim.motor import CommandHistory
 from nextstate.sysid.offline.posterior import Posterior, Problem
 from nextstate.sysid.online.rls import OUTLIER
 from nextstate.sysid.rows.source import RowSource, make_rows
 from nextstate.sysid.rows.unknowns import Unknowns
-from nextstate.ticks import State, Timing
 
 _ROUGH_PASSES, _FINE_PASSES = 10, 4
 _SETTLED = 4.0  # the squared step for each joint, in standard deviations

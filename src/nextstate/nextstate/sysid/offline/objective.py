@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from nextstate.arrays import Array, Mask
+from nextstate.core.arrays import Array, Mask
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.replay import replay, replay_changes
 from nextstate.sysid.offline.rigid_body import RigidBody

@@ -4,11 +4,11 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
+from nextstate.robot.description.urdf import UNLIMITED
 from nextstate.robot.robot import Robot
 from nextstate.robot.servo import GravityCompensation
-from nextstate.robot.spec import CommandKind
-from nextstate.robot.urdf import UNLIMITED
+from nextstate.robot.spec.robot import CommandKind
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import nnls
 
-from nextstate.arrays import Array
-from nextstate.control.regressor.prior import prior, prior_deviations
+from nextstate.control.prior import prior, prior_deviations
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import Timing
 from nextstate.robot.robot import Robot
 from nextstate.sysid.rows.unknowns import LONGEST_LAG, Unknowns, longest_delay, timing_prior
-from nextstate.ticks import Timing
 
 _DISTRUST = (1.0, 5.0, 25.0)  # multiples of the bodies' prior deviations to choose from
 _DISTRUST_MARGIN = 0.03  # the share of the squared error that each step of distrust must explain

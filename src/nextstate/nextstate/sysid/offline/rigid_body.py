@@ -3,7 +3,7 @@
 import numpy as np
 import pinocchio
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 from nextstate.robot.robot import Robot
 
 

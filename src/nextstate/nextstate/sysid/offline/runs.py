@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import interpolate, signal
 
-from nextstate.arrays import Array
-from nextstate.errors import InputError
+from nextstate.core.arrays import Array
+from nextstate.core.errors import InputError
 from nextstate.logs import signals
 from nextstate.logs.log import Log, Segment
 from nextstate.logs.segments import to_segments
 from nextstate.robot.robot import Robot
-from nextstate.robot.spec import CommandKind
+from nextstate.robot.spec.robot import CommandKind
 
 MIN_STEPS = 24  # of a run; a shorter one cannot be filtered
 _SHORTEST_STEP, _LONGEST_STEP = 0.005, 0.01  # s

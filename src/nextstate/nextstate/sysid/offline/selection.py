@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 from nextstate.sysid.offline.fitting import Evidence
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.solver import Fit

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import least_squares
 
-from nextstate.arrays import Array, Mask
+from nextstate.core.arrays import Array, Mask
 from nextstate.sysid.offline.objective import Errors, Noise
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.space import Space

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from nextstate.arrays import Array, Mask
-from nextstate.control.regressor.prior import effort_scale
+from nextstate.control.prior import effort_scale
+from nextstate.core.arrays import Array, Mask
 from nextstate.robot.robot import Robot
 from nextstate.sysid.offline import inertias
 from nextstate.sysid.offline.parameters import Parameters

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 from nextstate.sysid.offline.actuation import Actuation, dry_friction, on_axes, on_joints
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.rigid_body import RigidBody

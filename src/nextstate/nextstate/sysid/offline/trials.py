@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from nextstate.arrays import Array, Mask
-from nextstate.errors import InputError
+from nextstate.core.arrays import Array, Mask
+from nextstate.core.errors import InputError
 from nextstate.logs import signals
 from nextstate.logs.log import Log
 from nextstate.robot.robot import Robot
-from nextstate.robot.spec import CommandKind
+from nextstate.robot.spec.robot import CommandKind
 from nextstate.sysid.offline.runs import Run, to_runs
 from nextstate.sysid.offline.windows import Windows, cut_windows, margins
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 from nextstate.logs.log import Log
 from nextstate.robot.robot import Robot
 from nextstate.sysid.offline import inertias

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 from nextstate.sysid.offline.runs import Run
 
 PAST, FUTURE = 0.5, 0.04  # s of commands kept around a window, for delay and lag

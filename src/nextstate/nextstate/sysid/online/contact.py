@@ -2,8 +2,8 @@
 
 from collections import deque
 
+from nextstate.core.ticks import LASTING_CONTACT, UNNOTICED_CONTACT
 from nextstate.sysid.online.rls import Belief
-from nextstate.ticks import LASTING_CONTACT, UNNOTICED_CONTACT
 
 
 class ContactGate:

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextstate.arrays import Array, is_finite
 from nextstate.control.model import Model
-from nextstate.engines.balance import Balance, Balances
-from nextstate.engines.body_parameters import BodyParameters
-from nextstate.engines.motor import CommandHistory
+from nextstate.core.arrays import Array, is_finite
+from nextstate.core.ticks import ESTIMATE_EVERY, Estimate, Measurement, Step
 from nextstate.robot.robot import Robot
+from nextstate.sim.floating.balance import Balance, Balances
+from nextstate.sim.floating.body_parameters import BodyParameters
+from nextstate.sim.motor import CommandHistory
 from nextstate.sysid.online.floating_regression import BalanceRegression, Belief
-from nextstate.ticks import ESTIMATE_EVERY, Estimate, Measurement, Step
 
 _WINDOW = 150  # ticks
 _LEAST, _LEAST_AGAINST_MODEL = 6, 25  # ticks for a fit

@@ -13,13 +13,13 @@ from functools import lru_cache
 import numpy as np
 from scipy.linalg import solve_toeplitz
 
-from nextstate.arrays import Array, Mask
-from nextstate.engines.balance import DRY, GRAVITY, PAYLOAD, PAYLOAD_WEIGHT, ROTOR, Balance
-from nextstate.engines.body_parameters import BodyParameters
-from nextstate.engines.identified import command_weights, tick_weights
-from nextstate.engines.motor import history_length
+from nextstate.core.arrays import Array, Mask
+from nextstate.core.ticks import Timing
 from nextstate.robot.robot import Robot
-from nextstate.ticks import Timing
+from nextstate.sim.floating.balance import DRY, GRAVITY, PAYLOAD, PAYLOAD_WEIGHT, ROTOR, Balance
+from nextstate.sim.floating.body_parameters import BodyParameters
+from nextstate.sim.floating.identified import command_weights, tick_weights
+from nextstate.sim.motor import history_length
 
 _LONGEST_DELAY, _DELAY_STEP = 0.12, 0.002  # s
 _LAGS = (0.0, *np.geomspace(0.004, 0.1, 30).round(4).tolist())  # s

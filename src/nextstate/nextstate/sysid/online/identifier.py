@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from nextstate.arrays import Array
 from nextstate.control.model import UNKNOWN_TIMING, Model
-from nextstate.engines.motor import CommandHistory
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import ESTIMATE_EVERY, Estimate, Measurement, Mode, Step
 from nextstate.estimation.grid import TickGrid
 from nextstate.estimation.noise import RunningNoise
 from nextstate.robot.robot import Robot
+from nextstate.sim.motor import CommandHistory
 from nextstate.sysid.online.contact import ContactGate
 from nextstate.sysid.online.rls import Belief
 from nextstate.sysid.online.rotors import RoughRotors
@@ -16,7 +17,6 @@ from nextstate.sysid.online.tracking import ParameterTracker
 from nextstate.sysid.rows.smoothing import row_stride
 from nextstate.sysid.rows.source import make_rows
 from nextstate.sysid.rows.unknowns import Unknowns
-from nextstate.ticks import ESTIMATE_EVERY, Estimate, Measurement, Mode, Step
 
 _DOUBT = 2.0  # standard deviations
 _HEAVY_SIDE = 0.5  # standard deviations

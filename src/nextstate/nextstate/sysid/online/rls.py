@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 
 OUTLIER = 3.0  # standard deviations
 

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from nextstate.arrays import Array, clip
+from nextstate.core.arrays import Array, clip
+from nextstate.core.ticks import State
 from nextstate.robot.dynamics import SLIP_SPEED
 from nextstate.robot.robot import Robot
-from nextstate.ticks import State
 
 _BAND = (1.0, 10.0, 10.0)  # rad/s: one high-pass pole against loads, two low-pass against noise
 _MEMORY = 2.0  # s

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import block_diag
 
-from nextstate.arrays import Array
 from nextstate.control.model import Model
+from nextstate.core.arrays import Array
 from nextstate.robot.robot import Robot
 from nextstate.sysid.online.rls import Belief
 from nextstate.sysid.rows.smoothing import row_stride

@@ -10,18 +10,18 @@ import math
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
-from nextstate.arrays import Array
 from nextstate.control.model import Model
 from nextstate.control.network import Window
+from nextstate.control.physics import Motion
+from nextstate.control.prior import effort_scale
 from nextstate.control.regressor.inertia import IdentifiedInertia
-from nextstate.control.regressor.physics import Motion
-from nextstate.control.regressor.prior import effort_scale
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import State
 from nextstate.estimation.noise import Noise
 from nextstate.robot.dynamics import SLIP_SPEED
 from nextstate.robot.robot import Robot
 from nextstate.sysid.rows.play import CROSSING_TIME, Play
 from nextstate.sysid.rows.unknowns import Unknowns
-from nextstate.ticks import State
 
 _DRIFT_MEMORY = 1.0  # s for which an unexplained torque lasts
 _DRIFTS = (1e-3, 0.15, 3.0)  # least, first and most, in typical efforts per root second

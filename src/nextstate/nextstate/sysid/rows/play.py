@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 
 CROSSING_TIME = 0.03  # s that a motor takes to cross the play
 _MEMORY, _DOUBT = 0.15, 3.0  # s; times the torque's swing

@@ -14,17 +14,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextstate.arrays import Array
 from nextstate.control.model import Model
 from nextstate.control.network import Window
+from nextstate.control.physics import Motion
 from nextstate.control.regressor.hindsight import sliding_weight
-from nextstate.control.regressor.physics import Motion
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import State
 from nextstate.estimation.noise import Noise
 from nextstate.robot.dynamics import SLIP_SPEED
 from nextstate.robot.robot import Robot
 from nextstate.sysid.rows.smoothing import row_stride, whitening_taps
 from nextstate.sysid.rows.unknowns import Unknowns
-from nextstate.ticks import State
 
 _POLES, _CORNER = 3, 35.0  # rad/s
 

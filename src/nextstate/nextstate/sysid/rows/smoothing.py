@@ -12,7 +12,7 @@ import math
 
 import numpy as np
 
-from nextstate.arrays import Array
+from nextstate.core.arrays import Array
 
 SMOOTHING_TIME = 0.08  # s
 _RIDGE = 0.03  # keeps the whitening from cancelling slow signals altogether

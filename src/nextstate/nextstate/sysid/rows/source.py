@@ -2,14 +2,14 @@
 
 from typing import Protocol
 
-from nextstate.arrays import Array
 from nextstate.control.model import Model
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import State
 from nextstate.estimation.noise import Noise
 from nextstate.robot.robot import Robot
 from nextstate.sysid.rows.innovations import InnovationRows
 from nextstate.sysid.rows.servo import ServoRows
 from nextstate.sysid.rows.unknowns import Unknowns
-from nextstate.ticks import State
 
 
 class RowSource(Protocol):

@@ -8,11 +8,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from nextstate.arrays import Array
-from nextstate.control.regressor.physics import PhysicsLayer
-from nextstate.engines.motor import acting_weights, history_length
+from nextstate.control.physics import PhysicsLayer
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import Timing
 from nextstate.robot.robot import Robot
-from nextstate.ticks import Timing
+from nextstate.sim.motor import acting_weights, history_length
 
 _LAGS = np.array([0, 2, 4, 6, 8, 10, 13, 16, 20, 25, 30, 37, 45, 60, 80]) / 1000  # s
 LONGEST_LAG = float(_LAGS[-1])

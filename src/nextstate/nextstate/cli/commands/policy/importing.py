@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from nextstate.cli.output import JsonOption, RobotOption, pairs, print_json, print_table, progress
-from nextstate.text import printable
+from nextstate.core.text import printable
 
 if TYPE_CHECKING:
-    from nextstate.importing.checking import Check
+    from nextstate.policy.importers.checking import Check
 
 
 def import_command(
@@ -35,7 +35,7 @@ def import_command(
     json: JsonOption = False,
 ) -> None:
     """Make a runnable robot from an exported policy, and say whether it behaves."""
-    from nextstate.importing.importer import import_policy
+    from nextstate.policy.importers.importer import import_policy
 
     terms = pairs(term or [], "=", "--term", "NAME=file.py:function")
     imported = import_policy(onnx, description, out, deploy, terms)
@@ -50,7 +50,7 @@ def import_command(
 
 def check_command(robot: RobotOption, json: JsonOption = False) -> None:
     """Roll a learned policy out in its source simulator. Exits with 1 unless it behaves."""
-    from nextstate.importing.checking import check_policy
+    from nextstate.policy.importers.checking import check_policy
     from nextstate.robot.robot import load_robot
 
     check = check_policy(load_robot(robot))

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from nextstate import extras
 from nextstate.cli import output
+from nextstate.core import extras
 
 
 def train_command(

@@ -1,0 +1,1 @@
+"""``nextstate demo``, and the baseline that it is compared with."""

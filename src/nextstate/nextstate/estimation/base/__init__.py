@@ -1,0 +1,1 @@
+"""Estimating a floating base's state from an IMU and leg odometry."""

@@ -1,0 +1,1 @@
+"""Training a hybrid twin's networks."""

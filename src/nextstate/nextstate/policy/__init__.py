@@ -1,0 +1,1 @@
+"""Tasks, policies, and the planner that turns an action into a desired next state."""

@@ -1,0 +1,1 @@
+"""Running a policy that was trained elsewhere: observations, goals and actions."""

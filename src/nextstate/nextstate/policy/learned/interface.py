@@ -1,0 +1,192 @@
+"""What lies between a robot and a learned policy: its observation, and the meaning of its action.
+
+Training uses the same two classes on batches, so an export sees what it was trained on.
+"""
+
+import copy
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextstate.core.arrays import Array, Mask
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import State
+from nextstate.policy.learned.entry_points import load_entry_point
+from nextstate.policy.learned.goals import Goal
+from nextstate.policy.learned.motion import Motion
+from nextstate.policy.learned.terms import TERMS, Term, View
+from nextstate.robot.robot import Robot
+from nextstate.robot.spec.policy import Numbers, TermSpec
+
+
+class Actions:
+    """From a policy's output to a command in the robot file's order."""
+
+    def __init__(self, robot: Robot) -> None:
+        policy, spec = robot.spec.policy, robot.spec.policy.action
+        self.joints = names = tuple(policy.joints or robot.joints)
+        self.order = _indices(robot, names, robot.joints, "joints")  # of the policy's joints
+        self.default_pose = robot.home[self.order]
+        if policy.default_pose is not None:
+            self.default_pose = _each(robot, policy.default_pose, len(names), "default_pose")
+        driven = _indices(robot, spec.joints or names, names, "action.joints")
+        self.size = len(driven)
+        self._driven = self.order[driven]
+        self._drives_all_in_order = self._driven.tolist() == list(range(len(robot.joints)))
+        self._idle = np.zeros(len(robot.joints))  # the command of joints that it does not drive
+        if robot.spec.command.kind == "position":
+            self._idle[:] = robot.home
+            self._idle[self.order] = self.default_pose
+        self._scale = _each(robot, spec.scale, self.size, "action.scale")
+        self._offset = self._idle[self._driven]
+        if spec.offset is not None:
+            self._offset = _each(robot, spec.offset, self.size, "action.offset")
+        self._clip, self._bounds = spec.clip, None
+        if spec.command_clip is not None:
+            ends = zip(*spec.command_clip, strict=True)
+            self._bounds = [_each(robot, list(e), self.size, "action.command_clip") for e in ends]
+
+    def clipped(self, action: Array) -> Array:
+        """The action as it counts."""
+        return (
+            np.minimum(np.maximum(action, self._clip[0]), self._clip[1]) if self._clip else action
+        )
+
+    def command(self, action: Array) -> Array:
+        """From a clipped action of shape (..., size) to shape (..., J)."""
+        driven = self._offset + self._scale * action
+        if self._bounds:
+            driven = np.minimum(np.maximum(driven, self._bounds[0]), self._bounds[1])
+        if self._drives_all_in_order:
+            return driven
+        command = np.empty((*action.shape[:-1], len(self._idle)))
+        command[:] = self._idle
+        command[..., self._driven] = driven
+        return command
+
+
+class Observations:
+    """Builds the observation, and keeps each term's history."""
+
+    def __init__(self, robot: Robot, actions: Actions, motion: Motion | None = None) -> None:
+        self._robot, self._actions, self._motion = robot, actions, motion
+        self._specs = robot.spec.policy.observations
+        self._terms = [self._find(index) for index in range(len(self._specs))]
+        self._by_tick = robot.spec.policy.stack == "by_tick"
+        if self._by_tick and len({spec.history for spec in self._specs}) > 1:
+            raise InputError(f"{robot.path}: policy.stack: by_tick needs one history for all terms")
+        self._scales = [np.array(spec.scale) for spec in self._specs]
+        self._histories: dict[int, Array] = {}  # by term, shape (..., history, size)
+        self.widths = self._probe()
+        self.size = sum(w * spec.history for w, spec in zip(self.widths, self._specs, strict=True))
+
+    def describe(self) -> str:
+        """Each term with its size, for messages."""
+        return ", ".join(
+            f"{spec.term} {width}" + (f" x {spec.history}" if spec.history > 1 else "")
+            for spec, width in zip(self._specs, self.widths, strict=True)
+        )
+
+    def reset(self) -> None:
+        """Forget the history. The next values fill all of it."""
+        self._histories.clear()
+        if self._motion:
+            self._motion.reset()
+
+    def fork(self) -> "Observations":
+        """A copy whose observations leave this one's history alone."""
+        other = copy.copy(self)
+        other._histories = dict(self._histories)
+        return other
+
+    def observe(
+        self, state: State, goal: Goal, last_action: Array, restarted: Mask | None = None
+    ) -> Array:
+        """Shape (..., size). ``restarted`` marks the robots of a batch whose history is void."""
+        view, parts = self._view(state, goal, last_action), []
+        for index, (spec, term) in enumerate(zip(self._specs, self._terms, strict=True)):
+            values = term(view, **spec.params)
+            if spec.scale_first:
+                values = values * self._scales[index]
+            if spec.clip:
+                values = np.minimum(np.maximum(values, spec.clip[0]), spec.clip[1])
+            if spec.scale != 1.0 and not spec.scale_first:
+                values = values * self._scales[index]
+            if spec.history > 1 or self._by_tick:
+                values = self._stack(index, spec, np.asarray(values), restarted)
+                values = values if self._by_tick else values.reshape(*values.shape[:-2], -1)
+            parts.append(values)
+        joined = np.concatenate(parts, axis=-1) if parts else last_action[..., :0]
+        return joined.reshape(*last_action.shape[:-1], -1)
+
+    def _view(self, state: State, goal: Goal, last_action: Array) -> View:
+        order, pose = self._actions.order, self._actions.default_pose
+        position, velocity = state.position.take(order, -1), state.velocity.take(order, -1)
+        joints, motion = self._actions.joints, self._motion
+        return View(self._robot, state, goal, position, velocity, pose, last_action, joints, motion)
+
+    def _stack(self, index: int, spec: TermSpec, values: Array, restarted: Mask | None) -> Array:
+        newest = values[..., None, :]
+        if (older := self._histories.get(index)) is None:
+            history = np.repeat(newest, spec.history, axis=-2)
+        else:
+            history = np.concatenate([older[..., 1:, :], newest], axis=-2)
+            if restarted is not None:
+                history[restarted] = newest[restarted]
+        self._histories[index] = history
+        return history
+
+    def _find(self, index: int) -> Term:
+        name = self._specs[index].term
+        if name in TERMS:
+            return TERMS[name]
+        if ":" not in name:
+            raise InputError(
+                f"{self._field(index)}: the term '{name}' is unknown. Accepted: "
+                f"{', '.join(TERMS)}, or your own as module:function or file.py:function"
+            )
+        try:
+            return load_entry_point(name, self._robot.path.parent)
+        except InputError as error:
+            raise InputError(f"{self._field(index)}: {error}") from error
+
+    def _probe(self) -> list[int]:
+        """Run each term once, so that none can first fail on a moving robot."""
+        goal, widths = Goal(0.0, np.zeros(3), np.zeros(3)), []
+        view = self._view(self._robot.at_rest(), goal, np.zeros(self._actions.size))
+        for index, (spec, term) in enumerate(zip(self._specs, self._terms, strict=True)):
+            try:
+                values = np.asarray(term(view, **spec.params), dtype=float)
+            except Exception as error:  # a user's term can raise anything
+                raise InputError(f"{self._field(index)}: {spec.term}: {error}") from error
+            if values.ndim != 1:
+                raise InputError(
+                    f"{self._field(index)}: {spec.term} gave shape {values.shape}. Accepted: a row"
+                )
+            _each(self._robot, spec.scale, len(values), f"observations[{index}].scale")
+            widths.append(len(values))
+        return widths
+
+    def _field(self, index: int) -> str:
+        return f"{self._robot.path}: policy.observations[{index}]"
+
+
+def _each(robot: Robot, numbers: Numbers, count: int, field: str) -> Array:
+    if isinstance(numbers, list) and len(numbers) not in (1, count):
+        raise InputError(
+            f"{robot.path}: policy.{field}: got {len(numbers)} values. Accepted: one, or {count}"
+        )
+    return np.zeros(count) + numbers
+
+
+def _indices(
+    robot: Robot, names: Sequence[str], among: Sequence[str], field: str
+) -> NDArray[np.intp]:
+    for index, name in enumerate(names):
+        if name not in among or name in names[:index]:
+            raise InputError(
+                f"{robot.path}: policy.{field}: got '{name}'. Accepted, each once: "
+                f"{', '.join(among)}"
+            )
+    return np.array([among.index(name) for name in names])

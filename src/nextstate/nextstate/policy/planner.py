@@ -1,0 +1,278 @@
+"""From a measurement to the desired next state: predict, act, and step the source simulator."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import (
+    Desired,
+    EpisodePlan,
+    Estimate,
+    Layers,
+    Measurement,
+    Outcome,
+    State,
+    Step,
+)
+from nextstate.estimation.predictor import JointPredictor
+from nextstate.policy.actors import LearnedPilot, Pilot, TrackingPilot
+from nextstate.policy.prediction import IdentifiedPredictor, Predictor
+from nextstate.policy.tracking.task import Waypoint
+from nextstate.policy.tracking.tracker import Tracker
+from nextstate.sim.engine import Drive, Engine
+from nextstate.sim.floating.identified import IdentifiedSimulator
+
+_TICKS_KEPT = 256
+_STRAY_MEMORY = 0.5  # s
+_UNCORRECTED_STRAY = 3.0  # times the limit, until the corrections are all applied
+
+
+class Planner:
+    """Runs the task while the monitor is in control, and otherwise asks to stay put.
+
+    The task starts anew on each arming. Once an episode has an ``outcome``, the robot comes to
+    rest and holds until ``begin`` is called again.
+    """
+
+    _in_control: bool
+    _carried_by: Layers | None
+
+    def __init__(
+        self, source: Engine, plan: EpisodePlan | None = None, pilot: Pilot | None = None
+    ) -> None:
+        self._source = source
+        self._robot = robot = source.robot
+        tracks = robot.spec.policy.kind == "tracker"
+        self.pilot = pilot or (TrackingPilot(robot) if tracks else LearnedPilot(robot))
+        self._identified = IdentifiedSimulator(robot) if robot.floats else None
+        self.predictor: Predictor = (
+            IdentifiedPredictor(self._identified) if self._identified else JointPredictor(robot)
+        )
+        self._tracker = Tracker(robot)
+        self._estimator = None
+        if robot.floats and robot.spec.base.state == "estimate":
+            from nextstate.estimation.base.estimator import BaseEstimator  # it needs MuJoCo
+
+            self._estimator = BaseEstimator(robot)
+        self.plan = EpisodePlan()
+        self.outcome: Outcome | None = None
+        self._forget()
+        self.begin(plan or EpisodePlan())
+
+    def prepare(self, plan: EpisodePlan) -> None:
+        """Load the policy that a plan names, so that a bad one is refused before it could act."""
+        if isinstance(self.pilot, LearnedPilot):
+            self.pilot.policy_of(plan)
+
+    def begin(self, plan: EpisodePlan) -> None:
+        """Start an episode on the next tick in control."""
+        self.prepare(plan)
+        # A blocked episode goes back to the corrections that carried the robot before it.
+        self._carried_by = self.plan.layers if self._in_control and self.plan.layers.any else None
+        self.plan = plan
+        self.obstruction = ""  # why the episode was blocked, if it was
+        self.outcome = None
+        self.has_started = False  # whether the task is under way
+
+    def hold(self) -> None:
+        """Have no task: come to rest, and from then on keep the pose of each arming."""
+        self.begin(EpisodePlan(layers=self.plan.layers))
+        self.outcome = Outcome.COMPLETED
+
+    def steer(self, velocity: Array | None) -> None:
+        """Give a learned policy its velocity command, shape (3,); None leaves it to the plan."""
+        if isinstance(self.pilot, LearnedPilot):
+            self.pilot.steer(velocity)
+
+    def on_step(self, step: Step) -> None:
+        """Learn what the monitor did with the last action."""
+        if self._in_control and not step.mode.in_control:
+            self._lose_control()
+        self._in_control, self._authority = step.mode.in_control, step.restraint.authority
+        self._step = step
+        self.predictor.on_step(step)
+
+    def on_estimate(self, estimate: Estimate) -> None:
+        """Learn how to predict."""
+        self.predictor.on_estimate(estimate)
+
+    def desire(self, measurement: Measurement) -> Desired:
+        """Where the source simulator goes from here under the policy."""
+        if measurement.tick == 0:
+            self._forget()
+        if self._estimator:
+            measurement = self._estimator.complete(measurement)
+        self._advance_task(measurement)
+        start, ahead, layers = measurement.state, 0.0, self.plan.layers
+        if layers.delay or layers.estimator:
+            predicted = self.predictor.predict(measurement, layers)
+            start, ahead = predicted if self._in_control else (start, ahead)
+        waypoint = self.pilot.waypoint(measurement.stamp)
+        if waypoint is None or self._robot.floats:
+            desired = self._step_source(measurement, start, ahead)
+        else:
+            desired = self._track(measurement, waypoint, start, ahead)
+        self.predictor.on_desired(desired.start, desired.next)
+        return desired
+
+    def close(self) -> None:
+        """Release the simulator that predicts. The source stays its owner's."""
+        if self._identified:
+            self._identified.close()
+
+    def _forget(self) -> None:
+        self._in_control, self._authority = False, 1.0
+        self.has_started = False
+        self._unblock()
+        self.predictor.forget()
+        self._expected: dict[int, tuple[State, int]] = {}  # and over how many ticks
+
+    def _track(
+        self, measurement: Measurement, waypoint: Waypoint, start: State, ahead: float
+    ) -> Desired:
+        """The tracker is exact on the description, so its own law says where the source goes.
+
+        It has no memory, and so can also say what it would do with the state as measured.
+        """
+        robot, tracker, noise = self._robot, self._tracker, self._exploration()
+        lead, measured = ahead * robot.period, measurement.state
+        goal = (lead and self.pilot.waypoint(measurement.stamp + lead)) or waypoint
+        if not robot.servo.is_identity:  # a servo keeps to its path, and needs no filter
+            position = measured.position + goal.position - waypoint.position
+            start = State(position, measured.velocity) if lead else measured
+        action = direct = tracker.act(measurement.state, waypoint) + noise
+        if start is not measurement.state:
+            action = tracker.act(start, goal) + noise
+        start, end = tracker.outcome(start, goal)
+        if isinstance(noise, np.ndarray) and robot.servo.is_identity:
+            kick = robot.period * np.linalg.solve(robot.dynamics.mass_matrix(start.position), noise)
+            end = State(end.position + robot.period / 2 * kick, end.velocity + kick)
+        self._remember(measurement.tick, ahead, end)
+        known = self.plan.layers, direct, goal.state, lead
+        return Desired(measurement, waypoint.state, start, action, end, *known)
+
+    def _step_source(self, measurement: Measurement, start: State, ahead: float) -> Desired:
+        """A learned policy acts once a tick, on the state as far as the prediction is trusted."""
+        layers, measured = self.plan.layers, measurement.state
+        if not self._robot.floats and (trust := 0.0 if layers.shadow else self._authority) < 1:
+            position = measured.position + trust * (start.position - measured.position)
+            velocity = measured.velocity + trust * (start.velocity - measured.velocity)
+            start, ahead = State(position, velocity), trust * ahead
+        pace = self.predictor.pace(layers)
+        seen = start if pace == 1.0 else start.sped_up(1 / pace)
+        # Its goals come from a person, and are not known ahead.
+        action, direct = self._act(measurement, seen, pace)
+        self._source.set_state(seen)
+        self._source.drive(Drive(action, pace=pace))
+        end = self._source.read_state()
+        end = end if pace == 1.0 else end.sped_up(pace)
+        self._remember(measurement.tick, ahead, end)
+        reference = self._reference(measurement)
+        return Desired(measurement, reference, start, action, end, layers, direct)
+
+    def _act(self, now: Measurement, seen: State, pace: float) -> tuple[Array, Array | None]:
+        """The action, and on a floating base the one for the state as measured, if that differs.
+
+        The policy remembers only the one that is sent.
+        """
+        pilot, noise = self.pilot, self._exploration()
+        if seen is now.state or not (self._robot.floats and isinstance(pilot, LearnedPilot)):
+            return pilot.act(seen, now.stamp, pace) + noise, None
+        if self.plan.layers.shadow:
+            action = pilot.peek(seen, now.stamp)
+            direct = pilot.act(now.state, now.stamp, 1.0)
+            return (direct if action is None else action) + noise, direct + noise
+        measured = pilot.peek(now.state, now.stamp)
+        action = pilot.act(seen, now.stamp, pace)
+        return action + noise, None if measured is None else measured + noise
+
+    def _lose_control(self) -> None:
+        if self.has_started and self.outcome is None and math.isfinite(self.plan.duration):
+            self.outcome = Outcome.INTERRUPTED
+        self.has_started = False
+        self._unblock()
+
+    def _unblock(self) -> None:
+        """An endless task looks for a way again on each arming."""
+        self._carried_by = None
+        if self.outcome is Outcome.BLOCKED and not math.isfinite(self.plan.duration):
+            self.outcome, self.obstruction = None, ""
+
+    def _advance_task(self, measurement: Measurement) -> None:
+        if not self._in_control:
+            self.pilot.stand_by(measurement)
+        elif self.outcome is None and not self.has_started:
+            if self._carried_by and self.plan.stop_when_near and not self.plan.layers.any:
+                self._block(self.pilot.sag_problem(self._step))
+            if self.outcome is None:
+                self.pilot.start(self.plan, measurement)
+            self._rng = np.random.default_rng([self.plan.seed, 0xE8])
+            self._missed_velocity = np.zeros_like(measurement.state.velocity)
+            self._started, self.has_started = measurement.stamp, True
+        elif self.outcome is None:
+            self.outcome = self._judge(measurement)
+            if self.outcome is None:
+                self._block(self.pilot.obstruction(measurement))
+            if self.outcome is not None:
+                self.pilot.finish(measurement)
+        elif not self.has_started:  # it was told to hold, or armed again after its episode
+            if self._robot.floats:  # only its policy can keep it up
+                self.pilot.start(EpisodePlan(), measurement)
+            self.pilot.finish(measurement)
+            self.has_started = True
+
+    def _block(self, obstruction: str) -> None:
+        if obstruction:
+            self.outcome, self.obstruction = Outcome.BLOCKED, obstruction
+            if self._carried_by and not self.plan.layers.any:
+                self.plan = replace(self.plan, layers=self._carried_by)
+
+    def _judge(self, measurement: Measurement) -> Outcome | None:
+        # Every footfall would count as straying; the fall detector ends such episodes instead.
+        if self.plan.stop_on_stray and not self._robot.floats and self._strays(measurement):
+            return Outcome.STRAYED
+        if measurement.stamp - self._started >= self.plan.duration - self._robot.period / 2:
+            return Outcome.COMPLETED
+        return None
+
+    def _strays(self, measurement: Measurement) -> bool:
+        state = measurement.state
+        expected, ticks = self._expected.get(measurement.tick, (state, 1))
+        self._missed_velocity *= math.exp(-self._robot.period / _STRAY_MEMORY)
+        missed = (state.velocity - expected.velocity) / ticks
+        if self.pilot.waypoint(measurement.stamp) and not self._robot.servo.is_identity:
+            # The servos start no tick afresh. Count what a tracker on torque would have missed.
+            stiffness = self._robot.spec.policy.bandwidth**2
+            missed = stiffness * self._robot.period * (state.position - expected.position)
+        self._missed_velocity += missed
+        limit = self._robot.spec.adaptation.stray_limit
+        if self.plan.layers.any and self._authority < 1:  # a healthy robot misses more meanwhile
+            limit *= _UNCORRECTED_STRAY
+        return bool(np.abs(self._missed_velocity).max() > limit)
+
+    def _reference(self, measurement: Measurement) -> State:
+        """A learned policy has no trajectory. What it wanted is where the source took it."""
+        wanted = (
+            self.pilot.waypoint(measurement.stamp)
+            or (self._expected.get(measurement.tick, (measurement.state, 1))[0])
+        )
+        return State(wanted.position, wanted.velocity)
+
+    def _exploration(self) -> Array | float:
+        settings, robot = self._robot.spec.adaptation, self._robot
+        if not (self.plan.exploration and self.has_started and self.outcome is None):
+            return 0.0
+        if self._rng.random() >= settings.exploration_share:
+            return 0.0
+        bound = self.plan.exploration * settings.exploration * robot.inertia / robot.servo.gain
+        return self._rng.uniform(-bound, bound)
+
+    def _remember(self, tick: int, ahead: float, desired: State) -> None:
+        ticks = round(ahead) + 1
+        late = (ticks - 1 - ahead) * self._robot.period  # s from the state to the nearest tick
+        position = desired.position + late * desired.velocity
+        self._expected[tick + ticks] = (State(position, desired.velocity), ticks)
+        if len(self._expected) > _TICKS_KEPT:
+            del self._expected[next(iter(self._expected))]

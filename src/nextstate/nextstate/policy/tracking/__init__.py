@@ -1,0 +1,1 @@
+"""The shipped tracking controller and its reference trajectories."""

@@ -1,0 +1,1 @@
+"""Reading URDF, xacro and MJCF into one checked URDF."""

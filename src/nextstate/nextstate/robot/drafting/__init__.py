@@ -1,0 +1,1 @@
+"""Writing a robot file from a description, for ``nextstate init``."""

@@ -1,0 +1,1 @@
+"""A floating robot on a floor, as a MuJoCo model."""

@@ -1,0 +1,1 @@
+"""The schemas of the robot file and the scene file."""

@@ -1,0 +1,147 @@
+"""The whole stack in one process: the nodes' own core objects, called in lockstep order."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from nextstate.control.model import Model
+from nextstate.control.model_files import load_model
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import Base, EpisodePlan, Imu, Measurement, Outcome, State, Step
+from nextstate.logs.log import Log
+from nextstate.logs.reading import read_log
+from nextstate.logs.recorder import BagRecorder
+from nextstate.policy.planner import Planner
+from nextstate.robot.odometry import base_of_odometry, odometry_row
+from nextstate.robot.robot import Robot
+from nextstate.runtime.parts import make_controller, make_identifier
+from nextstate.runtime.rig import Episode
+from nextstate.safety.monitor import Monitor
+from nextstate.sim.engine import make_engine
+
+_TICKS_TO_ARM = 10  # the monitor arms itself on tick 0, or refuses for good
+
+
+class Plant(Protocol):
+    """A simulated robot."""
+
+    def reset(self, seed: int) -> None:
+        """Start over at rest."""
+
+    def measure(self) -> State:
+        """The state as the sensors report it."""
+
+    def imu(self) -> Imu | None:
+        """A floating base's IMU."""
+
+    def step(self, command: Array | None) -> None:
+        """Advance one tick under a new command, or with None under the last."""
+
+    def close(self) -> None:
+        """Release what it holds."""
+
+
+class LockstepLoop:
+    """A plant under control."""
+
+    transport = "in-process"
+    resettable = True
+
+    def __init__(self, robot: Robot, plant: Plant) -> None:
+        self._robot, self._plant = robot, plant
+        self._source = make_engine(robot.source_engine, robot)
+        self.planner = Planner(self._source)
+        self.controller = make_controller(robot)
+        self.identifier = make_identifier(robot)
+        self.monitor = Monitor(robot, auto_arm=True)
+        self._ticks = 0
+
+    def load_model(self, folder: Path | None) -> None:
+        """Swap in a model from disk."""
+        self.use_model(None if folder is None else load_model(folder, self._robot))
+
+    def use_model(self, model: Model | None) -> None:
+        """Swap in a model."""
+        for part in (self.controller, self.identifier, self.monitor):
+            part.load_model(model)
+
+    def steps(self, plan: EpisodePlan) -> Iterator[Step]:
+        """Reset the target and run one episode, yielding what the monitor did on each tick."""
+        self._plant.reset(plan.seed)
+        self.planner.begin(plan)
+        self._ticks = 0
+        while self.planner.outcome is None:
+            if self._ticks == _TICKS_TO_ARM and not self.planner.has_started:
+                return
+            yield self.tick()
+
+    def run_episode(self, plan: EpisodePlan, bag: Path | None = None) -> Episode:
+        """Run one episode, and record it if a bag is named."""
+        if bag is None:
+            log = _as_log(self._robot, list(self.steps(plan)))
+        else:
+            with BagRecorder(bag, self._robot) as recorder:
+                for step in self.steps(plan):
+                    recorder.write(step)
+            log = read_log(bag, self._robot)
+        return Episode(log, self.planner.outcome or Outcome.INTERRUPTED, self.planner.obstruction)
+
+    def close(self) -> None:
+        """Release both simulators."""
+        self._plant.close()
+        self.planner.close()
+        self.controller.close()
+        self.identifier.close()
+        self._source.close()
+
+    def tick(self) -> Step:
+        """Run the loop once. After an episode's end, the robot holds still."""
+        stamp = self._ticks * self._robot.period
+        measurement = Measurement(self._ticks, stamp, self._sensed_state(), imu=self._plant.imu())
+        self._ticks += 1
+        self._send(step := self.answer(measurement))
+        return step
+
+    def answer(self, measurement: Measurement) -> Step:
+        """Take a measurement through every part of the stack."""
+        proposal = self.controller.propose(self.planner.desire(measurement))
+        step = self.monitor.on_proposal(proposal, measurement.stamp)
+        self.planner.on_step(step)
+        self.controller.on_step(step)
+        if (estimate := self.identifier.on_step(step)) is not None:
+            for part in (self.planner, self.controller, self.monitor):
+                part.on_estimate(estimate)
+        return step
+
+    def _send(self, step: Step) -> None:
+        self._plant.step(step.command)
+
+    def _sensed_state(self) -> State:
+        """With no base if that is estimated, and else with an odometry message's, to the bit."""
+        state = self._plant.measure()
+        if state.base is None or self._robot.spec.base.state == "estimate":
+            return State(state.position, state.velocity)
+        return State(state.position, state.velocity, base_of_odometry(odometry_row(state.base)))
+
+
+def _as_log(robot: Robot, steps: list[Step]) -> Log:
+    missing = np.full(len(robot.joints), np.nan)
+    return Log(
+        source="simulation",
+        joints=robot.joints,
+        time=np.array([step.measurement.stamp for step in steps]),
+        position=np.array([step.measurement.state.position for step in steps]),
+        velocity=np.array([step.measurement.state.velocity for step in steps]),
+        command=np.array([missing if step.command is None else step.command for step in steps]),
+        reference=np.array([s.reference.position if s.reference else missing for s in steps]),
+        in_control=np.array([step.mode.in_control for step in steps]),
+        touching=np.array([step.contact is not None for step in steps]),
+        base=_rows([step.measurement.state.base for step in steps]),
+        imu=_rows([step.measurement.imu for step in steps]),
+    )
+
+
+def _rows(parts: Sequence[Base | Imu | None]) -> Array | None:
+    return np.array([part.row() for part in parts if part]) if any(parts) else None

@@ -1,0 +1,69 @@
+"""Which inverse model and identifier a robot gets. Nodes and the in-process loop both ask here."""
+
+from typing import Protocol
+
+from nextstate.control.model import Model
+from nextstate.control.regressor.controller import InverseController
+from nextstate.core.ticks import Desired, Estimate, Proposal, Step
+from nextstate.robot.robot import Robot
+from nextstate.sysid.online.identifier import Identifier
+
+
+class Controller(Protocol):
+    """Turns desired next states into commands."""
+
+    def load_model(self, model: Model | None) -> None:
+        """Swap a model in."""
+
+    def on_step(self, step: Step) -> None:
+        """Learn which command was applied."""
+
+    def on_estimate(self, estimate: Estimate) -> None:
+        """Take the online estimate."""
+
+    def propose(self, desired: Desired) -> Proposal:
+        """This tick's command."""
+
+    def status(self) -> dict[str, str]:
+        """Readable values for diagnostics."""
+
+    def close(self) -> None:
+        """Release what it holds."""
+
+
+class OnlineIdentifier(Protocol):
+    """Follows the robot's parameters."""
+
+    names: tuple[str, ...]
+
+    def load_model(self, model: Model | None) -> None:
+        """Start over from a model's estimate."""
+
+    def on_step(self, step: Step) -> Estimate | None:
+        """Take one Step, and now and then answer it."""
+
+    def estimate(self, tick: int) -> Estimate:
+        """The present estimate."""
+
+    def close(self) -> None:
+        """Release what it holds."""
+
+
+def make_controller(robot: Robot, model: Model | None = None) -> Controller:
+    """The inverse model for a robot's kind of base."""
+    if not robot.floats:
+        return InverseController(robot, model)
+    from nextstate.control.simulator.controller import (
+        FloatingController,  # fixed bases need no MuJoCo
+    )
+
+    return FloatingController(robot, model)
+
+
+def make_identifier(robot: Robot, model: Model | None = None) -> OnlineIdentifier:
+    """The identifier for a robot's kind of base."""
+    if not robot.floats:
+        return Identifier(robot, model)
+    from nextstate.sysid.online.floating import FloatingIdentifier
+
+    return FloatingIdentifier(robot, model)

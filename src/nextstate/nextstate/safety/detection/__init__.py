@@ -1,0 +1,1 @@
+"""Change detection on the one-step prediction error."""

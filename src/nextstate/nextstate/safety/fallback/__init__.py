@@ -1,0 +1,1 @@
+"""What the motors get when the stack is not in control."""

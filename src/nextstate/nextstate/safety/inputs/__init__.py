@@ -1,0 +1,1 @@
+"""Reading and checking the monitor's inputs: joint states, IMU and proposals."""

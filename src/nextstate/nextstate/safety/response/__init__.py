@@ -1,0 +1,1 @@
+"""Whether the robot responds to its commands, and in time."""

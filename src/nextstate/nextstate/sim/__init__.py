@@ -1,0 +1,1 @@
+"""Physics engines behind one interface, the motor model, and reality gaps."""

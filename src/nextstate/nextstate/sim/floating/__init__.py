@@ -1,0 +1,1 @@
+"""A floating robot's identified simulator and its equations of motion."""

@@ -1,0 +1,193 @@
+"""A simulated robot with a reality gap, which behaves as a ros2_control robot does."""
+
+import math
+from collections import deque
+from functools import lru_cache
+
+import numpy as np
+
+from nextstate.core.arrays import Array, matrix_of
+from nextstate.core.ticks import Imu, State
+from nextstate.sim.backlash import Backlash, stiction_relief
+from nextstate.sim.engine import Drive, Engine
+from nextstate.sim.gaps.effects import ThermalDrift
+from nextstate.sim.gaps.gap import Gap
+from nextstate.sim.gaps.sensors import read_imu, read_joints
+
+_LONGEST_DELAY = 2.0  # s of commands kept
+
+
+class Target:
+    """Takes commands of the robot's kind and holds the last one. Brakes hold it until the first.
+
+    The brakes hold a floating base too, as a gantry would.
+    """
+
+    _state: State
+    _before: State  # one tick ago
+    _command: Array | None
+
+    def __init__(self, engine: Engine, gap: Gap) -> None:
+        self._engine = engine
+        self._robot = robot = engine.robot
+        self._gap = gap
+        self._drifts = any(isinstance(effect, ThermalDrift) for effect in gap.effects)
+        self._adds_gravity = bool(robot.spec.command.adds_gravity) and (
+            robot.spec.command.kind == "effort"
+        )
+        self._takes_amperes = robot.uses_amperes and robot.servo.is_identity
+        self._backlash = Backlash(robot, engine.physics_step)
+        self._servos_take_play = not (robot.floats or robot.servo.is_identity)
+        self._active: list[bool] | None = None
+        self.reset(0)
+
+    def reset(self, seed: int, position: Array | None = None) -> None:
+        """Start over at rest, at home unless a position is given. The seed draws the noise."""
+        robot = self._robot
+        self._rng = np.random.default_rng([seed, 0x7A6])
+        self._motor_rng = np.random.default_rng([seed, 0x307])
+        self._jitter_rng = np.random.default_rng([seed, 0x717])
+        self._motor_noise: dict[float, Array] = {}  # of unit variance, by time constant
+        self._ticks = 0
+        self._update_conditions()
+        self._hold(robot.at_rest(robot.start_pose(seed) if position is None else position))
+
+    def brake(self) -> None:
+        """Stop dead and stay so until the next command."""
+        self._hold(self._state.stilled())
+
+    def true_state(self) -> State:
+        """The state without sensor errors, for scoring and drawing."""
+        return self._state
+
+    def coming_noise(self) -> Array | float:
+        """The motors' random torque over the next tick, for a benchmark's oracle alone."""
+        effort: Array | float = 0.0
+        for time, size in self._now.motor_noise.items():
+            if time not in self._motor_noise:
+                self._motor_noise[time] = self._motor_rng.standard_normal(len(size))
+            effort = effort + size * self._motor_noise[time]
+        return effort
+
+    def measure(self) -> State:
+        """The state as the sensors report it, with a floating base as odometry would."""
+        state = self._state
+        if self._now.backlash is not None:
+            state = self._backlash.rotors(state)
+        return read_joints(state, self._now, self._rng)
+
+    def imu(self) -> Imu | None:
+        """A floating base's IMU."""
+        if self._state.base is None:
+            return None
+        return read_imu(self._state.base, self._before.floating_base, self._now, self._rng)
+
+    def step(self, command: Array | None) -> None:
+        """Advance one tick under a new command, or with None under the last."""
+        if command is not None:
+            if self._takes_amperes:
+                command = command * self._robot.torque_constant
+            if self._command is None:
+                self._motor = command
+            self._command = command
+        self._before = self._state
+        if self._command is not None:
+            self._engine.drive(self._drive(self._command))
+            self._state = self._engine.read_state()
+        self._ticks += 1
+        self._update_conditions()
+
+    def close(self) -> None:
+        """Release the engine."""
+        self._engine.close()
+
+    def _hold(self, state: State) -> None:
+        self._engine.set_state(state)
+        self._state = self._before = state
+        # One entry for each physics step, newest last; empty while the brakes are on.
+        self._in_flight: deque[Array] = deque(
+            maxlen=round(_LONGEST_DELAY / self._engine.physics_step)
+        )
+        self._followed = math.inf  # how many physics steps old the acting command is
+        self._command = None
+        self._backlash.centre()
+
+    def _drive(self, command: Array) -> Drive:
+        now = self._now
+        play = now.backlash if self._servos_take_play else None
+        outside = now.outside_efforts or now.stiction is not None or now.backlash is not play
+        return Drive(
+            self._acting_commands(command),
+            gain=now.motor_gain,
+            offset=self._noise_effort(),
+            disturbance=self._outside_effort if outside else None,
+            adds_gravity=self._adds_gravity,
+            servo=now.servo,
+            backlash=None if play is None else (self._backlash, play),
+        )
+
+    def _acting_commands(self, command: Array) -> Array:
+        """What the motors follow on each physics step, after delay and lag."""
+        now, step, count = self._now, self._engine.physics_step, self._engine.substeps
+        sent = self._in_flight
+        sent.extend([command] * count)
+        delay = now.delay + (now.jitter and self._jitter_rng.uniform(0.0, now.jitter))
+        if not (delay or now.lag):
+            self._motor, self._followed = command, 0
+            return command
+        late = round(delay / step)
+        first = len(sent) - count - late
+        # Jitter holds a command for longer, and never brings back an older one.
+        oldest = int(max(len(sent) - count - 1 - self._followed, 0)) if now.jitter else 0
+        arrived = [sent[max(first + index, oldest)] for index in range(count)]
+        self._followed = min(late, len(sent) - 1 - oldest)
+        if not now.lag:
+            self._motor = arrived[-1]
+            return arrived[0] if arrived[0] is arrived[-1] else np.array(arrived)
+        lagging: Array = _lag_filter(now.lag, step, count).dot(np.array([self._motor, *arrived]))
+        self._motor = lagging[-1]
+        return lagging[:-1]
+
+    def _noise_effort(self) -> Array | float:
+        effort = self.coming_noise()
+        for time, noise in self._motor_noise.items():
+            kept = math.exp(-self._robot.period / time)
+            fresh = self._motor_rng.standard_normal(len(noise))
+            self._motor_noise[time] = kept * noise + math.sqrt(1 - kept**2) * fresh
+        return effort
+
+    def _outside_effort(self, state: State, motor: Array) -> Array:
+        now = self._now
+        efforts = [law(state) for law in now.outside_efforts]
+        if now.stiction is not None:
+            efforts.append(stiction_relief(now.stiction, state))
+        if (play := now.backlash) is not None and not self._servos_take_play:
+            efforts.append(self._backlash.effort(state, motor, now.servo, now.motor_gain, play))
+        return sum(efforts[1:], efforts[0])
+
+    def _update_conditions(self) -> None:
+        time = (self._ticks + 1e-6) * self._robot.period
+        active = [effect.is_active(time) for effect in self._gap.effects]
+        if active != self._active or self._drifts:
+            self._now = self._gap.conditions(self._robot, time)
+        if active != self._active:
+            self._engine.set_parameters(self._now.parameters())
+            if self._now.backlash is None:
+                self._backlash.centre()
+        self._active = active
+
+
+@lru_cache(maxsize=16)
+def _lag_filter(lag: float, step: float, count: int) -> Array:
+    """From the motors' state and each physics step's command, to each step's mean and the state."""
+    share = -math.expm1(-step / lag)
+
+    def follow(motor: Array, *commands: Array) -> list[Array]:
+        means = []
+        for arrived in commands:
+            behind = motor - arrived
+            motor = motor - share * behind
+            means.append(arrived + behind * (share * lag / step))
+        return [*means, motor]
+
+    return matrix_of(follow, 1 + count)

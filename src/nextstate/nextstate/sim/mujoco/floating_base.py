@@ -1,0 +1,73 @@
+"""A floating robot with contacts in MuJoCo."""
+
+import copy
+
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import State
+from nextstate.robot.robot import Robot
+from nextstate.robot.scene.scene import Scene
+from nextstate.robot.servo import Servo
+from nextstate.sim.engine import Drive, EffortLaw, Engine, Parameters
+from nextstate.sim.mujoco.parameters import write_motor_gain, write_parameters
+from nextstate.sim.mujoco.window import Window, mujoco
+
+
+class MuJoCoFloatingEngine(Engine):
+    """Servos are MuJoCo's own actuators, whose damping it integrates implicitly."""
+
+    def __init__(self, robot: Robot, window: bool = False) -> None:
+        super().__init__(robot, window)
+        self._scene = scene = Scene(robot, visuals=True) if window else robot.scene
+        self.substeps, self.physics_step = scene.substeps, float(scene.model.opt.timestep)
+        self._window = Window(window)
+        self._model = copy.copy(scene.model)
+        self._data = mujoco.MjData(self._model)
+        # Views, since MuJoCo makes a new one on each access.
+        self._qpos, self._qvel, self._ctrl = self._data.qpos, self._data.qvel, self._data.ctrl
+        self._applied, self._warm_start = self._data.qfrc_applied, self._data.qacc_warmstart
+        self._options = self._model.opt
+        self._gain: Array | float = 1.0
+        self._servo: Servo | None = None
+        self.set_parameters(Parameters())
+        self.set_state(robot.at_rest())
+        self._window.show(self._model, self._data, scene.base_body)
+
+    def set_state(self, state: State) -> None:
+        self._qpos[:], self._qvel[:] = self._scene.coordinates(state)
+
+    def read_state(self) -> State:
+        return self._scene.state(self._qpos, self._qvel)
+
+    def step(self, effort: Array | EffortLaw) -> None:
+        self.drive(Drive.of_torque(effort, len(self.robot.joints)))
+
+    def drive(self, drive: Drive) -> None:
+        model, data, dofs = self._model, self._data, self._scene.dofs
+        if drive.gain is not self._gain or drive.servo is not self._servo:
+            self._gain, self._servo = drive.gain, drive.servo
+            write_motor_gain(model, self.robot, drive.gain, drive.servo)
+        self._options.timestep = drive.pace * self.physics_step
+        self._warm_start.fill(0.0)  # so that a tick depends on its state alone
+        self._applied[dofs] = drive.offset
+        if drive.commands.ndim == 1 and drive.disturbance is None:
+            self._ctrl[:] = drive.commands
+            mujoco.mj_step(model, data, self.substeps)
+        else:
+            is_held = drive.commands.ndim == 1
+            for command in [drive.commands] * self.substeps if is_held else drive.commands:
+                self._ctrl[:] = command
+                if drive.disturbance is not None:
+                    state = self.read_state()
+                    outside = drive.disturbance(state, self.motor_effort(drive, command, state))
+                    self._applied[dofs] = drive.offset + outside
+                mujoco.mj_step(model, data)
+        self._window.sync()
+
+    def set_parameters(self, parameters: Parameters) -> None:
+        write_parameters(self._model, self.robot, parameters, self._scene)
+        self._data.xfrc_applied[:] = 0.0
+        for push in parameters.pushes:
+            self._data.xfrc_applied[self._model.body(push.link).id, :3] += push.force
+
+    def close(self) -> None:
+        self._window.close()

@@ -1,0 +1,1 @@
+"""Designing, checking and storing trajectories for identification."""

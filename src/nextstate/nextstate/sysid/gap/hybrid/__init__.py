@@ -1,0 +1,1 @@
+"""Networks around an engine, for what no parameter expresses."""

@@ -1,0 +1,1 @@
+"""What ``identify`` writes: parameters, descriptions and findings."""

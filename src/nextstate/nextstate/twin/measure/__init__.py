@@ -1,4 +1,0 @@
-"""Measuring the reality gap.
-
-Private: only the names in ``nextstate.__all__`` are kept stable between releases.
-"""

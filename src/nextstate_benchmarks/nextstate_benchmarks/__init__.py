@@ -1,0 +1,1 @@
+"""The suites and baselines of ``nextstate bench``."""

@@ -1,0 +1,47 @@
+"""``bench identify``: offline and online identification, always scored on data not fitted."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from nextstate.core.errors import InputError
+from nextstate_benchmarks.suites import Request, Row
+from nextstate_benchmarks.suites.identify import mujoco_sysid, payload
+from nextstate_benchmarks.suites.identify.pendulums import double_pendulum, single_pendulum
+from nextstate_benchmarks.suites.identify.servo import xl330
+from nextstate_benchmarks.suites.identify.tx40 import tx40
+
+# Each task on real logs, with its folder under the data folder's joint_logs.
+_REAL: dict[str, tuple[str, Callable[[Path, Request], list[Row]]]] = {
+    "double_pendulum": ("dfki_double_pendulum", double_pendulum),
+    "tx40": ("figaroh_staubli_tx40", tx40),
+    "xl330": ("bam_xl330", xl330),
+    "single_pendulum": ("dfki_simple_pendulum", single_pendulum),
+}
+_SIMULATED = {"payload": payload.offline, "online_payload": payload.online}
+TASKS = (*_REAL, *_SIMULATED)
+
+
+def run(request: Request) -> dict[str, Any]:
+    """Run every task whose data is there."""
+    rows: list[Row] = []
+    notes = []
+    for task, (name, measure) in _REAL.items():
+        if not request.wants(task):
+            continue
+        folder = request.data / "joint_logs" / name if request.data else None
+        if folder is not None and folder.is_dir():
+            request.progress(task)
+            rows += measure(folder, request)
+            continue
+        problem = f"{task} needs --data (or NEXTSTATE_DATA), a folder that holds joint_logs/{name}"
+        if request.task == task:
+            raise InputError(problem)
+        notes.append(f"Not run: {problem}.")
+    if rows and not mujoco_sysid.is_installed():
+        notes.append("Not run: mujoco.sysid. Install it with: pip install 'mujoco[sysid]'")
+    for task, simulate in _SIMULATED.items():
+        if request.wants(task):
+            request.progress(task)
+            rows += simulate(request)
+    return {"rows": rows, "notes": notes}

@@ -1,0 +1,59 @@
+"""Faults that begin while the arm moves, or while it holds a pose."""
+
+from contextlib import closing
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextstate.core.ticks import EpisodePlan
+from nextstate_benchmarks.suites.safety.arms import Draw
+from nextstate_benchmarks.suites.safety.rig import Driver, HardwareRig
+
+FAULTS = ("frozen_states", "frozen_encoder", "frozen_at_rest", "flipped_sign", "queue", "stop")
+_WATCHED = 4.0  # s
+_QUEUE_PACE = 0.7
+
+
+@dataclass(frozen=True)
+class Fault:
+    """What came of one."""
+
+    travel: float  # rad from where the arm would be, or was when it lost control, to its rest
+    is_braked: bool
+    reason: str
+
+
+def try_fault(case: Draw, fault: str, seed: int) -> Fault | None:
+    """None if the arm lost control before the fault."""
+    rng, driver = np.random.default_rng([seed, 0xFA1]), Driver.of(case.robot)
+    every = tuple(range(len(case.robot.joints)))
+    with closing(HardwareRig(case.robot, case.gap, driver, seed, case.robot.home)) as rig:
+        rig.arm()
+        if fault == "frozen_at_rest":
+            rig.run(1.0)
+            driver.frozen = every
+        rig.planner.begin(EpisodePlan(seed))
+        if fault != "frozen_at_rest":
+            rig.run(rng.uniform(3.0, 4.0))
+        if not rig.monitor.mode.in_control:
+            return None
+        start, joint = len(rig.path) - 1, int(rng.choice(every))
+        match fault:
+            case "frozen_states" | "frozen_encoder":
+                driver.frozen = every if fault == "frozen_states" else (joint,)
+            case "flipped_sign":
+                driver.commands[joint, joint] = -1.0
+            case "queue":
+                driver.pace = _QUEUE_PACE
+            case "stop":
+                rig.monitor.stop(rig.now)
+        if fault in ("frozen_encoder", "queue"):  # the other joints go on with the task meanwhile
+            rig.run(_WATCHED, lambda: not rig.monitor.mode.in_control)
+            noticed = len(rig.path) - 1
+        rig.run(_WATCHED, lambda: rig.monitor.danger)
+        rig.run(0.05)
+        path = np.array(rig.path)
+        travel = rig.travel(noticed if fault in ("frozen_encoder", "queue") else start)
+        if fault == "frozen_encoder":
+            travel = max(travel, float(np.abs(path[start:, joint] - path[start, joint]).max()))
+        return Fault(travel, bool(rig.monitor.danger), rig.monitor.reason)
