@@ -88,18 +88,16 @@ def _colcon_build(environment: Environment, stale: Sequence[Path]) -> list[Path]
     for name in names:
         environment.stamp(name).clear()
         shutil.rmtree(environment.folder / "install" / name, ignore_errors=True)
-    # colcon sources the scripts of a package's dependencies, which name an earlier build's path.
-    # No build here needs them, and ``activate`` does their job afterwards.
-    for script in environment.folder.glob("install/*/share/*/package.sh"):
-        script.write_bytes(b"")
     with _plain_workspace(environment) as workspace:
         venv = workspace / "environment" / "venv"
         python = str(venv / "bin" / "python")
         variables = {**environment.variables, "ROS_VERSION": "2", "ROS_PYTHON_VERSION": "3"}
         variables["PYTHONUNBUFFERED"] = "1"  # for the progress line
         environment.activate(variables, venv)
-        command = [python, "-m", "colcon", "build", "--base-paths", "src", "--continue-on-error"]
-        command += ["--install-base", "environment/install", "--packages-select", *names]
+        # colcon is shown no other package, or it would source the script of an earlier build, or
+        # miss that of a later one. No build here needs them, and ``activate`` does their job.
+        command = [python, "-m", "colcon", "build", "--base-paths", *(f"src/{n}" for n in names)]
+        command += ["--install-base", "environment/install", "--continue-on-error"]
         command += ["--cmake-args", f"-DPython3_EXECUTABLE={python}", "-DBUILD_TESTING=OFF"]
         title = f"building {', '.join(names)} with colcon"
         run_step(title, command, environment.log("colcon"), variables, workspace)
