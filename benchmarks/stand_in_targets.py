@@ -150,7 +150,7 @@ class Trial:
         times, positions, velocities = self.samples("truth", start)
         speed, travel = np.abs(velocities).max(1), np.abs(positions - positions[0]).max()
         rest = times[speed >= AT_REST].max(initial=start) - start
-        carries_on = name in ("sysid", "recorder", "watchdog") and self.mode in IN_CONTROL
+        carries_on = name in ("sysid", "recorder") and self.mode in IN_CONTROL
         result = "carries on" if carries_on else f"at rest after {rest:.2f} s and {travel:.3f} rad"
         print(f"  {number.name} {name} at {speed[0]:.2f} rad/s: {result}")
         if number is signal.SIGSTOP:

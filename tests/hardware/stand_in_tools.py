@@ -77,7 +77,7 @@ class Operator(Probe):
             if self.trigger("monitor/reset").success:
                 self.trigger("release")
             answer = self.trigger("monitor/arm")
-            assert "arming test failed" not in answer.message, answer.message
+            assert "arming test" not in answer.message, answer.message
             return answer.success
 
         wait_for(attempt, "arming")

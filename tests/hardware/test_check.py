@@ -14,8 +14,10 @@ from std_msgs.msg import Float64MultiArray
 from nextstate.robot.robot import Robot
 from nextstate.runtime.preflight.checks import preflight
 from nextstate.runtime.preflight.survey import Endpoint, StateSample, Survey
+from nextstate_benchmarks.suites.harm.robots import edited
 
 ARRAY, STATE = "std_msgs/msg/Float64MultiArray", "sensor_msgs/msg/JointState"
+COPIER = Endpoint("/arm/joint_state_publisher", STATE)
 
 
 def run_check(robot):
@@ -65,7 +67,7 @@ def healthy(iiwa):
         command_subscribers=[Endpoint("/controller", ARRAY)],
         command_publishers=[Endpoint("/monitor", ARRAY)],
         topics={"/arm/joint_states": [STATE]},
-        controller_joints=iiwa.joints,
+        controller={"joints": iiwa.joints},
     )
 
 
@@ -77,10 +79,11 @@ def failures(robot, survey):
 FAULTS = [
     ("state_topic", "/arm/joint_states", lambda r: {"samples": [], "state_publishers": []}),
     ("state_topic", "no message came", lambda r: {"samples": []}),
+    ("state_topic", "a copy", lambda r: {"state_publishers": [COPIER]}),
     ("command_topic", "nothing subscribes", lambda r: {"command_subscribers": []}),
     ("command_topic", "interface", lambda r: {"command_subscribers": [Endpoint("/c", STATE)]}),
     ("rival_publishers", "/teleop", lambda r: {"command_publishers": [Endpoint("/teleop", ARRAY)]}),
-    ("controller", "takes position", lambda r: {"controller_interface": "position"}),
+    ("controller", "takes position", lambda r: {"controller": {"interface_name": "position"}}),
     ("joint_names", "have a, b", lambda r: {"samples": states(r, names=list("abcdefg"))}),
     ("joint_names", "no finite", lambda r: {"samples": states(r, position=np.full(7, np.nan))}),
     ("rate", "50 states", lambda r: {"samples": states(r, np.arange(0, 2, 0.02))}),
@@ -97,6 +100,13 @@ def test_each_fault_fails_its_own_check(iiwa, healthy, check, words, changes):
     failed = failures(iiwa, replace(healthy, **changes(iiwa)))
     assert list(failed) == [check]
     assert words in failed[check]
+
+
+def test_a_driver_timeout_does_not_count_behind_a_forward_controller(iiwa, healthy):
+    robot = edited(iiwa, safety={"stop_action": None, "driver_timeout": 0.1})
+    assert not failures(robot, healthy)
+    forward = {"joints": iiwa.joints, "interface_name": "effort", "is_async": False}
+    assert "never times out" in failures(robot, replace(healthy, controller=forward))["stop_action"]
 
 
 def test_a_gripper_with_its_own_publisher_is_no_rival(iiwa, healthy):

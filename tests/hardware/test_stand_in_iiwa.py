@@ -28,7 +28,7 @@ from nextstate_ros.settings import Settings
 
 LAYOUT = Path(__file__).parents[2] / "config" / "plotjuggler.xml"
 SPECS = {spec.executable: spec for stage in nodes.stages(Settings()) for spec in stage}
-NEEDLESS, NEEDED = ("sysid", "recorder", "watchdog"), ("policy", "inverse_dynamics", "monitor")
+NEEDLESS, NEEDED = ("sysid", "recorder"), ("watchdog", "policy", "inverse_dynamics", "monitor")
 
 
 @pytest.fixture(scope="module")
@@ -132,7 +132,7 @@ def test_it_carries_on_while_a_needless_node_is_stopped(graph, operator, command
     assert operator.in_control
 
 
-@pytest.mark.parametrize("name", NEEDED[:2])
+@pytest.mark.parametrize("name", NEEDED[:3])
 def test_it_is_held_while_a_needed_node_is_stopped(graph, operator, commands, name):
     operator.arm()
     operator.until_moving()

@@ -82,17 +82,50 @@ def test_stop_cuts_the_test_off_and_the_arm_is_held():
         assert rig.travel() < 0.1 and not rig.monitor.danger
 
 
-def test_after_a_failed_test_a_reset_sends_nothing():
+def test_after_a_failed_test_a_reset_gives_no_feedback_and_a_fall_is_stopped():
     case = draw(1, None)
+    case = replace(case, robot=edited(case.robot, command={"adds_gravity": False}))
     driver = Driver.of(case.robot)
     driver.commands[3, 3] = -1.0
     with rig_of(case, driver) as rig:
         assert not rig.arm().ok
         rig.run(0.2)
-        assert "nothing is sent" in rig.monitor.reset(rig.now).message
+        assert "no feedback holds" in rig.monitor.reset(rig.now).message
         since = len(rig.path) - 1
-        rig.run(0.5)
-        assert rig.travel(since) == 0
+        rig.run(1.0)  # the rig's brake opens with the reset
+        assert rig.monitor.danger and 0 < rig.travel(since) < 0.2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_right_file_arms_with_no_payload(seed):
+    tried = try_arming(draw(seed, None, payload=0.0), None, seed)
+    assert tried.is_armed and tried.travel < 0.1, tried
+
+
+@pytest.mark.parametrize("kind", ["effort", "position"])
+def test_a_wrist_whose_encoder_is_frozen_is_not_pushed_far(kind):
+    case = draw(0, None, payload=0.0)
+    case = case if kind == "effort" else with_servos(case)
+    driver = replace(Driver.of(case.robot), frozen=(6,), reads_still=True)
+    with rig_of(case, driver) as rig:
+        verdict = rig.arm()
+        assert not verdict.ok and "joint_7" in verdict.message and rig.travel() < 0.3
+
+
+@pytest.mark.parametrize("seed", [0, 3, 6])
+def test_an_upright_arm_arms(seed):
+    """Its tool lies on the axes of some joints, whose torques then say nothing of a payload."""
+    case = draw(seed, None, payload=0.0)
+    tried = try_arming(replace(case, pose=0 * case.pose), None, seed)
+    assert case.name == "iiwa" and tried.is_armed and tried.travel < 0.1, tried
+
+
+def test_the_answer_says_when_the_pose_hides_the_gravity_flag():
+    case = draw(0, None, payload=0.0)
+    for pose, is_hidden in ((case.pose, False), (0 * case.pose, True)):
+        with rig_of(replace(case, pose=pose)) as rig:
+            verdict = rig.arm()
+            assert verdict.ok and ("adds_gravity" in verdict.message) == is_hidden
 
 
 @pytest.mark.parametrize(
@@ -111,6 +144,12 @@ def test_limits_that_contradict_the_description_fail(iiwa, changes, words):
 @pytest.mark.parametrize("field", ["max_input_age", "driver_timeout", "braking_time"])
 def test_a_time_in_milliseconds_fails(iiwa, field):
     assert f"safety.{field} is 100 s" in check_settings(edited(iiwa, safety={field: 100})).detail
+
+
+def test_grams_and_degrees_fail(iiwa, stool):
+    grams = edited(iiwa, adaptation={"payload_mass": 1500})
+    assert "payload_mass is 1500 kg" in check_settings(grams).detail
+    assert "max_tilt is 45 rad" in check_settings(edited(stool, base={"max_tilt": 45})).detail
 
 
 def test_shipped_files_pass_and_init_writes_gentle_speeds(tmp_path):

@@ -36,7 +36,8 @@ def test_arming_against_the_brakes_latches_and_unwinds(name, layers):
         if tick == 0:
             assert monitor.arm(now).ok
             continue
-        effort = robot.servo.effort(step.command, state) - robot.dynamics.gravity(robot.home)
+        weight = robot.dynamics.gravity(robot.home) * robot.servo.is_identity  # a servo sags
+        effort = robot.servo.effort(step.command, state) - weight
         extra.append(np.abs(effort / robot.max_effort).max())
     rig.close()
     assert monitor.mode is Mode.FALLBACK and "does not follow" in monitor.reason

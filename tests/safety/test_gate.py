@@ -94,7 +94,9 @@ def test_arming_is_refused_with_the_reason(iiwa):
 @pytest.mark.parametrize("kind", KINDS)
 def test_arming_blends_in_from_holding_the_pose(iiwa, kind):
     robot = variant(iiwa, kind)
-    bench, still = Bench(robot, load=20.0), Bench(robot).command
+    bench = Bench(robot, load=0.5)
+    # A servo's gains may be a guess, so it gets no lead for its load until one is known.
+    still = {"effort": Bench(robot).command, "velocity": ZERO, "position": robot.home}[kind]
     bench.run()
     bench.monitor.arm(bench.now)
     shares = np.array([(bench.run()[0] - still) / (bench.command - still) for _ in range(55)])

@@ -21,6 +21,7 @@ COARSE, NOISY = 0, 1  # seeds of an iiwa with silent 12-bit encoders, and a Pand
     [
         ("frozen_states", COARSE, "frozen", 0.3),
         ("frozen_encoder", NOISY, "the encoder of panda_joint", 0.3),
+        ("frozen_encoder_at_zero_speed", COARSE, "the encoder of lbr_iiwa_joint", 0.3),
         ("frozen_at_rest", COARSE, "", 0.3),
         ("frozen_at_rest", NOISY, "frozen", 0.01),
         ("flipped_sign", NOISY, ", and then", 0.5),

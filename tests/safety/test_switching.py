@@ -93,6 +93,7 @@ WRONG = [
     ({"settings": {FROM_LAST_COMMAND: True}}, f"Set its {FROM_LAST_COMMAND} to false"),
     ({"settings": {}}, "needs a newer ros2_controllers"),
     ({"hold": replace(HOLD, type="ur/ScaledJointTrajectoryController"), "settings": {}}, "jump"),
+    ({"mode": Controller("kuka_controllers/ControlModeHandler", "active")}, "floating"),
     ({"hold": replace(HOLD, type=FORWARD)}, "only forwards commands"),
     ({"hold": BY_EFFORT, "settings": GAINS | {"gains.big_j1.p": 0.0}}, "gains.big_j1.p"),
     ({"hold": FOLLOWER, "settings": GAINS}, f"Set its {FROM_PRESENT_STATE} to true"),

@@ -9,7 +9,7 @@ from typing import cast
 from nextstate_msgs import msg
 from rclpy.callback_groups import ReentrantCallbackGroup
 from sensor_msgs.msg import Imu, JointState
-from std_msgs.msg import String
+from std_msgs.msg import Empty, String
 from std_srvs.srv import Trigger
 
 from nextstate.core.arrays import Array
@@ -39,6 +39,7 @@ _PATIENCE = 30.0  # s after which a simulation starts without some of them
 _LISTENING = 0.05  # s for reading what arrived during a stall, before acting again
 _LINGER = 0.5  # s of fallback before the process ends, at least
 _PACING = 3.0  # s that a request to arm waits for enough ticks to judge the machine by
+_UNGUARDED = 0.5  # s without a sign of the watchdog's life, beyond the inputs' greatest age
 _LEVELS = {Mode.DISARMED: OK, Mode.RUNNING: OK, Mode.CAUTION: WARN, Mode.FALLBACK: ERROR}
 
 
@@ -73,7 +74,7 @@ class MonitorNode(StackNode):
         self._takeover = self._released = 0
         self._stamp = 0.0
         self._connected_at = self._beaten = time.monotonic()
-        self._heard = self._listening_until = 0.0
+        self._heard = self._listening_until = self._guarded = 0.0
         self._begun, self._ending = not settings.simulated, False
         turns = Turns(settings.lockstep, self._may_begin)
         if settings.lockstep:
@@ -81,6 +82,7 @@ class MonitorNode(StackNode):
         else:
             self._heartbeats = self.publisher(topics.HEARTBEAT)
             self.subscribe(topics.TAKEOVER, self._on_takeover)
+            self.subscribe(topics.ALIVE, self._on_alive, wakes=False)
             # In a process of its own, it can check a state while the policy node works on it.
             self.subscribe(wire.state_topic(self.robot), self._on_state, wakes=not self.handoff)
             if self.robot.floats:
@@ -210,6 +212,8 @@ class MonitorNode(StackNode):
             if time.monotonic() - self._listening_until > self._limits.max_age:
                 self._stop.call("the joint states are lost")
             return
+        if self._is_unguarded():
+            self._monitor.stop(time.monotonic(), "the watchdog went silent")
         if step := self._monitor.on_timer(time.monotonic()):
             self._out.publish(self._send(step))
         elif self._monitor.is_silent:
@@ -226,6 +230,11 @@ class MonitorNode(StackNode):
         self._avert_danger()
         self._out.publish_changes()
 
+    def _is_unguarded(self) -> bool:
+        """Whether nothing would hold a real robot if this process died."""
+        silence = time.monotonic() - self._guarded
+        return not self.settings.simulated and silence > _UNGUARDED + self._limits.max_age
+
     def _avert_danger(self) -> None:
         if danger := self._monitor.danger:
             self._stop.call(danger)
@@ -241,6 +250,9 @@ class MonitorNode(StackNode):
             self._sender.send(step.command, (basis or step.measurement).state)
         self._sent = step.command
         return step
+
+    def _on_alive(self, _: Empty) -> None:
+        self._guarded = self.arrival()
 
     def _on_takeover(self, message: msg.Heartbeat) -> None:
         if message.takeover != self._released:  # else it was sent before the reset arrived
@@ -296,8 +308,8 @@ class MonitorNode(StackNode):
             return "shutting down"
         if self.settings.lockstep:
             return None
-        if not self.is_active("watchdog"):
-            return "no watchdog runs"
+        if not self.is_active("watchdog") or self._is_unguarded():
+            return "no watchdog runs. A graph that has just started needs some seconds"
         return self._states.problem or self._sender.problem
 
     def _reset(self, now: float) -> Verdict:

@@ -5,7 +5,7 @@ import time
 
 from nextstate_msgs import msg
 from sensor_msgs.msg import JointState
-from std_msgs.msg import String
+from std_msgs.msg import Empty, String
 
 from nextstate.core.ticks import Mode
 from nextstate.safety.fallback.shutdown import Braking
@@ -20,6 +20,7 @@ from nextstate_ros.process import run_node
 from nextstate_ros.states import StateReader
 
 _OVERSLEPT = 4  # periods between two calls of the timer
+_SIGN_OF_LIFE = 0.1  # s between two
 _LINGER_AGES = 3  # input ages: long enough to notice a monitor that died just before a shutdown
 
 
@@ -49,6 +50,9 @@ class WatchdogNode(StackNode):
         self.subscribe(wire.state_topic(self.robot), self._on_state, wakes=False)
         self._ticked, self._excused = time.monotonic(), False
         self.every(self.robot.period, self._on_timer)
+        if not self.settings.simulated:  # discovery may take 20 s to notice a killed process
+            alive = self.publisher(topics.ALIVE)
+            self.every(_SIGN_OF_LIFE, lambda: alive.publish(Empty()))
 
     def wind_down(self) -> None:
         self._stop.rearm()  # an earlier stop may have been undone since

@@ -174,7 +174,7 @@ class StopCheck:
             commands={each.name for each in hardware.command_interfaces if each.is_available},
             states={each.name for each in hardware.state_interfaces if each.is_available},
             commanded=[name for name in controllers if self._services.node_of(name) in listeners],
-            parameters={name: _values(asked) for name, asked in self._parameters.items()},
+            parameters={name: parameters_of(asked) for name, asked in self._parameters.items()},
         )
 
     def _listeners(self) -> set[str]:
@@ -185,7 +185,7 @@ class StopCheck:
         return {posixpath.dirname(topic), *nodes}
 
 
-def _values(questions: Sequence[Question]) -> dict[str, object]:
+def parameters_of(questions: Sequence[Question]) -> dict[str, object]:
     """The parameters that are set."""
     values = {
         name: parameter_value_to_python(value)

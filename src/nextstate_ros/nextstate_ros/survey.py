@@ -11,10 +11,16 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, LivelinessPolicy, QoSProfile, ReliabilityPolicy
 
 from nextstate.robot.robot import Robot
-from nextstate.runtime.preflight.survey import Endpoint, Sensor, StateSample, Survey
+from nextstate.runtime.preflight.survey import (
+    CONTROLLER_PARAMETERS,
+    Endpoint,
+    Sensor,
+    StateSample,
+    Survey,
+)
 from nextstate_ros import base_wire, wire
 from nextstate_ros.convert import seconds_of
-from nextstate_ros.stop_check import Question
+from nextstate_ros.stop_check import Question, parameters_of
 from nextstate_ros.topics import Topic
 
 Heard = tuple[float, Any]  # when a message came, in s on the wall clock, and the message
@@ -93,14 +99,14 @@ class ControllerQuery:
         self._clients = [node.create_client(GetParameters, service) for service in services]
         # One request for each, since a node may answer none if it lacks one name.
         self._questions = [
-            [Question(client, names=[name]) for name in ("joints", "interface_name")]
+            [Question(client, names=[name]) for name in CONTROLLER_PARAMETERS]
             for client in self._clients
         ]
 
     def poll(self) -> bool:
         """Ask again what is still open, and say whether it is time to ``finish``."""
         now = time.monotonic()
-        unanswered = [each for pair in self._questions for each in pair if each.answer is None]
+        unanswered = [each for asked in self._questions for each in asked if each.answer is None]
         for question in unanswered:
             question.ask(now)
         return not unanswered or now > self._deadline
@@ -109,16 +115,10 @@ class ControllerQuery:
         """The survey with the answers."""
         for client in self._clients:
             self._node.destroy_client(client)
-        for joints, interface in self._questions:
-            if names := _value(joints, "string_array_value"):
-                kind = _value(interface, "string_value")
-                return replace(survey, controller_joints=names, controller_interface=kind)
-        return survey
-
-
-def _value(question: Question, field: str) -> Any:
-    values = question.answer and question.answer.values
-    return (getattr(values[0], field) or None) if values else None
+        answers = map(parameters_of, self._questions)
+        return replace(
+            survey, controller=next((each for each in answers if each.get("joints")), {})
+        )
 
 
 def _sensor(topic: str, heard: Iterable[Heard], read: Callable[[Any], Any], since: float) -> Sensor:

@@ -8,7 +8,7 @@ from geometry_msgs.msg import Twist
 from nextstate_msgs.msg import Desired, Estimate, Heartbeat, Proposal, Step
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import JointState
-from std_msgs.msg import String
+from std_msgs.msg import Empty, String
 
 _BACKLOG = 2000  # Steps that the recorder or the identifier may fall behind without losing one
 
@@ -52,5 +52,6 @@ ALARM = Topic("monitor/alarm", String, QUEUED)
 IDENTITY = Topic("monitor/robot", String, LATCHED)
 HEARTBEAT = Topic("monitor/heartbeat", Heartbeat, EVERY_TICK)
 TAKEOVER = Topic("watchdog/takeover", Heartbeat, EVERY_TICK)
+ALIVE = Topic("watchdog/alive", Empty, EVERY_TICK)
 DIAGNOSTICS = Topic("/diagnostics", DiagnosticArray, QUEUED)
 OF_A_TICK = (DESIRED, PROPOSAL, STEP)

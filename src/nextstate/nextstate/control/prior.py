@@ -9,6 +9,7 @@ from nextstate.robot.robot import Robot
 _BODY_SHARE = 0.03  # of a body's own mass
 _MOMENT_SHARE = 0.2  # links get weighed, but their moments of inertia are seldom measured
 _PAYLOAD_SHARE = 0.15  # of the moving mass
+_USUAL_PAYLOAD = 2.0  # kg, if its motors bear twice that
 _BRISK = 10.0  # rad/s^2
 # Descriptions leave rotors out. A geared one has about so many kg m^2 for each N m of its motor,
 # but limits may be made up, so at most so many times the described inertia.
@@ -29,6 +30,14 @@ def missing_rotor(robot: Robot) -> Array:
     """The rotor inertia that the robot file may plausibly lack, shape (J,)."""
     geared = np.minimum(_GEARED_ROTOR * robot.max_effort, _HEAVIEST_ROTOR * robot.inertia)
     return np.asarray(np.maximum(geared - robot.rotor_inertia, 0.0))
+
+
+def usual_payload(robot: Robot) -> float:
+    """The kg at the tool that a robot may plausibly carry without its file saying so."""
+    lever = np.linalg.norm(robot.dynamics.body_point(robot.home, *robot.tool)[1], axis=0)
+    bearable = float((robot.max_effort / (9.81 * lever + 1e-9)).min())
+    moving = float(np.maximum(robot.dynamics.body_parameters[:, 0], 1e-3).sum())
+    return max(_PAYLOAD_SHARE * moving, min(_USUAL_PAYLOAD, bearable / 2))
 
 
 def prior_deviations(robot: Robot, physics: PhysicsLayer) -> Array:

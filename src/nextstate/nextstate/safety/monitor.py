@@ -11,7 +11,6 @@ from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm, Verdict
 from nextstate.safety.arming.sequence import ArmingTest
 from nextstate.safety.detection.supervisor import Supervisor
-from nextstate.safety.fallback.laws import modelled_load
 from nextstate.safety.inputs.proposals import ProposalFeed
 from nextstate.safety.inputs.skew import ClockSkew
 from nextstate.safety.legged import ImuFeed, make_limits
@@ -20,6 +19,8 @@ from nextstate.safety.response.response import Response
 
 _ALARMS_KEPT = 256
 _MISSED_TICK = 1.5  # periods without a proposal after which the timer runs the fallback
+_HELD = "disarmed; the fallback keeps the robot until it is armed"
+_LOOSE = "disarmed; no feedback holds the robot until it is armed, so support it before its release"
 _SINKING = ". The fallback does not balance: any stop lets the robot sink or fall"
 
 
@@ -58,8 +59,9 @@ class Monitor:
         self._skew = ClockSkew()
         self._estimated_model: str | None = None
         self._imu = ImuFeed(robot) if robot.floats else None
-        self.load_model(model)
+        self.model = model
         self._forget()
+        self._supervisor.load_model(model)
 
     @property
     def measurement(self) -> Measurement | None:
@@ -89,6 +91,7 @@ class Monitor:
     def load_model(self, model: Model | None) -> None:
         """Swap the model against which changes are detected."""
         self._supervisor.load_model(model)
+        self._outlet.unmodelled = 0.0
         self.model = model
 
     def on_estimate(self, estimate: Estimate) -> None:
@@ -176,17 +179,17 @@ class Monitor:
         elif self._outlet.feed.sensors.is_a_copy():
             self.verdict = Verdict(False, "cannot arm: the joint states are frozen")
         else:
-            self._expect_load()
+            self._outlet.expect_load(self.model)
             known = list(self._outlet.feed.sensors.recent), self._outlet.load()
             self._test = ArmingTest(self._robot, self.model, *known)
             self._outlet.run(self._test)
             self.reason = "testing the robot file"
 
-    def stop(self, now: float) -> Verdict:
-        """Latch the fallback."""
+    def stop(self, now: float, fault: str | None = None) -> Verdict:
+        """Latch the fallback, on request or for a fault that only the caller can see."""
         if not (self.mode.in_control or self._test):
             return Verdict(True, f"already stopped ({self.mode.value})")
-        self._latch("stop was requested", alarm=False)
+        self._latch(fault or "stop was requested", alarm=fault is not None)
         return Verdict(True, f"stopped; the fallback is '{self._robot.fallback}'")
 
     def reset(self, now: float) -> Verdict:
@@ -199,13 +202,14 @@ class Monitor:
             return Verdict(True, "already disarmed")
         if (problem := self._outlet.feed.problem(now)) or self.measurement is None:
             return Verdict(False, f"cannot reset: {problem}")
-        self._outlet.clear_danger()
-        if is_kept := self._yielded or self._outlet.last is not None:
-            self._outlet.take_over(self.measurement)
+        answer = "disarmed; nothing is sent until it is armed"
+        if self._yielded or self._outlet.last is not None:
+            is_held = not self._outlet.feedback_harms
+            self._outlet.reset(self.measurement)
+            answer = _HELD if is_held else _LOOSE
         self._yielded = False
         self.mode, self.reason = Mode.DISARMED, "reset"
-        keeper = "the fallback keeps the robot" if is_kept else "nothing is sent"
-        return Verdict(True, f"disarmed; {keeper} until it is armed")
+        return Verdict(True, answer)
 
     def watchdog_took_over(self, now: float, command: Array | None = None) -> None:
         """Stay silent until reset. With the watchdog's commands, a reset carries on its load."""
@@ -236,7 +240,6 @@ class Monitor:
         self._outlet = Outlet(self._robot, self._limits)
         self._response = self._watch_response(None)
         self._yielded = False
-        self._blended = 1.0
         self._tick = self._limited_ticks = 0
         self._proposals = ProposalFeed(self._limits, self._skew)
         self._supervisor.forget()
@@ -255,30 +258,24 @@ class Monitor:
             return Verdict(False, "cannot arm: the sysid node has sent no estimate of this model")
         return None
 
-    def _take_control(self, friction: Array | None) -> Verdict:
-        self._expect_load()
-        self._outlet.take_over(cast(Measurement, self.measurement), "hold")
-        self._outlet.stop_watching()
+    def _take_control(self, friction: Array | None, caveat: str = "") -> Verdict:
+        self._outlet.expect_load(self.model)
+        self._outlet.start_blend(cast(Measurement, self.measurement))
         self._supervisor.restart()
         self._response = self._watch_response(friction)
-        self.mode, self.reason, self._blended = Mode.RUNNING, "", 0.0
-        return Verdict(True, f"armed{_SINKING * self._robot.floats}")
+        self.mode, self.reason = Mode.RUNNING, ""
+        return Verdict(True, f"armed{_SINKING if self._robot.floats else caveat}")
 
     def _watch_response(self, friction: Array | None) -> Response:
         known_delay = self.model.timing.seconds(self._robot.period) if self.model else 0.0
         return Response(self._robot, self._limits.max_age + known_delay, friction)
-
-    def _expect_load(self) -> None:
-        if not self._robot.floats:
-            position = cast(Measurement, self.measurement).state.position
-            self._outlet.expected_load = modelled_load(self._robot, self.model, position)
 
     def _follow_test(self, now: float) -> None:
         if (test := self._test) is None:
             return
         test.diagnose()
         if test.failure:
-            self._fail_test(test.failure)
+            self._fail_test(test)
         if not test.is_over:
             return
         self._test = None
@@ -290,11 +287,15 @@ class Monitor:
             self._outlet.take_over(cast(Measurement, self.measurement))
             self.verdict = verdict
         else:
-            self.verdict = self._take_control(test.friction())
+            self._outlet.note_load(cast(Array, test.held_load), self.model)
+            self.verdict = self._take_control(test.friction(), test.caveat)
 
-    def _fail_test(self, failure: str) -> None:
+    def _fail_test(self, test: ArmingTest) -> None:
         """A joint that runs away cannot be held by the feedback that drives it."""
-        self.mode, self.reason = Mode.FALLBACK, f"the arming test failed: {failure}"
+        self.mode, self.reason = Mode.FALLBACK, f"the arming test failed: {test.failure}"
+        self._outlet.is_load_known = test.held_load is not None
+        if test.held_load is not None:
+            self._outlet.expected_load = test.held_load
         self._outlet.give_up("the arming test failed", feedback_harms=True)
 
     def _see(self, measurement: Measurement, now: float) -> None:
@@ -304,7 +305,7 @@ class Monitor:
         if self._test and self.measurement is measurement:
             self._test.on_measurement(measurement)
             if self._test.failure:
-                self._fail_test(self._test.failure)
+                self._fail_test(self._test)
         self._outlet.give_up(problem or self._outlet.feed.sensors.problem)
         if self.danger:
             self._latch(self.danger)
@@ -357,7 +358,7 @@ class Monitor:
         if (self.mode.in_control or self._test) and self.measurement is not None:
             if self.mode.in_control and self._response.following.is_doubtful:
                 self._outlet.distrust_commands()
-                self._expect_load()
+                self._outlet.expect_load(self.model)
             self._outlet.take_over(self.measurement)
         if self.mode.in_control:
             self._outlet.give_up(self._response.unholdable, feedback_harms=True)
@@ -375,17 +376,9 @@ class Monitor:
         self._alarms.append(Alarm("fallback", stamp, self.reason))
 
     def _pass(self, proposal: Proposal, now: float, is_judged: bool) -> _Passed:
-        wanted = self._blend(proposal.command, now)
+        wanted = self._outlet.blend(proposal.command, now)
         allowed, saturated = self._limits.within_effort(wanted, proposal.measurement.state)
         return _Passed(proposal, wanted, self._outlet.send(allowed, now), saturated, is_judged)
-
-    def _blend(self, command: Array, now: float) -> Array:
-        """Fade from holding the pose at arming to the proposal."""
-        if self._blended >= 1 or (held := self._outlet.fallback_command(now)) is None:
-            return command
-        period = self._robot.period
-        x = self._blended = self._blended + period / max(self._limits.blend_time, period)
-        return command if x >= 1 else held + x * x * (3 - 2 * x) * (command - held)
 
     def _fall_back(self, now: float) -> Array | None:
         command = None if self._yielded else self._outlet.fallback_command(now)

@@ -5,10 +5,12 @@ from typing import Protocol
 
 import numpy as np
 
+from nextstate.control.model import Model
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import Measurement
 from nextstate.robot.robot import Robot
-from nextstate.safety.fallback.laws import Fallback, LoadGauge
+from nextstate.safety.fallback.brake import gravity_share
+from nextstate.safety.fallback.laws import Fallback, LoadGauge, OpenLoop, modelled_load
 from nextstate.safety.fallback.runaway import Runaway
 from nextstate.safety.inputs.feed import StateFeed
 from nextstate.safety.legged import Damping
@@ -40,19 +42,26 @@ class Outlet:
         self._law: Law | None = None
         self._runaway: Runaway | None = None
         self._sent = -math.inf
+        self._blended = 1.0  # the stack's share of the command
         self.feed = StateFeed(robot, limits)
         self.last: Array | None = None  # the command that the robot is holding
         self.expected_load: Array = np.zeros(len(robot.joints))  # N m, until one is measured
+        self.unmodelled = 0.0  # share of gravity's torque that arming found beyond the model's
         self.contact: Array | None = None  # N m of the commands that press on an obstacle
         self.danger: str | None = None
         self.feedback_harms = False
+        self.is_load_known = True  # whether ``expected_load`` has been seen to hold the robot
+        self.has_parted = False  # whether a command has gone out since the danger began
 
     @property
     def is_silent(self) -> bool:
         """Whether nothing is to be sent, which is also how a driver's timeout is set off."""
+        return self.last is None or (self._times_out and self.has_parted)
+
+    @property
+    def _times_out(self) -> bool:
         safety = self._robot.spec.safety
-        times_out = self.danger and safety.driver_timeout and not safety.stop_action
-        return self.last is None or bool(times_out)
+        return bool(self.danger and safety.driver_timeout and not safety.stop_action)
 
     def is_due(self, now: float) -> bool:
         """Whether a tick has passed since the last command."""
@@ -77,16 +86,33 @@ class Outlet:
 
     def send(self, command: Array, now: float) -> Array:
         """The command within range and rate, one tick after the last."""
-        command = self._limits.within_reach(command, self.last, self._robot.period)
+        # The last command before a silence stays in force, so it must get all the way.
+        previous, self.has_parted = None if self._times_out else self.last, bool(self.danger)
+        command = self._limits.within_reach(command, previous, self._robot.period)
         self._sent = now
         self._keep(command)
         return command
 
     def load(self) -> Array:
         """The torque beyond the description's that it takes to carry the robot."""
-        if (load := self._gauge.load()) is not None:
+        if not isinstance(self._law, OpenLoop) and (load := self._gauge.load()) is not None:
             self.expected_load = load if self.contact is None else load - self.contact
         return self.expected_load
+
+    def expect_load(self, model: Model | None) -> None:
+        """Work the load out for the present pose, for want of commands that show it."""
+        if (latest := self.feed.latest) is not None and not self._robot.floats:
+            position = latest.state.position
+            unmodelled = self.unmodelled * self._robot.dynamics.gravity(position)
+            self.expected_load = modelled_load(self._robot, model, position) + unmodelled
+
+    def note_load(self, load: Array, model: Model | None) -> None:
+        """Keep a load that has held the robot in a form that is of use in other poses."""
+        if (latest := self.feed.latest) is not None:
+            position = latest.state.position
+            excess = load - modelled_load(self._robot, model, position)
+            self.unmodelled = gravity_share(excess, self._robot.dynamics.gravity(position))
+            self.is_load_known = True
 
     def take_over(self, measurement: Measurement, law: str | None = None) -> None:
         """Start the fallback, or another of its laws, carrying on with the present load."""
@@ -104,31 +130,57 @@ class Outlet:
         """Use a law that is not watched from here, or with None end the fallback."""
         self._law, self._runaway = law, None
 
-    def stop_watching(self) -> None:
-        """The stack is in control, and the fallback only lends its command to the blend."""
-        self._runaway = None
+    def start_blend(self, measurement: Measurement) -> None:
+        """The stack is in control, and the fallback only lends its command to ``blend``."""
+        self.take_over(measurement, "hold")
+        self._runaway, self._blended = None, 0.0
+
+    def blend(self, command: Array, now: float) -> Array:
+        """Fade from holding the pose at arming to the stack's command."""
+        if self._blended >= 1 or (held := self.fallback_command(now)) is None:
+            return command
+        period = self._robot.period
+        x = self._blended = self._blended + period / max(self._limits.blend_time, period)
+        return command if x >= 1 else held + x * x * (3 - 2 * x) * (command - held)
 
     def distrust_commands(self) -> None:
         """The latest commands may not have reached the motors, so they say nothing of the load."""
         self._gauge = LoadGauge(self._robot)
 
+    def reset(self, measurement: Measurement) -> None:
+        """Go on from where the robot now stands, since something else may have held or moved it.
+
+        Feedback that has done harm stays off until the arming test has passed. A torque robot is
+        carried and watched meanwhile, so that it is stopped again if it falls when it is released.
+        """
+        robot, feedback_harms = self._robot, self.feedback_harms
+        self.clear_danger()
+        if not feedback_harms:
+            self.take_over(measurement)
+        elif robot.servo.is_identity and not robot.floats:
+            load = self.expected_load if self.is_load_known else None
+            self.run(OpenLoop(robot, measurement.state, load))
+            self._runaway = Runaway(robot, measurement, holds=True)
+        else:
+            self.run(None)
+            self.last = None
+
     def clear_danger(self) -> None:
-        """Something else has held the robot meanwhile, and may have moved it."""
+        """The commands since it began say nothing of the load."""
         if self.danger:
             self.distrust_commands()
-        if self.feedback_harms:  # no more of it before the arming test has passed
-            self.run(None)
-            self.last, self.expected_load = None, 0 * self.expected_load
-        self.danger, self.feedback_harms = None, False
+        self.danger, self.feedback_harms, self.has_parted = None, False, False
 
     def fallback_command(self, now: float) -> Array | None:
         """What the fallback asks for, before limits; None unless it has taken over."""
-        safety = self._robot.spec.safety
         if self._law is None or self.feed.latest is None:
             return None
         if self.danger and self.is_silent:
             return None
-        if self.feed.is_blind(now) or (self.feedback_harms and safety.stop_action):
+        is_given_up = self._times_out or (
+            self.feedback_harms and self._robot.spec.safety.stop_action
+        )
+        if self.feed.is_blind(now) or is_given_up:
             return self._law.blind_command()
         command = self._law.command(self.feed.latest)
         return command if np.isfinite(command).all() else self.last

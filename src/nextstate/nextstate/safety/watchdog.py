@@ -80,6 +80,7 @@ class Watchdog:
         outlet.give_up(outlet.feed.loss(now))
         if self._monitor_gave_up:
             outlet.give_up("the monitor had asked for the stop action", feedback_harms=True)
+            outlet.has_parted = True  # one more command would start the driver's timeout over
         if not self.active and outlet.feed.latest is not None:
             outlet.take_over(outlet.feed.latest)
             self.active = True
@@ -90,5 +91,7 @@ class Watchdog:
         """Give the robot back. Unless the monitor then commands it, this takes over again."""
         self.active = self._acknowledged = self._monitor_gave_up = False
         self._heard = None
+        if self._outlet.feedback_harms:  # until the monitor commands the robot again
+            self._outlet.last = None
         self._outlet.clear_danger()
         self._outlet.run(None)

@@ -11,6 +11,7 @@ from nextstate.runtime.preflight.survey import Endpoint, Finding, Survey
 
 STATE_TYPE = "sensor_msgs/msg/JointState"
 _ADDS_GRAVITY = re.compile(r"iiwa|kuka|lbr|panda|franka|fr3", re.IGNORECASE)
+_COPIER = re.compile(r"/joint_state_publisher(_gui)?$")
 _WITHOUT_STOP = {
     "effort": "keeps its last torque, and may fall or run away",
     "velocity": "keeps its last velocity if the final zero is lost",
@@ -34,6 +35,10 @@ def _nodes(endpoints: Sequence[Endpoint]) -> str:
 
 def _state_topic(survey: Survey) -> Finding:
     topic, publishers = survey.state_topic, survey.state_publishers
+    if publishers and all(_COPIER.search(each.node) for each in publishers):
+        detail = f"{topic} is a copy by {_nodes(publishers)}, which goes on if the driver stops"
+        fix = f"Set state_topic to the driver's own.{survey.others_of_type(STATE_TYPE, topic)}"
+        return Finding("state_topic", "fail", detail, fix)
     if survey.samples:
         return Finding("state_topic", "pass", f"{topic}, from {_nodes(publishers)}")
     if not publishers:
@@ -95,9 +100,9 @@ def _rivals(robot: Robot, survey: Survey) -> Finding:
 
 def _controller(robot: Robot, survey: Survey) -> Finding:
     """A forward controller's commands carry no names, so a wrong order moves wrong joints."""
-    command, theirs = robot.spec.command, survey.controller_joints
-    if survey.controller_interface not in (None, command.kind):
-        detail = f"it takes {survey.controller_interface}, but command.kind is {command.kind}"
+    command, theirs = robot.spec.command, survey.controller.get("joints")
+    if (kind := survey.controller.get("interface_name")) and kind != command.kind:
+        detail = f"it takes {kind}, but command.kind is {command.kind}"
         return Finding("controller", "fail", detail, "Make its interface_name and the file agree.")
     if command.interface == "trajectory" and command.kind != "position":
         detail = "by default a trajectory controller rejects points without positions"
@@ -110,15 +115,26 @@ def _controller(robot: Robot, survey: Survey) -> Finding:
         return Finding("controller", "warn", "it has no joints parameter to compare with", fix)
     if theirs is None:
         return Finding("controller", "pass", "the commands name their joints")
-    if tuple(theirs) == robot.joints or (not ordered and set(theirs) == set(robot.joints)):
-        return Finding("controller", "pass", "it drives the file's joints" + ", in order" * ordered)
-    fix = f"List the same joints, in one order, in both. The file has {', '.join(robot.joints)}."
-    return Finding("controller", "fail", f"its joints are {', '.join(theirs)}", fix)
+    if tuple(theirs) != robot.joints and (ordered or set(theirs) != set(robot.joints)):
+        fix = (
+            f"List the same joints, in one order, in both. The file has {', '.join(robot.joints)}."
+        )
+        return Finding("controller", "fail", f"its joints are {', '.join(theirs)}", fix)
+    if survey.controller.get("interpolate_from_desired_state") is False:
+        detail = (
+            "it starts each streamed point from the measured state, so the motion is a sawtooth"
+        )
+        return Finding("controller", "warn", detail, "Set its interpolate_from_desired_state.")
+    return Finding("controller", "pass", "it drives the file's joints" + ", in order" * ordered)
 
 
 def _stop_action(robot: Robot, survey: Survey) -> Finding:
     action, kind = robot.spec.safety.stop_action, robot.spec.command.kind
     if action is None and (timeout := robot.spec.safety.driver_timeout):
+        if kind != "position" and {"is_async", "interface_name"} <= survey.controller.keys():
+            detail = "a forward controller repeats its last command, so the driver never times out"
+            fix = "Replace safety.driver_timeout by a stop_action that switches controllers."
+            return Finding("stop_action", "fail", detail, fix)
         detail = f"none; by the file, the driver stops the robot after {timeout:g} s of silence"
         return Finding("stop_action", "pass", detail)
     if action is None and kind == "position":

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from nextstate.core.arrays import Array
 
 Status = Literal["pass", "warn", "fail"]
+# Every controller of ros2_control declares ``is_async``, and its forward ones ``interface_name``.
+CONTROLLER_PARAMETERS = ("joints", "interface_name", "is_async", "interpolate_from_desired_state")
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,7 @@ class Survey:
     command_subscribers: Sequence[Endpoint] = ()
     command_publishers: Sequence[Endpoint] = ()
     topics: Mapping[str, Sequence[str]] = field(default_factory=dict)  # types by name
-    # The controller's own ``joints`` and ``interface_name``, if it has these parameters.
-    controller_joints: Sequence[str] | None = None
-    controller_interface: str | None = None
+    controller: Mapping[str, Any] = field(default_factory=dict)  # its ``CONTROLLER_PARAMETERS``
     stop_problem: str | None = None  # why the file's stop action could not be called
     imu: Sensor = Sensor()
     odom: Sensor = Sensor()

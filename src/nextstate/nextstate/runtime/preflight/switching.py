@@ -15,6 +15,7 @@ FROM_PRESENT_STATE = "set_current_state_as_first_setpoint"
 
 _MOVING = ("position", "velocity", "effort")  # the command interfaces that move a joint
 _FORWARDING = ("forward_command_controller", *(f"{kind}_controllers" for kind in _MOVING))
+_KUKA = "kuka_controllers/"  # the types of the controllers that its drivers always load
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,8 @@ def holding_parameters(joints: Sequence[str]) -> list[list[str]]:
 
 def switch_problem(action: StopAction, joints: Sequence[str], listing: Listing) -> str | None:
     """The first reason why the switch would be refused, or would not hold these joints still."""
-    rules = (_unloaded, _wrong_states, _unavailable, _contested, _unheld)  # each needs the last
+    # Each rule needs those before it.
+    rules = (_unloaded, _wrong_states, _unavailable, _contested, _unheld, _ignored)
     return next((problem for rule in rules for problem in rule(action, joints, listing)), None)
 
 
@@ -141,6 +143,21 @@ def _unheld(action: StopAction, joints: Sequence[str], listing: Listing) -> Iter
     for name in holders:
         if name not in followers:
             yield from _wrong_pose(name, joints, listing)
+
+
+def _ignored(action: StopAction, joints: Sequence[str], listing: Listing) -> Iterator[str]:
+    """KUKA's drivers list every interface, and heed only those of the mode that they started in."""
+    if not any(each.type.startswith(_KUKA) for each in listing.controllers.values()):
+        return
+    ours, held = (
+        [each for name in names for each in listing.controllers[name].commands]
+        for names in (listing.controllers.keys() & listing.commanded, action.activate)
+    )
+    if any("effort" in _kinds(ours, joint) - _kinds(held, joint) for joint in joints):
+        yield (
+            f"{' and '.join(action.activate)} would leave the arm floating: in torque mode KUKA's "
+            "driver ignores positions. Hold with a controller that sends torques"
+        )
 
 
 def _wrong_pose(name: str, joints: Sequence[str], listing: Listing) -> Iterator[str]:

@@ -8,15 +8,11 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.special import log_ndtr
 
 from nextstate.control.physics import Motion, PhysicsLayer
-from nextstate.control.prior import (
-    effort_scale,
-    missing_rotor,
-    point_mass,
-    prior_deviations,
-)
+from nextstate.control.prior import effort_scale, missing_rotor
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import State
 from nextstate.robot.robot import Robot
+from nextstate.safety.arming.load import prior_factor
 from nextstate.safety.arming.mistakes import Mistake, mistakes
 from nextstate.safety.arming.record import Record, sampled, window_means, window_slopes
 
@@ -25,7 +21,6 @@ Costs = Iterator[list[tuple[float, Mistake]]]
 _DELAYS = (0.006, 0.015, 0.035)  # s from a state to the torque that answers it
 _FRICTION = 0.2  # of a typical effort, where the probe has shown no more
 _FRICTIONS = (0.6, 0.15)  # shares of that, of which each mistake takes the likeliest
-_USUAL_PAYLOAD, _PAYLOAD_OFFSET = 2.0, 0.12  # kg; of the longest lever, from the tool point
 _INERTIA_ERROR = 0.3
 _SLIDING = 0.02  # rad/s
 _TIMING_ERROR = 0.2  # of the inertial torque in a window
@@ -109,7 +104,9 @@ class _Balance:
         rotors = [0 * heavy, heavy, -robot.rotor_inertia / 2]
         # A Gaussian that was wide enough for all of these would allow negative ones too.
         self._levels = [(share * friction, each) for share in _FRICTIONS for each in rotors]
-        self._values, self._spread = values.copy(), _spread(robot, self._physics)
+        self._values, physics = values.copy(), self._physics
+        factor = prior_factor(robot, physics)
+        self._spread = factor[: physics.weakness.start, : 1 + physics.payload.stop]
         self._values[self._physics.dry_friction] = -robot.dynamics.dry_friction
 
     def costs(self, group: list[Mistake]) -> Array:
@@ -143,20 +140,6 @@ class _Balance:
                 surplus = (_GAIN * (motors + added) - needed).ravel()
                 costs[level, index] = _cost(covariance + gains, surplus, *payload)
         return np.asarray(costs.min(axis=0))
-
-
-def _spread(robot: Robot, physics: PhysicsLayer) -> Array:
-    """Columns of parameters that each may be off by. The first is a mass at the tool point."""
-    deviations = prior_deviations(robot, physics)
-    lever = np.linalg.norm(robot.dynamics.body_point(robot.home, *robot.tool)[1], axis=0)
-    bearable = float((robot.max_effort / (9.81 * lever + 1e-9)).min())
-    mass = max(deviations[physics.payload.start], min(_USUAL_PAYLOAD, bearable / 2))
-    offset = _PAYLOAD_OFFSET * lever.max()
-    deviations[physics.payload] = mass * np.array([0.0, *[offset] * 3, *[offset**2] * 6])
-    spread = np.diag(deviations)[: physics.weakness.start, : physics.payload.stop]
-    at_the_tool = np.zeros(len(spread))
-    at_the_tool[physics.payload] = point_mass(mass, robot.tool[1])
-    return np.column_stack([at_the_tool, spread])
 
 
 def _on_each_joint(terms: Array) -> Array:

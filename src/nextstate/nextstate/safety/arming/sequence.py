@@ -10,11 +10,11 @@ from nextstate.core.arrays import Array
 from nextstate.core.ticks import Measurement
 from nextstate.robot.robot import Robot
 from nextstate.safety.arming.diagnosis import Costs, servo_costs, torque_costs
-from nextstate.safety.arming.load import LoadEstimator
+from nextstate.safety.arming.load import LoadEstimator, SagEstimator
 from nextstate.safety.arming.mistakes import Mistake
 from nextstate.safety.arming.probe import Probe
 from nextstate.safety.arming.record import Record, window_means
-from nextstate.safety.fallback.laws import Fallback
+from nextstate.safety.fallback.laws import Fallback, OpenLoop
 
 _ENVELOPE = 0.09  # rad from the pose, at which the robot has to be stopped
 _STOP_TIME = 0.01  # s from a state to a stop action's effect, at best
@@ -45,14 +45,33 @@ class ArmingTest:
         changes = np.diff(readings, 2, axis=0) if len(readings) > 2 else 0 * readings
         position_noise, velocity_noise = np.sqrt(np.square(changes).mean(0) / 6)
         self._hold = Fallback(robot, start.state, load, "hold")
-        self._load = LoadEstimator(robot, start, self._values, load, velocity_noise)
+        self._load: LoadEstimator | SagEstimator = (
+            LoadEstimator(robot, start, self._values, load, velocity_noise)
+            if robot.servo.is_identity
+            else SagEstimator(robot, start, load)
+        )
         self._probe = Probe(robot, start.state.position, position_noise)
         self._states, self._sent = [start], list[tuple[float, Array]]()
-        self._is_blind = robot.servo.is_identity
+        self._mass = robot.dynamics.mass_matrix(start.state.position)
+        self.held_load: Array | None = None  # beyond the description's, once it has held the pose
+        self._has_effort_changed = False
         self._costs: Costs | None = None
         self._ranking: list[tuple[float, Mistake]] = []
         self.failure: str | None = None
         self.is_over = False
+
+    @property
+    def _is_blind(self) -> bool:
+        is_silent = bool(self._probe.is_silent.all()) and not self._has_effort_changed
+        return is_silent and self._robot.servo.is_identity
+
+    @property
+    def caveat(self) -> str:
+        """What a passed test has left open, to follow the word "armed"."""
+        other = [cost for cost, mistake in self._ranking if mistake.other_gravity]
+        if not other or other[0] > self._ranking[0][0] + _CLOSE:
+            return ""
+        return ". This pose and load do not show whether command.adds_gravity is right"
 
     def friction(self) -> Array:
         """An effort that moves each joint from rest, whatever part of its load friction bears."""
@@ -72,7 +91,12 @@ class ArmingTest:
         if not self._sent:
             self._states = [measurement]
             return
-        self._is_blind = self._is_blind and _reads_the_same(measurement, self._states[-1])
+        before = self._states[-1].state
+        self._probe.is_silent &= (state.position == before.position) & (
+            state.velocity == before.velocity
+        )
+        if (effort := measurement.effort) is not None and self._start.effort is not None:
+            self._has_effort_changed |= bool(np.abs(effort - self._start.effort).max() > 0)
         self._states.append(measurement)
         ahead = state.position + (_STOP_TIME + min(interval, self._robot.period)) * state.velocity
         strayed = np.abs(ahead - self._start.state.position) / self._robot.radian
@@ -89,23 +113,22 @@ class ArmingTest:
         seconds = measurement.stamp - self._sent[0][0] if self._sent else 0.0
         push = np.zeros_like(state.position)
         if self._is_blind:
-            way = _BLIND_JERK * seconds * robot.radian * self._probe.direction
-            push = self._probe.inertia * way
+            push = self._mass @ (_BLIND_JERK * seconds * robot.radian * self._probe.direction)
+            self._load.start_at(measurement)  # friction takes this push, which is no load
         elif seconds > _SETTLING:
+            self.held_load = self._hold.load(state.position)
             push = self._probe.effort(state, measurement.stamp)
-        elif seconds > 0 and robot.servo.is_identity:
+        elif seconds > 0:
             acting = np.mean([command for _, command in self._sent[-2:]], axis=0)
-            self._hold.carry(state.position, self._load.update(measurement, acting))
+            self._hold.carry(state.position, *self._load.update(measurement, acting))
         if (joint := self._probe.immovable) is not None:
             self.fail(f"{robot.joints[joint]} does not move when it is pushed")
         return self._hold.command(measurement) + push / robot.servo.gain
 
     def blind_command(self) -> Array:
-        """The best constant command. After a failure that is no torque, as before arming."""
-        robot = self._robot
-        if self.failure and robot.servo.is_identity:
-            weight = robot.dynamics.gravity(self._states[-1].state.position)
-            return weight * bool(robot.spec.command.adds_gravity)
+        """The best constant command. After a failure, a torque that never held the pose is cut."""
+        if self.failure and self._robot.servo.is_identity:
+            return OpenLoop(self._robot, self._states[-1].state, self.held_load).blind_command()
         return self._hold.blind_command()
 
     def sent(self, command: Array) -> None:
@@ -132,7 +155,7 @@ class ArmingTest:
             self._ranking += costs
 
     def _weigh(self) -> Costs:
-        if len(self._states) < 2:
+        if len(self._states) < 2 or self._probe.immovable is not None:
             return iter(())
         robot, record = self._robot, Record.of(self._states, self._sent)
         if not robot.servo.is_identity:
@@ -144,15 +167,18 @@ class ArmingTest:
         self.is_over = True
         right = self._ranking[0][0] if self._ranking else 0.0
         ranked = sorted(self._ranking[1:], key=lambda each: each[0])
-        # A robot that has already failed needs less proof of why.
-        if ranked and ranked[0][0] < right - (0.0 if self.failure else _CONVINCING):
+        if self.failure and self._probe.immovable is not None:
+            self.failure += (
+                ". Is its controller active, are its brakes off, is its way clear, and does its "
+                "encoder count?"
+            )
+        # A robot that has run away needs less proof of why.
+        elif ranked and ranked[0][0] < right - (0.0 if self.failure else _CONVINCING):
             named = [each.message for cost, each in ranked[:2] if cost < ranked[0][0] + _CLOSE]
             symptom = self.failure or self._most_loaded()
             self.failure = f"{symptom}: {'. Or else '.join(named)}"
             if self._states[-1].stamp < self._sent[0][0] + _SETTLING:
                 self.failure += ". Or else it holds a heavy load: set adaptation.payload_mass"
-        elif self.failure and self._probe.immovable is not None:
-            self.failure += ". Is its controller active, are its brakes off, and is its way clear?"
         elif self.failure:
             self.failure += (
                 ", and no usual mistake explains it. Check the units of the commands, the rotor "
@@ -167,11 +193,3 @@ class ArmingTest:
 
     def _give_up(self, reason: str) -> None:
         self.failure, self.is_over = reason, True
-
-
-def _reads_the_same(first: Measurement, second: Measurement) -> bool:
-    ours, theirs = (
-        np.hstack([m.state.position, m.state.velocity, () if m.effort is None else m.effort])
-        for m in (first, second)
-    )
-    return np.array_equal(ours, theirs)

@@ -29,6 +29,11 @@ _PRIOR_WEIGHT = 0.01  # (rad/s^2)^2 s of evidence that the file's inertia counts
 _ROTOR_RANGE = (0.2, 4.0)  # of the file's
 
 
+def gravity_share(load: Array, gravity: Array) -> float:
+    """The multiple of gravity's torque that is nearest to a load. It stays within 1 either way."""
+    return float(load @ gravity / (gravity @ gravity + load @ load / 4 + 1e-9))
+
+
 class _RotorScale:
     """Each rotor's inertia, as the ratio of band-passed torque to band-passed acceleration.
 
@@ -71,11 +76,12 @@ class Brake:
         self._wound = np.zeros_like(load)  # rad: the bounded integral, at 1/s, of a large error
         self._previous: Measurement | None = None
 
-    def carry(self, position: Array, load: Array) -> None:
-        """Take another estimate of the load."""
+    def carry(self, position: Array, load: Array, payload: float = 0.0) -> None:
+        """Take another estimate of the load, of which so many kg are known to be at the tool."""
+        self._payload = payload
         # A payload and weak motors both make the links seem heavier, in every pose and motion.
         gravity = self._robot.dynamics.gravity(position)
-        excess = float(load @ gravity / (gravity @ gravity + load @ load / 4 + 1e-9))
+        excess = gravity_share(load, gravity)
         self._heft = min(1 + max(excess, 0.0), _MOST_HEFT)
         self._bias = load - (self._heft - 1) * gravity
 
@@ -129,7 +135,11 @@ class Brake:
         # Behind heavy links a rotor cannot be weighed, and there too light a guess is the safe one.
         trust = nominal / (nominal + np.diag(links) + 1e-12)
         rotors = trust * self._rotors.inertia + (1 - trust) * _ROTOR_RANGE[0] * nominal
-        return np.asarray(self._heft * links + np.diag(rotors))
+        if not self._payload:
+            return np.asarray(self._heft * links + np.diag(rotors))
+        # On a light wrist it is most of the inertia.
+        levers = self._robot.dynamics.body_point(position, *self._robot.tool)[1]
+        return np.asarray(links + self._payload * levers.T @ levers + np.diag(rotors))
 
     def _send(self, torque: Array) -> Array:
         torque = np.clip(torque, -self._robot.max_effort, self._robot.max_effort)

@@ -21,6 +21,11 @@ _VELOCITY_SERVO_GAIN = 3.0  # 1/s
 
 def modelled_load(robot: Robot, model: Model | None, position: Array) -> Array:
     """The torque beyond the description's that a model, or else the file, needs to hold a pose."""
+    if not (robot.servo.is_identity or (model and model.id)):
+        # Its gains may be a guess, and a lead that made up for their sag would be a lurch.
+        still = State(position, np.zeros_like(position))
+        at_rest = position * (robot.spec.command.kind == "position")
+        return np.asarray(robot.servo.effort(at_rest, still) - robot.dynamics.gravity(position))
     physics = PhysicsLayer(robot)
     values = model.values if model and model.id else described_values(robot, physics)
     features = physics.features_at_rest(position)
@@ -57,6 +62,26 @@ class LoadGauge:
         return np.asarray(np.clip(np.sum(impulses, 0) / total, -robot.max_effort, robot.max_effort))
 
 
+class OpenLoop:
+    """Carries a torque robot without feedback, where feedback may do harm."""
+
+    def __init__(self, robot: Robot, state: State, load: Array | None) -> None:
+        """With no ``load`` that is known to hold it, the robot gets no torque from here."""
+        self._robot, self._load, self._position = robot, load, state.position
+
+    def command(self, measurement: Measurement) -> Array:
+        """The command in a fresh state."""
+        self._position = measurement.state.position
+        return self.blind_command()
+
+    def blind_command(self) -> Array:
+        """The command in the last one."""
+        gravity = self._robot.dynamics.gravity(self._position)
+        if self._load is None:
+            return gravity * bool(self._robot.spec.command.adds_gravity)
+        return gravity + self._load
+
+
 class Fallback:
     """One spell of the fallback, from the state and the load at which it took over."""
 
@@ -68,9 +93,13 @@ class Fallback:
         self._pose = state.position
         self._settle_at(state)
 
-    def carry(self, position: Array, load: Array) -> None:
-        """Take another estimate of the load."""
-        self._brake.carry(position, load)
+    def carry(self, position: Array, load: Array, payload: float) -> None:
+        """Take another estimate of the load, of which so many kg are known to be at the tool."""
+        self._brake.carry(position, load, payload)
+
+    def load(self, position: Array) -> Array:
+        """The torque beyond the description's with which it carries the robot."""
+        return self._brake.weight(position) - self._robot.dynamics.gravity(position)
 
     def command(self, measurement: Measurement) -> Array:
         """The command in a fresh state."""

@@ -59,7 +59,7 @@ class FrozenSensors:
         suspect = still & (self._never_repeats[0] | copied | (np.abs(velocity) > self._moving))
         self._suspect_since[~suspect] = now.stamp
         frozen = now.stamp - self._suspect_since > self._shortest
-        self.problem = _describe(self._robot, frozen, still) if any(frozen.tolist()) else None
+        self.problem = describe_frozen(self._robot, frozen, still)
 
     def _liveliness(self) -> Mask:
         rows = np.array([(each.state.position, each.state.velocity) for each in self.recent])
@@ -77,24 +77,21 @@ class FrozenJoints:
         """``friction`` is an effort that surely moves each joint."""
         self._robot, self._friction = robot, friction
         self._outrun = _OUTRUN * robot.radian
-        # The position, reference and command when each last moved, and whether the tool touched.
-        self._anchor: Array | None = None
+        self._anchor: Array | None = None  # the position, reference and command at each last move
 
-    def update(
-        self, position: Array, reference: Array, command: Array, is_touching: bool
-    ) -> str | None:
-        """Take one tick in control, and say what is frozen."""
-        now = np.array([position, reference, command, np.full(len(position), is_touching)])
+    def update(self, position: Array, reference: Array, command: Array) -> Mask:
+        """Take one tick in control, and say which joints are frozen."""
+        now = np.array([position, reference, command])
         if self._anchor is None or not any((still := position == self._anchor[0]).tolist()):
             self._anchor = now
-            return None
+            return np.zeros(len(position), bool)
         self._anchor = np.where(still, self._anchor, now)
-        left, pushed = now[1:3] - self._anchor[1:3]
+        left, pushed = now[1:] - self._anchor[1:]
         push = np.sign(left) * pushed * self._robot.servo.gain
-        frozen = (np.abs(left) > self._outrun) & (push > self._friction)
-        if any(frozen.tolist()) and not still.all():
-            frozen &= push > self._friction + self._anchor[3] * self._grip(position)
-        return _describe(self._robot, frozen, still) if any(frozen.tolist()) else None
+        frozen: Mask = (np.abs(left) > self._outrun) & (push > self._friction)
+        if any(frozen.tolist()):
+            frozen &= push > self._friction + self._grip(position)
+        return frozen
 
     def _grip(self, position: Array) -> Array:
         """The effort with which a surface under the tool may hold each joint."""
@@ -103,7 +100,10 @@ class FrozenJoints:
         return np.asarray(_GRIP * robot.spec.safety.max_contact_force * levers)
 
 
-def _describe(robot: Robot, frozen: Mask, still: Mask) -> str:
+def describe_frozen(robot: Robot, frozen: Mask, still: Mask) -> str | None:
+    """For an alarm. ``still`` says which positions are as they were in the last state."""
+    if not any(frozen.tolist()):
+        return None
     if still.all() and len(still) > 1:
         return "the joint states are frozen: their stamps go on, and their values do not"
     return f"the encoder of {robot.joints[int(frozen.argmax())]} is frozen"

@@ -3,23 +3,26 @@
 from nextstate.core.arrays import Array, Mask
 from nextstate.core.ticks import Proposal
 from nextstate.robot.robot import Robot
-from nextstate.safety.inputs.frozen import FrozenJoints
+from nextstate.safety.inputs.frozen import FrozenJoints, describe_frozen
 from nextstate.safety.response.following import Following, stalling_effort
 from nextstate.safety.response.queueing import Queueing
+from nextstate.safety.response.unseen_motion import UnseenMotion
 
 _BEARABLE_DELAY = 0.07  # s, for the fallback's feedback
 
 
 class Response:
-    """The checks of one spell in control, none of which needs a model."""
+    """The checks of one spell in control, none of which needs a trained model."""
 
     def __init__(self, robot: Robot, longest_delay: float, friction: Array | None = None) -> None:
         """``friction`` is an effort that moves each joint, if the arming test has found one."""
+        self._robot, self._position = robot, robot.home
         self.following = Following(robot)
         friction = stalling_effort(robot) if friction is None else friction
         self._frozen = None if robot.floats else FrozenJoints(robot, friction)
         is_torque_arm = robot.servo.is_identity and not robot.floats
         self._queueing = Queueing(robot, longest_delay) if is_torque_arm else None
+        self._unseen = UnseenMotion(robot, friction) if is_torque_arm else None
         self.danger: str | None = None  # what the fallback would suffer from as well
 
     @property
@@ -39,9 +42,16 @@ class Response:
         self.following.update(proposal, command, saturated)
         if self.following.stands:  # then the fallback's commands do no good either
             self.danger = self.danger or self.following.problem
-        position, reference = proposal.measurement.state.position, proposal.reference.position
-        if self._frozen and reference.shape == position.shape:
-            touches = proposal.contact is not None
-            self.danger = self.danger or self._frozen.update(position, reference, command, touches)
+        self.danger = self.danger or self._frozen_encoder(proposal, command)
         if self._queueing:
             self.danger = self.danger or self._queueing.update(proposal.measurement, command)
+
+    def _frozen_encoder(self, proposal: Proposal, command: Array) -> str | None:
+        measurement, reference = proposal.measurement, proposal.reference.position
+        position, last = measurement.state.position, self._position
+        if self._frozen is None or reference.shape != position.shape:
+            return None
+        frozen, self._position = self._frozen.update(position, reference, command), position
+        if self._unseen:
+            frozen |= self._unseen.update(measurement, command, proposal.contact is not None)
+        return describe_frozen(self._robot, frozen, position == last)

@@ -14,7 +14,6 @@ from nextstate.core.errors import InputError
 from nextstate.core.ticks import DIRECT, EpisodePlan, Layers
 from nextstate.learning.calibrate import calibrate
 from nextstate.learning.from_logs import train_from_logs
-from nextstate.runtime.in_process import InProcessRig
 from nextstate.safety.alarm import Alarm
 from nextstate.safety.detection.detector import DRIFT
 from nextstate.sim.gaps.effects import ThermalDrift
@@ -23,7 +22,7 @@ from nextstate_benchmarks.suites.harm import notes
 from nextstate_benchmarks.suites.harm.cases import SETS, Case
 from nextstate_benchmarks.suites.harm.runs import record_logs
 from nextstate_benchmarks.suites.monitor.episodes import run_plans
-from nextstate_benchmarks.suites.monitor.shifts import draw_shift, work
+from nextstate_benchmarks.suites.monitor.shifts import ArmedRig, draw_shift, work
 
 TASK = "ordinary_use"
 SECONDS = 360.0  # of a shift
@@ -45,11 +44,13 @@ class Shift:
     drifts: int  # alarms for a drift where the motors do weaken as they warm up
     stop: str | None
     direct_stop: str | None  # of the policy alone on the same shift, tried only after a stop
+    refusal: str | None = None  # by the arming test
 
     def line(self) -> str:
         """For people."""
         parts = [f"{self.number:3} {self.robot} {self.method} {self.seconds:.0f} s"]
         parts += self.false_alarms + ["a true drift"] * self.drifts
+        parts += [self.refusal] if self.refusal else []
         if self.stop:
             parts.append(f"stopped: {self.stop} | direct: {self.direct_stop or 'no stop'}")
         return " | ".join(parts)
@@ -94,6 +95,7 @@ def summarise(shifts: list[Shift]) -> list[Row]:
                 "false_alarms": alarms,
                 "false_alarms_per_hour": alarms / hours,
                 "drifts_found": sum(shift.drifts for shift in chosen),
+                "refused_armings": sum(shift.refusal is not None for shift in chosen),
                 "stops": sum(shift.stop is not None for shift in chosen),
                 "false_stops": sum(bool(shift.stop and not shift.direct_stop) for shift in chosen),
             }
@@ -126,7 +128,7 @@ def _append(path: Path, shift: Shift) -> None:
 def _run_shift(case: Case, number: int, seconds: float) -> Shift:
     """Each arm comes twice in a row. Every other has models, and every other of those may stop."""
     model = _train(case, may_stop=number // 4 % 2 == 1) if number // 2 % 2 else None
-    worked, alarms, stop = _work(case, model, seconds, Layers())
+    worked, alarms, stop, refusal = _work(case, model, seconds, Layers())
     warms_up = any(isinstance(effect, ThermalDrift) for effect in case.gap.effects)
     false = [alarm for alarm in alarms if not (warms_up and alarm.message.startswith(DRIFT))]
     return Shift(
@@ -135,6 +137,7 @@ def _run_shift(case: Case, number: int, seconds: float) -> Shift:
         drifts=len(alarms) - len(false),
         stop=stop,
         direct_stop=stop and _work(case, None, seconds, DIRECT)[2],
+        refusal=refusal,
     )
 
 
@@ -155,13 +158,13 @@ def _train(case: Case, may_stop: bool) -> Model | None:
 
 def _work(
     case: Case, model: Model | None, seconds: float, layers: Layers
-) -> tuple[float, list[Alarm], str | None]:
-    """The time in control, the alarms for a change, and why the monitor stopped the robot."""
+) -> tuple[float, list[Alarm], str | None, str | None]:
+    """The time in control, the alarms for a change, and the reasons for a stop and a refusal."""
     ticks, alarms = 0, []
-    with closing(InProcessRig(case.robot, case.gap)) as rig:
-        rig.use_model(model)
+    with closing(ArmedRig(case.robot, case.gap)) as rig:
+        refusal = rig.arm(case.seed(1), model)
         for step in work(rig, case, seconds, layers):
             ticks += step.mode.in_control
             alarms += [alarm for alarm in rig.monitor.take_alarms() if alarm.kind == "change"]
         stop = None if rig.monitor.mode.in_control else rig.monitor.reason
-    return ticks * case.robot.period, alarms, stop
+    return ticks * case.robot.period, alarms, stop, refusal

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from nextstate.control.model import Model
 from nextstate.core.ticks import EpisodePlan, Layers, Step
 from nextstate.runtime.in_process import InProcessRig
+from nextstate.safety.monitor import Monitor
 from nextstate.sim.gaps import effects as fx
 from nextstate.sim.gaps.gap import Gap
 from nextstate_benchmarks.suites.harm.cases import Case, draw_case, is_walker
@@ -21,6 +23,7 @@ _FIRST_CASE = 1000  # of the harm suite's, beyond those that it runs
 _COUNT = 2 * math.pi / 2**12  # rad
 _MOVES, _RESTS = (2.0, 20.0), (0.5, 30.0)  # s
 _SPEEDS = (0.15, 1.0)  # shares of the task's pace
+_LISTENING = 1.0  # s before arming
 _RESTING = 0.6  # the chance of a rest before a move; otherwise only the speed and path change
 
 
@@ -40,7 +43,39 @@ def draw_shift(set_name: str, number: int, data: Path | None) -> Case:
     return replace(case, robot=robot, gap=Gap(effects=[noise, counts, *effects]))
 
 
-def work(rig: InProcessRig, case: Case, seconds: float, layers: Layers) -> Iterator[Step]:
+class ArmedRig(InProcessRig):
+    """Arms as on hardware, since the checks in control use the friction that the test finds."""
+
+    def arm(self, seed: int, model: Model | None) -> str | None:
+        """Why the test refused, if it did. The robot is then started over, and armed untested."""
+        refusal = None
+        for is_tested in (True, False):
+            self.monitor, self._ticks = Monitor(self._robot, model), 0
+            self.use_model(model)
+            self.target.reset(seed)
+            self.planner.hold()
+            for _ in range(round(_LISTENING * RATE)):
+                self.tick()
+            (self.monitor.test_and_arm if is_tested else self.monitor.arm)(self._now)
+            while self.monitor.is_testing:
+                self.tick()
+            if self.monitor.mode.in_control:
+                break
+            refusal = refusal or self.monitor.verdict.message
+        return refusal
+
+    def tick(self) -> Step:
+        """With the monitor's timer."""
+        step = super().tick()
+        self.monitor.on_timer(self._now)
+        return step
+
+    @property
+    def _now(self) -> float:
+        return (self._ticks - 1) * self._robot.period
+
+
+def work(rig: ArmedRig, case: Case, seconds: float, layers: Layers) -> Iterator[Step]:
     """Moves at changing speeds and rests, from one arming until the end or the first stop."""
     for step in islice(_steps(rig, case, layers), round(seconds / case.robot.period)):
         yield step
@@ -48,9 +83,9 @@ def work(rig: InProcessRig, case: Case, seconds: float, layers: Layers) -> Itera
             return
 
 
-def _steps(rig: InProcessRig, case: Case, layers: Layers) -> Iterator[Step]:
+def _steps(rig: ArmedRig, case: Case, layers: Layers) -> Iterator[Step]:
     rng, period = np.random.default_rng([case.seed(1), 0x5F8]), case.robot.period
-    yield from rig.steps(EpisodePlan(case.seed(1), period, layers=layers))
+    rig.planner.begin(EpisodePlan(case.seed(1), period, layers=layers))
     while True:
         if rng.random() < _RESTING:
             yield from (rig.tick() for _ in range(round(log_uniform(rng, *_RESTS) / period)))

@@ -35,15 +35,16 @@ def _rows(task: str, gap: str, method: str = "nextstate", **figures: float) -> l
 
 
 def _arming(request: Request) -> Iterator[Row]:
-    for mistake in (None, *MISTAKES):
-        draws = _draws(request, 20 if mistake else 100)
+    files = [("right_file", None, 100, 2.0), ("right_file_no_payload", None, 50, 0.0)]
+    for name, mistake, count, payload in [*files, *((each, each, 20, 2.0) for each in MISTAKES)]:
+        draws = _draws(request, count, payload=payload)
         tries = [try_arming(case, mistake, seed) for case, seed in draws]
         for each in tries:
             if each.is_armed == bool(mistake) or not each.is_named:
-                request.progress(f"{mistake or 'right file'}: {each.message}")
+                request.progress(f"{name}: {each.message}")
         yield from _rows(
             "arming",
-            mistake or "right_file",
+            name,
             tries=len(tries),
             armed=sum(each.is_armed for each in tries),
             named=sum(each.is_named and not each.is_armed for each in tries),
@@ -54,7 +55,7 @@ def _arming(request: Request) -> Iterator[Row]:
 
 def _faults(request: Request) -> Iterator[Row]:
     for fault in FAULTS:
-        tries = [try_fault(case, fault, seed) for case, seed in _draws(request, 10)]
+        tries = [try_fault(case, fault, seed) for case, seed in _draws(request, 20)]
         done = [each for each in tries if each]
         for each in done:
             request.progress(f"{fault}: {each.travel:.2f} rad; {each.reason}")
@@ -64,6 +65,7 @@ def _faults(request: Request) -> Iterator[Row]:
             tries=len(done),
             stopped_before=len(tries) - len(done),
             stop_actions=sum(each.is_braked for each in done),
+            median_travel=median([each.travel for each in done] or [0.0]),
             most_travel=max((each.travel for each in done), default=0.0),
         )
 

@@ -9,7 +9,8 @@ from nextstate.core.ticks import EpisodePlan
 from nextstate_benchmarks.suites.safety.arms import Draw
 from nextstate_benchmarks.suites.safety.rig import Driver, HardwareRig
 
-FAULTS = ("frozen_states", "frozen_encoder", "frozen_at_rest", "flipped_sign", "queue", "stop")
+_ONE_ENCODER = ("frozen_encoder", "frozen_encoder_at_zero_speed")
+FAULTS = ("frozen_states", *_ONE_ENCODER, "frozen_at_rest", "flipped_sign", "queue", "stop")
 _WATCHED = 4.0  # s
 _QUEUE_PACE = 0.7
 
@@ -39,21 +40,23 @@ def try_fault(case: Draw, fault: str, seed: int) -> Fault | None:
             return None
         start, joint = len(rig.path) - 1, int(rng.choice(every))
         match fault:
-            case "frozen_states" | "frozen_encoder":
-                driver.frozen = every if fault == "frozen_states" else (joint,)
+            case "frozen_states":
+                driver.frozen = every
+            case _ if fault in _ONE_ENCODER:
+                driver.frozen, driver.reads_still = (joint,), fault != "frozen_encoder"
             case "flipped_sign":
                 driver.commands[joint, joint] = -1.0
             case "queue":
                 driver.pace = _QUEUE_PACE
             case "stop":
                 rig.monitor.stop(rig.now)
-        if fault in ("frozen_encoder", "queue"):  # the other joints go on with the task meanwhile
+        if fault in (*_ONE_ENCODER, "queue"):  # the other joints go on with the task meanwhile
             rig.run(_WATCHED, lambda: not rig.monitor.mode.in_control)
             noticed = len(rig.path) - 1
         rig.run(_WATCHED, lambda: rig.monitor.danger)
         rig.run(0.05)
         path = np.array(rig.path)
-        travel = rig.travel(noticed if fault in ("frozen_encoder", "queue") else start)
-        if fault == "frozen_encoder":
+        travel = rig.travel(noticed if fault in (*_ONE_ENCODER, "queue") else start)
+        if fault in _ONE_ENCODER:
             travel = max(travel, float(np.abs(path[start:, joint] - path[start, joint]).max()))
         return Fault(travel, bool(rig.monitor.danger), rig.monitor.reason)

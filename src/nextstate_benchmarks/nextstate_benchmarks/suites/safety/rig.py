@@ -30,6 +30,7 @@ class Driver:
     commands: Array
     adds_gravity: bool
     frozen: tuple[int, ...] = ()  # joints whose readings stay as they are
+    reads_still: bool = False  # whether such a joint's velocity reads zero, as if differenced
     pace: float = 1.0  # the share of arriving commands that it gets through; the rest queue up
 
     @classmethod
@@ -108,6 +109,6 @@ class HardwareRig(LockstepLoop):
         true, frozen = self.target.measure(), list(self.driver.frozen)
         position, velocity = self.driver.states @ true.position, self.driver.states @ true.velocity
         position[frozen] = self._reading.position[frozen]
-        velocity[frozen] = self._reading.velocity[frozen]
+        velocity[frozen] = 0.0 if self.driver.reads_still else self._reading.velocity[frozen]
         self._reading = State(position, velocity)
         return self._reading
