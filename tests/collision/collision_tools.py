@@ -7,7 +7,7 @@ import pybullet
 import yaml
 
 from nextstate.core.ticks import EpisodePlan, Measurement
-from nextstate.policy.actors import TrackingPilot
+from nextstate.policy.runners import TrackerRunner
 from nextstate.robot.drafting.robot_file import draft_robot_file
 from nextstate.robot.robot import load_robot
 
@@ -48,17 +48,17 @@ def rods(folder, direction=1, pivot=0.0, count=2, shaped=True):
 
 
 def references(robot, seed, start=None, seconds=8.0, speed=1.0, every=4):
-    """What the pilot wants of a robot that follows exactly, up to rest, and why it was blocked."""
-    pilot, state, poses, why = TrackingPilot(robot), robot.at_rest(start), [], ""
-    pilot.stand_by(Measurement(0, 0.0, state))
-    pilot.start(EpisodePlan(seed, speed=speed), Measurement(0, 0.0, state))
+    """What the runner wants of a robot that follows exactly, up to rest, and why it was blocked."""
+    runner, state, poses, why = TrackerRunner(robot), robot.at_rest(start), [], ""
+    runner.stand_by(Measurement(0, 0.0, state))
+    runner.start(EpisodePlan(seed, speed=speed), Measurement(0, 0.0, state))
     for tick in range(1, round(seconds / robot.period)):
-        now = Measurement(tick, tick * robot.period, pilot.waypoint(tick * robot.period).state)
+        now = Measurement(tick, tick * robot.period, runner.waypoint(tick * robot.period).state)
         poses += [now.state.position] * (tick % every == 0)
-        if why := pilot.obstruction(now):
+        if why := runner.obstruction(now):
             break
-    pilot.finish(now)
-    poses += [pilot.waypoint(now.stamp + time).position for time in (0.05, 0.1, 0.2, 0.4, 2.0)]
+    runner.finish(now)
+    poses += [runner.waypoint(now.stamp + time).position for time in (0.05, 0.1, 0.2, 0.4, 2.0)]
     return np.array(poses), why
 
 

@@ -14,9 +14,9 @@ from nextstate.core.ticks import Measurement, Mode, State, Step
 from nextstate.logs.recorder import BagRecorder
 from nextstate_benchmarks.suites.endurance.bad_models import GOOD, WILD, write_models
 from nextstate_benchmarks.suites.endurance.bags import open_bags
+from nextstate_benchmarks.suites.endurance.fault_run import schedule
 from nextstate_benchmarks.suites.endurance.faults import FAULTS
 from nextstate_benchmarks.suites.endurance.memory import MemoryWatch
-from nextstate_benchmarks.suites.endurance.ordeal import schedule
 from nextstate_benchmarks.suites.endurance.plant import Audit, Link
 
 

@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 from nextstate.core.errors import InputError
 from nextstate.core.ticks import Base, State
 from nextstate.robot.robot import load_robot
-from nextstate.sim.engine import Drive, Force, Load, MassChange, Parameters, make_engine
+from nextstate.sim.engine import BodyChanges, Drive, Force, Load, MassChange, make_engine
 
 NAMES = ("mujoco", "pybullet")
 LIGHT_HAND = {"rotor_inertia": 0, "home": 0.8, "max_effort": 1}
@@ -45,7 +45,7 @@ def flat(state):
 
 
 def after(engine, state, drive, parameters=None, ticks=1):
-    engine.set_parameters(parameters or Parameters())
+    engine.set_parameters(parameters or BodyChanges())
     engine.set_state(state)
     for _ in range(ticks):
         engine.drive(drive)
@@ -63,18 +63,18 @@ def test_the_engines_agree_in_flight_under_every_drive_and_parameter(engines):
     start, some = flying(robot), np.linspace(0.5, 1.0, len(robot.joints))
     plain, limb = Drive(commands[0]), robot.links[-1]
     cases = [
-        (plain, Parameters()),
-        (Drive(commands), Parameters()),
-        (replace(plain, gain=some, offset=0.1 * some), Parameters()),
-        (replace(plain, pace=1.3), Parameters()),
+        (plain, BodyChanges()),
+        (Drive(commands), BodyChanges()),
+        (replace(plain, gain=some, offset=0.1 * some), BodyChanges()),
+        (replace(plain, pace=1.3), BodyChanges()),
         (replace(plain, disturbance=lambda now, motor: 0.1 * now.position - motor / 5), None),
         (
             plain,
-            Parameters(gravity=(1.0, 0.0, -5.0), viscous_friction=some, rotor_inertia=some / 20),
+            BodyChanges(gravity=(1.0, 0.0, -5.0), viscous_friction=some, rotor_inertia=some / 20),
         ),
-        (plain, Parameters(loads=(Load(limb, 3.0, (0.1, 0.05, 0.02)),))),
-        (plain, Parameters(masses=(MassChange(limb, 2.0, (0.03, 0.02, 0.0)),))),
-        (plain, Parameters(pushes=(Force(limb, (5.0, 3.0, 2.0)),))),
+        (plain, BodyChanges(loads=(Load(limb, 3.0, (0.1, 0.05, 0.02)),))),
+        (plain, BodyChanges(masses=(MassChange(limb, 2.0, (0.03, 0.02, 0.0)),))),
+        (plain, BodyChanges(pushes=(Force(limb, (5.0, 3.0, 2.0)),))),
     ]
     ends = np.array([[flat(after(engine, start, *case)) for engine in engines] for case in cases])
     assert np.abs(ends[:, 0] - ends[:, 1]).max(axis=1) == pytest.approx(0, abs=2e-4)
@@ -97,7 +97,7 @@ def test_a_tick_on_the_floor_depends_on_its_start_alone(engines):
             engine, engine.robot.at_rest(), drive, ticks=round(0.2 / engine.robot.period)
         )
         first = flat(after(engine, landed, drive))
-        after(engine, landed, Drive(-drive.commands), Parameters(ground_friction=0.1), ticks=4)
+        after(engine, landed, Drive(-drive.commands), BodyChanges(ground_friction=0.1), ticks=4)
         assert flat(after(engine, landed, drive)) == pytest.approx(first, abs=1e-9)
 
 
@@ -132,7 +132,7 @@ def test_a_load_moves_as_a_model_compiled_with_it(name, tmp_path):
     ]:
         robot = rig(tmp_path, description, True, "position", LIGHT_HAND)
         with closing(make_engine(name, robot)) as engine:
-            end = after(engine, flying(robot), Drive(robot.home), Parameters(loads), ticks=5)
+            end = after(engine, flying(robot), Drive(robot.home), BodyChanges(loads), ticks=5)
         ends.append(flat(end))
     assert ends[0] == pytest.approx(ends[1], abs=1e-5)
 
@@ -142,7 +142,7 @@ def test_a_joint_stops_at_limits_that_are_counted_from_its_ref(name, tmp_path):
     robot = rig(tmp_path, ODDITY, True, turn={"home": 0.8, "rotor_inertia": 0.01})
     with closing(make_engine(name, robot)) as engine:
         for torque, limit in [(0.3, 1.2), (-0.3, 0.5)]:
-            drive, space = Drive(np.array([torque, 0.0])), Parameters(gravity=(0, 0, 0))
+            drive, space = Drive(np.array([torque, 0.0])), BodyChanges(gravity=(0, 0, 0))
             end = after(engine, flying(robot).stilled(), drive, space, ticks=50)
             assert end.position[0] == pytest.approx(limit, abs=0.01)
 
@@ -174,7 +174,7 @@ def test_soft_ground_gives_way_equally_in_both_engines(tmp_path):
     heights = []
     for name, softness in itertools.product(NAMES, (5.0, 7.0)):  # deeper than solimp's width
         with closing(make_engine(name, robot)) as engine:
-            drive, ground = Drive(np.array([0.0, 9.81])), Parameters(ground_softness=softness)
+            drive, ground = Drive(np.array([0.0, 9.81])), BodyChanges(ground_softness=softness)
             heights.append(after(engine, robot.at_rest(), drive, ground, 150).base.position[2])
     assert heights[0] > 0.102 and heights[0] - heights[1] > 5e-4
     assert heights[2:] == pytest.approx(heights[:2], abs=2e-5)

@@ -9,10 +9,10 @@ import pytest
 from nextstate.core.errors import InputError
 from nextstate.core.ticks import State
 from nextstate.robot.robot import load_robot
-from nextstate.sim.engine import Load, Parameters, make_engine
+from nextstate.sim.engine import BodyChanges, Load, make_engine
 
 ZERO = np.zeros(7)
-GAP = Parameters(
+GAP = BodyChanges(
     loads=(Load("lbr_iiwa_link_7", 2.0, (0.02, -0.03, 0.1)),),
     dry_friction=np.linspace(3.0, 0.5, 7),
     rotor_inertia=np.linspace(0.3, 0.03, 7),
@@ -76,14 +76,14 @@ def test_acceleration_is_that_of_the_rigid_body_dynamics(engine):
 
 
 def test_sliding_friction_is_what_was_set(engine, iiwa):
-    engine.set_parameters(Parameters(dry_friction=GAP.dry_friction))
+    engine.set_parameters(BodyChanges(dry_friction=GAP.dry_friction))
     state = State(iiwa.home, np.array([1.0, -1, 1, -1, 1, -1, 1]))
     lost = torque_error(engine, state, iiwa.dynamics.gravity(iiwa.home))
     assert lost == pytest.approx(GAP.dry_friction * state.velocity, abs=1e-3)
 
 
 def test_friction_holds_a_joint_below_its_threshold_only(engine, iiwa):
-    engine.set_parameters(Parameters(dry_friction=np.ones(7)))
+    engine.set_parameters(BodyChanges(dry_friction=np.ones(7)))
     effort = iiwa.dynamics.gravity(iiwa.home) + np.array([0.8, -0.8, 0.8, -0.8, 0.8, -0.8, 1.2])
     for _ in range(30):
         engine.step(effort)
@@ -92,7 +92,7 @@ def test_friction_holds_a_joint_below_its_threshold_only(engine, iiwa):
     assert moved[6] > 0.03
 
 
-@pytest.mark.parametrize("parameters", [Parameters(), GAP], ids=["nominal", "gap"])
+@pytest.mark.parametrize("parameters", [BodyChanges(), GAP], ids=["nominal", "gap"])
 def test_motion_agrees_with_pybullet(engine, iiwa, parameters):
     with closing(make_engine("pybullet", iiwa)) as pybullet:
         pybullet.set_parameters(parameters)
@@ -118,7 +118,7 @@ def test_parameters_change_in_motion_and_can_be_taken_back(engine):
     engine.set_parameters(GAP)
     assert np.array_equal(flat(engine.read_state()), nominal[-1])
     assert np.abs(swing(engine, 10) - nominal).max() > 0.1
-    engine.set_parameters(Parameters())
+    engine.set_parameters(BodyChanges())
     assert np.array_equal(swing(engine, 10), nominal)
 
 

@@ -6,7 +6,7 @@ import pytest
 from nextstate.control.physics import Motion
 from nextstate.core.errors import InputError
 from nextstate.core.ticks import State
-from nextstate.sim.engine import Load, Parameters, make_engine
+from nextstate.sim.engine import BodyChanges, Load, make_engine
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def test_what_came_before_set_state_leaves_no_trace(iiwa, engine):
 
 
 def test_a_load_needs_its_weight_times_the_jacobian(iiwa, engine):
-    engine.set_parameters(Parameters(loads=(Load("lbr_iiwa_link_7", 2.0, (0, 0, 0)),)))
+    engine.set_parameters(BodyChanges(loads=(Load("lbr_iiwa_link_7", 2.0, (0, 0, 0)),)))
     weight = 2.0 * 9.81 * iiwa.dynamics.jacobian(iiwa.home, "lbr_iiwa_link_7")[2]
     engine.step(iiwa.dynamics.gravity(iiwa.home) + weight)
     assert np.abs(weight).max() > 10
@@ -47,7 +47,7 @@ def test_a_load_needs_its_weight_times_the_jacobian(iiwa, engine):
 
 @pytest.mark.parametrize(("push", "moves"), [(0.9, False), (1.1, True)])
 def test_dry_friction_sticks(iiwa, engine, push, moves):
-    engine.set_parameters(Parameters(dry_friction=np.ones(7)))
+    engine.set_parameters(BodyChanges(dry_friction=np.ones(7)))
     engine.step(iiwa.dynamics.gravity(iiwa.home) + push * np.eye(7)[6])
     assert (engine.read_state().velocity[6] > 1e-4) == moves
 

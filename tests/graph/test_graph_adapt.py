@@ -16,7 +16,7 @@ from nextstate.control.model import Model
 from nextstate.control.model_files import save_model
 from nextstate.core.errors import InputError
 from nextstate.core.ticks import EpisodePlan
-from nextstate.runtime.dashboard import Dashboard, Report
+from nextstate.runtime.dashboard import Dashboard, NodeReport
 from nextstate.runtime.in_process import InProcessRig
 from nextstate.runtime.ros_support import attach_rig
 from nextstate.sim.gaps import effects as fx
@@ -137,5 +137,5 @@ def test_diagnostics_warn_and_watch_shows_it_while_the_node_backs_off(tmp_path):
     values = {each.key: each.value for each in status.values}
     assert status.level == WARN and status.message == values["adaptation"]
     board = Dashboard("")
-    board.on_report(status.name, Report(0.0, 1, status.message, values))
+    board.on_report(status.name, NodeReport(0.0, 1, status.message, values))
     assert board.summary(0.0)["adaptation"].startswith("backing off")

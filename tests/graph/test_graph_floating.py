@@ -9,7 +9,7 @@ from geometry_msgs.msg import Twist, TwistStamped
 from rich.console import Console
 
 from nextstate.core.ticks import DIRECT, Base, EpisodePlan, Imu, Outcome
-from nextstate.runtime.dashboard import Dashboard, Report
+from nextstate.runtime.dashboard import Dashboard, NodeReport
 from nextstate.runtime.in_process import InProcessRig
 from nextstate.runtime.parts import make_identifier
 from nextstate.runtime.preflight.base import check_base
@@ -132,7 +132,9 @@ def test_watch_shows_a_floating_robots_parameters(stool):
     with closing(make_identifier(stool)) as identifier:
         names, estimate = identifier.names, identifier.estimate(0)
     board, console = Dashboard(""), Console(width=80)
-    board.on_report("/sysid", Report(0.0, 0, "", {"model": "none", "delay_s": "0", "lag_s": "0"}))
+    board.on_report(
+        "/sysid", NodeReport(0.0, 0, "", {"model": "none", "delay_s": "0", "lag_s": "0"})
+    )
     board.on_estimate(names, estimate.values, estimate.deviations)
     with console.capture() as screen:
         console.print(board.render(0.0))

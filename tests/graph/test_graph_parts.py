@@ -14,7 +14,7 @@ from nextstate.core.errors import InputError
 from nextstate.core.ticks import DIRECT, EpisodePlan, Measurement, Mode, State, Step
 from nextstate.logs.reading import read_log
 from nextstate_bringup import arguments, graph
-from nextstate_bringup.bags import AFTER_ALARM, BEFORE_ALARM, AlarmClips, Bag
+from nextstate_bringup.bags import AFTER_ALARM, BEFORE_ALARM, AlarmClips, RecordedBag
 from nextstate_bringup.domains import PrivateDomain
 from nextstate_bringup.plan import split
 from nextstate_monitor.pace import Pace
@@ -144,7 +144,7 @@ def test_only_the_reserved_domain_is_spared_the_wait_for_an_announcement(domain,
 def test_a_failing_bag_is_reported_once_and_raises_nothing(iiwa, tmp_path):
     (tmp_path / "file").touch()
     reports = []
-    bag = Bag(tmp_path / "file" / "bag", iiwa, reports.append)
+    bag = RecordedBag(tmp_path / "file" / "bag", iiwa, reports.append)
     for step in steps(iiwa, 3):
         bag.write(step)
     bag.close()

@@ -17,9 +17,9 @@ from nextstate.core.errors import InputError
 from nextstate.logs.reading import read_log
 from nextstate_bringup import arguments, plan
 from nextstate_ros import priority, topics, wire
-from nextstate_ros.crew import Crew
 from nextstate_ros.executor import LoopExecutor
 from nextstate_ros.node import StackNode
+from nextstate_ros.node_group import NodeGroup
 
 
 @pytest.fixture(scope="module")
@@ -83,16 +83,16 @@ def test_a_node_that_fails_leaves_its_process_to_the_others(robot):
     rclpy.init(args=words, signal_handler_options=SignalHandlerOptions.NO)
     try:
         stopping, (broken, sound) = threading.Event(), (Broken(), Ticker())
-        crew = Crew(LoopExecutor(), [broken, sound], stopping)
+        group = NodeGroup(LoopExecutor(), [broken, sound], stopping)
         for node in (broken, sound):
             node.trigger_configure()
             node.trigger_activate()
-        crew.run()
+        group.run()
     finally:
         rclpy.shutdown()
     assert calls.count("broken") == 1
     assert calls[-1] == "sound"
-    assert str(crew.failure) == "broken on purpose"
+    assert str(group.failure) == "broken on purpose"
 
 
 @pytest.mark.parametrize(

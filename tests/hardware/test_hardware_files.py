@@ -6,7 +6,7 @@ import sys
 from rich.console import Console
 from stand_in_tools import STAND_IN
 
-from nextstate.runtime.dashboard import Dashboard, Report
+from nextstate.runtime.dashboard import Dashboard, NodeReport
 
 
 def test_the_stand_in_imports_nothing_of_ours():
@@ -27,9 +27,9 @@ def test_the_dashboard_keeps_to_its_namespace_and_forgets_a_silent_monitor():
     board = Dashboard("/left")
     values = {"mode": "caution", "reason": "[red]\x1b[2J", "rate_hz": "99.5", "missed_ticks": "2"}
     values |= {"detector": "calibrated", "detector_margin": "0.25"}
-    board.on_report("/right/monitor", Report(0.0, 1, "caution", values))
+    board.on_report("/right/monitor", NodeReport(0.0, 1, "caution", values))
     assert "Waiting for a graph" in screen(board, 1.0)
-    board.on_report("/left/monitor", Report(0.0, 1, "caution", values))
+    board.on_report("/left/monitor", NodeReport(0.0, 1, "caution", values))
     for words in ("caution", "[red] [2J", "99.5 Hz", "margin 0.25"):
         assert words in screen(board, 1.0)
     assert "monitor silent" in screen(board, 10.0)

@@ -11,17 +11,17 @@ from nextstate.sim.gaps.gap import Gap
 from nextstate_benchmarks.suites import harm
 from nextstate_benchmarks.suites.harm import runs, summary
 from nextstate_benchmarks.suites.harm.cases import robot_name
-from nextstate_benchmarks.suites.harm.results import Motion, Result, Score, append_result
+from nextstate_benchmarks.suites.harm.results import Result, RunFigures, Score, append_result
 
 SHORT = harm.Lengths(moving=1.5, standing=0.5, logs=6.0)
 
 
 def arm(error, jitter=1.0, stops=(), lateness=None):
-    return Score(Motion(1, list(stops), error, jitter), Motion(1, [], 0.0, 1.0), lateness)
+    return Score(RunFigures(1, list(stops), error, jitter), RunFigures(1, [], 0.0, 1.0), lateness)
 
 
 def walker(falls):
-    return Score(Motion(4, ["it fell"] * falls, None, 1.0), Motion(1, [], None, 1.0))
+    return Score(RunFigures(4, ["it fell"] * falls, None, 1.0), RunFigures(1, [], None, 1.0))
 
 
 def result(number=0, is_walker=False, **scores):

@@ -10,12 +10,12 @@ from synthetic_exports import JOINTS, random_state, save, table_mjcf
 
 from nextstate.core.errors import InputError
 from nextstate.core.ticks import Base, EpisodePlan, Measurement, State
-from nextstate.policy.actors import LearnedPilot
 from nextstate.policy.learned.goals import Goal
 from nextstate.policy.learned.interface import Actions, Observations
 from nextstate.policy.learned.onnx_policy import OnnxPolicy
 from nextstate.policy.learned.policy import LearnedPolicy
 from nextstate.policy.learned.terms import TERMS
+from nextstate.policy.runners import LearnedRunner
 from nextstate.robot.robot import load_robot
 from nextstate.robot.spec.policy import ActionSpec, TermSpec
 
@@ -113,13 +113,13 @@ def test_a_python_policy_does_not_feed_on_its_action_while_it_is_not_in_control(
     """
     (tmp_path / "mine.py").write_text(textwrap.dedent(code))
     robot = table(tmp_path, [{"term": "last_action"}])
-    pilot, measurement = LearnedPilot(robot), Measurement(0, 0.0, robot.at_rest())
+    runner, measurement = LearnedRunner(robot), Measurement(0, 0.0, robot.at_rest())
     for _ in range(2):
-        pilot.stand_by(measurement)
+        runner.stand_by(measurement)
         for _ in range(50):
-            assert np.abs(pilot.act(measurement.state, 0.0, 1.0)).max() < 1e-9
-        pilot.start(EpisodePlan(), measurement)
-        commands = [pilot.act(measurement.state, 0.0, 1.0)[0] for _ in range(3)]
+            assert np.abs(runner.act(measurement.state, 0.0, 1.0)).max() < 1e-9
+        runner.start(EpisodePlan(), measurement)
+        commands = [runner.act(measurement.state, 0.0, 1.0)[0] for _ in range(3)]
         np.testing.assert_allclose(commands, [0.01, 0.03, 0.07])
 
 

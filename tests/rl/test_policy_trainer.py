@@ -104,7 +104,7 @@ def test_a_sweep_gives_logs_to_the_recipes_that_read_them_and_vets_those(tmp_pat
         header = f"time,{joint}.position,{joint}.command"
         rows = np.column_stack([log.time, position, log.command])
         np.savetxt(table, rows, delimiter=",", header=header, comments="")
-        first = runs.Run(str(LIFT), "", tmp_path / "sweep", [table])
+        first = runs.TrainingRun(str(LIFT), "", tmp_path / "sweep", [table])
         return runs.sweep(first, list(map(str, recipes)), 1, None)
 
     with pytest.raises(InputError, match="no method here reads them"):

@@ -13,7 +13,7 @@ from rl_tools import LIFT
 
 from nextstate.core.errors import InputError
 from nextstate.learning import fit
-from nextstate.rl.runs import Run, sweep
+from nextstate.rl.runs import TrainingRun, sweep
 from nextstate.rl.spreading import spreading
 from nextstate_benchmarks.suites.training import friction, tasks, throughput
 from nextstate_benchmarks.suites.training.comparison import compare
@@ -65,7 +65,7 @@ def cluster(tmp_path, monkeypatch):
 def test_a_ray_cluster_runs_a_sweep(cluster, tmp_path):
     recipe = tmp_path / "tiny.yaml"
     recipe.write_text("steps: 32\nppo: {robots: 4, horizon: 8, batch: 32, epochs: 1}")
-    summaries = sweep(Run(str(LIFT), "", tmp_path / "sweep"), [str(recipe)], 2, cluster)
+    summaries = sweep(TrainingRun(str(LIFT), "", tmp_path / "sweep"), [str(recipe)], 2, cluster)
     folders = [Path(summary["robot"]).parent for summary in summaries]
     assert [folder.name for folder in folders] == ["tiny-seed0", "tiny-seed1"]
     assert summaries[0]["return"] != summaries[1]["return"]

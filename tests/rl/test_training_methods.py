@@ -18,7 +18,7 @@ from nextstate.rl.methods.epopt import worst_tail
 from nextstate.rl.part import Method, Part
 from nextstate.rl.ranges import Box
 from nextstate.rl.recipe import load_recipe
-from nextstate.rl.replay import Windows, replay
+from nextstate.rl.replay import ReplayWindows, replay
 from nextstate.rl.trainer import train
 from nextstate.rl.world import Finished
 from nextstate.robot.robot import load_robot
@@ -46,7 +46,7 @@ def miss_on_a_new_log(job, *effects):
     for part in job.parts:
         part.prepare()
     fresh = make_job(job.folder, logs=[lift_log(*effects, seconds=4.0, seed=1)])
-    windows = Windows.cut(fresh.segments, job.robot.period, 5, 12)
+    windows = ReplayWindows.cut(fresh.segments, job.robot.period, 5, 12)
     return np.abs(replay(job, windows, (), np.zeros((1, 0))) - windows.real)[..., -1, 1].mean()
 
 

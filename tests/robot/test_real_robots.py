@@ -12,7 +12,7 @@ from nextstate.robot.description import urdf
 from nextstate.robot.description.packages import Packages, package_of
 from nextstate.robot.robot import SHIPPED, load_robot
 from nextstate.robot.spec.robot import RobotSpec
-from nextstate.runtime.preflight.switching import Controller, Listing, switch_problem
+from nextstate.runtime.preflight.switching import ListedController, Listing, switch_problem
 
 CONFIGS = Path(__file__).parents[2] / "config" / "ros2_control"
 REAL = ["iiwa_real", "fr3_real", "ur5e_real", "xarm6"]
@@ -65,14 +65,14 @@ def test_the_stop_action_passes_verification_with_what_the_driver_exports(name):
     def interfaces(kinds, joints=held):
         return [f"{joint}/{kind}" for joint in joints for kind in kinds]
 
-    holder = Controller(
+    holder = ListedController(
         hold.get("type") or parameters(name, "controller_manager")["hold_controller"]["type"],
         "inactive",
         interfaces(hold.get("command_interfaces") or [hold["command_interface"]]),
         interfaces(hold.get("state_interfaces") or hold["reference_and_state_interfaces"]),
     )
     gains = {f"gains.{joint}.p": each["p"] for joint, each in hold.get("gains", {}).items()}
-    ours = Controller("any/Forward", "active", interfaces(["effort"], joints))
+    ours = ListedController("any/Forward", "active", interfaces(["effort"], joints))
     listing = Listing(
         {"effort_controller": ours, "hold_controller": holder},
         commands=interfaces(["position", "effort"], joints),

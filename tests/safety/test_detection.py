@@ -23,7 +23,7 @@ from nextstate.sim.gaps.gap import Gap, demo_gap
 from nextstate_benchmarks.suites import Request, load_suite
 from nextstate_benchmarks.suites.harm.robots import edited
 from nextstate_benchmarks.suites.monitor import ordinary, pendulum
-from nextstate_benchmarks.suites.monitor.episodes import Trial, changed_trial, run_plans
+from nextstate_benchmarks.suites.monitor.episodes import DetectionTrial, changed_trial, run_plans
 from nextstate_benchmarks.suites.monitor.methods import Trace, baselines, conformal_threshold, ours
 
 GAP = Gap(
@@ -180,7 +180,7 @@ def test_detect_finds_a_change_in_a_bag_and_none_in_a_healthy_one(iiwa, model, t
 
 
 def test_benchmarked_methods_see_a_load(iiwa, model, segments):
-    nominal = [Trace.of(iiwa, model, Trial(s, 0 * s.velocity)) for s in segments[3:]]
+    nominal = [Trace.of(iiwa, model, DetectionTrial(s, 0 * s.velocity)) for s in segments[3:]]
     loaded = Trace.of(iiwa, model, changed_trial(iiwa, GAP, model, "payload_picked_up", 5))
     residual = baselines(iiwa, nominal, 0.01)["residual_threshold"]
     assert 0 < ours(model).delay(loaded) < 0.25

@@ -23,7 +23,7 @@ from nextstate.robot.robot import Robot, load_robot
 from nextstate.robot.spec.safety import SafetySpec
 from nextstate.runtime.in_process import InProcessRig
 from nextstate.safety.inputs.imu_window import ImuWindow
-from nextstate.safety.inputs.pairing import Companions
+from nextstate.safety.inputs.pairing import SensorSynchroniser
 from nextstate.safety.legged import Damping
 from nextstate.safety.limits import Limits
 from nextstate.safety.monitor import Monitor
@@ -192,12 +192,14 @@ def test_the_watchdog_damps_too(stool):
 def paired(events, in_step=False):
     """Events are a topic and a stamp, 10 ms apart. Gives each state's stamp with its IMU's."""
     pairs = []
-    companions = Companions(["imu"], 0.1, lambda s, r: pairs.append((s, r["imu"])), in_step)
+    synchroniser = SensorSynchroniser(
+        ["imu"], 0.1, lambda s, r: pairs.append((s, r["imu"])), in_step
+    )
     for index, (topic, stamp) in enumerate(events):
         if topic == "imu":
-            companions.add_reading(topic, stamp, stamp, 0.01 * index)
+            synchroniser.add_reading(topic, stamp, stamp, 0.01 * index)
         else:
-            companions.add_state(stamp, stamp, 0.01 * index)
+            synchroniser.add_state(stamp, stamp, 0.01 * index)
     return pairs
 
 

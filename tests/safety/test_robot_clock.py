@@ -5,7 +5,7 @@ import pytest
 
 from nextstate.core.ticks import Measurement, Mode, Proposal, State
 from nextstate.safety.inputs.joint_states import JointStateAssembler
-from nextstate.safety.inputs.pairing import Companions
+from nextstate.safety.inputs.pairing import SensorSynchroniser
 from nextstate.safety.monitor import Monitor
 
 
@@ -34,10 +34,12 @@ def test_a_clock_that_is_set_back_a_little_costs_one_state(iiwa, jump):
 
 def test_an_overtaken_imu_reading_is_not_the_latest_unless_its_clock_stays_back():
     paired = []
-    companions = Companions(["imu"], 0.1, lambda _, readings: paired.append(readings["imu"]))
+    synchroniser = SensorSynchroniser(
+        ["imu"], 0.1, lambda _, readings: paired.append(readings["imu"])
+    )
     for stamp, now in [(5.0, 0.0), (4.7, 0.01), (5.02, 0.02), (4.53, 0.03), (4.58, 0.08)]:
-        companions.add_reading("imu", stamp, stamp, now)
-        companions.add_state(100 + now, "joints", now)
+        synchroniser.add_reading("imu", stamp, stamp, now)
+        synchroniser.add_state(100 + now, "joints", now)
     assert paired == [5.0, 5.0, 5.02, 5.02, 4.58]
 
 

@@ -8,7 +8,7 @@ from nextstate.robot.spec.safety import StopAction
 from nextstate.runtime.preflight.switching import (
     FROM_LAST_COMMAND,
     FROM_PRESENT_STATE,
-    Controller,
+    ListedController,
     Listing,
     Switch,
     remaining_switch,
@@ -26,8 +26,8 @@ def names(*kinds, joints=JOINTS, through=""):
     return [f"{through}{joint}/{kind}" for kind in kinds for joint in joints]
 
 
-OURS = Controller(FORWARD, "active", names("effort"))
-HOLD = Controller(TRAJECTORY, "inactive", names("position"), names("position", "velocity"))
+OURS = ListedController(FORWARD, "active", names("effort"))
+HOLD = ListedController(TRAJECTORY, "inactive", names("position"), names("position", "velocity"))
 
 
 def action(activate=("hold",), deactivate=("ours",)):
@@ -51,11 +51,13 @@ def judge(stop=None, settings=None, listed=None, **controllers):
 
 BY_EFFORT = replace(HOLD, commands=names("effort"))
 CHAINED = replace(HOLD, commands=names("position", through="pid/"))
-FOLLOWER = Controller(PID, "inactive", names("effort"), names("position"))
+FOLLOWER = ListedController(PID, "inactive", names("effort"), names("position"))
 RIGHT = {
     "as shipped": {},
-    "a gripper stays active": {"grip": Controller("g/Gripper", "active", ["finger/position"])},
-    "gains stay claimed": {"soft": Controller("k/Impedance", "active", names("stiffness"))},
+    "a gripper stays active": {
+        "grip": ListedController("g/Gripper", "active", ["finger/position"])
+    },
+    "gains stay claimed": {"soft": ListedController("k/Impedance", "active", names("stiffness"))},
     "a rival is inactive": {"other": HOLD},
     "a rival goes too": {
         "other": replace(HOLD, state="active"),
@@ -73,7 +75,7 @@ RIGHT = {
 WRONG = [
     ({"hold": None}, "hold is not loaded. Loaded: ours"),
     ({"stop": action(deactivate=("ours", "oops"))}, "oops is not loaded"),
-    ({"hold": Controller(TRAJECTORY, "unconfigured")}, "hold is unconfigured"),
+    ({"hold": ListedController(TRAJECTORY, "unconfigured")}, "hold is unconfigured"),
     ({"hold": replace(HOLD, state="active")}, "hold is active"),
     ({"ours": replace(OURS, state="inactive")}, "ours takes the commands, and is inactive"),
     (
@@ -93,7 +95,7 @@ WRONG = [
     ({"settings": {FROM_LAST_COMMAND: True}}, f"Set its {FROM_LAST_COMMAND} to false"),
     ({"settings": {}}, "needs a newer ros2_controllers"),
     ({"hold": replace(HOLD, type="ur/ScaledJointTrajectoryController"), "settings": {}}, "jump"),
-    ({"mode": Controller("kuka_controllers/ControlModeHandler", "active")}, "floating"),
+    ({"mode": ListedController("kuka_controllers/ControlModeHandler", "active")}, "floating"),
     ({"hold": replace(HOLD, type=FORWARD)}, "only forwards commands"),
     ({"hold": BY_EFFORT, "settings": GAINS | {"gains.big_j1.p": 0.0}}, "gains.big_j1.p"),
     ({"hold": FOLLOWER, "settings": GAINS}, f"Set its {FROM_PRESENT_STATE} to true"),

@@ -122,13 +122,13 @@ def test_a_collection_resumes(arm, tmp_path):
 
 def test_a_training_run_resumes_and_its_policy_runs(tmp_path):
     pytest.importorskip("stable_baselines3")
-    from nextstate.rl.runs import Run
+    from nextstate.rl.runs import TrainingRun
     from nextstate.rl.trainer import train
 
     folder, said = shutil.copytree(STORED / "lift", tmp_path / "lift"), []
     assert nextstate.simulate(robot=folder / "run", duration=0.4, direct=True).in_control[-1]
     recipe = folder / "recipe.yaml"
     recipe.write_text(recipe.read_text().replace("steps: 256", "steps: 384"))
-    job = Run(str(folder / "lift.yaml"), str(recipe), folder / "run").job(1, said.append)
+    job = TrainingRun(str(folder / "lift.yaml"), str(recipe), folder / "run").job(1, said.append)
     assert train(job)["simulator_steps"] == 384
     assert said[0] == "resuming after 256 steps"

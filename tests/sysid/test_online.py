@@ -11,7 +11,7 @@ from nextstate.runtime.in_process import InProcessRig
 from nextstate.sim.gaps import effects as fx
 from nextstate.sim.gaps.gap import Gap
 from nextstate.sysid.online.identifier import Identifier
-from nextstate.sysid.online.rls import Belief
+from nextstate.sysid.online.rls import GaussianEstimate
 
 NOISE = fx.SensorNoise(position=1e-4, velocity=5e-3)
 
@@ -19,7 +19,7 @@ NOISE = fx.SensorNoise(position=1e-4, velocity=5e-3)
 def test_recursive_least_squares_equals_the_batch_solution():
     rng = np.random.default_rng(0)
     design, measured, variance = rng.normal(size=(60, 5)), 0.4 * rng.normal(size=60), 0.2
-    rls = Belief(np.zeros(5), 4 * np.eye(5))
+    rls = GaussianEstimate(np.zeros(5), 4 * np.eye(5))
     for rows in np.split(np.arange(60), 20):
         rls = rls.updated(design[rows], measured[rows] - design[rows] @ rls.values, variance)
     covariance = np.linalg.inv(design.T @ design / 0.2 + np.eye(5) / 4)

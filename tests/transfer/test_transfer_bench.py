@@ -18,7 +18,7 @@ from nextstate_benchmarks.suites.transfer.rigs import Setting, rig_for
 from nextstate_benchmarks.suites.transfer.study import (
     METHODS,
     Effort,
-    Finding,
+    MethodScore,
     Study,
     Yardstick,
     learn,
@@ -133,10 +133,10 @@ def test_an_end_stop_gives_no_label(reacher):
 
 def test_the_summary_has_one_row_for_each_figure():
     findings = {
-        ("hopper", "weak", "nextstate"): Finding({0: [0.2, 0.4], 200: [1.0, 0.8]}),
-        ("hopper", "lag", "nextstate"): Finding({0: [0.9, 0.9], 200: [1.2, 1.2]}),
-        ("hopper", "weak", "plain"): Finding({600: [0.1, 0.1], 2000: [0.1, 0.3]}),
-        ("hopper", "weak", "gaussian"): Finding({0: [0.5, 0.5]}, {"prior": 1.0}),
+        ("hopper", "weak", "nextstate"): MethodScore({0: [0.2, 0.4], 200: [1.0, 0.8]}),
+        ("hopper", "lag", "nextstate"): MethodScore({0: [0.9, 0.9], 200: [1.2, 1.2]}),
+        ("hopper", "weak", "plain"): MethodScore({600: [0.1, 0.1], 2000: [0.1, 0.3]}),
+        ("hopper", "weak", "gaussian"): MethodScore({0: [0.5, 0.5]}, {"prior": 1.0}),
     }
     result = json.loads(json.dumps(summarise(findings), allow_nan=False))
     rows = {(row["gap"], row["method"], row["metric"]): row["value"] for row in result["rows"]}

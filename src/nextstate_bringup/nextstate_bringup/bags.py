@@ -22,7 +22,7 @@ _REMINDER = 30.0  # s between repeats of the error in the log
 Report = Callable[[str], None]
 
 
-class Bag:
+class RecordedBag:
     """Appears with its first Step. A failure is reported once, and ends this bag only."""
 
     def __init__(self, folder: Path, robot: Robot, report: Report) -> None:
@@ -101,10 +101,10 @@ class Recording:
         """Finish the present bag."""
         self.bag.close()
 
-    def _next_bag(self) -> Bag:
+    def _next_bag(self) -> RecordedBag:
         parts = (Path(f"{self._folder}_part{number}") for number in itertools.count(2))
         folder = next(filter(_is_free, itertools.chain([self._folder], parts)))
-        return Bag(folder, self._robot, self._on_failure)
+        return RecordedBag(folder, self._robot, self._on_failure)
 
     def _on_failure(self, error: str) -> None:
         self.error, self._failed = error, time.monotonic()
@@ -129,7 +129,7 @@ class AlarmClips:
         self._robot = robot
         self._report = report
         self._recent: deque[Step] = deque(maxlen=math.ceil(BEFORE_ALARM / robot.period))
-        self._bag: Bag | None = None
+        self._bag: RecordedBag | None = None
         self._left = 0  # ticks
         self.count = 0
         self.error = ""  # of the latest clip
@@ -154,7 +154,7 @@ class AlarmClips:
             self._on_failure(f"{self._folder}: {_MOST_CLIPS} alarms were saved; no more will be")
             return None
         name = f"{time.strftime('%Y%m%d-%H%M%S')}-{self.count + 1:03d}"
-        bag = Bag(self._folder / name, self._robot, self._on_failure)
+        bag = RecordedBag(self._folder / name, self._robot, self._on_failure)
         for step in self._recent:
             bag.write(step)
         bag.flush()

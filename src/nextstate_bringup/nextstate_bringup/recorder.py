@@ -11,7 +11,7 @@ from std_msgs.msg import String
 from nextstate.core.errors import InputError
 from nextstate.core.files import refuse_existing
 from nextstate.core.ticks import Outcome
-from nextstate_bringup.bags import AFTER_ALARM, AlarmClips, Bag, Recording
+from nextstate_bringup.bags import AFTER_ALARM, AlarmClips, RecordedBag, Recording
 from nextstate_ros import convert, topics
 from nextstate_ros.claim import Claim
 from nextstate_ros.diagnostics import ERROR, WARN, Health
@@ -37,7 +37,7 @@ class RecorderNode(StackNode):
         self._run = Recording(Path(record), self.robot, self._fail, self.warn) if record else None
         self._clips = AlarmClips(Path(alarms), self.robot, self._fail) if alarms else None
         self._claim = Claim()
-        self._episode: Bag | None = None
+        self._episode: RecordedBag | None = None
         self._outcome = ""
         self._episode_heard = 0.0
         self.subscribe(topics.STEP, self.meter.around(self._on_step), wakes=False)
@@ -72,12 +72,12 @@ class RecorderNode(StackNode):
         return Health(values=values)
 
     @property
-    def _open_episode(self) -> Bag | None:
+    def _open_episode(self) -> RecordedBag | None:
         return None if self._outcome else self._episode
 
-    def _new_bag(self, folder: str) -> Bag:
+    def _new_bag(self, folder: str) -> RecordedBag:
         refuse_existing(Path(folder))
-        return Bag(Path(folder), self.robot, self._fail)
+        return RecordedBag(Path(folder), self.robot, self._fail)
 
     def _fail(self, message: str) -> None:
         self.get_logger().error(message)

@@ -49,7 +49,7 @@ def _keep(client: GraphClient, topic: Topic) -> list[Heard]:
 def _listen(client: GraphClient, robot: Robot) -> tuple[list[Heard], float]:
     """The joint states, and when listening ended."""
     heard = _keep(client, wire.state_topic(robot))
-    # The first state does not end discovery: a rival or a sensor may be in another process.
+    # The first state does not end discovery: other publishers may be in another process.
     client.pause(DISCOVERY_TIME)
     if client.wait_until(lambda: heard, _FINDING_TIME):
         early, started = heard[:], time.time()

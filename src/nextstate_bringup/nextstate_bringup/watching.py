@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from nextstate.runtime.dashboard import Dashboard, Report
+from nextstate.runtime.dashboard import Dashboard, NodeReport
 from nextstate_bringup import arguments
 from nextstate_bringup.client import GraphClient
 from nextstate_ros import topics
@@ -31,5 +31,5 @@ class GraphWatcher:
     def _on_diagnostics(self, message: Any) -> None:
         for status in message.status:
             values = {pair.key: pair.value for pair in status.values}
-            report = Report(time.monotonic(), ord(status.level), status.message, values)
+            report = NodeReport(time.monotonic(), ord(status.level), status.message, values)
             self.dashboard.on_report(status.name, report)

@@ -131,11 +131,11 @@ class MonitorNode(StackNode):
         values = self._monitor.status() | self._pace.take() | {"model": self._slot.id}
         if failure := self._stop.failure:
             return Health(ERROR, f"{mode.value}: {reason}; {failure}", values)
-        if _LEVELS[mode] == OK and (problem := self._weakness()):
+        if _LEVELS[mode] == OK and (problem := self._warning()):
             return Health(WARN, f"{mode.value}, but {problem}", values)
         return Health(_LEVELS[mode], f"{mode.value}: {reason}" if reason else mode.value, values)
 
-    def _weakness(self) -> str | None:
+    def _warning(self) -> str | None:
         """What a person should know, though control goes on."""
         is_guarded = self.settings.lockstep or self.count_publishers(topics.TAKEOVER.name)
         if self._monitor.mode.in_control and not is_guarded:

@@ -12,7 +12,7 @@ from sensor_msgs.msg import JointState
 
 from nextstate.core.ticks import Base, Imu, Measurement
 from nextstate.safety.inputs.imu_window import ImuWindow
-from nextstate.safety.inputs.pairing import Companions
+from nextstate.safety.inputs.pairing import SensorSynchroniser
 from nextstate.safety.limits import Limits
 from nextstate_ros import base_wire, wire
 from nextstate_ros.convert import seconds_of
@@ -41,7 +41,7 @@ class Sensing:
         robot, settings = node.robot, node.settings
         self._node = node
         self._deliver = deliver
-        self._companions: Companions | None = None
+        self._synchroniser: SensorSynchroniser | None = None
         if not robot.floats:
             node.subscribe(wire.state_topic(robot), lambda message: deliver(Sensed(message)))
             return
@@ -51,32 +51,32 @@ class Sensing:
             readers.append((base_wire.odom_topic(robot), base_wire.base_of))
         max_age = math.inf if settings.lockstep else Limits(robot).max_age
         names = [topic.name for topic, _ in readers]
-        companions = Companions(names, max_age, self._bundle, in_step=settings.simulated)
+        synchroniser = SensorSynchroniser(names, max_age, self._bundle, in_step=settings.simulated)
         for topic, read in readers:
-            node.subscribe(topic, partial(self._on_reading, companions, topic.name, read))
-        node.subscribe(wire.state_topic(robot), partial(self._on_state, companions))
-        self._companions = companions
+            node.subscribe(topic, partial(self._on_reading, synchroniser, topic.name, read))
+        node.subscribe(wire.state_topic(robot), partial(self._on_state, synchroniser))
+        self._synchroniser = synchroniser
 
     @property
     def problem(self) -> str | None:
         """Which of a floating base's topics holds the ticks up."""
-        return self._companions.problem(time.monotonic()) if self._companions else None
+        return self._synchroniser.problem(time.monotonic()) if self._synchroniser else None
 
     def _read_imu(self, message: ImuMessage) -> Imu | None:
         stamp = seconds_of(message.header.stamp) or self._node.arrival()
         return (imu := base_wire.imu_of(message)) and self._window.averaged(imu, stamp)
 
     def _on_reading(
-        self, companions: Companions, topic: str, read: Callable[[Any], Any], message: Any
+        self, synchroniser: SensorSynchroniser, topic: str, read: Callable[[Any], Any], message: Any
     ) -> None:
         if (reading := read(message)) is None:
             self._node.warn(f"dropped a message on {topic}: not finite, or without an orientation")
             return
         stamp = seconds_of(message.header.stamp)
-        companions.add_reading(topic, stamp, reading, self._node.arrival())
+        synchroniser.add_reading(topic, stamp, reading, self._node.arrival())
 
-    def _on_state(self, companions: Companions, message: JointState) -> None:
-        companions.add_state(seconds_of(message.header.stamp), message, self._node.arrival())
+    def _on_state(self, synchroniser: SensorSynchroniser, message: JointState) -> None:
+        synchroniser.add_state(seconds_of(message.header.stamp), message, self._node.arrival())
 
     def _bundle(self, joints: JointState, readings: Mapping[str, Any]) -> None:
         self._deliver(Sensed(joints, *readings.values()))

@@ -15,10 +15,10 @@ from rclpy.lifecycle import TransitionCallbackReturn
 from rclpy.signals import SignalHandlerOptions
 
 from nextstate.core.errors import InputError
-from nextstate_ros.crew import Crew
 from nextstate_ros.executor import LoopExecutor
 from nextstate_ros.handoff import Handoff
 from nextstate_ros.node import StackNode
+from nextstate_ros.node_group import NodeGroup
 from nextstate_ros.priority import Priority
 from nextstate_ros.supervision import BAD_INPUT, COLLECT_SIGNAL, READY_LINE, SUPERVISOR_VARIABLE
 from nextstate_ros.transport import prefer_udp
@@ -43,17 +43,17 @@ def run_nodes(classes: Sequence[type[StackNode]]) -> None:
     executor = LoopExecutor()
     stopping = _watch_for_stop(executor)
     nodes = [_create(node_class) for node_class in classes]
-    crew = Crew(executor, nodes, stopping)
+    group = NodeGroup(executor, nodes, stopping)
     if (failure := _start(nodes[::-1])) is None:
         _settle_in(nodes)
     else:
         failure = None if stopping.is_set() else failure
         stopping.set()
-    crew.run()
+    group.run()
     for number in (*_STOP_SIGNALS, COLLECT_SIGNAL):  # Python drops its handlers as it exits
         signal.signal(number, signal.SIG_IGN)
     rclpy.shutdown()
-    if (failure := failure or crew.failure) is not None:
+    if (failure := failure or group.failure) is not None:
         sys.exit(BAD_INPUT if isinstance(failure, InputError | OSError) else 1)
 
 

@@ -16,7 +16,7 @@ from std_srvs.srv import Trigger
 from nextstate.robot.robot import Robot
 from nextstate.robot.spec.safety import StopAction
 from nextstate.runtime.preflight.switching import (
-    Controller,
+    ListedController,
     Listing,
     holding_parameters,
     switch_problem,
@@ -163,7 +163,7 @@ class StopCheck:
     def _listing(self) -> Listing:
         listed, hardware = (question.answer for question in self._lists)
         controllers = {
-            row.name: Controller(
+            row.name: ListedController(
                 row.type, row.state, row.required_command_interfaces, row.required_state_interfaces
             )
             for row in listed.controller

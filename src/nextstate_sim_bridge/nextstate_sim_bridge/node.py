@@ -41,7 +41,7 @@ class SimBridgeNode(StackNode):
 
     def connect(self) -> None:
         states = replace(wire.state_topic(self.robot), qos=topics.QUEUED)
-        self._refuse_rivals(self.discovered_publishers_of(states.name))
+        self._refuse_other_publishers(self.discovered_publishers_of(states.name))
         self._states = self.publisher(states)
         if self.robot.floats:
             self._imu = self.publisher(replace(base_wire.imu_topic(self.robot), qos=topics.QUEUED))
@@ -57,7 +57,7 @@ class SimBridgeNode(StackNode):
         self._paused = True
         self.subscribe(wire.command_topic(self.robot), self._on_command)
         self.serve(RunEpisode, "episode", self._on_episode)
-        self.every(0.5, self._look_for_rivals)
+        self.every(0.5, self._look_for_other_publishers)
         if self.settings.lockstep:
             self.subscribe(topics.STEP, self.meter.around(self._on_step))
         else:
@@ -71,15 +71,15 @@ class SimBridgeNode(StackNode):
             return Health(WARN, "no commands: the brakes are on", values)
         return Health(values=values)
 
-    def _look_for_rivals(self) -> None:
+    def _look_for_other_publishers(self) -> None:
         publishers = self.publishers_of(self.robot.spec.state_topic)
         if self.get_fully_qualified_name() in publishers:
             publishers.remove(self.get_fully_qualified_name())
-            self._refuse_rivals(publishers)
+            self._refuse_other_publishers(publishers)
 
-    def _refuse_rivals(self, rivals: list[str]) -> None:
-        if rivals:
-            names = ("another node" if "_UNKNOWN_" in name else name for name in rivals)
+    def _refuse_other_publishers(self, others: list[str]) -> None:
+        if others:
+            names = ("another node" if "_UNKNOWN_" in name else name for name in others)
             raise InputError(
                 f"{self.resolve_topic_name(self.robot.spec.state_topic)} is also published by "
                 f"{', '.join(names)}, which may be a real robot. A simulation does not run beside "

@@ -22,7 +22,7 @@ def state_row(state: State) -> Array:
     return np.concatenate([state.position, state.velocity, base.position[2:], rotation[2], *moves])
 
 
-class Window:
+class StateHistory:
     """Recent states. With a next state they form the network's input, shape (4, 2 J)."""
 
     def __init__(self) -> None:

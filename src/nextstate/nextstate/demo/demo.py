@@ -15,7 +15,7 @@ from nextstate.core.files import refuse_existing, write_atomically
 from nextstate.core.ticks import DIRECT, Layers
 from nextstate.demo.observer import ObserverTuning
 from nextstate.demo.studies import ROBOT, DemoSize, Studies
-from nextstate.demo.tracking import OBSERVER_GRID, SETTLE, Score
+from nextstate.demo.tracking import OBSERVER_GRID, SETTLE, TrackingScore
 from nextstate.demo.truth import compare_with_truth
 from nextstate.demo.worker import worker
 from nextstate.learning.collect import Collector, CollectSettings
@@ -99,13 +99,17 @@ class Demo:
                 superseded[before.model] = beside.submit(self._studies.error_with, before.model)
         return superseded
 
-    def _score(self, rig: Rig, name: str, layers: Layers) -> Score:
+    def _score(self, rig: Rig, name: str, layers: Layers) -> TrackingScore:
         result = self._studies.recorded(rig, name, layers)
         self._progress(f"{name}: {1e3 * result.rms:.2f} mrad")
         return result
 
     def _summarise(
-        self, scores: dict[str, Score], observer: ObserverTuning, journal: Journal, transport: str
+        self,
+        scores: dict[str, TrackingScore],
+        observer: ObserverTuning,
+        journal: Journal,
+        transport: str,
     ) -> dict[str, Any]:
         best = journal.best_model
         model = load_model(best, self._robot) if best else Model.untrained(self._robot)

@@ -8,7 +8,7 @@ from pathlib import Path
 from nextstate.core.ticks import DIRECT, EpisodePlan, Layers
 from nextstate.demo.baseline import BARE
 from nextstate.demo.observer import ObserverTuning
-from nextstate.demo.tracking import Score, score, tune_observer, unseen_seeds
+from nextstate.demo.tracking import TrackingScore, score, tune_observer, unseen_seeds
 from nextstate.learning.fit import fit_model
 from nextstate.logs.reading import read_log
 from nextstate.logs.segments import to_segments
@@ -45,19 +45,21 @@ class Studies:
     seed: int
     size: DemoSize
 
-    def recorded(self, rig: Rig, name: str, layers: Layers) -> Score:
+    def recorded(self, rig: Rig, name: str, layers: Layers) -> TrackingScore:
         """A method on the scored trajectories, with a bag of each under ``scoring``."""
         folder = self.out / "scoring"
         folder.mkdir(exist_ok=True)
         plans = [EpisodePlan(s, self.size.duration, layers=layers) for s in self._test_seeds]
-        return Score([rig.run_episode(p, folder / f"{name}{i}") for i, p in enumerate(plans, 1)])
+        return TrackingScore(
+            [rig.run_episode(p, folder / f"{name}{i}") for i, p in enumerate(plans, 1)]
+        )
 
-    def nominal(self) -> Score:
+    def nominal(self) -> TrackingScore:
         """The policy in its source simulator."""
         with closing(InProcessRig(load_robot(ROBOT), Gap())) as rig:
             return self._score(rig, DIRECT)
 
-    def baseline(self) -> tuple[ObserverTuning, Score]:
+    def baseline(self) -> tuple[ObserverTuning, TrackingScore]:
         """The disturbance observer, tuned on this gap and other trajectories."""
         size, seeds = self.size, unseen_seeds(self.seed, 1, self.size.trajectories)
         with self._rig() as rig:
@@ -87,5 +89,5 @@ class Studies:
         robot = load_robot(ROBOT)
         return closing(InProcessRig(robot, demo_gap(robot, self.seed), self.engine))
 
-    def _score(self, rig: InProcessRig, layers: Layers) -> Score:
+    def _score(self, rig: InProcessRig, layers: Layers) -> TrackingScore:
         return score(rig, layers, self._test_seeds, self.size.duration)

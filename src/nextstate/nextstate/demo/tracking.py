@@ -22,7 +22,7 @@ _LONGEST_LEAD = 12  # ticks
 
 
 @dataclass(frozen=True)
-class Score:
+class TrackingScore:
     """A method's episodes on some trajectories."""
 
     episodes: list[Episode]
@@ -47,9 +47,11 @@ def unseen_seeds(seed: int, purpose: int, count: int) -> list[int]:
     return [2 * int(half) for half in rng.integers(2**30, size=count)]
 
 
-def score(rig: InProcessRig, layers: Layers, seeds: Sequence[int], duration: float) -> Score:
+def score(
+    rig: InProcessRig, layers: Layers, seeds: Sequence[int], duration: float
+) -> TrackingScore:
     """Run one episode for each seed, without recording."""
-    return Score([rig.run_episode(EpisodePlan(s, duration, layers=layers)) for s in seeds])
+    return TrackingScore([rig.run_episode(EpisodePlan(s, duration, layers=layers)) for s in seeds])
 
 
 def tune_observer(

@@ -10,8 +10,8 @@ from nextstate.control.model import Model
 from nextstate.control.physics import PhysicsLayer
 from nextstate.logs.log import Segment
 from nextstate.robot.robot import Robot
-from nextstate.safety.detection.ranges import least_peaks
-from nextstate.safety.detection.signals import ErrorSignals, Transition, Transitions
+from nextstate.safety.detection.signals import ErrorSignals, Transition, TransitionStream
+from nextstate.safety.detection.thresholds import least_peaks
 
 _LEAST_SECONDS = 0.5
 _QUANTILE = 0.995  # real logs have glitches
@@ -20,7 +20,7 @@ _QUANTILE = 0.995  # real logs have glitches
 def calibrate(robot: Robot, model: Model, held_out: list[Segment]) -> Calibration | None:
     """Calibrate on nominal data that the model was not fitted on; None if there is next to none."""
     physics = PhysicsLayer(robot)
-    runs = [list(Transitions(robot, physics).replay(segment, model)) for segment in held_out]
+    runs = [list(TransitionStream(robot, physics).replay(segment, model)) for segment in held_out]
     if (seconds := sum(map(len, runs)) * robot.period) < _LEAST_SECONDS:
         return None
     least = least_peaks(robot)

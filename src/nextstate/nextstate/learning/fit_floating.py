@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 
 from nextstate.control.model import Model
-from nextstate.control.network import Coverage, Network, Window
+from nextstate.control.network import Coverage, Network, StateHistory
 from nextstate.control.simulator.observer import unexplained_effort
 from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
@@ -18,7 +18,7 @@ from nextstate.logs.log import Segment
 from nextstate.robot.robot import Robot
 from nextstate.sim.floating.balance import Balance, Balances
 from nextstate.sim.motor import history_length
-from nextstate.sysid.online.floating_regression import BalanceRegression, Belief
+from nextstate.sysid.online.floating_regression import BalanceRegression, FloatingEstimate
 
 _MOST_TICKS, _STRETCH = 2000, 100  # more would cost time and tell little more
 _MOST_NETWORK_TICKS = 20_000
@@ -28,7 +28,7 @@ _WORTHWHILE = 0.85  # of the held-out error without the network
 
 
 @dataclass(frozen=True)
-class Transition:
+class LoggedTick:
     """One logged tick."""
 
     state: State
@@ -44,7 +44,9 @@ def fit_floating(
     blank = Model.untrained(robot)
     transitions = logged_transitions(robot, segments)
     balance, regression = _regression(robot, transitions)
-    belief = described = Belief(blank.values, blank.timing, np.sqrt(np.diag(blank.covariance)))
+    belief = described = FloatingEstimate(
+        blank.values, blank.timing, np.sqrt(np.diag(blank.covariance))
+    )
     for _ in range(_PASSES):
         belief = regression.improved(belief, described)
     model = Model(
@@ -73,21 +75,21 @@ def typical_error(errors: Array) -> Array:
     return np.asarray(np.quantile(np.abs(errors), 0.7, axis=0) + 1e-9)
 
 
-def hindsight(robot: Robot, model: Model, transitions: list[Transition]) -> tuple[Array, Array]:
+def hindsight(robot: Robot, model: Model, transitions: list[LoggedTick]) -> tuple[Array, Array]:
     """Each tick's window, and the torque that the identified robot would have needed on top."""
-    windows, window = [], Window()
+    windows, window = [], StateHistory()
     for each in transitions:
-        window = window if each.follows else Window()
+        window = window if each.follows else StateHistory()
         window.push(each.state)
         windows.append(window.followed_by(each.after))
     balance, regression = _regression(robot, transitions)
-    errors = regression.errors(Belief(model.values, model.timing, np.empty(0)))
+    errors = regression.errors(FloatingEstimate(model.values, model.timing, np.empty(0)))
     return np.array(windows), -_efforts(robot, balance, errors)
 
 
 def logged_transitions(
     robot: Robot, segments: list[Segment], most: int = _MOST_TICKS
-) -> list[Transition]:
+) -> list[LoggedTick]:
     """The logs' ticks up to a fall, or of long logs the stretches that move most of those near."""
     stretches = []
     for segment in segments:
@@ -109,16 +111,16 @@ def logged_transitions(
     return [each for stretch in stretches for each in _transitions(robot, *stretch)]
 
 
-def _transitions(robot: Robot, segment: Segment, start: int, end: int) -> list[Transition]:
+def _transitions(robot: Robot, segment: Segment, start: int, end: int) -> list[LoggedTick]:
     """Before a segment, its first command is taken to have been held."""
     position, velocity, base = segment.position, segment.velocity, cast(Array, segment.base)
     states = [State(position[t], velocity[t], Base.of(base[t])) for t in range(start, end + 1)]
     ages = np.arange(history_length(robot.period))
     commands = segment.command[np.maximum(np.arange(start, end)[:, None] - ages, 0)]
-    return [Transition(states[i], commands[i], states[i + 1], i > 0) for i in range(end - start)]
+    return [LoggedTick(states[i], commands[i], states[i + 1], i > 0) for i in range(end - start)]
 
 
-def _regression(robot: Robot, transitions: list[Transition]) -> tuple[Balance, BalanceRegression]:
+def _regression(robot: Robot, transitions: list[LoggedTick]) -> tuple[Balance, BalanceRegression]:
     balances = Balances(robot)
     balance = Balance.stack([balances.over(each.state, each.after) for each in transitions])
     commands = np.array([each.commands for each in transitions])

@@ -174,9 +174,9 @@ def train_network(robot: Robot, data: Dataset, model: Model, seed: int) -> tuple
         variance = (chunks.errors(shift) / noise).square().mean(1)
         # The logarithm weighs each joint by the error that is left on it.
         misfit = (variance + 1e-3).log().sum(1).mean()
-        doubt = (start + to_prior @ shift).square().sum(0).mean() / independent
+        prior_cost = (start + to_prior @ shift).square().sum(0).mean() / independent
         optimizer.zero_grad()
-        (misfit + doubt + sparsity * network.penalty()).backward()
+        (misfit + prior_cost + sparsity * network.penalty()).backward()
         optimizer.step()
         schedule.step()
     moved = basis @ shift.detach().cpu().double().numpy().mean(1)

@@ -10,7 +10,7 @@ import numpy as np
 from nextstate.control.model import LAYERS, Model
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import DIRECT, Base, EpisodePlan, Layers, Outcome, State
-from nextstate.learning.fit_floating import Transition, hindsight, logged_transitions
+from nextstate.learning.fit_floating import LoggedTick, hindsight, logged_transitions
 from nextstate.logs.log import Segment
 from nextstate.policy.learned.goals import Goals, task_reward
 from nextstate.robot.robot import Robot
@@ -95,7 +95,7 @@ def _walk(loop: LockstepLoop, robot: Robot, layers: Layers, seed: int) -> Walkin
 class _IdentifiedPlant:
     """The identified simulator, with the logs' sensor noise and their slow unexplained torque."""
 
-    def __init__(self, robot: Robot, model: Model, logged: list[Transition]) -> None:
+    def __init__(self, robot: Robot, model: Model, logged: list[LoggedTick]) -> None:
         self._robot, self._simulator = robot, IdentifiedSimulator(robot)
         self._simulator.use(model.values, model.timing)
         self._noise = _sensor_noise(np.array([_row(each.state) for each in logged]))

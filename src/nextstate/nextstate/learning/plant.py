@@ -3,7 +3,7 @@
 import numpy as np
 
 from nextstate.control.model import Model
-from nextstate.control.network import Window
+from nextstate.control.network import StateHistory
 from nextstate.control.physics import Motion, PhysicsLayer
 from nextstate.control.regressor.inertia import IdentifiedInertia
 from nextstate.core.arrays import Array, clip
@@ -39,7 +39,11 @@ class IdentifiedPlant:
         """Start over at rest."""
         self._rng = np.random.default_rng(seed)
         self._state = self._robot.at_rest(self._robot.start_pose(seed))
-        self._sent, self._window, self._ticks = CommandHistory(self._robot.period), Window(), 0
+        self._sent, self._window, self._ticks = (
+            CommandHistory(self._robot.period),
+            StateHistory(),
+            0,
+        )
         self._holding = np.zeros(len(self._friction))
 
     def measure(self) -> State:

@@ -16,7 +16,7 @@ _COMPARED = 200_000  # samples on which velocity is compared with position
 
 
 @dataclass(frozen=True)
-class Timing:
+class SampleTiming:
     """How regularly the samples came. Times are in s."""
 
     samples: int
@@ -44,13 +44,13 @@ class JointHealth:
     velocity_scale: float | None  # the logged velocity over the position's slope
 
 
-def measure_timing(time: Array, received: Array | None) -> Timing:
+def measure_timing(time: Array, received: Array | None) -> SampleTiming:
     """``received`` is the recorder's time for each sample."""
     steps = np.diff(time)
     step = signals.typical_step(time)
     gaps = steps[steps > GAP_STEPS * step]
     regular = steps[(steps > 0) & (steps <= GAP_STEPS * step)]
-    return Timing(
+    return SampleTiming(
         samples=len(time),
         duration=float(steps[steps > 0].sum()),
         rate=1 / step if step else None,

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from nextstate.core.errors import InputError
-from nextstate.logs.bags.scan import Bag
-from nextstate.logs.health import JointHealth, Timing, measure_joints, measure_timing
+from nextstate.logs.bags.scan import BagContents
+from nextstate.logs.health import JointHealth, SampleTiming, measure_joints, measure_timing
 from nextstate.logs.log import Log
 from nextstate.logs.names import listed
 from nextstate.logs.reading import read_all
@@ -41,7 +41,7 @@ class Inspection:
     messages: int  # as many as were really read; of a table, its rows
     topics: list[TopicSummary]
     notes: list[str]  # what the reader assumed or repaired
-    timing: Timing | None = None
+    timing: SampleTiming | None = None
     joints: list[JointHealth] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     trainable: bool = False
@@ -85,7 +85,7 @@ def inspect_log(
     )
 
 
-def _topics(bag: Bag) -> list[TopicSummary]:
+def _topics(bag: BagContents) -> list[TopicSummary]:
     return [
         TopicSummary(
             topic.name,
@@ -97,7 +97,7 @@ def _topics(bag: Bag) -> list[TopicSummary]:
     ]
 
 
-def _timing_problems(timing: Timing) -> Iterator[str]:
+def _timing_problems(timing: SampleTiming) -> Iterator[str]:
     if timing.gaps:
         yield f"gaps between samples: {timing.gaps}, the longest {timing.longest_gap:.3g} s"
     if timing.repeated_stamps:

@@ -10,8 +10,8 @@ from nextstate.core.errors import InputError
 from nextstate.logs import conversion, own_format
 from nextstate.logs.bags.folder import is_bag
 from nextstate.logs.bags.pairing import pair_topics
-from nextstate.logs.bags.scan import Bag, scan_bag
-from nextstate.logs.bags.topics import NoJointStatesError, Request
+from nextstate.logs.bags.scan import BagContents, scan_bag
+from nextstate.logs.bags.topics import NoJointStatesError, TopicSelection
 from nextstate.logs.log import Log, Origin
 from nextstate.logs.mapping import LogMapping, load_mapping
 from nextstate.logs.tables.table_log import read_table
@@ -20,12 +20,12 @@ from nextstate.robot.robot import Robot
 
 
 @dataclass(frozen=True)
-class Reading:
+class LogSource:
     """A log with what else its file told. A bag need not hold a log at all."""
 
     log: Log | None
     messages: int  # of a table, its rows
-    bag: Bag | None = None
+    bag: BagContents | None = None
     received: Array | None = None  # s, shape (N,): when the recorder got each sample
     why_no_log: str = ""
     kind: str | None = None  # of the commands, where the robot or the mapping tells
@@ -46,7 +46,7 @@ def read_log(
 
 def read_all(
     path: Path, robot: Robot | None = None, mapping: Path | None = None, reference: bool = True
-) -> Reading:
+) -> LogSource:
     """Like ``read_log``, but a bag without joint states is no error."""
     if not path.is_file() and not path.is_dir():
         raise InputError(f"{path}: no such file or folder. Accepted: a bag or a table")
@@ -62,7 +62,7 @@ def read_all(
                 request = _request(form, robot, logged_as, kind)
                 reading = _read_bag(path, replace(request, reference=reference))
             else:
-                reading = Reading(*read_table(path, form, logged_as, robot))
+                reading = LogSource(*read_table(path, form, logged_as, robot))
             if reading.log is None:
                 return reading
             log = replace(reading.log, joints=tuple(joints or reading.log.joints))
@@ -80,7 +80,7 @@ def read_all(
     return replace(reading, log=log, kind=kind)
 
 
-def _origin(log: Log, form: LogMapping, bag: Bag | None) -> Origin:
+def _origin(log: Log, form: LogMapping, bag: BagContents | None) -> Origin:
     if bag and bag.is_own:
         return Origin("recording", form)
     stated = {name for name, signal in form.signals.items() if signal.unit}
@@ -89,9 +89,9 @@ def _origin(log: Log, form: LogMapping, bag: Bag | None) -> Origin:
 
 def _request(
     form: LogMapping, robot: Robot | None, joints: list[str] | None, kind: str | None
-) -> Request:
+) -> TopicSelection:
     base = robot.spec.base if robot and robot.floats else None
-    return Request(
+    return TopicSelection(
         joints=tuple(joints) if joints else None,
         state_topic=form.topics.state or (robot.spec.state_topic if robot else None),
         command_topic=form.topics.command or (robot.spec.command.topic if robot else None),
@@ -103,16 +103,16 @@ def _request(
     )
 
 
-def _read_bag(path: Path, request: Request) -> Reading:
+def _read_bag(path: Path, request: TopicSelection) -> LogSource:
     bag = scan_bag(path, request.fields)
     try:
         log, received = pair_topics(bag, request)
     except NoJointStatesError as error:
-        return Reading(None, bag.messages, bag, why_no_log=str(error))
-    return Reading(log, bag.messages, bag, received)
+        return LogSource(None, bag.messages, bag, why_no_log=str(error))
+    return LogSource(log, bag.messages, bag, received)
 
 
-def _for_robot(log: Log, bag: Bag | None, robot: Robot) -> Log:
+def _for_robot(log: Log, bag: BagContents | None, robot: Robot) -> Log:
     if bag is None or not bag.is_own:
         log = conversion.from_amperes(log, robot)
         return conversion.restore_gravity(without_unfilled_commands(log, robot), robot)

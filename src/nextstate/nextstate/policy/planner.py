@@ -17,8 +17,8 @@ from nextstate.core.ticks import (
     Step,
 )
 from nextstate.estimation.predictor import JointPredictor
-from nextstate.policy.actors import LearnedPilot, Pilot, TrackingPilot
 from nextstate.policy.prediction import IdentifiedPredictor, Predictor
+from nextstate.policy.runners import LearnedRunner, PolicyRunner, TrackerRunner
 from nextstate.policy.tracking.task import Waypoint
 from nextstate.policy.tracking.tracker import Tracker
 from nextstate.sim.engine import Drive, Engine
@@ -40,12 +40,12 @@ class Planner:
     _carried_by: Layers | None
 
     def __init__(
-        self, source: Engine, plan: EpisodePlan | None = None, pilot: Pilot | None = None
+        self, source: Engine, plan: EpisodePlan | None = None, runner: PolicyRunner | None = None
     ) -> None:
         self._source = source
         self._robot = robot = source.robot
         tracks = robot.spec.policy.kind == "tracker"
-        self.pilot = pilot or (TrackingPilot(robot) if tracks else LearnedPilot(robot))
+        self.runner = runner or (TrackerRunner(robot) if tracks else LearnedRunner(robot))
         self._identified = IdentifiedSimulator(robot) if robot.floats else None
         self.predictor: Predictor = (
             IdentifiedPredictor(self._identified) if self._identified else JointPredictor(robot)
@@ -63,8 +63,8 @@ class Planner:
 
     def prepare(self, plan: EpisodePlan) -> None:
         """Load the policy that a plan names, so that a bad one is refused before it could act."""
-        if isinstance(self.pilot, LearnedPilot):
-            self.pilot.policy_of(plan)
+        if isinstance(self.runner, LearnedRunner):
+            self.runner.policy_of(plan)
 
     def begin(self, plan: EpisodePlan) -> None:
         """Start an episode on the next tick in control."""
@@ -83,8 +83,8 @@ class Planner:
 
     def steer(self, velocity: Array | None) -> None:
         """Give a learned policy its velocity command, shape (3,); None leaves it to the plan."""
-        if isinstance(self.pilot, LearnedPilot):
-            self.pilot.steer(velocity)
+        if isinstance(self.runner, LearnedRunner):
+            self.runner.steer(velocity)
 
     def on_step(self, step: Step) -> None:
         """Learn what the monitor did with the last action."""
@@ -109,7 +109,7 @@ class Planner:
         if layers.delay or layers.estimator:
             predicted = self.predictor.predict(measurement, layers)
             start, ahead = predicted if self._in_control else (start, ahead)
-        waypoint = self.pilot.waypoint(measurement.stamp)
+        waypoint = self.runner.waypoint(measurement.stamp)
         if waypoint is None or self._robot.floats:
             desired = self._step_source(measurement, start, ahead)
         else:
@@ -138,7 +138,7 @@ class Planner:
         """
         robot, tracker, noise = self._robot, self._tracker, self._exploration()
         lead, measured = ahead * robot.period, measurement.state
-        goal = (lead and self.pilot.waypoint(measurement.stamp + lead)) or waypoint
+        goal = (lead and self.runner.waypoint(measurement.stamp + lead)) or waypoint
         if not robot.servo.is_identity:  # a servo keeps to its path, and needs no filter
             position = measured.position + goal.position - waypoint.position
             start = State(position, measured.velocity) if lead else measured
@@ -177,15 +177,15 @@ class Planner:
 
         The policy remembers only the one that is sent.
         """
-        pilot, noise = self.pilot, self._exploration()
-        if seen is now.state or not (self._robot.floats and isinstance(pilot, LearnedPilot)):
-            return pilot.act(seen, now.stamp, pace) + noise, None
+        runner, noise = self.runner, self._exploration()
+        if seen is now.state or not (self._robot.floats and isinstance(runner, LearnedRunner)):
+            return runner.act(seen, now.stamp, pace) + noise, None
         if self.plan.layers.shadow:
-            action = pilot.peek(seen, now.stamp)
-            direct = pilot.act(now.state, now.stamp, 1.0)
+            action = runner.peek(seen, now.stamp)
+            direct = runner.act(now.state, now.stamp, 1.0)
             return (direct if action is None else action) + noise, direct + noise
-        measured = pilot.peek(now.state, now.stamp)
-        action = pilot.act(seen, now.stamp, pace)
+        measured = runner.peek(now.state, now.stamp)
+        action = runner.act(seen, now.stamp, pace)
         return action + noise, None if measured is None else measured + noise
 
     def _lose_control(self) -> None:
@@ -202,25 +202,25 @@ class Planner:
 
     def _advance_task(self, measurement: Measurement) -> None:
         if not self._in_control:
-            self.pilot.stand_by(measurement)
+            self.runner.stand_by(measurement)
         elif self.outcome is None and not self.has_started:
             if self._carried_by and self.plan.stop_when_near and not self.plan.layers.any:
-                self._block(self.pilot.sag_problem(self._step))
+                self._block(self.runner.sag_problem(self._step))
             if self.outcome is None:
-                self.pilot.start(self.plan, measurement)
+                self.runner.start(self.plan, measurement)
             self._rng = np.random.default_rng([self.plan.seed, 0xE8])
             self._missed_velocity = np.zeros_like(measurement.state.velocity)
             self._started, self.has_started = measurement.stamp, True
         elif self.outcome is None:
             self.outcome = self._judge(measurement)
             if self.outcome is None:
-                self._block(self.pilot.obstruction(measurement))
+                self._block(self.runner.obstruction(measurement))
             if self.outcome is not None:
-                self.pilot.finish(measurement)
+                self.runner.finish(measurement)
         elif not self.has_started:  # it was told to hold, or armed again after its episode
             if self._robot.floats:  # only its policy can keep it up
-                self.pilot.start(EpisodePlan(), measurement)
-            self.pilot.finish(measurement)
+                self.runner.start(EpisodePlan(), measurement)
+            self.runner.finish(measurement)
             self.has_started = True
 
     def _block(self, obstruction: str) -> None:
@@ -242,7 +242,7 @@ class Planner:
         expected, ticks = self._expected.get(measurement.tick, (state, 1))
         self._missed_velocity *= math.exp(-self._robot.period / _STRAY_MEMORY)
         missed = (state.velocity - expected.velocity) / ticks
-        if self.pilot.waypoint(measurement.stamp) and not self._robot.servo.is_identity:
+        if self.runner.waypoint(measurement.stamp) and not self._robot.servo.is_identity:
             # The servos start no tick afresh. Count what a tracker on torque would have missed.
             stiffness = self._robot.spec.policy.bandwidth**2
             missed = stiffness * self._robot.period * (state.position - expected.position)
@@ -255,7 +255,7 @@ class Planner:
     def _reference(self, measurement: Measurement) -> State:
         """A learned policy has no trajectory. What it wanted is where the source took it."""
         wanted = (
-            self.pilot.waypoint(measurement.stamp)
+            self.runner.waypoint(measurement.stamp)
             or (self._expected.get(measurement.tick, (measurement.state, 1))[0])
         )
         return State(wanted.position, wanted.velocity)

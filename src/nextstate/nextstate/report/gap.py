@@ -45,11 +45,13 @@ def verdict(summary: dict[str, Any]) -> str:
     if name == "unexplained":
         return "No single cause explains the gap. Several act together, or one that was not tried."
     cause = next(each for each in summary["causes"] if each["cause"] == name)
-    rivals = [each["cause"] for each in summary["causes"] if each["among_best"] and each != cause]
+    alternatives = [
+        each["cause"] for each in summary["causes"] if each["among_best"] and each != cause
+    ]
     return (
         f"Likeliest cause: {name} ({cause['fit']}). "
         f"That alone removes {cause['removes']:.0%} of the multi-step error."
-    ) + (f" The log cannot tell it from: {', '.join(rivals)}." if rivals else "")
+    ) + (f" The log cannot tell it from: {', '.join(alternatives)}." if alternatives else "")
 
 
 def write_report(path: Path, result: GapResult) -> None:

@@ -27,7 +27,7 @@ _COOLING, _COLDEST = 0.3, 0.05  # the last share of a run, over which the rate f
 
 
 @dataclass
-class Design:
+class LearnerDesign:
     """What learns, from what, and how it is deployed."""
 
     algorithm: type[Any] = PPO
@@ -39,7 +39,10 @@ class Design:
 
 
 def make_ppo(
-    design: Design, environment: VecEnv, settings: PpoSettings, rate: Callable[[float], float]
+    design: LearnerDesign,
+    environment: VecEnv,
+    settings: PpoSettings,
+    rate: Callable[[float], float],
 ) -> Any:
     """The algorithm. Its caller standardises the advantages."""
     options = {
@@ -74,7 +77,7 @@ class Learner:
     """``steps`` counts what PPO has taken of its ``budget``."""
 
     def __init__(self, job: Job, world: World, logger: Logger) -> None:
-        self.job, self.world, self.logger, self.design = job, world, logger, Design()
+        self.job, self.world, self.logger, self.design = job, world, logger, LearnerDesign()
         settings = job.recipe.ppo
         for part in job.parts:
             part.design(self.design)

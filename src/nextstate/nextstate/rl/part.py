@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     from nextstate.rl.actors import Actor
     from nextstate.rl.job import Job
-    from nextstate.rl.learner import Design, Learner
+    from nextstate.rl.learner import Learner, LearnerDesign
     from nextstate.rl.world import World
 
 
@@ -54,7 +54,7 @@ class Part(Generic[MethodT]):
     def equip(self, world: "World") -> None:
         """Change each world, those that score a policy included."""
 
-    def design(self, design: "Design") -> None:
+    def design(self, design: "LearnerDesign") -> None:
         """Change the algorithm, the networks or their input."""
 
     def attach(self, learner: "Learner") -> None:

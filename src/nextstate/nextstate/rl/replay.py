@@ -23,7 +23,7 @@ _CANDIDATES = 64  # that are simulated together
 
 
 @dataclass(frozen=True)
-class Windows:
+class ReplayWindows:
     """Each has ``past`` ticks that fill the motors' memory, and then those that are simulated."""
 
     rows: Array  # shape (W, T + 1, R)
@@ -31,7 +31,9 @@ class Windows:
     past: int
 
     @classmethod
-    def cut(cls, segments: Sequence[Segment], period: float, ticks: int, most: int) -> "Windows":
+    def cut(
+        cls, segments: Sequence[Segment], period: float, ticks: int, most: int
+    ) -> "ReplayWindows":
         """Up to ``most`` windows of ``ticks`` simulated ticks, spread evenly over the logs."""
         past = round(LONGEST_DELAY / period)
         span = np.arange(past + ticks + 1)
@@ -67,7 +69,7 @@ def narrowed(box: Box, names: Sequence[str], low: Array, high: Array) -> Box:
     return Box.of(ends | dict(zip(names, zip(low, high, strict=True), strict=True)))
 
 
-def replay(job: "Job", windows: Windows, names: Sequence[str], values: Array) -> Array:
+def replay(job: "Job", windows: ReplayWindows, names: Sequence[str], values: Array) -> Array:
     """The windows under each of K sets of values, shape (K, W, ticks + 1, R)."""
     size, past = min(len(values), _CANDIDATES), windows.past
     result = np.empty((len(values), *windows.real.shape))

@@ -21,7 +21,7 @@ from nextstate.runtime.ros_support import attach_rig
 
 
 @dataclass(frozen=True)
-class Run:
+class TrainingRun:
     """Names and paths only, so that another process or machine can carry it out."""
 
     robot: str
@@ -58,7 +58,7 @@ def vet(job: Job) -> None:
 
 
 def sweep(
-    first: Run, recipes: Sequence[str], seeds: int, ray_address: str | None
+    first: TrainingRun, recipes: Sequence[str], seeds: int, ray_address: str | None
 ) -> list[dict[str, Any]]:
     """Train each recipe with each seed, in folders of their own under the first run's."""
     names = [Path(recipe).stem for recipe in recipes]
@@ -89,7 +89,7 @@ def sweep(
         return list(spread(_train, runs))
 
 
-def _train(run: Run) -> dict[str, Any]:
+def _train(run: TrainingRun) -> dict[str, Any]:
     return train(run.job(1, lambda message: _say(f"{run.folder.name}: {message}")))
 
 

@@ -25,7 +25,7 @@ _BAR = 20  # characters
 
 
 @dataclass(frozen=True)
-class Report:
+class NodeReport:
     """One node's diagnostics."""
 
     at: float  # s on a steady clock
@@ -39,11 +39,11 @@ class Dashboard:
 
     def __init__(self, namespace: str) -> None:
         self.namespace = namespace.rstrip("/")
-        self._reports: dict[str, Report] = {}
+        self._reports: dict[str, NodeReport] = {}
         self._parameters: dict[str, tuple[float, float]] = {}
         self._alarms: deque[str] = deque(maxlen=3)
 
-    def on_report(self, full_name: str, report: Report) -> None:
+    def on_report(self, full_name: str, report: NodeReport) -> None:
         """Take a status from ``/diagnostics``, which every graph and driver shares."""
         namespace, _, node = full_name.rpartition("/")
         if namespace == self.namespace and node in (*NODES, "sim_bridge"):

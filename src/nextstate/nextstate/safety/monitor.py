@@ -10,12 +10,12 @@ from nextstate.core.ticks import Estimate, Imu, Measurement, Mode, Proposal, Ste
 from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm, Verdict
 from nextstate.safety.arming.sequence import ArmingTest
-from nextstate.safety.detection.supervisor import Supervisor
+from nextstate.safety.detection.supervisor import ModeSupervisor
 from nextstate.safety.inputs.proposals import ProposalFeed
 from nextstate.safety.inputs.skew import ClockSkew
 from nextstate.safety.legged import ImuFeed, make_limits
-from nextstate.safety.outlet import Outlet
-from nextstate.safety.response.response import Response
+from nextstate.safety.output_stage import OutputStage
+from nextstate.safety.response.response import ResponseChecks
 
 _ALARMS_KEPT = 256
 _MISSED_TICK = 1.5  # periods without a proposal after which the timer runs the fallback
@@ -44,7 +44,7 @@ class Monitor:
 
     mode: Mode
     reason: str
-    _outlet: Outlet
+    _output: OutputStage
     _yielded: bool  # to the watchdog
     _test: ArmingTest | None
 
@@ -53,7 +53,7 @@ class Monitor:
         self._auto_arm = auto_arm
         self._limits = make_limits(robot)
         self._alarms: deque[Alarm] = deque(maxlen=_ALARMS_KEPT)
-        self._supervisor = Supervisor(robot, self._alarms.append)
+        self._supervisor = ModeSupervisor(robot, self._alarms.append)
         self._has_own_states = False
         self._passed: _Passed | None = None
         self._skew = ClockSkew()
@@ -66,22 +66,22 @@ class Monitor:
     @property
     def measurement(self) -> Measurement | None:
         """The latest believable state."""
-        return self._outlet.feed.latest
+        return self._output.feed.latest
 
     @property
     def danger(self) -> str | None:
         """Why the stop action is needed. It stays until a reset."""
-        return self._outlet.danger
+        return self._output.danger
 
     @property
     def contact(self) -> Array | None:
         """The part of the last command that presses on an obstacle, in N m."""
-        return self._outlet.contact
+        return self._output.contact
 
     @property
     def is_silent(self) -> bool:
         """Whether it leaves the robot to the driver's timeout, or has never had it."""
-        return self._outlet.is_silent
+        return self._output.is_silent
 
     @property
     def is_testing(self) -> bool:
@@ -91,7 +91,7 @@ class Monitor:
     def load_model(self, model: Model | None) -> None:
         """Swap the model against which changes are detected."""
         self._supervisor.load_model(model)
-        self._outlet.unmodelled = 0.0
+        self._output.unmodelled = 0.0
         self.model = model
 
     def on_estimate(self, estimate: Estimate) -> None:
@@ -141,7 +141,7 @@ class Monitor:
         passed, self._passed = self._passed, None
         if passed is None or not self.mode.in_control:
             return step
-        self._outlet.contact = passed.proposal.contact
+        self._output.contact = passed.proposal.contact
         proposal, wanted, command, saturated, is_judged = passed
         if not is_judged:
             self._supervise(proposal)
@@ -155,7 +155,7 @@ class Monitor:
         self._check_inputs(now)
         self._follow_test(now)
         driven = self._proposals.age(now) < _MISSED_TICK * self._robot.period
-        if self.mode.in_control or driven or not self._outlet.is_due(now):
+        if self.mode.in_control or driven or not self._output.is_due(now):
             return None
         command = self._fall_back(now)
         if command is None or self.measurement is None:
@@ -176,13 +176,13 @@ class Monitor:
             self.verdict = verdict
         elif self._robot.floats:  # only its policy can hold it
             self.verdict = self._take_control(None)
-        elif self._outlet.feed.sensors.is_a_copy():
+        elif self._output.feed.sensors.is_a_copy():
             self.verdict = Verdict(False, "cannot arm: the joint states are frozen")
         else:
-            self._outlet.expect_load(self.model)
-            known = list(self._outlet.feed.sensors.recent), self._outlet.load()
+            self._output.expect_load(self.model)
+            known = list(self._output.feed.sensors.recent), self._output.load()
             self._test = ArmingTest(self._robot, self.model, *known)
-            self._outlet.run(self._test)
+            self._output.run(self._test)
             self.reason = "testing the robot file"
 
     def stop(self, now: float, fault: str | None = None) -> Verdict:
@@ -200,12 +200,12 @@ class Monitor:
             return Verdict(False, "the arming test is under way")
         if self.mode is Mode.DISARMED:
             return Verdict(True, "already disarmed")
-        if (problem := self._outlet.feed.problem(now)) or self.measurement is None:
+        if (problem := self._output.feed.problem(now)) or self.measurement is None:
             return Verdict(False, f"cannot reset: {problem}")
         answer = "disarmed; nothing is sent until it is armed"
-        if self._yielded or self._outlet.last is not None:
-            is_held = not self._outlet.feedback_harms
-            self._outlet.reset(self.measurement)
+        if self._yielded or self._output.last is not None:
+            is_held = not self._output.feedback_harms
+            self._output.reset(self.measurement)
             answer = _HELD if is_held else _LOOSE
         self._yielded = False
         self.mode, self.reason = Mode.DISARMED, "reset"
@@ -217,7 +217,7 @@ class Monitor:
             self._latch("the watchdog took over")
             self._yielded = True
         if command is not None and self._limits.is_usable(command):
-            self._outlet.note(command)
+            self._output.note(command)
 
     def take_alarms(self) -> list[Alarm]:
         """The alarms since the last call."""
@@ -237,7 +237,7 @@ class Monitor:
     def _forget(self) -> None:
         self.mode, self.reason = Mode.DISARMED, "not armed yet"
         self.verdict, self._test = Verdict(False, self.reason), None
-        self._outlet = Outlet(self._robot, self._limits)
+        self._output = OutputStage(self._robot, self._limits)
         self._response = self._watch_response(None)
         self._yielded = False
         self._tick = self._limited_ticks = 0
@@ -259,16 +259,16 @@ class Monitor:
         return None
 
     def _take_control(self, friction: Array | None, caveat: str = "") -> Verdict:
-        self._outlet.expect_load(self.model)
-        self._outlet.start_blend(cast(Measurement, self.measurement))
+        self._output.expect_load(self.model)
+        self._output.start_blend(cast(Measurement, self.measurement))
         self._supervisor.restart()
         self._response = self._watch_response(friction)
         self.mode, self.reason = Mode.RUNNING, ""
         return Verdict(True, f"armed{_SINKING if self._robot.floats else caveat}")
 
-    def _watch_response(self, friction: Array | None) -> Response:
+    def _watch_response(self, friction: Array | None) -> ResponseChecks:
         known_delay = self.model.timing.seconds(self._robot.period) if self.model else 0.0
-        return Response(self._robot, self._limits.max_age + known_delay, friction)
+        return ResponseChecks(self._robot, self._limits.max_age + known_delay, friction)
 
     def _follow_test(self, now: float) -> None:
         if (test := self._test) is None:
@@ -284,29 +284,29 @@ class Monitor:
             self._raise_alarm()
         elif verdict := self.answer_at_once(now):
             self._latch(verdict.message)
-            self._outlet.take_over(cast(Measurement, self.measurement))
+            self._output.take_over(cast(Measurement, self.measurement))
             self.verdict = verdict
         else:
-            self._outlet.note_load(cast(Array, test.held_load), self.model)
+            self._output.note_load(cast(Array, test.held_load), self.model)
             self.verdict = self._take_control(test.friction(), test.caveat)
 
     def _fail_test(self, test: ArmingTest) -> None:
         """A joint that runs away cannot be held by the feedback that drives it."""
         self.mode, self.reason = Mode.FALLBACK, f"the arming test failed: {test.failure}"
-        self._outlet.is_load_known = test.held_load is not None
+        self._output.is_load_known = test.held_load is not None
         if test.held_load is not None:
-            self._outlet.expected_load = test.held_load
-        self._outlet.give_up("the arming test failed", feedback_harms=True)
+            self._output.expected_load = test.held_load
+        self._output.give_up("the arming test failed", feedback_harms=True)
 
     def _see(self, measurement: Measurement, now: float) -> None:
         if self._auto_arm and self._has_own_states and self._is_from_another_run(measurement):
             return
-        problem = self._outlet.see(measurement, now)
+        problem = self._output.see(measurement, now)
         if self._test and self.measurement is measurement:
             self._test.on_measurement(measurement)
             if self._test.failure:
                 self._fail_test(self._test)
-        self._outlet.give_up(problem or self._outlet.feed.sensors.problem)
+        self._output.give_up(problem or self._output.feed.sensors.problem)
         if self.danger:
             self._latch(self.danger)
             self._report_danger()
@@ -326,7 +326,7 @@ class Monitor:
         return bool(self.measurement and self._limits.jump(self.measurement, measurement))
 
     def _input_problem(self, now: float) -> str | None:
-        feed = self._outlet.feed
+        feed = self._output.feed
         by_imu = self._imu.problem(now) if self._imu and self._has_own_states else None
         if problem := feed.problem(now) or by_imu:
             return problem
@@ -341,9 +341,9 @@ class Monitor:
             if (problem := self._input_problem(now)) is None:
                 return
             self._latch(problem)
-        if self._outlet.last is not None and (problem := self._outlet.feed.problem(now)):
+        if self._output.last is not None and (problem := self._output.feed.problem(now)):
             self._latch(problem)
-            self._outlet.give_up(self._outlet.feed.loss(now))
+            self._output.give_up(self._output.feed.loss(now))
 
     def _supervise(self, proposal: Proposal) -> None:
         mode, reason = self._supervisor.judge(proposal.measurement, proposal.familiarity)
@@ -356,12 +356,12 @@ class Monitor:
         if self.mode is Mode.FALLBACK:
             return
         if (self.mode.in_control or self._test) and self.measurement is not None:
-            if self.mode.in_control and self._response.following.is_doubtful:
-                self._outlet.distrust_commands()
-                self._outlet.expect_load(self.model)
-            self._outlet.take_over(self.measurement)
+            if self.mode.in_control and self._response.following.may_be_wound_up:
+                self._output.distrust_commands()
+                self._output.expect_load(self.model)
+            self._output.take_over(self.measurement)
         if self.mode.in_control:
-            self._outlet.give_up(self._response.unholdable, feedback_harms=True)
+            self._output.give_up(self._response.unholdable, feedback_harms=True)
         if self._test:
             self._test, self.verdict = (
                 None,
@@ -376,15 +376,15 @@ class Monitor:
         self._alarms.append(Alarm("fallback", stamp, self.reason))
 
     def _pass(self, proposal: Proposal, now: float, is_judged: bool) -> _Passed:
-        wanted = self._outlet.blend(proposal.command, now)
+        wanted = self._output.blend(proposal.command, now)
         allowed, saturated = self._limits.within_effort(wanted, proposal.measurement.state)
-        return _Passed(proposal, wanted, self._outlet.send(allowed, now), saturated, is_judged)
+        return _Passed(proposal, wanted, self._output.send(allowed, now), saturated, is_judged)
 
     def _fall_back(self, now: float) -> Array | None:
-        command = None if self._yielded else self._outlet.fallback_command(now)
+        command = None if self._yielded else self._output.fallback_command(now)
         if command is None:
             return None
-        command = self._outlet.send(command, now)
+        command = self._output.send(command, now)
         if self._test:
             self._test.sent(command)
         return command

@@ -4,7 +4,7 @@ from nextstate.core.arrays import Array
 from nextstate.core.ticks import Measurement, Mode
 from nextstate.robot.robot import Robot
 from nextstate.safety.legged import make_limits
-from nextstate.safety.outlet import Outlet
+from nextstate.safety.output_stage import OutputStage
 
 
 class Watchdog:
@@ -15,7 +15,7 @@ class Watchdog:
 
     def __init__(self, robot: Robot) -> None:
         self._limits = make_limits(robot)
-        self._outlet = Outlet(robot, self._limits)
+        self._output = OutputStage(robot, self._limits)
         self._period = robot.period
         self._heard: float | None = None
         self._acknowledged = False
@@ -25,18 +25,18 @@ class Watchdog:
     @property
     def danger(self) -> str | None:
         """Why the stop action is needed."""
-        return self._outlet.danger
+        return self._output.danger
 
     @property
     def measurement(self) -> Measurement | None:
         """The state that the commands are computed for."""
-        return self._outlet.feed.latest
+        return self._output.feed.latest
 
     def on_measurement(self, measurement: Measurement, now: float) -> None:
         """Take the robot's state."""
-        problem = self._outlet.see(measurement, now)
+        problem = self._output.see(measurement, now)
         if self.active:
-            self._outlet.give_up(problem or self._outlet.feed.sensors.problem)
+            self._output.give_up(problem or self._output.feed.sensors.problem)
 
     def on_heartbeat(
         self,
@@ -55,43 +55,43 @@ class Watchdog:
         if self.active:
             return
         if self._monitor_gave_up and not gave_up and command is None:
-            self._outlet.last = None  # it was reset, and leaves the robot alone until it is armed
+            self._output.last = None  # it was reset, and leaves the robot alone until it is armed
         self._monitor_gave_up = gave_up
         if command is not None and self._limits.is_usable(command):
-            self._outlet.note(command)
+            self._output.note(command)
             is_usable = contact is not None and self._limits.is_usable(contact)
-            self._outlet.contact = contact if is_usable else None
+            self._output.contact = contact if is_usable else None
             self._heard = now
         elif command is None and (mode.in_control or gave_up):
             self._heard = now
 
     def on_timer(self, now: float) -> Array | None:
         """The command to send, if any. Call it at the control rate or faster."""
-        outlet = self._outlet
-        if outlet.last is None:
+        output = self._output
+        if output.last is None:
             return None
         if self._heard is None:
             self._heard = now
         # A tick later than the monitor gives up on proposals, so that a live monitor acts first.
         silence = abs(now - self._heard) - self._period
-        velocity = self.measurement.state.velocity if self.measurement else 0 * outlet.last
+        velocity = self.measurement.state.velocity if self.measurement else 0 * output.last
         if not (self.active or self._limits.is_overdue(silence, velocity)):
             return None
-        outlet.give_up(outlet.feed.loss(now))
+        output.give_up(output.feed.loss(now))
         if self._monitor_gave_up:
-            outlet.give_up("the monitor had asked for the stop action", feedback_harms=True)
-            outlet.has_parted = True  # one more command would start the driver's timeout over
-        if not self.active and outlet.feed.latest is not None:
-            outlet.take_over(outlet.feed.latest)
+            output.give_up("the monitor had asked for the stop action", feedback_harms=True)
+            output.has_parted = True  # one more command would start the driver's timeout over
+        if not self.active and output.feed.latest is not None:
+            output.take_over(output.feed.latest)
             self.active = True
-        command = outlet.fallback_command(now) if outlet.is_due(now) else None
-        return None if command is None else outlet.send(command, now)
+        command = output.fallback_command(now) if output.is_due(now) else None
+        return None if command is None else output.send(command, now)
 
     def reset(self) -> None:
         """Give the robot back. Unless the monitor then commands it, this takes over again."""
         self.active = self._acknowledged = self._monitor_gave_up = False
         self._heard = None
-        if self._outlet.feedback_harms:  # until the monitor commands the robot again
-            self._outlet.last = None
-        self._outlet.clear_danger()
-        self._outlet.run(None)
+        if self._output.feedback_harms:  # until the monitor commands the robot again
+            self._output.last = None
+        self._output.clear_danger()
+        self._output.run(None)

@@ -19,7 +19,7 @@ def stiction_relief(stiction: Array, state: State) -> Array:
     return np.asarray(np.copysign(stiction * moving, state.velocity))
 
 
-class Backlash:
+class GearPlay:
     """On each reversal the rotor crosses the play alone, and then hits its joint with no bounce.
 
     The encoder and the servo are on the rotor. The joint keeps the rotor's inertia throughout.

@@ -14,7 +14,7 @@ from nextstate.core.errors import InputError
 from nextstate.core.ticks import State
 from nextstate.robot.robot import Robot
 from nextstate.robot.servo import Servo
-from nextstate.sim.backlash import Backlash
+from nextstate.sim.backlash import GearPlay
 
 EffortLaw = Callable[[State], Array]
 
@@ -57,7 +57,7 @@ class Force:
 
 
 @dataclass(frozen=True)
-class Parameters:
+class BodyChanges:
     """How the simulated body differs from its description. Arrays have shape (J,)."""
 
     loads: tuple[Load, ...] = ()
@@ -86,7 +86,7 @@ class Drive:
     adds_gravity: bool = False  # whether efforts get the gravity torque added; fixed bases only
     pace: float = 1.0  # how many periods the tick lasts; floating bases only
     servo: Servo | None = None  # in place of the robot file's
-    backlash: tuple[Backlash, Array] | None = None  # with the play; fixed bases' servos only
+    backlash: tuple[GearPlay, Array] | None = None  # with the play; fixed bases' servos only
 
     @classmethod
     def of_torque(cls, effort: Array | EffortLaw, joints: int) -> "Drive":
@@ -165,7 +165,7 @@ class Engine(ABC):
         return drive.gain * clip(asked, self._least_effort, robot.max_effort)
 
     @abstractmethod
-    def set_parameters(self, parameters: Parameters) -> None:
+    def set_parameters(self, parameters: BodyChanges) -> None:
         """Replace the physical parameters and keep the state."""
 
     @abstractmethod

@@ -19,7 +19,7 @@ from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
 from nextstate.core.ticks import State
 from nextstate.robot.robot import Robot
-from nextstate.sim.engine import Drive, EffortLaw, Engine, Parameters
+from nextstate.sim.engine import BodyChanges, Drive, EffortLaw, Engine
 from nextstate.sim.loaded_urdf import joint_part, loaded_urdf
 from nextstate.sim.rotors import Rotors, servo_law
 
@@ -154,7 +154,7 @@ class GazeboEngine(Engine):
         if window:
             raise InputError("window: Gazebo runs without one. Accepted with: pybullet, mujoco")
         self._sim = _import_gazebo()
-        self._start(Parameters(), State(robot.home.copy(), np.zeros_like(robot.home)))
+        self._start(BodyChanges(), State(robot.home.copy(), np.zeros_like(robot.home)))
 
     def set_state(self, state: State) -> None:
         self._hooks.state = _copy(state)
@@ -172,14 +172,14 @@ class GazeboEngine(Engine):
         else:
             super().drive(drive)
 
-    def set_parameters(self, parameters: Parameters) -> None:
+    def set_parameters(self, parameters: BodyChanges) -> None:
         self._start(parameters, self._hooks.state)
 
     def close(self) -> None:
         self._server: Any = None
         self._fixture: Any = None
 
-    def _start(self, parameters: Parameters, state: State) -> None:
+    def _start(self, parameters: BodyChanges, state: State) -> None:
         urdf = loaded_urdf(self.robot, parameters)
         self._rotors = rotors = Rotors(self.robot, _text(urdf), parameters, self.physics_step)
         _prepare(urdf, self.robot)

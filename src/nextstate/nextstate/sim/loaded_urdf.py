@@ -4,11 +4,11 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from nextstate.robot.robot import Robot
-from nextstate.sim.engine import Parameters
+from nextstate.sim.engine import BodyChanges
 from nextstate.sim.loads import add_loads, change_masses
 
 
-def loaded_urdf(robot: Robot, parameters: Parameters, visuals: bool = False) -> Element:
+def loaded_urdf(robot: Robot, parameters: BodyChanges, visuals: bool = False) -> Element:
     """The simulation URDF with loads and dry friction. URDF has no rotor inertia or gravity."""
     urdf = robot.description.simulation_urdf(robot.joints, visuals)
     root = ElementTree.fromstring(

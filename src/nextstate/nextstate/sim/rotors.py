@@ -8,7 +8,7 @@ import pinocchio
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import State
 from nextstate.robot.robot import Robot
-from nextstate.sim.engine import Drive, EffortLaw, Engine, Parameters, Servos
+from nextstate.sim.engine import BodyChanges, Drive, EffortLaw, Engine, Servos
 
 _LEAST_DAMPING = 1e-9  # N m s/rad
 _MOST_PIVOTS = 1000  # a few are usual; the cap only ends a cycle that rounding causes
@@ -22,7 +22,7 @@ class Rotors:
     coming acceleration is worked out, with dry friction and the joint limits.
     """
 
-    def __init__(self, robot: Robot, urdf: str, parameters: Parameters, step: float) -> None:
+    def __init__(self, robot: Robot, urdf: str, parameters: BodyChanges, step: float) -> None:
         self._model = model = pinocchio.buildModelFromXML(urdf)
         model.gravity.linear = np.array(parameters.gravity)
         self._data = model.createData()

@@ -13,7 +13,7 @@ from std_srvs.srv import Trigger
 
 from nextstate.core.ticks import Mode
 from nextstate.robot.robot import Robot
-from nextstate_benchmarks.suites.endurance.testbed import BRAKE_SERVICE, Plant
+from nextstate_benchmarks.suites.endurance.testbed import BRAKE_SERVICE, DrivenPlant
 from nextstate_ros import topics, wire
 
 _DEPTH = 1000  # no command may go unseen, and no burst of states be cut short
@@ -24,7 +24,7 @@ _CALMING = 5  # ticks in real time after that, in which late answers arrive
 class PlantDriver:
     """Steps in real time, except while the plant may hurry and the graph answers every state."""
 
-    def __init__(self, robot: Robot, plant: Plant, context: Context) -> None:
+    def __init__(self, robot: Robot, plant: DrivenPlant, context: Context) -> None:
         self._robot, self._plant = robot, plant
         self._node = node = rclpy.create_node(
             "plant", context=context, start_parameter_services=False, enable_rosout=False

@@ -40,7 +40,7 @@ def gap(
     from nextstate.robot.robot import load_robot
     from nextstate.sysid.audit.auditing import refuse_wrong_logs
     from nextstate.sysid.gap.hybrid.hybrid_files import load_hybrid
-    from nextstate.sysid.gap.measurement import Request, measure_gap
+    from nextstate.sysid.gap.measurement import GapRequest, measure_gap
     from nextstate.sysid.offline.identification import gears_of
     from nextstate.sysid.results.parameter_file import fitted_logs, load_parameters
 
@@ -51,7 +51,7 @@ def gap(
     with new_folder(out) if out else nullcontext() as folder:
         read = read_log(log, target, mapping, reference=False)
         refuse_wrong_logs(target, [read])
-        request = Request(
+        request = GapRequest(
             engine=engine,
             identified=load_parameters(identified, target) if identified else None,
             hybrid=load_hybrid(hybrid, target) if hybrid else None,

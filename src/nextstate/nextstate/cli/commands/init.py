@@ -12,7 +12,7 @@ from nextstate.core.files import refuse_existing, write_atomically
 from nextstate.core.text import printable
 
 
-class Command(Enum):
+class CommandChoice(Enum):
     """The kinds of command that a robot can take."""
 
     EFFORT = "effort"
@@ -37,7 +37,9 @@ def init(
         list[str] | None,
         typer.Option(metavar="NAME=DIR", help="Where a package is. May be repeated."),
     ] = None,
-    command: Annotated[Command, typer.Option(help="What the robot accepts.")] = Command.EFFORT,
+    command: Annotated[
+        CommandChoice, typer.Option(help="What the robot accepts.")
+    ] = CommandChoice.EFFORT,
     json: JsonOption = False,
 ) -> None:
     """Write a robot file for a description, and say what was assumed."""
@@ -63,5 +65,5 @@ def init(
         return
     print(printable(f"Wrote {out} with {len(joints)} joint(s): {', '.join(joints)}"))
     print("Assumed:", *(printable(line) for line in draft.assumptions), sep="\n- ")
-    if command is Command.EFFORT and draft.spec.command.adds_gravity is None:
+    if command is CommandChoice.EFFORT and draft.spec.command.adds_gravity is None:
         print("Before running on hardware, set command.adds_gravity in the file.")

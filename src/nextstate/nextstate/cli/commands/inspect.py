@@ -10,7 +10,7 @@ from nextstate.cli.output import JsonOption, MappingOption, print_json, print_ta
 from nextstate.core.text import printable
 
 if TYPE_CHECKING:
-    from nextstate.logs.health import JointHealth, Timing
+    from nextstate.logs.health import JointHealth, SampleTiming
     from nextstate.logs.inspection import Inspection
 
 
@@ -62,7 +62,7 @@ def _show(found: "Inspection") -> None:
         print(printable(line))
 
 
-def _timing_line(timing: "Timing") -> str:
+def _timing_line(timing: "SampleTiming") -> str:
     line = f"{timing.samples} samples over {timing.duration:.4g} s"
     if timing.rate and timing.jitter is not None:
         line += f" at {timing.rate:.4g} Hz, jitter {1e3 * timing.jitter:.2f} ms"

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 
-class Target(Enum):
+class TargetChoice(Enum):
     """What the graph controls."""
 
     SIM = "sim"
@@ -19,7 +19,7 @@ def register(app: typer.Typer) -> None:
 
 
 def up(
-    target: Annotated[Target, typer.Argument(help="A simulated robot, or a real one.")],
+    target: Annotated[TargetChoice, typer.Argument(help="A simulated robot, or a real one.")],
     arguments: Annotated[
         list[str] | None,
         typer.Argument(

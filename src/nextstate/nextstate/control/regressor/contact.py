@@ -123,7 +123,7 @@ class ContactLimit:
         """Letting go of a load is never a fight, so anything from none to all of it is shown."""
         force, load = self._to_force.dot(effort), self._load
         # What lifts no weight may have been the friction of the approach.
-        doubtful = load - max(float(load.dot(self._up)), 0.0) * self._up
-        load = load - doubtful * min(_FRICTION * self.bound / (math.hypot(*doubtful) + 1e-12), 1.0)
+        sideways = load - max(float(load.dot(self._up)), 0.0) * self._up
+        load = load - sideways * min(_FRICTION * self.bound / (math.hypot(*sideways) + 1e-12), 1.0)
         share = min(max(force.dot(load) / (load.dot(load) + 1e-12), 0.0), 1.0)
         return np.asarray(force - share * load)

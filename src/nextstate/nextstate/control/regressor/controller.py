@@ -20,7 +20,7 @@ _HANDOVER_TIME, _NEGLIGIBLE = 0.2, 1e-6  # s; in the command's unit
 _REPORT_MEMORY = 1.0  # s
 
 
-class Law(Protocol):
+class ControlLaw(Protocol):
     """Turns a desired motion into one kind of command."""
 
     familiarity: float
@@ -67,7 +67,7 @@ class Law(Protocol):
 class InverseController:
     """Adds corrections to the policy's own command, as far as they are seen to help."""
 
-    _law: Law
+    _law: ControlLaw
     _in_control: bool
     _backoff: Backoff
     _held: Array | None  # the monitor's own command, while the stack is not in control

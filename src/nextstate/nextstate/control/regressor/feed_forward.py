@@ -3,7 +3,7 @@
 import numpy as np
 
 from nextstate.control.model import Model
-from nextstate.control.network import Window
+from nextstate.control.network import StateHistory
 from nextstate.control.physics import Motion, PhysicsLayer
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import Desired, State
@@ -21,7 +21,7 @@ class FeedForward:
 
     def __init__(self, robot: Robot, physics: PhysicsLayer) -> None:
         self._robot, self._physics = robot, physics
-        self._window = Window()
+        self._window = StateHistory()
         self._last_goal: State | None = None
 
     def prepare(self, desired: Desired, motion: Motion, reversal: float, blur: Array) -> None:

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from nextstate.control.network import Window
+from nextstate.control.network import StateHistory
 from nextstate.control.physics import Motion, PhysicsLayer
 from nextstate.core.arrays import Array, clip, is_finite
 from nextstate.core.ticks import Measurement
@@ -38,7 +38,7 @@ class Hindsight:
     def __init__(self, robot: Robot, physics: PhysicsLayer) -> None:
         self._robot = robot
         self._physics = physics
-        self._window = Window()
+        self._window = StateHistory()
         self._previous: Measurement | None = None
         self.history = CommandHistory(robot.period)
 

@@ -31,7 +31,7 @@ _PHASE_BUDGET = 0.9  # rad that the servo's response may cost at the observer's 
 # The observer may add what two typical efforts take, within these bounds (rad or rad/s), since the
 # gain may be a guess. A blocked joint would otherwise wind it up without end.
 _MOST_DISTURBANCE = (0.1, 0.5)
-_DOUBT = 2.0  # standard deviations
+_SIGMAS = 2.0  # standard deviations
 _STIFFEST = 0.1  # of the give that the file's gains allow
 
 
@@ -85,7 +85,7 @@ class ServoLaw:
         resonance = np.sqrt((servo.stiffness + servo.damping**2 / self._inertia) / inertia)
         self._timing = estimate.timing
         # Efforts here are in the file's gains. A stiffer servo makes more force of them.
-        least_give = give - _DOUBT * estimate.deviations[weakness]
+        least_give = give - _SIGMAS * estimate.deviations[weakness]
         self._give = max(float(np.median(np.maximum(np.minimum(give, 1.0), least_give))), _STIFFEST)
         response: Array | float = (
             estimate.timing.seconds(self._robot.period) + estimate.timing_deviation

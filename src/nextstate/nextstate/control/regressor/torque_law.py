@@ -27,7 +27,7 @@ _REVERSAL_TIME = 0.004  # s over which friction is taken to change sign, at full
 _PHASE_BUDGET, _GAIN_ERROR = 1.0, 0.35
 _SLOWEST_OBSERVER = 3.0  # rad/s
 _FASTEST_OBSERVER = 0.8  # rad in a tick. Nor may it outrun the filter whose errors it adds up
-_TIMING_DOUBT = (0.02, 0.035)  # s, between which the fast corrections fade from all to none
+_TIMING_DEVIATION = (0.02, 0.035)  # s, between which the fast corrections fade from all to none
 _STAKE_MEMORY = 1.0  # s
 _NOISE_STAKE = 8.0  # times the noise that the policy follows; the observer's own noise stays below
 _HANDOVER_TIME = 0.2  # s
@@ -113,7 +113,7 @@ class TorqueLaw:
         return np.asarray(ours - theirs)
 
     def confidence(self) -> float:
-        sure, unsure = _TIMING_DOUBT
+        sure, unsure = _TIMING_DEVIATION
         return min(max((unsure - self._estimate.timing_deviation) / (unsure - sure), 0.0), 1.0)
 
     def contact(self) -> Array | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from nextstate.control.backoff import describe_idle
 from nextstate.control.model import Model
-from nextstate.control.network import Window
+from nextstate.control.network import StateHistory
 from nextstate.control.simulator.backoff import FloatingBackoff
 from nextstate.control.simulator.budget import CorrectionBudget, Headroom, ramp
 from nextstate.control.simulator.inversion import Inversion
@@ -137,7 +137,7 @@ class FloatingController:
     def _adopt(self, model: Model) -> None:
         self.model, self._incoming = model, None
         self._believe(model.values, model.timing)
-        self._window = Window()
+        self._window = StateHistory()
         self._learned: deque[Array] = deque(maxlen=history_length(self._robot.period))  # new first
 
     def _believe(self, values: Array, timing: Timing) -> None:

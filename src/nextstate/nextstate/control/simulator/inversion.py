@@ -7,7 +7,7 @@ import numpy as np
 from nextstate.core.arrays import Array, is_finite
 from nextstate.core.ticks import Desired, State
 from nextstate.sim.floating.identified import OneTickSimulator
-from nextstate.sim.floating.response import Response, Responses
+from nextstate.sim.floating.response import Responses, StepResponse
 from nextstate.sim.motor import lead
 
 _NEGLIGIBLE = 1e-4  # rad/s or m/s
@@ -44,7 +44,7 @@ class Inversion:
 
     def response(
         self, start: State, acting: Array, disturbance: Array | float, reached: State
-    ) -> Response:
+    ) -> StepResponse:
         """How the end of a tick, which was ``reached``, would answer to more torque."""
         response = self._responses.at(reached, acting)
         if self._robot.period < _LONG_TICK:

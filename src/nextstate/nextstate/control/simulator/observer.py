@@ -13,7 +13,7 @@ from nextstate.robot.robot import Robot
 _TIME_CONSTANTS = (0.0, 0.05, 0.5)  # s
 _IDENTITY = np.eye(len(_TIME_CONSTANTS))
 _MEMORY = 3.0  # s over which the weights are learned
-_DOUBT = 0.02  # pulls the weights toward zero, as a share of the features' energy
+_RIDGE = 0.02  # pulls the weights toward zero, as a share of the features' energy
 _LOUDEST = 3.0  # times the usual torque; a landing that came early says nothing of the next tick
 _CHANCE, _PROVEN = 0.15, 0.35  # the share of the unexplained torque's variance that it predicts
 _WARM_UP = (0.5, 1.0)  # s; until a delay is identified, its effect passes for a torque
@@ -69,7 +69,7 @@ class FloatingObserver:
         self._power = self._kept * self._power + size * size
         now = self._averages[0] + self._shares * (felt - self._averages[0])
         self._averages.appendleft(now)
-        ridge = (_DOUBT * self._normal.item(0) + size * size + 1e-12) * _IDENTITY
+        ridge = (_RIDGE * self._normal.item(0) + size * size + 1e-12) * _IDENTITY
         blend = dgesv(self._normal + ridge, self._right)[2]  # NumPy's takes four times as long
         # Differenced sensor noise alternates in sign. That is predictable, but it is no torque.
         blend = np.maximum(blend, 0.0)

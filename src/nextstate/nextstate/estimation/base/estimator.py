@@ -19,7 +19,7 @@ from nextstate.estimation.base.kalman import (
     Y,
     Z,
 )
-from nextstate.estimation.base.stance import Motion, Stance, read_stance
+from nextstate.estimation.base.stance import BaseMotion, Stance, read_stance
 from nextstate.robot.robot import Robot
 
 _REACH = 0.005  # m above the floor within which points are looked at
@@ -140,7 +140,7 @@ class BaseEstimator:
         points = self._footing.points(-height, _REACH, travel)
         if not points and load[2] > gravity / 2:  # something bears it, so it may be lower
             points = self._footing.points(-self._footing.clearance(), _REACH, travel)
-        motion = Motion(time, height, (x, y, z), before, load, softness)
+        motion = BaseMotion(time, height, (x, y, z), before, load, softness)
         if stance := read_stance(points, motion):
             self._correct(stance, time)
             self._unexplained = min(self._unexplained, 2 * _UNEXPLAINED) / 2
@@ -159,10 +159,10 @@ class BaseEstimator:
             surprise = min(max(surprise, -3 * _SURPRISE), 3 * _SURPRISE)
             self._surprises[index] += share * (surprise - self._surprises[index])
             if abs(self._surprises[index]) > _SURPRISE:
-                self._doubt(index, share * errors[index] ** 2)
+                self._inflate_variance(index, share * errors[index] ** 2)
         kalman.state[SOFTNESS] = min(max(kalman.state[SOFTNESS], 0.0), 2.0)
 
-    def _doubt(self, index: int, variance: float) -> None:
+    def _inflate_variance(self, index: int, variance: float) -> None:
         """Steady feet keep disagreeing: a knock clipped the accelerometer, or gravity changed."""
         self._filter.variances[index] += variance
         if index == HEIGHT:
@@ -177,7 +177,7 @@ class BaseEstimator:
         before = replace(self._joints, base=old)
         self._brief_contacts.correct(self._filter, before, after, time, impulse)
 
-    def _keep_out_of_floor(self, lowest: Point, motion: Motion) -> None:
+    def _keep_out_of_floor(self, lowest: Point, motion: BaseMotion) -> None:
         """A point that lands or lifts off is no deeper than its speed explains."""
         rise = motion.velocity[2] + lowest.velocity[2]
         rise_before = motion.velocity_before[2] + lowest.velocity_before[2]

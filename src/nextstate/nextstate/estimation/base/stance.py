@@ -15,15 +15,17 @@ _MOST_SHOCK = 1.5  # m/s of change in a tick, beyond which a point has landed or
 _MOST_SLIDE = 2.0  # m/s
 _HEIGHT_NOISE = 0.001  # m
 _DEPTH_ERROR = 0.4  # share of a depth that comes from the source's contact law
-_SHOCK_TIME = 0.01  # m of doubt in height for each m/s by which a point's velocity changed
+_SHOCK_TIME = (
+    0.01  # m of standard deviation in height for each m/s by which a point's velocity changed
+)
 _SLIDE_TIME = 0.005  # the same for each m/s of its speed along the floor
 _VELOCITY_NOISE = 0.02  # m/s
-_HARD_SHOCK = 0.25  # m/s of change in a tick, above which doubt grows with its square
+_HARD_SHOCK = 0.25  # m/s of change in a tick, above which it grows with its square
 _CREEP_ERROR = 0.2  # share of the creep that comes from the source's contact law
 _CONE_SLIP = 0.2  # m/s expected of a foot at the edge of its friction cone
 
 
-class Motion(NamedTuple):
+class BaseMotion(NamedTuple):
     """The estimate over the last tick."""
 
     time: float  # s that it lasted
@@ -62,7 +64,7 @@ class _Foot(NamedTuple):
     shock: float  # m/s by which its velocity changed
 
 
-def read_stance(points: list[Point], motion: Motion) -> Stance | None:
+def read_stance(points: list[Point], motion: BaseMotion) -> Stance | None:
     """None in flight, and until a foot has been down for a whole tick."""
     if not points or motion.load[2] < _LEAST_LOAD:
         return None
@@ -82,7 +84,7 @@ def read_stance(points: list[Point], motion: Motion) -> Stance | None:
     return Stance(_height(feet, motion, sink, stiffness), lead, *_velocity(feet, motion, grip))
 
 
-def _foot(point: Point, motion: Motion, ceiling: float) -> _Foot | None:
+def _foot(point: Point, motion: BaseMotion, ceiling: float) -> _Foot | None:
     time, spring, (x, y, z) = motion.time, point.spring, point.velocity
     (ex, ey, ez), (ox, oy, oz) = motion.velocity, motion.velocity_before
     (bx, by, bz), (hx, hy, hz) = point.velocity_before, point.velocity_held
@@ -109,19 +111,21 @@ def _foot(point: Point, motion: Motion, ceiling: float) -> _Foot | None:
     return _Foot(gap, spring, yielded, slide, swerve, shock)
 
 
-def _height(feet: list[_Foot], motion: Motion, sink: float, stiffness: float) -> Miss:
+def _height(feet: list[_Foot], motion: BaseMotion, sink: float, stiffness: float) -> Miss:
     load = motion.load[2]
     variance, creep = _HEIGHT_NOISE**2 + (_DEPTH_ERROR * load / stiffness) ** 2, 0.0
     for foot in feet:
         if foot.gap < sink:
             slid = _SLIDE_TIME * math.hypot(*foot.slide)
-            doubt = math.hypot(_SHOCK_TIME * foot.shock, slid, _DEPTH_ERROR * foot.yielded)
-            variance += foot.spring.stiffness * (sink - foot.gap) / load * doubt**2
+            deviation = math.hypot(_SHOCK_TIME * foot.shock, slid, _DEPTH_ERROR * foot.yielded)
+            variance += foot.spring.stiffness * (sink - foot.gap) / load * deviation**2
             creep -= foot.spring.stiffness / stiffness * foot.swerve[2]
     return Miss(-sink, variance, creep)
 
 
-def _velocity(feet: list[_Foot], motion: Motion, grip: float) -> tuple[tuple[Miss, Miss], float]:
+def _velocity(
+    feet: list[_Foot], motion: BaseMotion, grip: float
+) -> tuple[tuple[Miss, Miss], float]:
     """Feet err together, so their mean is taken as no better than the best of them."""
     load_x, load_y, load = motion.load
     strain = math.hypot(load_x, load_y) / (feet[0].spring.friction * load + 1e-9)

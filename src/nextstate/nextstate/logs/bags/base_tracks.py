@@ -4,7 +4,7 @@ import numpy as np
 
 from nextstate.core.arrays import Array
 from nextstate.logs.bags.layout import IMU, ODOMETRY
-from nextstate.logs.bags.scan import Bag
+from nextstate.logs.bags.scan import BagContents
 from nextstate.logs.bags.tracks import Stream
 from nextstate.logs.base_rows import BASE_ORIENTATION, IMU_ORIENTATION, rows_at
 from nextstate.logs.blocks import Indices
@@ -19,7 +19,7 @@ class BaseReader:
     """Samples are given by their stamps in s, and their receive times in ns."""
 
     def __init__(
-        self, bag: Bag, state_topic: str, time: Array, received: Indices, notes: list[str]
+        self, bag: BagContents, state_topic: str, time: Array, received: Indices, notes: list[str]
     ) -> None:
         self._bag = bag
         self._namespace = state_topic.rpartition("/")[0] + "/"

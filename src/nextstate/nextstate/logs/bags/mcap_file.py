@@ -11,7 +11,7 @@ import zstandard
 
 from nextstate.core.errors import InputError
 from nextstate.logs import own_format
-from nextstate.logs.bags.records import Findings, Message, Messages, Topic, read_up_to
+from nextstate.logs.bags.records import BagTopic, Findings, Message, Messages, read_up_to
 from nextstate.logs.limits import MAX_RECORD_BYTES
 
 MAGIC = b"\x89MCAP0\r\n"
@@ -29,7 +29,7 @@ class McapFile:
         self._path = path
         self._findings = findings
         self._types: dict[int, str] = {}
-        self._topics: dict[int, Topic] = {}
+        self._topics: dict[int, BagTopic] = {}
         self._damaged = 0
 
     def messages(self, stream: IO[bytes]) -> Messages:

@@ -12,12 +12,12 @@ from nextstate.core.ticks import Mode
 from nextstate.logs import own_format as own
 from nextstate.logs.bags.base_tracks import BaseReader
 from nextstate.logs.bags.layout import ARRAY, JOINT_STATE
-from nextstate.logs.bags.records import Topic
-from nextstate.logs.bags.scan import Bag
+from nextstate.logs.bags.records import BagTopic
+from nextstate.logs.bags.scan import BagContents
 from nextstate.logs.bags.topics import (
     FIELDS,
     NoJointStatesError,
-    Request,
+    TopicSelection,
     command_track,
     state_track,
 )
@@ -28,7 +28,7 @@ from nextstate.logs.names import listed, match_joints
 from nextstate.logs.signals import find_stray_zeros
 
 
-def pair_topics(bag: Bag, request: Request) -> tuple[Log, Array]:
+def pair_topics(bag: BagContents, request: TopicSelection) -> tuple[Log, Array]:
     """The bag's log, and when each of its samples was received, in s. This empties the tracks."""
     state = state_track(bag, request)
     joints = request.joints or state.joints
@@ -40,7 +40,7 @@ def pair_topics(bag: Bag, request: Request) -> tuple[Log, Array]:
     ]
     log, received = _samples(bag, state, names, request, notes)
     command = _commands(bag, state, request, names, received, notes)
-    wanted = bag.tracks.get(Topic(own.REFERENCE_TOPIC, JOINT_STATE, "cdr"))
+    wanted = bag.tracks.get(BagTopic(own.REFERENCE_TOPIC, JOINT_STATE, "cdr"))
     floating = BaseReader(bag, state.topic.name, log.time, received, notes)
     log = replace(
         log,
@@ -57,7 +57,7 @@ def pair_topics(bag: Bag, request: Request) -> tuple[Log, Array]:
 
 
 def _samples(
-    bag: Bag, track: Track, names: Sequence[str], request: Request, notes: list[str]
+    bag: BagContents, track: Track, names: Sequence[str], request: TopicSelection, notes: list[str]
 ) -> tuple[Log, Indices]:
     """A log of the joint states alone, and their receive times in ns."""
     anchor = _anchor(track, names)
@@ -93,7 +93,9 @@ def _anchor(track: Track, names: Sequence[str]) -> Stream:
     return max(streams, key=lambda s: (s.off_zero, len(wanted & set(s.names)), len(s)))
 
 
-def _sample_times(stamps: Indices, received: Indices, request: Request, notes: list[str]) -> Array:
+def _sample_times(
+    stamps: Indices, received: Indices, request: TopicSelection, notes: list[str]
+) -> Array:
     if len(stamps) > 1 and not request.receive_time and np.ptp(stamps) == 0:
         notes.append("the header stamps never change, so receive times are used")
         return received / 1e9
@@ -172,9 +174,9 @@ def _held(
 
 
 def _commands(
-    bag: Bag,
+    bag: BagContents,
     state: Track,
-    request: Request,
+    request: TopicSelection,
     names: Sequence[str],
     received: Indices,
     notes: list[str],
@@ -204,7 +206,7 @@ def _commands(
 
 
 def _array_commands(
-    track: Track, request: Request, count: int, received: Indices, notes: list[str]
+    track: Track, request: TopicSelection, count: int, received: Indices, notes: list[str]
 ) -> Array | None:
     places = [str(place) for place in range(count)]
     fitting = frozenset(places)
@@ -220,7 +222,7 @@ def _array_commands(
     return _held(track, places, "data", received, hold=True)
 
 
-def _in_control(bag: Bag, received: Indices) -> Mask:
+def _in_control(bag: BagContents, received: Indices) -> Mask:
     active = {mode.value for mode in Mode if mode.in_control}
     return _flag_at([(time, text in active) for time, text in bag.modes], received)
 

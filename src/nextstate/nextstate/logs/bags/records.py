@@ -13,7 +13,7 @@ from nextstate.logs.limits import MAX_RECORD_BYTES
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
-class Topic(NamedTuple):
+class BagTopic(NamedTuple):
     """A topic with a leading slash, its type as ``package/Name``, and its serialization."""
 
     name: str
@@ -21,12 +21,12 @@ class Topic(NamedTuple):
     encoding: str  # "cdr" or "ros1" for those that can be decoded
 
     @classmethod
-    def of(cls, name: str, type_name: str, encoding: str) -> "Topic":
+    def of(cls, name: str, type_name: str, encoding: str) -> "BagTopic":
         """Bring the spellings of ROS 1 and of every ROS 2 to one."""
         return cls("/" + name.lstrip("/"), type_name.replace("/msg/", "/"), encoding)
 
 
-Message = tuple[Topic, int, int, bytes]  # receive time in ns, sequence number, serialized data
+Message = tuple[BagTopic, int, int, bytes]  # receive time in ns, sequence number, serialized data
 Messages = Iterator[Message]
 
 
@@ -34,13 +34,13 @@ Messages = Iterator[Message]
 class Findings:
     """What a walk through a bag's files turns up beside the messages."""
 
-    topics: dict[Topic, None] = field(default_factory=dict)  # in order, silent ones included
+    topics: dict[BagTopic, None] = field(default_factory=dict)  # in order, silent ones included
     labels: dict[str, str] = field(default_factory=dict)  # nextstate's own metadata
     notes: list[str] = field(default_factory=list)
 
-    def declare(self, name: str, type_name: str, encoding: str) -> Topic:
+    def declare(self, name: str, type_name: str, encoding: str) -> BagTopic:
         """Note a topic."""
-        topic = Topic.of(name, type_name, encoding)
+        topic = BagTopic.of(name, type_name, encoding)
         self.topics[topic] = None
         return topic
 

@@ -10,7 +10,7 @@ from typing import IO
 import lz4.frame
 
 from nextstate.core.errors import InputError
-from nextstate.logs.bags.records import Findings, Messages, Topic, read_up_to
+from nextstate.logs.bags.records import BagTopic, Findings, Messages, read_up_to
 from nextstate.logs.limits import MAX_RECORD_BYTES
 
 MAGIC = b"#ROSBAG V2.0\n"
@@ -26,7 +26,7 @@ class Ros1File:
     def __init__(self, path: Path, findings: Findings) -> None:
         self._path = path
         self._findings = findings
-        self._topics: dict[bytes, Topic] = {}
+        self._topics: dict[bytes, BagTopic] = {}
         self._whole = True
 
     def messages(self, stream: IO[bytes]) -> Messages:

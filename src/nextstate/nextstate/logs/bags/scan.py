@@ -11,14 +11,14 @@ import zstandard
 from nextstate.logs import own_format
 from nextstate.logs.bags.folder import find_files, read_messages, storage_kind
 from nextstate.logs.bags.layout import BASE_TYPES, JOINT_TYPES, STRING, decode_string
-from nextstate.logs.bags.records import ZSTD_MAGIC, Message, Topic, read_up_to
+from nextstate.logs.bags.records import ZSTD_MAGIC, BagTopic, Message, read_up_to
 from nextstate.logs.bags.tracks import Track
 from nextstate.logs.blocks import Budget
 
 _BATCH_BYTES = 1 << 23
 _MAX_JOINT_MESSAGE = 1 << 24  # bytes, once unpacked
 
-Wanted = Callable[[Topic, bool], Collection[str]]  # the fields to keep, given if the bag is ours
+Wanted = Callable[[BagTopic, bool], Collection[str]]  # the fields to keep, given if the bag is ours
 
 
 @dataclass
@@ -31,16 +31,16 @@ class TopicCount:
 
 
 @dataclass
-class Bag:
+class BagContents:
     """What a bag holds."""
 
     path: Path
     storage: str
     labels: dict[str, str]  # nextstate's own metadata
     notes: list[str]
-    counts: dict[Topic, TopicCount] = field(default_factory=dict)
-    tracks: dict[Topic, Track] = field(default_factory=dict)
-    base_tracks: dict[Topic, Track] = field(default_factory=dict)  # IMUs and odometry
+    counts: dict[BagTopic, TopicCount] = field(default_factory=dict)
+    tracks: dict[BagTopic, Track] = field(default_factory=dict)
+    base_tracks: dict[BagTopic, Track] = field(default_factory=dict)  # IMUs and odometry
     modes: list[tuple[int, str]] = field(default_factory=list)  # receive time, monitor's mode
     contacts: list[tuple[int, bool]] = field(default_factory=list)  # and whether the tool presses
 
@@ -55,13 +55,13 @@ class Bag:
         return own_format.VERSION_KEY in self.labels
 
 
-def scan_bag(path: Path, wanted: Wanted) -> Bag:
+def scan_bag(path: Path, wanted: Wanted) -> BagContents:
     """Read a bag through."""
     files = find_files(path)
     found = files.findings
-    bag = Bag(path, storage_kind(files.paths[0]) or "", found.labels, found.notes)
+    bag = BagContents(path, storage_kind(files.paths[0]) or "", found.labels, found.notes)
     budget = Budget(path)
-    batches: dict[Topic, list[Message]] = defaultdict(list)
+    batches: dict[BagTopic, list[Message]] = defaultdict(list)
     waiting = 0
     for file in files.paths:
         for message in read_messages(file, found):
@@ -80,7 +80,9 @@ def scan_bag(path: Path, wanted: Wanted) -> Bag:
     return bag
 
 
-def _digest(bag: Bag, batches: dict[Topic, list[Message]], wanted: Wanted, budget: Budget) -> None:
+def _digest(
+    bag: BagContents, batches: dict[BagTopic, list[Message]], wanted: Wanted, budget: Budget
+) -> None:
     for topic, batch in batches.items():
         count = bag.counts.setdefault(topic, TopicCount())
         times = [message[1] for message in batch]

@@ -11,7 +11,7 @@ from pathlib import Path
 import zstandard
 
 from nextstate.core.errors import InputError
-from nextstate.logs.bags.records import ZSTD_MAGIC, Findings, Messages, Topic, read_up_to
+from nextstate.logs.bags.records import ZSTD_MAGIC, BagTopic, Findings, Messages, read_up_to
 from nextstate.logs.limits import MAX_UNPACKED_BYTES
 
 MAGIC = b"SQLite format 3\0"
@@ -31,7 +31,7 @@ def sqlite_messages(path: Path, findings: Findings) -> Messages:
             findings.cut_short(path)
 
 
-def _topics(database: sqlite3.Connection, path: Path, findings: Findings) -> dict[int, Topic]:
+def _topics(database: sqlite3.Connection, path: Path, findings: Findings) -> dict[int, BagTopic]:
     tables = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
     if not tables:  # the recorder had not made them yet
         raise sqlite3.DatabaseError

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from nextstate.core.errors import InputError
 from nextstate.logs import own_format as own
 from nextstate.logs.bags.layout import BASE_TYPES, IMU, JOINT_STATE
-from nextstate.logs.bags.records import Topic
-from nextstate.logs.bags.scan import Bag
+from nextstate.logs.bags.records import BagTopic
+from nextstate.logs.bags.scan import BagContents
 from nextstate.logs.bags.tracks import Track
 from nextstate.logs.names import listed
 
@@ -19,7 +19,7 @@ class NoJointStatesError(InputError):
 
 
 @dataclass(frozen=True)
-class Request:
+class TopicSelection:
     """What to take from a bag. Topics are found in any namespace."""
 
     joints: tuple[str, ...] | None = None
@@ -32,7 +32,7 @@ class Request:
     imu_topic: str | None = None  # these two are read from other bags only if they are named
     odom_topic: str | None = None
 
-    def fields(self, topic: Topic, is_own: bool) -> Collection[str]:
+    def fields(self, topic: BagTopic, is_own: bool) -> Collection[str]:
         """What to keep of a topic while scanning."""
         if topic.type in BASE_TYPES:
             wanted = self.imu_topic if topic.type == IMU else self.odom_topic
@@ -56,7 +56,7 @@ def is_command(topic: str, wanted: str | None) -> bool:
     return is_named(topic, wanted)
 
 
-def state_track(bag: Bag, request: Request) -> Track:
+def state_track(bag: BagContents, request: TopicSelection) -> Track:
     """The joint states. Of several topics, the one with the wanted name and joints."""
     tracks = [t for t in bag.tracks.values() if t.has_stamps and t.joints]
     wanted = own.STATE_TOPIC if bag.is_own else request.state_topic or "joint_states"
@@ -77,7 +77,9 @@ def state_track(bag: Bag, request: Request) -> Track:
     return chosen[0]
 
 
-def command_track(bag: Bag, state: Track, request: Request, notes: list[str]) -> Track | None:
+def command_track(
+    bag: BagContents, state: Track, request: TopicSelection, notes: list[str]
+) -> Track | None:
     """The commands that go with the joint states, if it is clear which those are."""
     wanted = own.COMMAND_TOPIC if bag.is_own else request.command_topic
     others = [track for track in bag.tracks.values() if track is not state]
@@ -110,6 +112,6 @@ def _owner(track: Track, namespaces: set[str]) -> str | None:
     return max((n for n in namespaces if track.topic.name.startswith(n)), key=len, default=None)
 
 
-def _contents(bag: Bag) -> str:
+def _contents(bag: BagContents) -> str:
     heard = [topic.name for topic, count in bag.counts.items() if count.messages]
     return f"the bag has {listed(heard)}" if heard else "the bag is empty"

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nextstate.core.errors import InputError
 from nextstate.logs.bags.layout import Layout, UndecodableError, find_layout
-from nextstate.logs.bags.records import Message, Topic
+from nextstate.logs.bags.records import BagTopic, Message
 from nextstate.logs.blocks import Blocks, Budget, Indices
 from nextstate.logs.limits import MAX_JOINT_SETS
 
@@ -91,7 +91,7 @@ class Stream:
 class Track:
     """Decodes a topic's messages in batches. ``fields`` names what to keep."""
 
-    def __init__(self, topic: Topic, fields: Collection[str], budget: Budget) -> None:
+    def __init__(self, topic: BagTopic, fields: Collection[str], budget: Budget) -> None:
         self.topic = topic
         self.streams: dict[frozenset[str], Stream] = {}
         self.undecodable = 0

@@ -9,7 +9,7 @@ import numpy as np
 from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
 from nextstate.policy.importers.onnx_file import OnnxFile
-from nextstate.policy.importers.rollout import Verdict, feeds_back, roll_out
+from nextstate.policy.importers.rollout import RolloutResult, feeds_back, roll_out
 from nextstate.policy.learned.policy import LearnedPolicy
 from nextstate.robot.robot import Robot
 
@@ -25,7 +25,7 @@ class Check:
 
     robot: Robot
     sizes: list[int]  # of each term, for one tick
-    verdict: Verdict | None
+    verdict: RolloutResult | None
     warnings: list[str]
 
     def summary(self) -> dict[str, Any]:
@@ -46,7 +46,9 @@ class Check:
 
 
 def check_policy(
-    robot: Robot, network: Callable[[Array], Array] | None = None, verdict: Verdict | None = None
+    robot: Robot,
+    network: Callable[[Array], Array] | None = None,
+    verdict: RolloutResult | None = None,
 ) -> Check:
     """Roll the policy out, unless its ``verdict`` is at hand."""
     if robot.spec.policy.kind == "tracker":

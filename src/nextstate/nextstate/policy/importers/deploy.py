@@ -12,7 +12,7 @@ from nextstate.policy.importers.deploy_file import Action, Observation, Selectio
 from nextstate.policy.importers.facts import Facts
 from nextstate.policy.importers.reading import (
     MJLAB_GAIT,
-    Reading,
+    Interpretation,
     Term,
     TermNames,
     accepted_params,
@@ -53,9 +53,11 @@ class DeployReader:
         source = f"{path}: default_joint_pos"
         check_count(file.default_joint_pos, len(self._map), "of joint_ids_map", source)
 
-    def readings(self, names: TermNames, inputs: list[str], named: list[str]) -> list[Reading]:
+    def readings(
+        self, names: TermNames, inputs: list[str], named: list[str]
+    ) -> list[Interpretation]:
         """``inputs`` are the network's, and ``named`` the policy's joints if metadata has them."""
-        readings: list[Reading] = []
+        readings: list[Interpretation] = []
         for joints, origin in self._joint_orders(named):
             if all(joints != reading.joints for reading in readings):
                 readings.append(self._reading(joints, names, inputs, origin))
@@ -90,14 +92,14 @@ class DeployReader:
 
     def _reading(
         self, joints: list[str], names: TermNames, inputs: list[str], origin: str
-    ) -> Reading:
+    ) -> Interpretation:
         file = self._file
         kind, action = self._action(joints)
         groups = self._groups(inputs)
         ranges = file.commands.get("base_velocity") or next(iter(file.commands.values()), None)
         ends = ranges.ranges.model_dump().values() if ranges else (None,) * 3
         task = zip(("forward", "sideways", "turning"), ends, strict=True)
-        return Reading(
+        return Interpretation(
             joints=joints,
             observations=self._observations(groups, joints, names),
             action=action,
@@ -222,7 +224,7 @@ class DeployReader:
         body = bodies.index(_ANCHOR) if _ANCHOR in bodies else 0
         return {"link": bodies[body], "body": body} if bodies else {}
 
-    def _variants(self, reading: Reading, names: TermNames) -> Iterator[Reading]:
+    def _variants(self, reading: Interpretation, names: TermNames) -> Iterator[Interpretation]:
         """Two terms mean different things to Unitree's exporters."""
         terms, gaits = {term["term"] for term in reading.observations}, [reading]
         if "gait_phase" in terms:
@@ -247,8 +249,8 @@ def _is_on(group: dict[str, Any], switch: str) -> bool:
 
 
 def _changed(
-    reading: Reading, name: str, note: str, new_name: str = "", **params: float
-) -> Reading:
+    reading: Interpretation, name: str, note: str, new_name: str = "", **params: float
+) -> Interpretation:
     observations = [
         term | {"term": new_name or name, "params": params | term["params"]}
         if term["term"] == name

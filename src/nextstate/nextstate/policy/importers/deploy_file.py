@@ -83,7 +83,7 @@ class Observation(_Foreign):
     history_length: NonNegativeInt = 1
 
 
-class Ranges(_Foreign):
+class CommandRanges(_Foreign):
     """Of a velocity command."""
 
     lin_vel_x: Range | None = None
@@ -91,10 +91,10 @@ class Ranges(_Foreign):
     ang_vel_z: Range | None = None
 
 
-class Command(_Foreign):
+class DeployCommand(_Foreign):
     """One command."""
 
-    ranges: Ranges = Ranges()
+    ranges: CommandRanges = CommandRanges()
 
 
 class Deploy(_Foreign):
@@ -105,7 +105,7 @@ class Deploy(_Foreign):
     stiffness: list[Gain]
     damping: list[Gain]
     default_joint_pos: list[Finite] = Field(min_length=1)
-    commands: dict[str, Command] = {}
+    commands: dict[str, DeployCommand] = {}
     actions: dict[str, Action] = Field(min_length=1)
     observations: dict[str, Any] = Field(min_length=1)  # terms and switches, or groups of them
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from nextstate.policy.importers.facts import Facts
 from nextstate.policy.importers.onnx_file import COPY
-from nextstate.policy.importers.reading import Reading
+from nextstate.policy.importers.reading import Interpretation
 from nextstate.robot.description import urdf
 from nextstate.robot.description.description import Description
 from nextstate.robot.description.mjcf import JointHints
@@ -30,7 +30,9 @@ _DAMPING_TIME = 0.03  # s: about what walkers of 10 to 50 kg are trained with
 _BASE_TERMS = ("base_", "projected_gravity", "heading", "motion_anchor")
 
 
-def draft(reading: Reading, description: Description, facts: Facts, notes: Notes) -> dict[str, Any]:
+def draft(
+    reading: Interpretation, description: Description, facts: Facts, notes: Notes
+) -> dict[str, Any]:
     """Every field but ``description``."""
     terms = [term["term"] for term in reading.observations]
     floats = description.floating_base or any(term.startswith(_BASE_TERMS) for term in terms)
@@ -72,7 +74,7 @@ class _Joints:
     """The export's values come first, then the description's, then guesses."""
 
     def __init__(
-        self, reading: Reading, description: Description, facts: Facts, notes: Notes
+        self, reading: Interpretation, description: Description, facts: Facts, notes: Notes
     ) -> None:
         self._reading, self._description, self._facts = reading, description, facts
         self._notes = notes

@@ -17,12 +17,12 @@ from nextstate.policy.importers.layouts import guesses, starter
 from nextstate.policy.importers.metadata import Metadata, has_metadata
 from nextstate.policy.importers.motion_file import build_in, read_motion
 from nextstate.policy.importers.onnx_file import COPY, OnnxFile
-from nextstate.policy.importers.reading import Reading, TermNames
+from nextstate.policy.importers.reading import Interpretation, TermNames
 from nextstate.policy.importers.robot_text import robot_text
-from nextstate.policy.importers.rollout import Verdict, roll_out
+from nextstate.policy.importers.rollout import RolloutResult, roll_out
 from nextstate.policy.learned.entry_points import entry_point_file, load_entry_point
 from nextstate.policy.learned.interface import Actions, Observations
-from nextstate.policy.learned.motion import Motion, holds_motion
+from nextstate.policy.learned.motion import MotionClip, holds_motion
 from nextstate.policy.learned.onnx_policy import OnnxPolicy
 from nextstate.policy.learned.terms import TERMS
 from nextstate.robot.description.description import load_description, resolve_description
@@ -113,7 +113,7 @@ class _Importer:
         write_atomically(self._path, robot_text(robot.spec, assumptions, size_to_fill))
         return Imported(form, check, assumptions)
 
-    def _read(self, deploy: Path | None, names: TermNames) -> tuple[str, list[Reading]]:
+    def _read(self, deploy: Path | None, names: TermNames) -> tuple[str, list[Interpretation]]:
         description, facts, network = self._description, self._facts, self._network
         metadata = Metadata(self._file, description, facts)
         if deploy is not None:
@@ -131,17 +131,17 @@ class _Importer:
         names.find([], {}, str(self.source))
         return GUESS, guesses(description, facts, network)
 
-    def _add_motion(self, reading: Reading, deploy: Path, copy: Path) -> None:
+    def _add_motion(self, reading: Interpretation, deploy: Path, copy: Path) -> None:
         terms = [term["term"] for term in reading.observations if term["term"] in TERMS]
         if any(term.startswith("motion_") for term in terms) and not self._network.has_clock:
             sizes = len(reading.joints), len(self._facts.bodies)
             build_in(copy, read_motion(deploy, *sizes, 1 / reading.rate))
             self._network = OnnxPolicy(copy)
 
-    def _with_history(self, readings: list[Reading]) -> list[Reading]:
+    def _with_history(self, readings: list[Interpretation]) -> list[Interpretation]:
         """Older exporters leave the history out, and then only the network's size tells it."""
         robot, _ = self._robot(readings[0])
-        motion = Motion(self._network) if holds_motion(self._network) else None
+        motion = MotionClip(self._network) if holds_motion(self._network) else None
         size = Observations(robot, Actions(robot), motion).size
         history, rest = divmod(self._network.input_size, max(size, 1))
         if rest or history == 1:
@@ -156,9 +156,9 @@ class _Importer:
             for each in readings
         ]
 
-    def _choose(self, readings: list[Reading]) -> tuple[Reading, Verdict]:
+    def _choose(self, readings: list[Interpretation]) -> tuple[Interpretation, RolloutResult]:
         """The first that behaves. Failing that, the likeliest."""
-        tried: list[tuple[Reading, Verdict]] = []
+        tried: list[tuple[Interpretation, RolloutResult]] = []
         for reading in readings[:_MOST_ROLLOUTS]:
             robot, _ = self._robot(reading)
             verdict = roll_out(robot, self._network, hasty=bool(tried))
@@ -169,7 +169,7 @@ class _Importer:
                 break
         return tried[0]
 
-    def _robot(self, reading: Reading) -> tuple[Robot, Notes]:
+    def _robot(self, reading: Interpretation) -> tuple[Robot, Notes]:
         notes = Notes()
         fields = draft(reading, self._description, self._facts, notes)
         spec = schema.validate(RobotSpec, fields | {"description": self._reference}, self.source)

@@ -7,7 +7,7 @@ from typing import Any
 
 from nextstate.core.errors import InputError
 from nextstate.policy.importers.facts import Facts
-from nextstate.policy.importers.reading import MJLAB_GAIT, USUAL_RATE, Reading, Term
+from nextstate.policy.importers.reading import MJLAB_GAIT, USUAL_RATE, Interpretation, Term
 from nextstate.policy.learned.onnx_policy import OnnxPolicy
 from nextstate.robot.description import urdf
 from nextstate.robot.description.description import Description
@@ -78,7 +78,7 @@ def driven_joints(description: Description, facts: Facts, network: OnnxPolicy) -
     return facts.actuated if fits else list(description.joints)
 
 
-def guesses(description: Description, facts: Facts, network: OnnxPolicy) -> list[Reading]:
+def guesses(description: Description, facts: Facts, network: OnnxPolicy) -> list[Interpretation]:
     """Each layout of the network's size with its usual settings, the most usual first."""
     joints = driven_joints(description, facts, network)
     if not description.floating_base or len(joints) != network.output_size:
@@ -92,13 +92,13 @@ def guesses(description: Description, facts: Facts, network: OnnxPolicy) -> list
     return [reading for _, reading in sorted(ranked, key=lambda pair: pair[0])]
 
 
-def starter(description: Description, facts: Facts, network: OnnxPolicy) -> Reading:
+def starter(description: Description, facts: Facts, network: OnnxPolicy) -> Interpretation:
     """A spec for the user to complete."""
     joints = driven_joints(description, facts, network)
     terms = [_LINEAR, _ANGULAR, _GRAVITY, _COMMAND] if description.floating_base else []
     pose = next(iter(facts.poses.values()), None)
     default_pose = _in_order(pose, joints) if pose else None
-    reading = Reading(joints, [*terms, *_JOINTS], {"scale": 0.5}, default_pose=default_pose)
+    reading = Interpretation(joints, [*terms, *_JOINTS], {"scale": 0.5}, default_pose=default_pose)
     has_servos = any(hints.stiffness for hints in description.hints.values())
     if facts.actuated and not has_servos:
         return replace(reading, kind="effort", action={"scale": 1.0})
@@ -107,7 +107,7 @@ def starter(description: Description, facts: Facts, network: OnnxPolicy) -> Read
 
 def _settings(
     layout: _Layout, history: int, joints: list[str], description: Description, facts: Facts
-) -> Iterator[tuple[int, Reading]]:
+) -> Iterator[tuple[int, Interpretation]]:
     """Each reading with how unusual it is."""
     if layout.breadth_first:
         joints = _by_depth(description, joints)
@@ -124,7 +124,7 @@ def _settings(
         pose = "" if key is None else f", and the keyframe '{key}' as the default pose"
         yield (
             3 * rare_rate + rare_key + rare_scale + (history > 1),
-            Reading(
+            Interpretation(
                 joints,
                 terms,
                 {"scale": scale, "command_clip": ranges},

@@ -9,7 +9,7 @@ from nextstate.policy.importers.onnx_file import OnnxFile
 from nextstate.policy.importers.reading import (
     MJLAB_GAIT,
     USUAL_RATE,
-    Reading,
+    Interpretation,
     Term,
     TermNames,
     accepted_params,
@@ -44,7 +44,7 @@ class Metadata:
         """A list of joints, as the description names them."""
         return match_joints(self._words(key), self._description, self._source(key))
 
-    def readings(self, names: TermNames, action_size: int) -> list[Reading]:
+    def readings(self, names: TermNames, action_size: int) -> list[Interpretation]:
         """No key gives the rate or a gait's period, so the usual ones are offered."""
         if "joint_names" not in self._file.metadata:
             raise InputError(f"{self._source('joint_names')}: is missing. Accepted: with --deploy")
@@ -53,7 +53,7 @@ class Metadata:
         scale = self._numbers("action_scale") or [1.0]
         if len(scale) > 1:
             check_count(scale, len(driven), "action", self._source("action_scale"))
-        first = Reading(
+        first = Interpretation(
             joints=joints,
             observations=self._observations(names),
             action={"scale": one_if_equal(scale), "joints": None if driven == joints else driven},
@@ -167,11 +167,11 @@ class Metadata:
         return f"{self._file.path}: metadata: {key}"
 
 
-def _assuming(reading: Reading, assumption: str) -> Reading:
+def _assuming(reading: Interpretation, assumption: str) -> Interpretation:
     return replace(reading, assumptions=(*reading.assumptions, assumption))
 
 
-def _with_gait(reading: Reading, period: float) -> Reading:
+def _with_gait(reading: Interpretation, period: float) -> Interpretation:
     params = {"params": MJLAB_GAIT | {"period": period}}
     terms = [
         term | params if term["term"] == "gait_phase" else term for term in reading.observations

@@ -31,7 +31,7 @@ _SYNONYMS = {
 
 
 @dataclass(frozen=True)
-class Reading:
+class Interpretation:
     """One way to read an export. Lists are in the order of ``joints``, the policy's own."""
 
     joints: list[str]

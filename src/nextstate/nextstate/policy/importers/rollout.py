@@ -28,7 +28,7 @@ _SATURATED = 0.5  # share of ticks at a motor's limit
 
 
 @dataclass
-class Verdict:
+class RolloutResult:
     """How a rollout went. Velocities are forward, sideways and turning."""
 
     seconds: float = 0.0
@@ -46,7 +46,7 @@ class Verdict:
 
 def roll_out(
     robot: Robot, network: Callable[[Array], Array] | None = None, hasty: bool = False
-) -> Verdict:
+) -> RolloutResult:
     """Four goals in a row, with true state and no gap. A fall ends it; if hasty, any problem."""
     policy = LearnedPolicy(robot, network)
     with closing(Target(make_engine(robot.source_engine, robot), Gap())) as target:
@@ -67,11 +67,11 @@ class _Rollout:
     def __init__(self, robot: Robot, policy: LearnedPolicy, target: Target) -> None:
         self._robot, self._policy, self._target = robot, policy, target
         self._terms = {spec.term for spec in robot.spec.policy.observations}
-        self._verdict = Verdict()
+        self._verdict = RolloutResult()
         self._saturated: list[Mask] = []
         self._motion_errors: list[Array] = []
 
-    def run(self, hasty: bool) -> Verdict:
+    def run(self, hasty: bool) -> RolloutResult:
         robot, verdict, rng = self._robot, self._verdict, np.random.default_rng(0)
         lowest, highest = velocity_range(robot)
         full = np.where(highest > 0, np.minimum(highest, _FASTEST), np.maximum(lowest, -_FASTEST))

@@ -14,7 +14,7 @@ from nextstate.core.errors import InputError
 from nextstate.core.ticks import State
 from nextstate.policy.learned.entry_points import load_entry_point
 from nextstate.policy.learned.goals import Goal
-from nextstate.policy.learned.motion import Motion
+from nextstate.policy.learned.motion import MotionClip
 from nextstate.policy.learned.terms import TERMS, Term, View
 from nextstate.robot.robot import Robot
 from nextstate.robot.spec.policy import Numbers, TermSpec
@@ -69,7 +69,7 @@ class Actions:
 class Observations:
     """Builds the observation, and keeps each term's history."""
 
-    def __init__(self, robot: Robot, actions: Actions, motion: Motion | None = None) -> None:
+    def __init__(self, robot: Robot, actions: Actions, motion: MotionClip | None = None) -> None:
         self._robot, self._actions, self._motion = robot, actions, motion
         self._specs = robot.spec.policy.observations
         self._terms = [self._find(index) for index in range(len(self._specs))]

@@ -22,7 +22,7 @@ def holds_motion(network: object) -> TypeGuard[OnnxPolicy]:
     )
 
 
-class Motion:
+class MotionClip:
     """The frame for the network's coming tick. After its end, the export repeats the last."""
 
     def __init__(self, network: OnnxPolicy) -> None:

@@ -10,7 +10,7 @@ from nextstate.core.ticks import State
 from nextstate.policy.learned.entry_points import load_entry_point
 from nextstate.policy.learned.goals import Goal
 from nextstate.policy.learned.interface import Actions, Observations
-from nextstate.policy.learned.motion import Motion, holds_motion
+from nextstate.policy.learned.motion import MotionClip, holds_motion
 from nextstate.policy.learned.onnx_policy import OnnxPolicy
 from nextstate.robot.robot import Robot
 
@@ -21,7 +21,7 @@ class LearnedPolicy:
     def __init__(self, robot: Robot, network: Callable[[Array], Array] | None = None) -> None:
         self.actions = Actions(robot)
         self._network = network = network or _load(robot)
-        self.motion = Motion(network) if holds_motion(network) else None
+        self.motion = MotionClip(network) if holds_motion(network) else None
         self.observations = Observations(robot, self.actions, self.motion)
         self._check_sizes(robot)
         self.reset()

@@ -18,7 +18,7 @@ from nextstate.robot.robot import Robot
 from nextstate.robot.rotations import into_body, rotation_matrix
 
 if TYPE_CHECKING:
-    from nextstate.policy.learned.motion import Motion
+    from nextstate.policy.learned.motion import MotionClip
 
 Names = Sequence[str] | None  # some of the policy's joints; None is all
 Numbers = Sequence[float] | None
@@ -36,7 +36,7 @@ class View:
     default_pose: Array
     last_action: Array
     joints: Sequence[str] = ()
-    motion: "Motion | None" = None  # of a motion-tracking export
+    motion: "MotionClip | None" = None  # of a motion-tracking export
 
     @property
     def base(self) -> Base:
@@ -181,7 +181,7 @@ def goal_pull(view: View) -> Array:
     return dynamics.chain(link).gradient(position, goal_offset(view))
 
 
-def _motion(view: View) -> "Motion":
+def _motion(view: View) -> "MotionClip":
     if view.motion is None:
         raise InputError("it needs an export that holds its motion, with a time_step input")
     return view.motion

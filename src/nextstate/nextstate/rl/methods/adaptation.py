@@ -25,7 +25,7 @@ from nextstate.rl.world import World
 
 if TYPE_CHECKING:
     from nextstate.rl.job import Job
-    from nextstate.rl.learner import Design, Learner
+    from nextstate.rl.learner import Learner, LearnerDesign
 
 _ROUNDS = 4  # of running the student and fitting it to what it met
 _VISITS, _MOST_UPDATES = 20, 5000  # of each example, and of one round
@@ -89,7 +89,7 @@ class AdaptationPart(Part[_Adaptation]):
         self._ticks = max(round(method.share * job.recipe.steps / _ROUNDS / robots), 2)
         self.steps = _ROUNDS * self._ticks * robots
 
-    def design(self, design: "Design") -> None:
+    def design(self, design: "LearnerDesign") -> None:
         design.observe = privileged
         if isinstance(self.method, Rma):
             sizes = {"parameters": len(self.job.box.names), "latent": self.method.latent}

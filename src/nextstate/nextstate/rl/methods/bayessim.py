@@ -12,7 +12,7 @@ from nextstate.core.arrays import Array
 from nextstate.rl.actors import as_tensor
 from nextstate.rl.part import Method, Part
 from nextstate.rl.ranges import Box
-from nextstate.rl.replay import RANGES_FILE, Windows, identifiable, narrowed, replay
+from nextstate.rl.replay import RANGES_FILE, ReplayWindows, identifiable, narrowed, replay
 from nextstate.rl.simulation.rows import velocities
 from nextstate.rl.supervised import Regressor, fit
 
@@ -52,7 +52,7 @@ class _BayesSimPart(Part[BayesSim]):
             raise self.refusal("ranges: it can fit no noise. Accepted: mass, delay and the like")
         job.progress(f"bayessim: replaying the logs in {self.method.samples} simulators")
         values = prior.draw(np.random.default_rng([job.recipe.seed, 0xBA]), self.method.samples)
-        windows = Windows.cut(job.segments, period, _TICKS, _WINDOWS)
+        windows = ReplayWindows.cut(job.segments, period, _TICKS, _WINDOWS)
         simulated = as_tensor(_summary(replay(job, windows, prior.names, values), windows, period))
         real = as_tensor(_summary(windows.real[None], windows, period))
         network = Regressor(simulated.shape[1], _COMPONENTS * (1 + 2 * len(prior.names)))
@@ -69,7 +69,7 @@ class _BayesSimPart(Part[BayesSim]):
         return narrowed(job.box, prior.names, *ends)
 
 
-def _summary(rows: Array, windows: Windows, period: float) -> Array:
+def _summary(rows: Array, windows: ReplayWindows, period: float) -> Array:
     """From shape (K, W, ticks + 1, R): how each joint's accelerations go with the log's signals."""
     joints, past, ticks = windows.commands.shape[-1], windows.past, rows.shape[2] - 1
     change = np.diff(velocities(rows, joints), axis=2)

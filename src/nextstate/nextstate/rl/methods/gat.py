@@ -16,7 +16,7 @@ from pydantic import Field
 from nextstate.core.arrays import Array
 from nextstate.rl.actors import as_tensor
 from nextstate.rl.part import Method, Part
-from nextstate.rl.replay import Windows
+from nextstate.rl.replay import ReplayWindows
 from nextstate.rl.run_folder import load_tensors, save_tensors
 from nextstate.rl.simulation.fleet import Fleet
 from nextstate.rl.simulation.rows import to_state, velocities
@@ -48,7 +48,7 @@ class Gat(Method):
 class _GatPart(Part[Gat]):
     def prepare(self) -> None:
         job, path = self.job, self.job.folder / "gat.pt"
-        windows = Windows.cut(job.segments, job.robot.period, 1, _MOST_TICKS)
+        windows = ReplayWindows.cut(job.segments, job.robot.period, 1, _MOST_TICKS)
         inputs = _inputs(job.robot, windows.rows[:, -2], windows.commands[:, ::-1])
         network = Regressor(inputs.shape[1], len(job.robot.joints))
         if not path.is_file():
@@ -65,7 +65,7 @@ class _GatPart(Part[Gat]):
         grounding = _Transformation(job.robot, network, scale)
         job.simulator = replace(job.simulator, groundings=(*job.simulator.groundings, grounding))
 
-    def _lacking_efforts(self, windows: Windows) -> Array:
+    def _lacking_efforts(self, windows: ReplayWindows) -> Array:
         """A Gauss-Newton step on the simulator toward each logged next state, shape (W, J)."""
         job, count, joints = self.job, len(windows.rows), len(self.job.robot.joints)
         probes = np.vstack([np.zeros(joints), np.diag(_PROBE * job.robot.max_effort)])

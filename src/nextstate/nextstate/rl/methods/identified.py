@@ -18,7 +18,7 @@ from nextstate.rl.simulation.simulator import Grounding
 from nextstate.robot.description.description import Description, load_description
 from nextstate.robot.description.packages import package_folders
 from nextstate.robot.robot import Robot, load_robot
-from nextstate.sim.engine import Parameters
+from nextstate.sim.engine import BodyChanges
 from nextstate.sim.floating.body_parameters import BodyParameters
 from nextstate.sysid.offline.identification import identify
 from nextstate.sysid.results.export_urdf import identified_urdf
@@ -99,7 +99,7 @@ class _IdentifiedPart(Part[Identified]):
         job.simulator = replace(
             job.simulator,
             robot=_refitted(own, load_description(path, {}, packages), {}, joints),
-            body=None if (gain == 1.0).all() else Body(Parameters(), gain),
+            body=None if (gain == 1.0).all() else Body(BodyChanges(), gain),
             delay=max(float(full.delay[0]), 0.0),
             lag=float(np.mean(full.lag)),
             groundings=(_Offset(full.offset),),

@@ -10,7 +10,7 @@ from stable_baselines3.common.logger import Logger
 
 from nextstate.rl.actors import as_tensor
 from nextstate.rl.environment import Environment
-from nextstate.rl.learner import Design, Learner, make_ppo
+from nextstate.rl.learner import Learner, LearnerDesign, make_ppo
 from nextstate.rl.part import Method, Part
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class RarlPart(Part[Rarl]):
         pushes = spaces.Box(-1.0, 1.0, (len(self._forces),), np.float32)
         # It is never stepped: the adversary takes only its spaces from it.
         view = Environment(learner.world, learner.design.observe, learner.world.step, pushes)
-        design = Design(options={"net_arch": {"pi": settings.layers, "vf": []}})
+        design = LearnerDesign(options={"net_arch": {"pi": settings.layers, "vf": []}})
         self.adversary = make_ppo(design, view, settings, lambda _: settings.learning_rate)
         self.adversary.vf_coef = 0.0
         self.adversary.set_logger(Logger(None, []))

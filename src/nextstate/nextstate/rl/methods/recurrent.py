@@ -13,7 +13,7 @@ from nextstate.rl.part import Method, Part
 
 if TYPE_CHECKING:
     from nextstate.rl.job import Job
-    from nextstate.rl.learner import Design
+    from nextstate.rl.learner import LearnerDesign
 
 
 class Recurrent(Method):
@@ -28,7 +28,7 @@ class Recurrent(Method):
 
 
 class _RecurrentPart(Part[Recurrent]):
-    def design(self, design: "Design") -> None:
+    def design(self, design: "LearnerDesign") -> None:
         design.algorithm, design.policy, design.deploy = RecurrentPPO, _Policy, _LstmActor
         design.options["lstm_hidden_size"] = self.method.size
 

@@ -17,7 +17,7 @@ from nextstate.rl.world import World
 
 if TYPE_CHECKING:
     from nextstate.rl.job import Job
-    from nextstate.rl.learner import Design
+    from nextstate.rl.learner import LearnerDesign
 
 _FROZEN = "frozen_"  # before each name in the frozen network
 
@@ -42,7 +42,7 @@ class _ResidualPart(Part[Residual]):
         if [takes[name] for name in self._frozen.inputs] != [onnx.TensorProto.FLOAT]:
             raise self.refusal(f"{self._file}: accepted is one observation, in single precision")
 
-    def design(self, design: "Design") -> None:
+    def design(self, design: "LearnerDesign") -> None:
         design.action_space = spaces.Box(-1.0, 1.0, (Actions(self.job.robot).size,), np.float32)
 
     def equip(self, world: World) -> None:

@@ -10,14 +10,14 @@ from nextstate.core.arrays import Array
 from nextstate.core.ticks import State
 from nextstate.rl.simulation.rows import to_rows, to_state
 from nextstate.robot.robot import Robot
-from nextstate.sim.engine import Drive, Engine, Force, Parameters, make_engine
+from nextstate.sim.engine import BodyChanges, Drive, Engine, Force, make_engine
 
 
 @dataclass(frozen=True)
 class Body:
     """How one robot differs from its description."""
 
-    parameters: Parameters
+    parameters: BodyChanges
     gain: Array  # of the motors, shape (J,)
 
 
@@ -46,7 +46,7 @@ class EngineBodies:
     def __init__(self, robot: Robot) -> None:
         self._robot = robot
         self._shared = make_engine(robot.source_engine, robot)
-        self._described = Body(Parameters(), np.ones(len(robot.joints)))
+        self._described = Body(BodyChanges(), np.ones(len(robot.joints)))
         self._own: dict[int, tuple[Engine, Body]] = {}
         self.substeps = self._shared.substeps
 

@@ -8,7 +8,7 @@ import numpy as np
 from nextstate.core.arrays import Array
 from nextstate.rl.simulation.bodies import Bodies, Body, EngineBodies
 from nextstate.robot.robot import Robot
-from nextstate.sim.engine import Load, MassChange, Parameters
+from nextstate.sim.engine import BodyChanges, Load, MassChange
 from nextstate.sim.gaps.effects import Payload
 
 BODY_NAMES = frozenset(
@@ -61,7 +61,7 @@ class Simulator:
     def body_with(self, values: Mapping[str, float]) -> Body:
         """The body under randomised values, each of which acts as the gap effect of its name."""
         robot = self.robot
-        body = self.body or Body(Parameters(), np.ones(len(robot.joints)))
+        body = self.body or Body(BodyChanges(), np.ones(len(robot.joints)))
         base, (x, y, z) = body.parameters, body.parameters.gravity
         heavier, payload, gravity = (
             values.get("mass", 1.0),

@@ -20,7 +20,12 @@ _WITHOUT_STOP = {
 
 def preflight(robot: Robot, survey: Survey) -> list[Finding]:
     """Every check that the survey allows. Those that need joint states are left out without."""
-    findings = [_state_topic(survey), _command_topic(survey), _qos(survey), _rivals(robot, survey)]
+    findings = [
+        _state_topic(survey),
+        _command_topic(survey),
+        _qos(survey),
+        _other_publishers(robot, survey),
+    ]
     if survey.samples:
         findings += check_states(robot, survey)
     if survey.command_subscribers:
@@ -80,7 +85,7 @@ def _qos(survey: Survey) -> Finding:
     return Finding("qos", "pass", "no mismatch" + "; the states are best effort" * lossy)
 
 
-def _rivals(robot: Robot, survey: Survey) -> Finding:
+def _other_publishers(robot: Robot, survey: Survey) -> Finding:
     """Several publishers of states are fine while each reports joints of its own."""
     guards = (survey.own("monitor"), survey.own("watchdog"))
     if senders := [each for each in survey.command_publishers if each.node not in guards]:

@@ -19,7 +19,7 @@ _KUKA = "kuka_controllers/"  # the types of the controllers that its drivers alw
 
 
 @dataclass(frozen=True)
-class Controller:
+class ListedController:
     """A row of ``list_controllers``. Interfaces are named ``JOINT/KIND``."""
 
     type: str
@@ -32,7 +32,7 @@ class Controller:
 class Listing:
     """What a controller manager says of itself. Controllers go by name."""
 
-    controllers: Mapping[str, Controller]
+    controllers: Mapping[str, ListedController]
     commands: Collection[str]  # the interfaces that are available
     states: Collection[str]
     commanded: Collection[str]  # the controllers that take the stack's commands

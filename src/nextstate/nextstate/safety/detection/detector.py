@@ -13,7 +13,6 @@ from nextstate.core.errors import InputError
 from nextstate.core.ticks import Estimate, Mode
 from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm
-from nextstate.safety.detection.ranges import Ranges
 from nextstate.safety.detection.signals import (
     DELAY,
     LASTING,
@@ -22,6 +21,7 @@ from nextstate.safety.detection.signals import (
     Signals,
     Transition,
 )
+from nextstate.safety.detection.thresholds import Thresholds
 
 DRIFT = "a drift from the trained model"
 
@@ -50,7 +50,7 @@ class Detector:
         if calibration := self.model.calibration:
             _check_shapes(self.model.id, calibration, len(robot.joints))
         self._may_stop = bool(calibration and calibration.may_stop)
-        self._ranges = Ranges(robot, self._physics, calibration)
+        self._thresholds = Thresholds(robot, self._physics, calibration)
         self.change: Alarm | None = None  # the one that is being recovered from
         self.forget()
 
@@ -67,7 +67,7 @@ class Detector:
     @property
     def experience(self) -> float:
         """The s of motion that the ranges rest on, for the median joint."""
-        return float(np.median(self._ranges.experience))
+        return float(np.median(self._thresholds.experience))
 
     def may_give_up(self, stamp: float) -> bool:
         """Whether the transition that ends at a stamp could make it ask for the fallback."""
@@ -75,7 +75,7 @@ class Detector:
 
     def forget(self) -> None:
         """Go back to the model as it was trained."""
-        self._ranges.forget()
+        self._thresholds.forget()
         self._estimate: Estimate | None = None
         self.stale = False  # whether the robot has departed from the trained model
         self.restart()
@@ -85,7 +85,7 @@ class Detector:
         self._signals = ErrorSignals(self._robot, self._physics, self.model)
         if self._estimate:
             self._signals.adopt(self._estimate)
-        self._ranges.skip()
+        self._thresholds.skip()
         self._newest: Estimate | None = None
         self._waiting: tuple[float, Estimate] | None = None  # and the stamp at which it came
         ticks = math.ceil(_RECOVERY_TIME / self._robot.period)
@@ -106,7 +106,7 @@ class Detector:
         stamp = transition.stamp
         self._age_estimates(stamp)
         signals = self._signals.update(transition)
-        limits = self._ranges.limits(signals)
+        limits = self._thresholds.limits(signals)
         levels = signals.sizes / limits
         adapted = levels[LASTING].copy()
         if self.model.calibration and not self.stale:
@@ -121,11 +121,11 @@ class Detector:
         alarm = self._alarm(stamp, levels, adapted) if self.level > 1 else None
         if alarm and self.change is None:
             self.change, self._unexplained = alarm, 0.0
-            self._ranges.skip()
+            self._thresholds.skip()
         if self.change:
             self._recover(stamp, signals)
         else:
-            self._ranges.learn(signals)
+            self._thresholds.learn(signals)
         return alarm
 
     def _age_estimates(self, stamp: float) -> None:
@@ -158,13 +158,13 @@ class Detector:
             self._unexplained += self._robot.period
         if stamp - self._wrong_at.max() >= _RECOVERY_TIME:
             if self.stale or not self.model.calibration:  # else it was a knock
-                self._ranges.doubt()
+                self._thresholds.widen()
             self.change, self._given_up = None, False
         elif self._is_overdue(stamp):
             patience = _MOSTLY * self._robot.spec.safety.caution_time
             self._given_up |= self._may_stop and self.level > 1 and self._unexplained > patience
             if not self._given_up:
-                self._ranges.accept([each for _, each, _ in self._recent])
+                self._thresholds.accept([each for _, each, _ in self._recent])
                 self.change, self.stale = None, True
 
     def _is_overdue(self, stamp: float) -> bool:

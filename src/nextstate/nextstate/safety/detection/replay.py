@@ -12,7 +12,7 @@ from nextstate.logs.segments import to_segments
 from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm
 from nextstate.safety.detection.detector import Detector
-from nextstate.safety.detection.signals import Transitions, samples
+from nextstate.safety.detection.signals import TransitionStream, samples
 from nextstate.sysid.online.identifier import Identifier
 
 
@@ -53,7 +53,7 @@ def detect_changes(robot: Robot, model: Model | None, segments: list[Segment]) -
     detector, identifier = Detector(robot, model), Identifier(robot, model)
     alarms, tick = [], 0
     for segment in segments:
-        transitions = Transitions(robot, identifier.physics)
+        transitions = TransitionStream(robot, identifier.physics)
         detector.restart()
         for stamp, state, command in samples(segment):
             tick += 1  # never 0, so that what was learned carries over a break in the log

@@ -48,7 +48,7 @@ class Transition:
     slip: Array  # rad or m of motion that the velocities do not account for
 
 
-class Transitions:
+class TransitionStream:
     """Turns measurements and commands into transitions. Call ``observe``, then ``sent``."""
 
     def __init__(self, robot: Robot, physics: PhysicsLayer) -> None:

@@ -13,7 +13,7 @@ from nextstate.core.ticks import Estimate, Measurement, Mode
 from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm
 from nextstate.safety.detection.detector import Detector
-from nextstate.safety.detection.signals import Transitions
+from nextstate.safety.detection.signals import TransitionStream
 
 _FLAG_MEMORY = 0.5  # s
 _RAISE, _LOWER = 0.3, 0.05  # shares of recent ticks at which a flag goes up, and down again
@@ -42,7 +42,7 @@ class _Flag:
         return self.is_up and not was_up
 
 
-class Supervisor:
+class ModeSupervisor:
     """Chooses between running, caution and fallback. Each tick, call ``judge``, then ``sent``."""
 
     def __init__(self, robot: Robot, report: Callable[[Alarm], None]) -> None:
@@ -59,7 +59,7 @@ class Supervisor:
         """Swap the model. With none, the detector calibrates itself as the robot moves."""
         if not self._robot.floats:
             self._detector = Detector(self._robot, model)  # a refusal leaves the old one
-            self._transitions = Transitions(self._robot, self._physics)
+            self._transitions = TransitionStream(self._robot, self._physics)
 
     def on_estimate(self, estimate: Estimate) -> None:
         """Take the online estimate."""
@@ -78,7 +78,7 @@ class Supervisor:
         self._strangeness = _Flag(self._robot.period, 1)
         self._familiarity = 1.0
         if self._detector:
-            self._transitions = Transitions(self._robot, self._physics)
+            self._transitions = TransitionStream(self._robot, self._physics)
             self._detector.restart()
 
     def may_stop(self, measurement: Measurement) -> bool:

@@ -20,7 +20,7 @@ _DEAD_BAND = 0.15  # rad; integrating a smaller error would only hunt against dr
 _DELAY = 0.035  # s from a state to the torque that answers it, as assumed
 _SETTLING = 0.25  # s; a torque that lasts longer carries a load, and accelerates nothing
 _LONGEST_PERIOD = 0.02  # s; at longer ones the gains shrink in proportion
-_MOST_HEFT = 1.5
+_MOST_MASS_SCALE = 1.5
 
 _BAND = (0.03, 0.12)  # s; between these time scales, torque goes into inertia rather than loads
 _QUIET = 0.5  # rad/s^2; less may be sensor noise
@@ -82,12 +82,12 @@ class Brake:
         # A payload and weak motors both make the links seem heavier, in every pose and motion.
         gravity = self._robot.dynamics.gravity(position)
         excess = gravity_share(load, gravity)
-        self._heft = min(1 + max(excess, 0.0), _MOST_HEFT)
-        self._bias = load - (self._heft - 1) * gravity
+        self._mass_scale = min(1 + max(excess, 0.0), _MOST_MASS_SCALE)
+        self._bias = load - (self._mass_scale - 1) * gravity
 
     def weight(self, position: Array) -> Array:
         """The torque that is thought to carry the robot in a pose."""
-        return self._heft * self._robot.dynamics.gravity(position) + self._bias
+        return self._mass_scale * self._robot.dynamics.gravity(position) + self._bias
 
     def hold(self, measurement: Measurement, pose: Array) -> Array:
         """The torque that brings the robot to rest at a pose."""
@@ -125,7 +125,7 @@ class Brake:
         motion = Motion.between(previous.state, measurement.state, seconds)
         state, acceleration = motion.state, motion.acceleration
         whole = robot.dynamics.inverse(state.position, state.velocity, acceleration)
-        links = self._heft * (whole - robot.rotor_inertia * acceleration)
+        links = self._mass_scale * (whole - robot.rotor_inertia * acceleration)
         self._rotors.update(self._torques[0] - links, acceleration, seconds)
         return seconds
 
@@ -136,7 +136,7 @@ class Brake:
         trust = nominal / (nominal + np.diag(links) + 1e-12)
         rotors = trust * self._rotors.inertia + (1 - trust) * _ROTOR_RANGE[0] * nominal
         if not self._payload:
-            return np.asarray(self._heft * links + np.diag(rotors))
+            return np.asarray(self._mass_scale * links + np.diag(rotors))
         # On a light wrist it is most of the inertia.
         levers = self._robot.dynamics.body_point(position, *self._robot.tool)[1]
         return np.asarray(links + self._payload * levers.T @ levers + np.diag(rotors))

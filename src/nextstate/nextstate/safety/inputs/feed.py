@@ -24,8 +24,10 @@ class StateFeed:
         self._limits = limits
         self.latest: Measurement | None = None
         self.sensors = FrozenSensors(robot)
-        self._rival: Measurement | None = None  # the latest of an unbroken run of rejected states
-        self._received = self._jumped = self._rival_since = -math.inf
+        self._candidate: Measurement | None = (
+            None  # the latest of an unbroken run of rejected states
+        )
+        self._received = self._jumped = self._candidate_since = -math.inf
 
     def add(self, measurement: Measurement, now: float) -> str | None:
         """Take a measurement, and say what is wrong with it."""
@@ -39,12 +41,12 @@ class StateFeed:
             return None
         if jump := self._limits.jump(latest, measurement):
             self._jumped = now
-        if self._continues_rival(latest, measurement):
-            self._rival = measurement
-            if abs(now - self._rival_since) > self._limits.max_age + self._robot.period:
+        if self._continues_candidate(latest, measurement):
+            self._candidate = measurement
+            if abs(now - self._candidate_since) > self._limits.max_age + self._robot.period:
                 self._accept(measurement, now)
         elif jump or self._limits.is_spike(latest, measurement):
-            self._rival, self._rival_since = measurement, now
+            self._candidate, self._candidate_since = measurement, now
         else:
             self._accept(measurement, now)
         return jump
@@ -63,7 +65,9 @@ class StateFeed:
 
     def is_blind(self, now: float) -> bool:
         """Whether the fallback must do without feedback."""
-        displaced = self._rival is not None and self.age(now) > _INTERRUPTION * self._robot.period
+        displaced = (
+            self._candidate is not None and self.age(now) > _INTERRUPTION * self._robot.period
+        )
         return displaced or self.loss(now) is not None
 
     def problem(self, now: float) -> str | None:
@@ -76,14 +80,18 @@ class StateFeed:
         if self.latest is None or measurement.stamp != self.latest.stamp:
             self._received = now
             self.sensors.add(measurement)
-        self.latest, self._rival = measurement, None
+        self.latest, self._candidate = measurement, None
 
-    def _continues_rival(self, latest: Measurement, new: Measurement) -> bool:
+    def _continues_candidate(self, latest: Measurement, new: Measurement) -> bool:
         """Given time, any position is within reach of the latest, so the nearer one decides."""
-        rival = self._rival
-        if rival is None or self._limits.jump(rival, new) or self._limits.is_spike(rival, new):
+        candidate = self._candidate
+        if (
+            candidate is None
+            or self._limits.jump(candidate, new)
+            or self._limits.is_spike(candidate, new)
+        ):
             return False
-        to_rival, to_latest = (
-            np.abs(new.state.position - each.state.position).max() for each in (rival, latest)
+        to_candidate, to_latest = (
+            np.abs(new.state.position - each.state.position).max() for each in (candidate, latest)
         )
-        return bool(to_rival <= to_latest)
+        return bool(to_candidate <= to_latest)

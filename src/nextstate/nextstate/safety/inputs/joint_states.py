@@ -31,7 +31,7 @@ class _Clock:
         self._offset = 0.0
         self._lead = stamp - now  # on the quickest delivery lately
         self._interval = 0.0  # s between the last two rising stamps
-        self._doubted = math.nan  # the last stamp, if it was old enough for a clock jump
+        self._suspect_stamp = math.nan  # the last stamp, if it was old enough for a clock jump
 
     def advance(self, stamp: float, now: float, changed: Callable[[], bool]) -> bool:
         """Move on to a message's time, unless the message is late or a copy."""
@@ -50,16 +50,16 @@ class _Clock:
                 self._interval = step
             self.time = max(stamp + self._offset, self.time + 1e-6)
         self._lead = max(self._lead - _CLOCK_DRIFT * waited, stamp - now)
-        self._stamp, self._now, self._doubted = stamp, now, math.nan
+        self._stamp, self._now, self._suspect_stamp = stamp, now, math.nan
         return True
 
     def _is_late(self, stamp: float, waited: float) -> bool:
         """A clock that was set back goes on from there, and no newer stamp comes in between."""
-        age, goes_on = self._stamp - stamp, 0 < stamp - self._doubted < _BACKWARD_JUMP
+        age, goes_on = self._stamp - stamp, 0 < stamp - self._suspect_stamp < _BACKWARD_JUMP
         if age >= _BACKWARD_JUMP or (goes_on and waited > 1.5 * self._interval):
             return False
         if age >= _REORDERING:
-            self._doubted = stamp
+            self._suspect_stamp = stamp
         return True
 
 

@@ -30,7 +30,7 @@ class _Sensor:
         return reading[1]
 
 
-class Companions:
+class SensorSynchroniser:
     """A state waits for a sensor only if that stamps its readings just as the states are stamped.
 
     Otherwise it gets the latest reading, and while a sensor is silent no state is delivered.

@@ -46,7 +46,7 @@ class Following:
         self.stands = False  # whether the problem is that nothing moves
 
     @property
-    def is_doubtful(self) -> bool:
+    def may_be_wound_up(self) -> bool:
         """Whether the latest commands may be wound up, and so say nothing of the load."""
         return self.problem is not None or self._pushing > 0
 

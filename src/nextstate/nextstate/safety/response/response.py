@@ -11,7 +11,7 @@ from nextstate.safety.response.unseen_motion import UnseenMotion
 _BEARABLE_DELAY = 0.07  # s, for the fallback's feedback
 
 
-class Response:
+class ResponseChecks:
     """The checks of one spell in control, none of which needs a trained model."""
 
     def __init__(self, robot: Robot, longest_delay: float, friction: Array | None = None) -> None:

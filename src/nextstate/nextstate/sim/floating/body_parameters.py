@@ -6,7 +6,7 @@ import numpy as np
 
 from nextstate.core.arrays import Array
 from nextstate.robot.robot import Robot
-from nextstate.sim.engine import Load, MassChange, Parameters
+from nextstate.sim.engine import BodyChanges, Load, MassChange
 
 _GRAVITY = 9.81  # m/s^2
 
@@ -88,7 +88,7 @@ class BodyParameters:
         shared = [value.get(name, 0.0) for name in self.names[: self.shared]]
         return self.plausible(np.concatenate([shared, np.log(np.maximum(shares, 1e-3))]))
 
-    def engine_parameters(self, values: Array) -> Parameters:
+    def engine_parameters(self, values: Array) -> BodyChanges:
         """Everything but the motors' gain."""
         robot, value = self._robot, dict(zip(self.names, values.tolist(), strict=True))
 
@@ -98,7 +98,7 @@ class BodyParameters:
         link, mass = robot.payload_link, value["payload_kg"]
         place = _point(self._centre + vector("payload"))
         rotors = robot.rotor_inertia + value["rotor_inertia"] * robot.inertia
-        return Parameters(
+        return BodyChanges(
             loads=(Load(link, mass, place),) if mass else (),
             masses=(MassChange(link, 1.0, _point(vector("centre"))),),
             gravity=(0.0, 0.0, -_GRAVITY * math.exp(value["log_gravity"])),

@@ -16,7 +16,7 @@ CAUTION = 0.02  # against torques that only press the feet against each other
 
 
 @dataclass(frozen=True)
-class Response:
+class StepResponse:
     """Velocities have shape (V,): the base's, then the joints', as in ``Scene.coordinates``."""
 
     gain: Array  # shape (V, J): the change in velocity after one tick, per N m
@@ -45,12 +45,12 @@ class Responses:
         self._robot = robot
         self._floating = _WithContacts(robot) if robot.floats else None
 
-    def at(self, state: State, command: Array) -> Response:
+    def at(self, state: State, command: Array) -> StepResponse:
         """Near a state, under a command, which decides which feet carry load."""
         if self._floating:
             return self._floating.at(state, command)
         period, mass = self._robot.period, self._robot.dynamics.mass_matrix(state.position)
-        return Response(period * np.linalg.inv(mass), mass, period**2 / mass.diagonal())
+        return StepResponse(period * np.linalg.inv(mass), mass, period**2 / mass.diagonal())
 
 
 class _WithContacts:
@@ -67,7 +67,7 @@ class _WithContacts:
         self._impulses = period * np.eye(self._model.nv)[:, dofs]
         self._own_cells = dofs * (self._model.nv + 1)  # the joints', on the diagonal
 
-    def at(self, state: State, command: Array) -> Response:
+    def at(self, state: State, command: Array) -> StepResponse:
         model, data = self._model, self._data
         data.qpos[:], data.qvel[:] = self._scene.coordinates(state)
         data.ctrl[:] = command
@@ -84,4 +84,4 @@ class _WithContacts:
             firmness *= 1 + _CONTACT_DAMPING * self._robot.period / 2
             inertia += (rows.T * firmness).dot(rows)
         gain, travel = dposv(inertia, self._impulses)[1], 2 if self._scene.planar else 3
-        return Response(gain, mass, self._robot.period**2 / own, travel)
+        return StepResponse(gain, mass, self._robot.period**2 / own, travel)

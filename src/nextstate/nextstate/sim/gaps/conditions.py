@@ -11,7 +11,7 @@ from pydantic import ValidationError, ValidatorFunctionWrapHandler, WrapValidato
 from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
 from nextstate.robot.robot import Robot
-from nextstate.sim.engine import EffortLaw, Force, Load, MassChange, Parameters
+from nextstate.sim.engine import BodyChanges, EffortLaw, Force, Load, MassChange
 
 
 def _check_per_joint(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
@@ -93,10 +93,10 @@ class Conditions:
         """In the frame of the floor or the mount, shape (3,)."""
         return np.asarray(self.gravity_scale * np.array(self.level_gravity) @ self.tilt)
 
-    def parameters(self) -> Parameters:
+    def parameters(self) -> BodyChanges:
         """The part that the engine itself takes."""
         x, y, z = self.gravity.tolist()
-        return Parameters(
+        return BodyChanges(
             loads=tuple(self.loads),
             dry_friction=self.dry_friction + (0.0 if self.stiction is None else self.stiction),
             hard_friction=self.stiction is not None,

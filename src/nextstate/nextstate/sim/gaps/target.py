@@ -8,7 +8,7 @@ import numpy as np
 
 from nextstate.core.arrays import Array, matrix_of
 from nextstate.core.ticks import Imu, State
-from nextstate.sim.backlash import Backlash, stiction_relief
+from nextstate.sim.backlash import GearPlay, stiction_relief
 from nextstate.sim.engine import Drive, Engine
 from nextstate.sim.gaps.effects import ThermalDrift
 from nextstate.sim.gaps.gap import Gap
@@ -36,7 +36,7 @@ class Target:
             robot.spec.command.kind == "effort"
         )
         self._takes_amperes = robot.uses_amperes and robot.servo.is_identity
-        self._backlash = Backlash(robot, engine.physics_step)
+        self._backlash = GearPlay(robot, engine.physics_step)
         self._servos_take_play = not (robot.floats or robot.servo.is_identity)
         self._active: list[bool] | None = None
         self.reset(0)

@@ -9,9 +9,9 @@ from nextstate.core.arrays import Array
 from nextstate.core.ticks import State
 from nextstate.robot.robot import Robot
 from nextstate.robot.scene.from_urdf import prepare_for_mujoco
-from nextstate.sim.engine import Drive, EffortLaw, Engine, Parameters, Servos
+from nextstate.sim.engine import BodyChanges, Drive, EffortLaw, Engine, Servos
 from nextstate.sim.loaded_urdf import loaded_urdf
-from nextstate.sim.mujoco.window import Window, mujoco
+from nextstate.sim.mujoco.window import Viewer, mujoco
 
 _HARDEST = mujoco.mjMAXIMP  # constraints are soft by default, and a joint would creep on friction
 _TINY = 1e-9  # MuJoCo leaves out a constraint whose bound is zero
@@ -27,8 +27,8 @@ class MuJoCoEngine(Engine):
 
     def __init__(self, robot: Robot, window: bool = False) -> None:
         super().__init__(robot, window)
-        self._window = Window(window)
-        self._load(Parameters())
+        self._window = Viewer(window)
+        self._load(BodyChanges())
         self.set_state(State(robot.home, np.zeros_like(robot.home)))
 
     @property
@@ -72,7 +72,7 @@ class MuJoCoEngine(Engine):
         bounds.fill(0.0)
         self._window.sync()
 
-    def set_parameters(self, parameters: Parameters) -> None:
+    def set_parameters(self, parameters: BodyChanges) -> None:
         state = self.read_state()
         self._load(parameters)
         self.set_state(state)
@@ -84,7 +84,7 @@ class MuJoCoEngine(Engine):
         self._applied[self._dofs] = effort
         mujoco.mj_step(self._model, self._data, steps)
 
-    def _load(self, parameters: Parameters) -> None:
+    def _load(self, parameters: BodyChanges) -> None:
         urdf = loaded_urdf(self.robot, parameters, self.window)
         prepare_for_mujoco(urdf, self.window)
         spec = mujoco.MjSpec.from_string(ElementTree.tostring(urdf, encoding="unicode"))

@@ -7,9 +7,9 @@ from nextstate.core.ticks import State
 from nextstate.robot.robot import Robot
 from nextstate.robot.scene.scene import Scene
 from nextstate.robot.servo import Servo
-from nextstate.sim.engine import Drive, EffortLaw, Engine, Parameters
+from nextstate.sim.engine import BodyChanges, Drive, EffortLaw, Engine
 from nextstate.sim.mujoco.parameters import write_motor_gain, write_parameters
-from nextstate.sim.mujoco.window import Window, mujoco
+from nextstate.sim.mujoco.window import Viewer, mujoco
 
 
 class MuJoCoFloatingEngine(Engine):
@@ -19,7 +19,7 @@ class MuJoCoFloatingEngine(Engine):
         super().__init__(robot, window)
         self._scene = scene = Scene(robot, visuals=True) if window else robot.scene
         self.substeps, self.physics_step = scene.substeps, float(scene.model.opt.timestep)
-        self._window = Window(window)
+        self._window = Viewer(window)
         self._model = copy.copy(scene.model)
         self._data = mujoco.MjData(self._model)
         # Views, since MuJoCo makes a new one on each access.
@@ -28,7 +28,7 @@ class MuJoCoFloatingEngine(Engine):
         self._options = self._model.opt
         self._gain: Array | float = 1.0
         self._servo: Servo | None = None
-        self.set_parameters(Parameters())
+        self.set_parameters(BodyChanges())
         self.set_state(robot.at_rest())
         self._window.show(self._model, self._data, scene.base_body)
 
@@ -63,7 +63,7 @@ class MuJoCoFloatingEngine(Engine):
                 mujoco.mj_step(model, data)
         self._window.sync()
 
-    def set_parameters(self, parameters: Parameters) -> None:
+    def set_parameters(self, parameters: BodyChanges) -> None:
         write_parameters(self._model, self.robot, parameters, self._scene)
         self._data.xfrc_applied[:] = 0.0
         for push in parameters.pushes:

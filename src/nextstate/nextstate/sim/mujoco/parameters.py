@@ -8,7 +8,7 @@ import numpy as np
 from nextstate.core.arrays import Array
 from nextstate.robot.robot import Robot
 from nextstate.robot.servo import Servo
-from nextstate.sim.engine import Parameters
+from nextstate.sim.engine import BodyChanges
 
 _INERTIAL = ("body_mass", "body_ipos", "body_iquat", "body_inertia")
 _RESTORED = (*_INERTIAL, "dof_frictionloss", "dof_damping", "geom_friction", "pair_friction")
@@ -24,7 +24,7 @@ class Described(Protocol):
 
 
 def write_parameters(
-    model: Any, robot: Robot, parameters: Parameters, scene: Described | None = None
+    model: Any, robot: Robot, parameters: BodyChanges, scene: Described | None = None
 ) -> None:
     """Replace whatever was written before. Pushes belong to the data, and are left out."""
     scene = scene or robot.scene

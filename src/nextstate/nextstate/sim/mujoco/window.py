@@ -14,12 +14,12 @@ try:
 except ImportError as error:
     raise extras.missing("mujoco", "the engine mujoco") from error
 
-__all__ = ["Window", "mujoco"]  # with the error above, where it is missing
+__all__ = ["Viewer", "mujoco"]  # with the error above, where it is missing
 
 _CLOSING_TIME = 10.0  # s
 
 
-class Window:
+class Viewer:
     """Does nothing unless ``wanted``."""
 
     def __init__(self, wanted: bool) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import State
 from nextstate.robot.robot import Robot
-from nextstate.sim.engine import Drive, EffortLaw, Engine, Parameters
+from nextstate.sim.engine import BodyChanges, Drive, EffortLaw, Engine
 from nextstate.sim.loaded_urdf import loaded_urdf
 from nextstate.sim.loads import add_loads, change_masses
 from nextstate.sim.pybullet.client import Client, Rows, pybullet
@@ -21,7 +21,7 @@ class PyBulletEngine(Engine):
         super().__init__(robot, window)
         self._client = Client(window)
         self._urdf = robot.description.simulation_urdf(robot.joints, visuals=window)
-        self._build(Parameters())
+        self._build(BodyChanges())
         self.set_state(State(robot.home, np.zeros_like(robot.home)))
 
     def set_state(self, state: State) -> None:
@@ -45,7 +45,7 @@ class PyBulletEngine(Engine):
         else:
             super().drive(drive)
 
-    def set_parameters(self, parameters: Parameters) -> None:
+    def set_parameters(self, parameters: BodyChanges) -> None:
         # A link's centre of mass cannot be moved once it is loaded, so start over.
         state = self.read_state()
         self._build(parameters)
@@ -61,7 +61,7 @@ class PyBulletEngine(Engine):
                 position, velocity = [position[j] for j in geared], [velocity[j] for j in geared]
             self._client.place_rows(self._wheels, list(range(len(geared))), position, velocity)
 
-    def _build(self, parameters: Parameters) -> None:
+    def _build(self, parameters: BodyChanges) -> None:
         client = self._client
         pybullet.resetSimulation(physicsClientId=client.id)
         pybullet.setGravity(*parameters.gravity, physicsClientId=client.id)

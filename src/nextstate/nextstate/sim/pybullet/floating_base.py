@@ -16,7 +16,7 @@ from nextstate.core.ticks import Base, State
 from nextstate.robot.robot import Robot
 from nextstate.robot.rotations import rotation_matrix
 from nextstate.robot.scene.scene import Scene
-from nextstate.sim.engine import Drive, EffortLaw, Engine, Parameters
+from nextstate.sim.engine import BodyChanges, Drive, EffortLaw, Engine
 from nextstate.sim.mujoco.parameters import write_parameters
 from nextstate.sim.pybullet.client import Client, pybullet
 from nextstate.sim.pybullet.contact_materials import (
@@ -71,7 +71,7 @@ class PyBulletFloatingEngine(Engine):
         self._state = robot.at_rest()
         self._masses: Array = np.empty(0)
         self._surfaces: Array = np.empty(0)
-        self.set_parameters(Parameters())
+        self.set_parameters(BodyChanges())
 
     def set_state(self, state: State) -> None:
         client, body = self._client, self._body
@@ -129,7 +129,7 @@ class PyBulletFloatingEngine(Engine):
         if self.window:
             self._follow()
 
-    def set_parameters(self, parameters: Parameters) -> None:
+    def set_parameters(self, parameters: BodyChanges) -> None:
         model = self._model
         write_parameters(model, self.robot, parameters, self._scene)
         masses = np.c_[model.body_mass, model.body_ipos, model.body_iquat, model.body_inertia]

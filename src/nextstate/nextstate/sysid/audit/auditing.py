@@ -11,7 +11,7 @@ from nextstate.logs.log import Log, Origin, Segment
 from nextstate.logs.segments import to_segments
 from nextstate.robot.robot import Robot
 from nextstate.sysid.audit.explanation import Explainer, Explanation
-from nextstate.sysid.audit.findings import Finding, another_robot, mistakes_found
+from nextstate.sysid.audit.findings import LogFault, another_robot, mistakes_found
 from nextstate.sysid.audit.hypothesis import Hypothesis
 from nextstate.sysid.audit.samples import Samples, take_samples
 from nextstate.sysid.audit.search import best_explanation, without_mistakes
@@ -42,7 +42,7 @@ def causes_and_mends(robot: Robot, log: Log) -> tuple[list[str], list[str]]:
     return (finding.causes, finding.mends) if finding else ([], [])
 
 
-def audit(robot: Robot, segments: Sequence[Segment]) -> Finding | None:
+def audit(robot: Robot, segments: Sequence[Segment]) -> LogFault | None:
     """What is wrong, if anything. Of several logs, the one that fits worst is searched."""
     by_log: dict[object, list[Segment]] = {}
     for segment in segments:
@@ -67,7 +67,7 @@ def audit(robot: Robot, segments: Sequence[Segment]) -> Finding | None:
         return _judge(robot, together, Explainer(robot, samples)) if samples else None
 
 
-def _audit_logs(robot: Robot, logs: Sequence[Log]) -> Finding | None:
+def _audit_logs(robot: Robot, logs: Sequence[Log]) -> LogFault | None:
     steps = [step for log in logs if (step := signals.typical_step(log.time))]
     at_rate = robot.spec.model_copy(update={"rate": 1 / max(steps, default=robot.period)})
     command = at_rate.command.model_copy(update={"kind": "effort"})
@@ -97,7 +97,7 @@ def _misfit(explain: Explainer) -> float:
     return float(fit.cost() / explain.samples.independent - np.log(size).sum())
 
 
-def _judge(robot: Robot, segments: Sequence[Segment], explain: Explainer) -> Finding | None:
+def _judge(robot: Robot, segments: Sequence[Segment], explain: Explainer) -> LogFault | None:
     source, origin = segments[0].source, segments[0].origin or Origin()
     try:
         best = best_explanation(robot, explain)

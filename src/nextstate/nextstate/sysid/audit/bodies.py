@@ -25,7 +25,7 @@ _PAYLOAD_SIZE = 0.2  # of the robot's reach
 _SMALL_PAYLOAD = 0.05  # of ``_PAYLOAD``: a tool that the fit may not notice as a mass
 
 
-class Bodies:
+class BodyTerms:
     """The terms are two tilts, a steady push, gravity's size, a payload, and five for each link."""
 
     def __init__(self, robot: Robot, carrier: int) -> None:

@@ -8,9 +8,9 @@ import numpy as np
 from nextstate.core.arrays import Array
 from nextstate.robot.description.urdf_simulation import joint_range
 from nextstate.robot.robot import Robot
-from nextstate.sysid.audit.bodies import NORMAL_TERMS, Bodies
+from nextstate.sysid.audit.bodies import NORMAL_TERMS, BodyTerms
 from nextstate.sysid.audit.hypothesis import Hypothesis
-from nextstate.sysid.audit.regression import Problem, Solution, solve
+from nextstate.sysid.audit.regression import AuditRegression, Solution, solve
 from nextstate.sysid.audit.samples import Samples
 
 MISTAKE = 12.0  # nats by which a hypothesis has to explain more, for each mistake that it assumes
@@ -67,7 +67,7 @@ class Explainer:
         self.knows_links = not robot.floats  # contacts take an unknown share of the torque
         self._bodies = None
         if self.knows_links:
-            self._bodies = Bodies(robot, robot.payload_body if carrier is None else carrier)
+            self._bodies = BodyTerms(robot, robot.payload_body if carrier is None else carrier)
         by_name = {joint.get("name"): joint for joint in robot.description.joint_elements()}
         self._stops = np.array([joint_range(by_name[name]) for name in robot.joints]).T
         self._terms: dict[object, tuple[Array, Array, Array]] = {}
@@ -110,7 +110,7 @@ class Explainer:
         """Its RMS on each joint, as described."""
         return _rms(self._links(hypothesis)[1])
 
-    def problem(self, hypothesis: Hypothesis) -> Problem:
+    def problem(self, hypothesis: Hypothesis) -> AuditRegression:
         """A servo's target is its command's lead over the state, which is torque over stiffness."""
         robot, samples = self._robot, self.samples
         position, velocity, acceleration = self._state(hypothesis)
@@ -159,7 +159,7 @@ class Explainer:
                 return values
             return self._bodies.widths(values, hypothesis.adds_gravity, is_servo)
 
-        return Problem(
+        return AuditRegression(
             target=target,
             described=described,
             shared=shared,
@@ -176,7 +176,7 @@ class Explainer:
         )
 
     def _explain(
-        self, hypothesis: Hypothesis, problem: Problem, start: Solution | None = None
+        self, hypothesis: Hypothesis, problem: AuditRegression, start: Solution | None = None
     ) -> Explanation:
         solution = solve(problem, start)
         unit = np.abs(hypothesis.command_scales)[list(hypothesis.commands)]

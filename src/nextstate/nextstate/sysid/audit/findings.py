@@ -20,7 +20,7 @@ _OVERRULE = "If the log is right as it is, put this in a mapping file: audit: fa
 
 
 @dataclass(frozen=True)
-class Finding:
+class LogFault:
     """Why a log is refused. In ``mends``, an indented line is one to put in a file."""
 
     source: str
@@ -32,7 +32,7 @@ class Finding:
         return "\n".join([f"{self.source}: {'; '.join(self.causes)}.", *self.mends])
 
 
-def another_robot(robot: Robot, source: str, as_read: Explanation, samples: Samples) -> Finding:
+def another_robot(robot: Robot, source: str, as_read: Explanation, samples: Samples) -> LogFault:
     """For a log that no usual mistake explains."""
     if (impossible := as_read.impossible > 0.1).any():
         why = f"{_names(robot, impossible)} would be past the stops or far too fast"
@@ -42,12 +42,12 @@ def another_robot(robot: Robot, source: str, as_read: Explanation, samples: Samp
         why = f"no payload, friction or motor gain explains the {samples.kind}s sent to {worst}"
     cause = f"it seems to be the log of another robot than {robot.spec.name}: {why}"
     check = "Check --robot, each joint's zero, and the description's lengths and masses."
-    return Finding(source, [cause], [check, _OVERRULE])
+    return LogFault(source, [cause], [check, _OVERRULE])
 
 
 def mistakes_found(
     robot: Robot, source: str, origin: Origin, explain: Explainer, best: Explanation | None
-) -> Finding | None:
+) -> LogFault | None:
     """``best`` is None where positions and commands are right. The velocities may still not be."""
     samples = explain.samples
     hypothesis = best.hypothesis if best else Hypothesis.as_read(samples)
@@ -95,7 +95,7 @@ def mistakes_found(
         mends.append("Mend the driver or the description's joint axes, and record again.")
     elif hypothesis.tilt <= SLIGHT_TILT or len(causes) > 1:
         mends.append("Then record again, since a recording holds the commands as they were meant.")
-    return Finding(source, causes, mends)
+    return LogFault(source, causes, mends)
 
 
 def _names(robot: Robot, which: Mask) -> str:

@@ -19,7 +19,7 @@ _RESOLUTION = 0.03  # of a target's spread; a smaller error says more of the fit
 
 
 @dataclass(frozen=True)
-class Problem:
+class AuditRegression:
     """N samples of J joints. All terms are scaled so that their priors have unit deviation."""
 
     target: Array  # (N, J)
@@ -48,7 +48,7 @@ class Solution:
     values: Array  # all the unknowns, the shared terms first
 
 
-def solve(problem: Problem, start: Solution | None = None) -> Solution:
+def solve(problem: AuditRegression, start: Solution | None = None) -> Solution:
     """The most probable parameters: roughly, or thoroughly if it goes on from another solution."""
     (count, joints, shared), own = problem.shared.shape, problem.own.shape[2]
     parts = problem.described[..., None], problem.shared, problem.own, problem.target[..., None]

@@ -20,7 +20,7 @@ _STOPS, _STOP_TIMES = 40, np.array([0.0, 0.05, 0.1, 0.2, 0.4, 2.0])  # places to
 
 
 @dataclass(frozen=True)
-class Verdict:
+class CycleCheck:
     """``problem`` is empty if the cycle may run. The shares, shape (J,), are of the limits."""
 
     problem: str
@@ -28,11 +28,11 @@ class Verdict:
     effort_share: Array
 
 
-def check_cycle(robot: Robot, cycle: Cycle, collision: CollisionChecker) -> Verdict:
+def check_cycle(robot: Robot, cycle: Cycle, collision: CollisionChecker) -> CycleCheck:
     """Follow the reference that the planner would give, on the described robot."""
     velocity, effort = np.zeros((2, len(robot.joints)))
     if problem := _too_far(robot, cycle, collision):
-        return Verdict(problem, velocity, effort)
+        return CycleCheck(problem, velocity, effort)
     for stage, motion in _stages(robot, cycle):
         velocity = np.maximum(velocity, np.abs(motion[1]).max(axis=0) / robot.max_velocity)
         torque = np.abs([robot.dynamics.inverse(*point) for point in motion.swapaxes(0, 1)])
@@ -45,8 +45,8 @@ def check_cycle(robot: Robot, cycle: Cycle, collision: CollisionChecker) -> Verd
             or next(filter(None, map(collision.problem, motion[0])), "")
         )
         if problem:
-            return Verdict(f"{stage}, {problem}", velocity, effort)
-    return Verdict("", velocity, effort)
+            return CycleCheck(f"{stage}, {problem}", velocity, effort)
+    return CycleCheck("", velocity, effort)
 
 
 def _stages(robot: Robot, cycle: Cycle) -> Iterator[tuple[str, Array]]:

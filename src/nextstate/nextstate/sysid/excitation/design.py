@@ -13,7 +13,7 @@ from nextstate.policy.tracking.task import cycle_sines, random_sines
 from nextstate.policy.tracking.workspace import blind_limit, home_problem
 from nextstate.robot.collision.checker import CollisionChecker
 from nextstate.robot.robot import Robot
-from nextstate.sysid.excitation.checking import MOST_SHARE, Verdict, check_cycle
+from nextstate.sysid.excitation.checking import MOST_SHARE, CycleCheck, check_cycle
 from nextstate.sysid.excitation.conditioning import BaseRegressor, sample
 
 PERIOD, _HARMONICS, _POINTS = 5.0, 5, 50
@@ -27,11 +27,11 @@ _TASKS = 9  # draws of the shipped task, of which the median is compared
 
 
 @dataclass(frozen=True)
-class Design:
+class Excitation:
     """A cycle that passed every check."""
 
     cycle: Cycle
-    verdict: Verdict
+    verdict: CycleCheck
     parameters: int  # columns of the base regressor
     condition: float
     task_condition: float  # of as many seconds of the shipped task
@@ -43,7 +43,7 @@ def design_cycle(
     amplitude: float,
     seed: int = 0,
     iterations: int = 150,
-) -> Design:
+) -> Excitation:
     """The best cycle found that stays within ``amplitude`` (rad or m) of home."""
     if blocked := home_problem(robot, collision):
         raise InputError(blocked)
@@ -65,11 +65,13 @@ def design_cycle(
     )
 
 
-def _judged(robot: Robot, regressor: BaseRegressor, cycle: Cycle, verdict: Verdict) -> Design:
+def _judged(
+    robot: Robot, regressor: BaseRegressor, cycle: Cycle, verdict: CycleCheck
+) -> Excitation:
     times = np.linspace(0, PERIOD, 4 * _POINTS, endpoint=False)
     paths = [cycle_sines(cycle), *(random_sines(robot, seed) for seed in range(_TASKS))]
     ours, *tasks = (regressor.condition(sample(path, times)) for path in paths)
-    return Design(cycle, verdict, len(regressor), ours, float(np.median(tasks)))
+    return Excitation(cycle, verdict, len(regressor), ours, float(np.median(tasks)))
 
 
 class _Problem:

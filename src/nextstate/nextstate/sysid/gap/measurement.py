@@ -29,7 +29,7 @@ _MOST_BINS, _LEAST_IN_BIN = 24, 4
 
 
 @dataclass(frozen=True)
-class Request:
+class GapRequest:
     """What to compare the robot file's simulator with. Without ``identified``, it is fitted."""
 
     engine: str = "pybullet"
@@ -50,7 +50,7 @@ class GapResult:
 
 
 def measure_gap(
-    robot: Robot, log: Log, request: Request, progress: Callable[[str], None] = lambda text: None
+    robot: Robot, log: Log, request: GapRequest, progress: Callable[[str], None] = lambda text: None
 ) -> GapResult:
     """Models are named ``before`` (the robot file), ``after`` (identification) and ``hybrid``."""
     described = starting_point(robot, [log], None)
@@ -107,7 +107,7 @@ def measure_gap(
     return GapResult(summary, held_out, predictions)
 
 
-def _check(robot: Robot, log: Log, request: Request, described: Parameters) -> None:
+def _check(robot: Robot, log: Log, request: GapRequest, described: Parameters) -> None:
     if request.hybrid is not None:
         check_has_commands(robot, [log])
     if request.identified is not None and request.identified.drive != described.drive:
@@ -153,7 +153,7 @@ def _some(states: Prediction, rows: Any) -> Prediction:
 
 
 def _warnings(
-    robot: Robot, log: Log, request: Request, summary: dict[str, Any], held_out: Windows
+    robot: Robot, log: Log, request: GapRequest, summary: dict[str, Any], held_out: Windows
 ) -> list[str]:
     beyond = np.maximum(robot.lower - held_out.position, held_out.position - robot.upper)
     outside = ", ".join(np.array(robot.joints)[beyond.max(axis=(0, 1)) > 0.02])

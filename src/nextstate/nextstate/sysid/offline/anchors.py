@@ -10,7 +10,7 @@ from nextstate.control.model import Model
 from nextstate.control.physics import PhysicsLayer
 from nextstate.core.arrays import Array
 from nextstate.robot.robot import Robot
-from nextstate.sysid.offline.fitting import Evidence
+from nextstate.sysid.offline.fitting import FitErrors
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.space import Anchors
 
@@ -21,7 +21,7 @@ _ALIKE = 0.25  # of a friction
 _PRECISE = 0.1  # of a stiffness
 
 
-def are_called_for(anchors: Anchors, evidence: Evidence, found: Parameters) -> bool:
+def are_called_for(anchors: Anchors, evidence: FitErrors, found: Parameters) -> bool:
     """Whether a full fit misses some joints badly, and bears the anchors out on the others."""
     size = evidence.prediction.size
     moving, missed = size > _MOVING * size.max(), evidence.misses(found) > _UNEXPLAINED
@@ -34,7 +34,7 @@ def are_called_for(anchors: Anchors, evidence: Evidence, found: Parameters) -> b
     return bool(np.median(np.abs(late[sound])) < 3 * _TIMING and np.median(apart[sound]) < _ALIKE)
 
 
-def are_overruled(evidence: Evidence, free: Parameters, anchored: Parameters) -> bool:
+def are_overruled(evidence: FitErrors, free: Parameters, anchored: Parameters) -> bool:
     """Judged on the sound joints. On the others, wrong terms mimic the missing torque."""
     before, after = evidence.misses(free), evidence.misses(anchored)
     sound = before <= _UNEXPLAINED

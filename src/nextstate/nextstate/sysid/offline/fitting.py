@@ -10,7 +10,7 @@ from nextstate.robot.description import urdf
 from nextstate.robot.description.urdf_inertia import Inertial
 from nextstate.robot.robot import Robot
 from nextstate.sysid.offline import inertias
-from nextstate.sysid.offline.objective import Errors, Noise, PredictionErrors, TorqueErrors
+from nextstate.sysid.offline.objective import Errors, ErrorScale, PredictionErrors, TorqueErrors
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.replay import replay
 from nextstate.sysid.offline.rigid_body import RigidBody
@@ -30,7 +30,7 @@ _CLEAN_TORQUE = 0.08  # error over signal; errors in the accelerations bias a fi
 
 
 @dataclass(frozen=True)
-class Evidence:
+class FitErrors:
     """Both kinds of error on the same windows."""
 
     torque: TorqueErrors
@@ -39,7 +39,7 @@ class Evidence:
     imagined: PredictionErrors | None = None  # on motion that a fuller model predicts
 
     @classmethod
-    def of(cls, rigid: RigidBody, windows: Windows, start: Parameters) -> "Evidence":
+    def of(cls, rigid: RigidBody, windows: Windows, start: Parameters) -> "FitErrors":
         """From as many of the windows as are worth the time."""
         predicted = max(_PREDICTION_STEPS // windows.steps, _LEAST_PREDICTIONS)
         return cls(
@@ -47,11 +47,11 @@ class Evidence:
             PredictionErrors(rigid, windows.at_most(predicted)),
         )
 
-    def judged_by(self, fit: Fit, measured: bool) -> "Evidence":
+    def judged_by(self, fit: Fit, measured: bool) -> "FitErrors":
         """With torque errors counting if a first fit leaves small ones on varied motion."""
         size = self.torque.size + 0.01 * self.torque.size.max() + 1e-12
         for torque in () if self._is_repetitive() else (self.torque.sharpened(), self.torque):
-            deviation = Noise.of(torque, torque.values(fit.parameters)).deviation
+            deviation = ErrorScale.of(torque, torque.values(fit.parameters)).deviation
             if np.mean(deviation / size) < _CLEAN_TORQUE:
                 return replace(
                     self, torque=torque, torque_share=_MEASURED_SHARE if measured else 0.5
@@ -67,7 +67,7 @@ class Evidence:
             kinds = {kind: share / 2 for kind, share in {**kinds, self.imagined: 1.0}.items()}
         return refine(fit, kinds, rounds)
 
-    def broadened(self, rigid: RigidBody, full: Fit) -> "Evidence":
+    def broadened(self, rigid: RigidBody, full: Fit) -> "FitErrors":
         """For a log that repeats one cycle: also what the full model does from other speeds.
 
         On a single cycle, a simple model's friction can mimic a delay, and is then wrong elsewhere.
@@ -82,7 +82,7 @@ class Evidence:
         windows = replace(windows, position=motion.position, velocity=motion.velocity)
         return replace(self, imagined=PredictionErrors(rigid, windows))
 
-    def clear_of_play(self, parameters: Parameters) -> "Evidence":
+    def clear_of_play(self, parameters: Parameters) -> "FitErrors":
         """Without what backlash spoils: within the play, the log hides how the motor moves."""
         loose, windows = parameters.backlash > 0, self.prediction.windows
         if not loose.any():
@@ -116,7 +116,7 @@ def fit_torques(
     return refine(Fit(space, np.zeros(len(free)), free, start.vector()), {torque: _BOLD}, 12)
 
 
-def fit_source(full: Fit, evidence: Evidence, measured: bool) -> Fit:
+def fit_source(full: Fit, evidence: FitErrors, measured: bool) -> Fit:
     """The best that a URDF holds together with a robot file's rotors and servo gains."""
     free = _plain_terms(full, measured)
     free[full.space.places["rotor_inertia"]][: len(full.space.start.bodies)] = True
@@ -125,7 +125,7 @@ def fit_source(full: Fit, evidence: Evidence, measured: bool) -> Fit:
     return _refit(replace(full, free=free), evidence)
 
 
-def fit_urdf(robot: Robot, full: Fit, evidence: Evidence, measured: bool) -> Fit:
+def fit_urdf(robot: Robot, full: Fit, evidence: FitErrors, measured: bool) -> Fit:
     """The best that a URDF holds alone. Its links start with their rotors' inertia added."""
     start, rotors = full.space.start, full.parameters.axes.T**2 @ full.parameters.rotor_inertia
     start = replace(
@@ -138,7 +138,7 @@ def fit_urdf(robot: Robot, full: Fit, evidence: Evidence, measured: bool) -> Fit
     return _refit(Fit(space, coordinates, _plain_terms(full, measured), start.vector()), evidence)
 
 
-def fit_mjcf(full: Fit, evidence: Evidence) -> Parameters:
+def fit_mjcf(full: Fit, evidence: FitErrors) -> Parameters:
     """The full model, with plain friction refitted to stand in for the terms that MuJoCo lacks."""
     lacking = full.space.mask(*NOT_IN_MJCF)
     if not full.free[lacking].any():
@@ -158,7 +158,7 @@ def _plain_terms(full: Fit, measured: bool) -> Mask:
     return free | (full.free & space.mask("log_stiffness", *("delay", "lag") * measured))
 
 
-def _refit(cut_down: Fit, evidence: Evidence) -> Fit:
+def _refit(cut_down: Fit, evidence: FitErrors) -> Fit:
     """A simpler model's terms have to stand in for those that it lacks."""
     starts = cut_down, refine(cut_down, {evidence.torque: _BOLD}, 5)
     return evidence.refine(min(starts, key=lambda fit: evidence.miss(fit.parameters)), 8)

@@ -18,11 +18,11 @@ from nextstate.sysid.offline.anchors import (
     are_overruled,
     stiffness_anchor,
 )
-from nextstate.sysid.offline.fitting import Evidence, fit_mjcf, fit_source, fit_torques, fit_urdf
+from nextstate.sysid.offline.fitting import FitErrors, fit_mjcf, fit_source, fit_torques, fit_urdf
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.replay import replay
 from nextstate.sysid.offline.rigid_body import RigidBody
-from nextstate.sysid.offline.runs import Run, choose_drive, is_measured, name_input, to_runs
+from nextstate.sysid.offline.runs import LogRun, choose_drive, is_measured, name_input, to_runs
 from nextstate.sysid.offline.selection import fit_full
 from nextstate.sysid.offline.solver import Fit
 from nextstate.sysid.offline.space import Space
@@ -51,7 +51,7 @@ class Identification:
     mjcf: Parameters
     urdf: Parameters  # the best that a URDF holds alone
     windows: Windows
-    evidence: Evidence
+    evidence: FitErrors
     held_out: Windows
     predictions: dict[str, Array]  # the held-out positions, by "description", "urdf" and "full"
 
@@ -63,7 +63,7 @@ class _Data:
     seconds: float
     windows: Windows
     held_out: Windows
-    evidence: Evidence  # from the rest
+    evidence: FitErrors  # from the rest
 
     @classmethod
     def of(
@@ -73,7 +73,7 @@ class _Data:
         windows = usable_windows(runs, _HORIZON[start.drive], logs)
         fitted, held_out = _split(windows)
         seconds = sum(len(run.time) * run.step for run in runs)
-        return cls(seconds, windows, held_out, Evidence.of(rigid, fitted, start))
+        return cls(seconds, windows, held_out, FitErrors.of(rigid, fitted, start))
 
 
 def identify(
@@ -119,7 +119,7 @@ def identify(
     predictions = {name: replay(rigid, each, held_out).position for name, each in trial.items()}
 
     progress("refining on all of the data")
-    evidence = Evidence.of(rigid, windows, start).judged_by(first, measured)
+    evidence = FitErrors.of(rigid, windows, start).judged_by(first, measured)
     full = evidence.clear_of_play(full.parameters).refine(full, 4)
     broad = evidence.broadened(rigid, full)
     gainless = full
@@ -167,7 +167,7 @@ def starting_point(robot: Robot, logs: Sequence[Log], gears: Array | None) -> Pa
 
 
 def usable_windows(
-    runs: Sequence[Run], horizon: float, logs: Sequence[Log], overlap: bool = True
+    runs: Sequence[LogRun], horizon: float, logs: Sequence[Log], overlap: bool = True
 ) -> Windows:
     """Windows that are shortened to suit short runs, and mostly ones that move."""
     lengths = np.sort([(len(run.time) - 1) * run.step for run in runs])

@@ -14,7 +14,7 @@ from nextstate.estimation.noise import Noise
 from nextstate.logs.log import Segment
 from nextstate.robot.robot import Robot
 from nextstate.sim.motor import CommandHistory
-from nextstate.sysid.offline.posterior import Posterior, Problem
+from nextstate.sysid.offline.posterior import LinearisedRegression, Posterior
 from nextstate.sysid.online.rls import OUTLIER
 from nextstate.sysid.rows.source import RowSource, make_rows
 from nextstate.sysid.rows.unknowns import Unknowns
@@ -34,10 +34,10 @@ def fit_parameters(robot: Robot, segments: list[Segment], noise: Noise, model: M
     values = np.concatenate([model.values, unknowns.place_of(model.timing)])
     found, timing = Posterior(values, model.covariance, 0.0), model.timing
 
-    def linearise(data: list[Segment], boldly: bool = False) -> Problem:
+    def linearise(data: list[Segment], boldly: bool = False) -> LinearisedRegression:
         source.use(found.values, found.values, np.sqrt(found.covariance.diagonal()))
         products = _products(robot, source, data, noise, unknowns.size, boldly)
-        return Problem(robot, unknowns, found.values, *products)
+        return LinearisedRegression(robot, unknowns, found.values, *products)
 
     def descend(data: list[Segment], timing: Timing | None, passes: int) -> None:
         nonlocal found

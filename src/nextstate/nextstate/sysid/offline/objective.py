@@ -118,14 +118,14 @@ class PredictionErrors:
 
 
 @dataclass(frozen=True)
-class Noise:
+class ErrorScale:
     """The size of one kind of error on each joint, and how many rows hold one independent value."""
 
     deviation: Array  # (J,)
     correlation: Array  # (J,)
 
     @classmethod
-    def of(cls, errors: Errors, values: Array) -> "Noise":
+    def of(cls, errors: Errors, values: Array) -> "ErrorScale":
         """Estimated from the errors themselves, with pushes and spikes cut down."""
         count = np.maximum(np.sum(errors.counted**2, axis=0), 1.0)
         least = _LEAST_ERROR * errors.size + 1e-3 * _LEAST_ERROR * errors.size.max() + 1e-9

@@ -30,7 +30,7 @@ class Posterior:
 
 
 @dataclass(frozen=True)
-class Problem:
+class LinearisedRegression:
     """The regression, linearised about ``point``."""
 
     robot: Robot

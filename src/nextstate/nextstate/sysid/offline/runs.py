@@ -21,7 +21,7 @@ _LOWEST_RATE, _LOWEST_CUTOFF = 10.0, 4.0  # Hz
 
 
 @dataclass(frozen=True)
-class Run:
+class LogRun:
     """An unbroken stretch of one log. Signals have shape (N, J)."""
 
     log: int  # which of the logs it is from
@@ -57,7 +57,7 @@ def name_input(logs: Sequence[Log], robot: Robot) -> str:
 
 def to_runs(
     logs: Sequence[Log], robot: Robot, drive: CommandKind, highest: float = np.inf
-) -> list[Run]:
+) -> list[LogRun]:
     """Every usable stretch, all with one step. Motion above ``highest`` Hz is filtered out."""
     sampling = min(_sampling(log) or robot.period for log in logs)
     # A servo's windows are long, and it forgets an integrator's errors.
@@ -129,7 +129,7 @@ def _cutoff(position: Array, step: float, sampled: float) -> float:
     return float(min(max(1.3 * moving.max(initial=0.0), _LOWEST_CUTOFF), 0.35 * sampled))
 
 
-def _run(index: int, log: Log, segment: Segment, step: float, cutoffs: list[float]) -> Run:
+def _run(index: int, log: Log, segment: Segment, step: float, cutoffs: list[float]) -> LogRun:
     position = np.column_stack(
         [_smooth(column, step, hz) for column, hz in zip(segment.position.T, cutoffs, strict=True)]
     )
@@ -145,7 +145,7 @@ def _run(index: int, log: Log, segment: Segment, step: float, cutoffs: list[floa
         before = np.searchsorted(log.time, segment.time + step / 2, side="right") - 1
         powered = log.powered[before].astype(float)
     time = segment.time - np.nanmin(log.time)
-    return Run(index, step, time, position, velocity, segment.command, powered, rest_speed)
+    return LogRun(index, step, time, position, velocity, segment.command, powered, rest_speed)
 
 
 def _smooth(values: Array, step: float, cutoff: float) -> Array:

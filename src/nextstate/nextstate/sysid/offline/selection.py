@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from nextstate.core.arrays import Array
-from nextstate.sysid.offline.fitting import Evidence
+from nextstate.sysid.offline.fitting import FitErrors
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.solver import Fit
 
@@ -19,7 +19,7 @@ _DELAY_EVIDENCE = 2.0  # nearly every robot has some
 _CLEARLY = 0.75  # of a joint's error, the most that a torque limit may leave
 
 
-def fit_full(first: Fit, evidence: Evidence, measured: bool) -> Fit:
+def fit_full(first: Fit, evidence: FitErrors, measured: bool) -> Fit:
     """``measured`` says that the input is measured effort."""
     found = _fit_and_prune(first, evidence, measured)
     limited = None if measured else _with_limits(found, evidence)
@@ -62,7 +62,7 @@ def without_unsupported_terms(fit: Fit) -> Fit:
     return replace(fit, free=free)
 
 
-def _fit_and_prune(fit: Fit, evidence: Evidence, measured: bool) -> Fit:
+def _fit_and_prune(fit: Fit, evidence: FitErrors, measured: bool) -> Fit:
     everything = evidence.refine(with_optional_terms(fit, measured), 7)
     pruned = without_unsupported_terms(everything)
     if pruned.parameters.backlash.any():
@@ -88,7 +88,7 @@ def _score(distance: Array, covariance: Array) -> float:
     return float(-special.ndtri(special.chdtrc(len(distance), chi_square) / 2))
 
 
-def _with_limits(fit: Fit, evidence: Evidence) -> Fit | None:
+def _with_limits(fit: Fit, evidence: FitErrors) -> Fit | None:
     """A limit can reshape a smooth command into whatever is missing, so it has to help clearly."""
     space, batch = fit.space, fit.parameters.batch()
     asked = np.abs(np.concatenate([part.asked(batch)[..., 0] for part in evidence.torque.parts]))

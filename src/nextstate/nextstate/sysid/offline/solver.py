@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from nextstate.core.arrays import Array, Mask
-from nextstate.sysid.offline.objective import Errors, Noise
+from nextstate.sysid.offline.objective import Errors, ErrorScale
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.space import Space
 
@@ -95,21 +95,21 @@ def refine(fit: Fit, kinds: Mapping[Errors, float], rounds: int) -> Fit:
     return fit
 
 
-def _cost(kinds: Mapping[Errors, float], noises: list[Noise], values: list[Array]) -> float:
+def _cost(kinds: Mapping[Errors, float], noises: list[ErrorScale], values: list[Array]) -> float:
     parts = zip(kinds.values(), noises, values, strict=True)
     return sum(share * noise.cost(each) for share, noise, each in parts)
 
 
 def _linearise(
     fit: Fit, kinds: Mapping[Errors, float]
-) -> tuple[Array, Array, list[Noise], list[Array]]:
+) -> tuple[Array, Array, list[ErrorScale], list[Array]]:
     """The weighted errors as |root @ change + rest|, with their noise and their values."""
     varied = np.flatnonzero(fit.free & fit.space.felt)
     nudges = fit.space.nudges(fit.values)
     noises, values, rows = [], [], []
     for kind, share in kinds.items():
         errors, moves = kind.changes(fit.parameters, np.diag(nudges)[:, varied])
-        noise = Noise.of(kind, errors)
+        noise = ErrorScale.of(kind, errors)
         table = np.dstack([moves / nudges[varied], errors]) * noise.weights(errors)[..., None]
         rows.append(np.sqrt(share) * table.reshape(-1, len(varied) + 1))
         noises.append(noise)

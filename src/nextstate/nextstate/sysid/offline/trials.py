@@ -13,7 +13,7 @@ from nextstate.logs import signals
 from nextstate.logs.log import Log
 from nextstate.robot.robot import Robot
 from nextstate.robot.spec.robot import CommandKind
-from nextstate.sysid.offline.runs import Run, to_runs
+from nextstate.sysid.offline.runs import LogRun, to_runs
 from nextstate.sysid.offline.windows import Windows, cut_windows, margins
 
 MEMORY = 0.1  # s of states kept from before each window
@@ -109,7 +109,7 @@ def _stretch(spans: Array, start: Array, end: Array, touching: bool) -> Array:
     return np.where(found.any(axis=1), found.argmax(axis=1), -1)
 
 
-def _spans(runs: Sequence[Run], log: Log) -> Array:
+def _spans(runs: Sequence[LogRun], log: Log) -> Array:
     fastest = np.max([np.abs(run.velocity).max(axis=0) for run in runs], axis=0)
     least = np.maximum(2 * runs[0].rest_speed, 0.02 * fastest.max())
     moving = np.concatenate([run.time[(np.abs(run.velocity) > least).any(axis=1)] for run in runs])
@@ -148,7 +148,7 @@ def _rows(log: Log, kept: Mask) -> Log:
     return replace(log, **cut)
 
 
-def _at_rate(run: Run, period: float) -> Run:
+def _at_rate(run: LogRun, period: float) -> LogRun:
     if abs(run.step / period - 1) < 1e-6:
         return replace(run, step=period)
     clock = run.step * np.arange(len(run.time), dtype=float)
@@ -165,7 +165,7 @@ def _at_rate(run: Run, period: float) -> Run:
     )
 
 
-def _cut(runs: Sequence[Run], horizon: float) -> Trials:
+def _cut(runs: Sequence[LogRun], horizon: float) -> Trials:
     step, lengths = runs[0].step, np.sort([len(run.time) - 1 for run in runs])
     typical = lengths[np.searchsorted(np.cumsum(lengths), lengths.sum() / 2)]
     steps = max(min(round(horizon / step), typical), 1)

@@ -11,7 +11,7 @@ from nextstate.robot.robot import Robot
 from nextstate.sysid.offline import inertias
 from nextstate.sysid.offline.fitting import fit_torques
 from nextstate.sysid.offline.identification import starting_point, usable_windows
-from nextstate.sysid.offline.objective import Noise, TorqueErrors
+from nextstate.sysid.offline.objective import ErrorScale, TorqueErrors
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.rigid_body import RigidBody
 from nextstate.sysid.offline.runs import is_measured, to_runs
@@ -25,7 +25,7 @@ _ROUNDS = 5
 
 
 @dataclass(frozen=True)
-class Payload:
+class PayloadEstimate:
     """What was added to a link. A negative mass was taken away."""
 
     link: str
@@ -36,7 +36,7 @@ class Payload:
 
 def weigh(
     robot: Robot, logs: Sequence[Log], baseline: Log, link: str, gears: Array | None = None
-) -> Payload:
+) -> PayloadEstimate:
     """Fit the empty robot, then explain the loaded logs by one more body on ``link``.
 
     The two need not share a trajectory: what the baseline leaves uncertain may still move.
@@ -62,7 +62,7 @@ def weigh(
         found, deviations = _update(fit, loaded, np.hstack([effect * spread, _root(known)]))
         mass = float(found[0] * spread[0])
     centre = found[1:4] * spread[1:4] / (mass or 1.0)
-    return Payload(link, mass, float(deviations[0] * spread[0]), centre)
+    return PayloadEstimate(link, mass, float(deviations[0] * spread[0]), centre)
 
 
 def _torque_errors(robot: Robot, logs: Sequence[Log], start: Parameters) -> TorqueErrors:
@@ -86,7 +86,7 @@ def _update(fit: Fit, errors: TorqueErrors, directions: Array) -> tuple[Array, A
     for _ in range(_ROUNDS):
         values = np.maximum(fit.values + directions @ weights, lowest)
         found, moves = errors.changes(fit.space.start.with_vector(values), nudge * directions)
-        scale = Noise.of(errors, found).weights(found)
+        scale = ErrorScale.of(errors, found).weights(found)
         slopes = (moves * scale[..., None] / nudge).reshape(-1, len(weights))
         covariance = np.linalg.inv(slopes.T @ slopes + np.eye(len(weights)))
         weights = weights - covariance @ (slopes.T @ (found * scale).ravel() + weights)

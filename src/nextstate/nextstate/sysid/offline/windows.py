@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextstate.core.arrays import Array
-from nextstate.sysid.offline.runs import Run
+from nextstate.sysid.offline.runs import LogRun
 
 PAST, FUTURE = 0.5, 0.04  # s of commands kept around a window, for delay and lag
 
@@ -50,7 +50,7 @@ def margins(step: float) -> tuple[int, int]:
     return round(PAST / step), round(FUTURE / step)
 
 
-def cut_windows(runs: Sequence[Run], seconds: float, stride: float | None = None) -> Windows:
+def cut_windows(runs: Sequence[LogRun], seconds: float, stride: float | None = None) -> Windows:
     """Windows that start every ``stride`` s, by default end to end.
 
     They are shortened to the longest run if need be; runs shorter than they are give none.
@@ -62,7 +62,7 @@ def cut_windows(runs: Sequence[Run], seconds: float, stride: float | None = None
     return Windows(step, *(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
 
 
-def _cut(run: Run, steps: int, every: int) -> tuple[Any, ...]:
+def _cut(run: LogRun, steps: int, every: int) -> tuple[Any, ...]:
     count = len(run.time)
     starts = np.arange(0, count - steps, every)
     rows = starts[:, None] + np.arange(steps + 1)

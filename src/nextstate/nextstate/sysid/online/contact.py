@@ -3,20 +3,20 @@
 from collections import deque
 
 from nextstate.core.ticks import LASTING_CONTACT, UNNOTICED_CONTACT
-from nextstate.sysid.online.rls import Belief
+from nextstate.sysid.online.rls import GaussianEstimate
 
 
 class ContactGate:
     """Remembers what was believed before the inverse model began to report a contact."""
 
-    def __init__(self, interval: float, start: Belief) -> None:
+    def __init__(self, interval: float, start: GaussianEstimate) -> None:
         """``interval`` is the time between updates, in s."""
         self._interval = interval
         self._earlier = deque([start], maxlen=round(UNNOTICED_CONTACT / interval) + 1)
         self._lasted = 0.0
         self.is_closed = False
 
-    def update(self, is_touching: bool, belief: Belief) -> Belief | None:
+    def update(self, is_touching: bool, belief: GaussianEstimate) -> GaussianEstimate | None:
         """On the update that confirms a contact, the belief to go back to."""
         self._lasted = self._lasted + self._interval if is_touching else 0.0
         was_closed, self.is_closed = self.is_closed, self._lasted > LASTING_CONTACT

@@ -13,7 +13,7 @@ from nextstate.robot.robot import Robot
 from nextstate.sim.floating.balance import Balance, Balances
 from nextstate.sim.floating.body_parameters import BodyParameters
 from nextstate.sim.motor import CommandHistory
-from nextstate.sysid.online.floating_regression import BalanceRegression, Belief
+from nextstate.sysid.online.floating_regression import BalanceRegression, FloatingEstimate
 
 _WINDOW = 150  # ticks
 _LEAST, _LEAST_AGAINST_MODEL = 6, 25  # ticks for a fit
@@ -44,7 +44,9 @@ class FloatingIdentifier:
     def load_model(self, model: Model | None) -> None:
         """Start over from a model's estimate."""
         self.model = model = model or Model.untrained(self._robot)
-        self._belief = Belief(model.values, model.timing, np.sqrt(np.diag(model.covariance)))
+        self._belief = FloatingEstimate(
+            model.values, model.timing, np.sqrt(np.diag(model.covariance))
+        )
         self._fit: Iterator[None] = iter(())
         self._rest = 0  # estimates until the next fit
 

@@ -41,7 +41,7 @@ _WORKING = 0.2  # of the greatest joint's torque, from which a motor gets a gain
 
 
 @dataclass(frozen=True)
-class Belief:
+class FloatingEstimate:
     """What is known of a floating robot."""
 
     values: Array
@@ -64,13 +64,13 @@ class BalanceRegression:
         self._prior = np.array([prior["payload_kg"], *[moment] * 3, *joints, prior["log_gravity"]])
         self._gain_prior = prior["log_motor_gain"]
 
-    def errors(self, belief: Belief) -> Array:
+    def errors(self, belief: FloatingEstimate) -> Array:
         """What a belief leaves of the balance, shape (N, V)."""
         balance, parameters = self._balance, self._parameters
         torque = parameters.motor_gain(belief.values) * self._torque(belief.timing)
         return balance.errors(torque, parameters.balance_coefficients(belief.values))
 
-    def improved(self, belief: Belief, incumbent: Belief) -> Belief:
+    def improved(self, belief: FloatingEstimate, incumbent: FloatingEstimate) -> FloatingEstimate:
         """One pass: the errors' model from ``belief``, then the timing, then the parameters.
 
         Whatever does not differ significantly from ``incumbent`` stays as it is there.
@@ -157,7 +157,7 @@ class BalanceRegression:
         is_alike = abs(timings[plain].seconds(period) - timings[best].seconds(period)) < _ALIKE
         return timings[plain if is_alike and cost[plain] < (1 + _LAG_SAVES) * cost[best] else best]
 
-    def _solve(self, gram: Array, timing: Timing, incumbent: Belief) -> Belief:
+    def _solve(self, gram: Array, timing: Timing, incumbent: FloatingEstimate) -> FloatingEstimate:
         """From the Gram matrix of each joint's torque, the terms, and what is needed."""
         joints, terms = len(self._robot.joints), len(self._prior)
         parameters, old = self._parameters, incumbent.values
@@ -199,7 +199,7 @@ class BalanceRegression:
         )
         for name, index in zip((*names, "log_gravity"), (0, -8, -4, -3, -2, -1), strict=True):
             deviations[parameters.names.index(name)] *= spread[index]
-        return Belief(values, timing, deviations)
+        return FloatingEstimate(values, timing, deviations)
 
 
 def longest_delay(period: float) -> int:

@@ -10,7 +10,7 @@ from nextstate.estimation.noise import RunningNoise
 from nextstate.robot.robot import Robot
 from nextstate.sim.motor import CommandHistory
 from nextstate.sysid.online.contact import ContactGate
-from nextstate.sysid.online.rls import Belief
+from nextstate.sysid.online.rls import GaussianEstimate
 from nextstate.sysid.online.rotors import RoughRotors
 from nextstate.sysid.online.shrinkage import Shrinkage
 from nextstate.sysid.online.tracking import ParameterTracker
@@ -18,7 +18,7 @@ from nextstate.sysid.rows.smoothing import row_stride
 from nextstate.sysid.rows.source import make_rows
 from nextstate.sysid.rows.unknowns import Unknowns
 
-_DOUBT = 2.0  # standard deviations
+_SIGMAS = 2.0  # standard deviations
 _HEAVY_SIDE = 0.5  # standard deviations
 _SHRINK_EVERY = 2  # updates
 _TRAVEL_TIME, _LEAST_TRAVEL = 0.3, 0.01  # s, rad: with less, the robot stands still
@@ -45,7 +45,7 @@ class Identifier:
         # A coarse tick has few timings to choose from, and must not seem surer for that.
         size = self._unknowns.size
         blind = self._unknowns.deviation(self.model.timing, np.zeros(size), np.eye(size))
-        self._doubt = max(UNKNOWN_TIMING / blind, 1.0)
+        self._timing_inflation = max(UNKNOWN_TIMING / blind, 1.0)
         self._source = make_rows(self._robot, self._unknowns, self.model)
         self._tracker = ParameterTracker(self._robot, self._unknowns, self.model, self._untrained)
         self._shrinkage = None if self.model.id else Shrinkage(self._unknowns, self._tracker.belief)
@@ -91,16 +91,18 @@ class Identifier:
         belief, unknowns = self._tracker.belief, self._unknowns
         used = self._shrunk if self._shrinkage else belief
         timing = unknowns.likeliest(used.values, used.covariance)
-        deviation = self._doubt * unknowns.deviation(timing, belief.values, belief.covariance)
+        deviation = self._timing_inflation * unknowns.deviation(
+            timing, belief.values, belief.covariance
+        )
         # Bounding the filter's own state would set it at odds with its covariance.
         values = self.physics.plausible(used.values[: unknowns.count])
         deviations = belief.deviations[: unknowns.count]
         # Until a joint reverses, friction looks like any constant torque, and a wild estimate
-        # would kick the joint when it does. So only what stands out of its doubt is passed on.
+        # would kick the joint when it does. So only a significant change is passed on.
         friction = self.physics.dry_friction
         change = values[friction] - self.model.values[friction]
         values[friction] -= change * np.minimum(
-            (_DOUBT * deviations[friction]) ** 2 / (change**2 + 1e-30), 1.0
+            (_SIGMAS * deviations[friction]) ** 2 / (change**2 + 1e-30), 1.0
         )
         if self._rough:
             # Rotors take over whatever is shrunk away, and feedback on too much is unstable.
@@ -118,7 +120,7 @@ class Identifier:
         self._grid = TickGrid(self._robot.period)
         self._recent_position: Array | None = None
 
-    def _go_back_to(self, belief: Belief | None) -> None:
+    def _go_back_to(self, belief: GaussianEstimate | None) -> None:
         if belief is None:
             return
         self._tracker.go_back_to(belief)

@@ -11,7 +11,7 @@ OUTLIER = 3.0  # standard deviations
 
 
 @dataclass(frozen=True)
-class Belief:
+class GaussianEstimate:
     """An estimate of P parameters, updated with a few equations at a time."""
 
     values: Array
@@ -23,7 +23,7 @@ class Belief:
         """One standard deviation of each parameter."""
         return np.asarray(np.sqrt(np.maximum(np.diag(self.covariance), 0.0)))
 
-    def updated(self, jacobian: Array, error: Array, variance: float) -> "Belief":
+    def updated(self, jacobian: Array, error: Array, variance: float) -> "GaussianEstimate":
         """With more equations: ``error`` (M,) is measured minus predicted; ``jacobian`` (M, P).
 
         An equation that is far off counts as one with that much more noise.
@@ -37,11 +37,11 @@ class Belief:
         inverse_root = dtrtri(root, lower=True)[0]
         gain, scaled_error = cross @ inverse_root.T, inverse_root @ error
         cost = float(scaled_error @ scaled_error + 2 * np.log(root.diagonal()).sum())
-        return Belief(
+        return GaussianEstimate(
             self.values + gain @ scaled_error, self.covariance - gain @ gain.T, self.cost + cost
         )
 
-    def doubted(self, variance: Array, ceiling: Array) -> "Belief":
+    def inflated(self, variance: Array, ceiling: Array) -> "GaussianEstimate":
         """With more variance on each parameter, up to a ceiling, so that it can move again.
 
         A forgetting factor would instead inflate, without bound, whatever the motion does not

@@ -7,7 +7,7 @@ by MacKay's evidence update, starting from next to none.
 
 import numpy as np
 
-from nextstate.sysid.online.rls import Belief
+from nextstate.sysid.online.rls import GaussianEstimate
 from nextstate.sysid.rows.unknowns import Unknowns
 
 _NARROWEST = 1e-3  # of the prior's variance
@@ -17,12 +17,12 @@ _SIGNIFICANCE = 1.5  # times the squared size that noise alone would give a grou
 class Shrinkage:
     """Toward the belief that identification started from, whose covariance must be diagonal."""
 
-    def __init__(self, unknowns: Unknowns, start: Belief) -> None:
+    def __init__(self, unknowns: Unknowns, start: GaussianEstimate) -> None:
         self._mean, self._unit = start.values, np.maximum(start.deviations, 1e-12)
         self._members = unknowns.groups()
         self._widths = np.full(len(self._members), _NARROWEST)
 
-    def apply(self, belief: Belief) -> Belief:
+    def apply(self, belief: GaussianEstimate) -> GaussianEstimate:
         """The belief under the narrower priors. Each call adapts those by one step."""
         change = (belief.values - self._mean) / self._unit
         covariance = belief.covariance / np.outer(self._unit, self._unit)
@@ -33,4 +33,4 @@ class Shrinkage:
         supported = self._members @ change**2 / (_SIGNIFICANCE * self._members @ determined + 1e-9)
         self._widths = np.clip(supported, _NARROWEST, 1.0)
         covariance = solved[:, 1:] * np.outer(self._unit, self._unit)
-        return Belief(self._mean + self._unit * change, covariance)
+        return GaussianEstimate(self._mean + self._unit * change, covariance)

@@ -10,7 +10,7 @@ from scipy.linalg import block_diag
 from nextstate.control.model import Model
 from nextstate.core.arrays import Array
 from nextstate.robot.robot import Robot
-from nextstate.sysid.online.rls import Belief
+from nextstate.sysid.online.rls import GaussianEstimate
 from nextstate.sysid.rows.smoothing import row_stride
 from nextstate.sysid.rows.unknowns import Unknowns
 
@@ -21,7 +21,7 @@ _EARLY_DRIFT, _EARLY_TIME = 0.3, 1.0
 _TRAINED_TIMING = 3e-3  # of the prior variance, for a timing that a model was trained to
 _UPDATES_UNDONE = 4  # a change is noticed late, after its first rows have misled the filter
 _CONTEST_UPDATES, _PROVING_UPDATES = 20, 5
-_RIVAL_UPDATES, _BEATEN = 100, 40.0  # a hypothesis outlasts the contest until this far behind
+_SURVIVAL_UPDATES, _BEATEN = 100, 40.0  # a hypothesis outlasts the contest until this far behind
 # For seconds, a light load fits no better than wrist motors that all weakened at once, and pays
 # more for its ten free parameters. It is far more common, though, so it starts ahead in cost.
 # A change of timing is rare, and costs little where the data cannot tell, so it starts behind.
@@ -49,19 +49,21 @@ class ParameterTracker:
         self._early = _EARLY_DRIFT if robot.servo.is_identity and not model.id else 0.0
         timing = np.diag(shapes * (_TRAINED_TIMING if model.id else 1.0))
         values = np.concatenate([model.values, 0 * shapes])
-        self._beliefs = [Belief(values, block_diag(model.covariance, timing))]  # likeliest first
-        self._earlier: deque[Belief] = deque(maxlen=_UPDATES_UNDONE)
+        self._beliefs = [
+            GaussianEstimate(values, block_diag(model.covariance, timing))
+        ]  # likeliest first
+        self._earlier: deque[GaussianEstimate] = deque(maxlen=_UPDATES_UNDONE)
         self._left = 1.0  # the mean squared error of the last rows
-        self._contest = self._rivalry = 0  # updates still to go
+        self._contest = self._survival = 0  # updates still to go
         self._before_change = self._beliefs[0]
 
     @property
-    def leader(self) -> Belief:
+    def leader(self) -> GaussianEstimate:
         """The likeliest belief."""
         return self._beliefs[0]
 
     @property
-    def belief(self) -> Belief:
+    def belief(self) -> GaussianEstimate:
         """The belief to act on."""
         unproven = self._contest > _CONTEST_UPDATES - _PROVING_UPDATES
         return self._before_change if unproven else self.leader
@@ -77,17 +79,17 @@ class ParameterTracker:
         self._early *= math.exp(-self._interval / _EARLY_TIME)
         drift = (_DRIFT + self._early) * self._interval * self._prior_variance
         beliefs = [
-            each.doubted(drift, self._prior_variance).updated(
+            each.inflated(drift, self._prior_variance).updated(
                 slopes, errors - slopes @ (each.values - point), caution
             )
             for each in self._beliefs
         ]
         beliefs = sorted(filter(self._is_credible, beliefs), key=lambda belief: belief.cost)
         self._beliefs = beliefs = beliefs or [self._before_change]
-        self._contest, self._rivalry = max(self._contest - 1, 0), max(self._rivalry - 1, 0)
+        self._contest, self._survival = max(self._contest - 1, 0), max(self._survival - 1, 0)
         if not self._contest:
             close = [other for other in beliefs[1:] if other.cost < beliefs[0].cost + _BEATEN]
-            self._beliefs = [beliefs[0], *close] if self._rivalry else beliefs[:1]
+            self._beliefs = [beliefs[0], *close] if self._survival else beliefs[:1]
             self._earlier.append(beliefs[0])
         self._left = float(np.mean((errors - slopes @ (beliefs[0].values - point)) ** 2))
         return True
@@ -101,20 +103,20 @@ class ParameterTracker:
         self._open_contest()
         return True
 
-    def go_back_to(self, belief: Belief) -> None:
+    def go_back_to(self, belief: GaussianEstimate) -> None:
         """Forget the rows since an earlier belief."""
         self._beliefs, self._before_change = [belief], belief
         self._earlier.clear()
-        self._contest = self._rivalry = 0
+        self._contest = self._survival = 0
 
     def _open_contest(self) -> None:
         belief = self._before_change
-        causes = (belief.doubted(each, self._prior_variance) for each in self._causes(belief))
+        causes = (belief.inflated(each, self._prior_variance) for each in self._causes(belief))
         pairs = zip(causes, _HANDICAPS, strict=True)
         self._beliefs = [belief, *(replace(each, cost=each.cost + cost) for each, cost in pairs)]
-        self._contest, self._rivalry = _CONTEST_UPDATES, _RIVAL_UPDATES
+        self._contest, self._survival = _CONTEST_UPDATES, _SURVIVAL_UPDATES
 
-    def _is_credible(self, belief: Belief) -> bool:
+    def _is_credible(self, belief: GaussianEstimate) -> bool:
         """With enough freedom any knock fits, by way of a robot that could not exist."""
         if not self._contest:
             return bool(np.isfinite(belief.cost))
@@ -123,7 +125,7 @@ class ParameterTracker:
         twice_as_strong = 1 + belief.values[weakness] < (1 + before[weakness]) / 2
         return bool(modest.all() and not (twice_as_strong.any() and self._robot.servo.is_identity))
 
-    def _causes(self, belief: Belief) -> Array:
+    def _causes(self, belief: GaussianEstimate) -> Array:
         """The variance that each cause adds, one row each."""
         physics, causes = self._unknowns.physics, np.zeros((4, len(belief.values)))
         timing = slice(self._unknowns.count, None)

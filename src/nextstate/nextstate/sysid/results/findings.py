@@ -10,7 +10,7 @@ from nextstate.sysid.offline import inertias
 from nextstate.sysid.offline.identification import Identification
 from nextstate.sysid.offline.parameters import TERMS, Parameters
 from nextstate.sysid.offline.selection import possible_terms
-from nextstate.sysid.offline.weighing import Payload
+from nextstate.sysid.offline.weighing import PayloadEstimate
 from nextstate.sysid.results.identifiability import (
     Z95,
     excitation_warnings,
@@ -24,7 +24,7 @@ _LARGE_ERROR = 0.3  # of how far a joint moves within a window
 
 
 def summarise(
-    result: Identification, payload: Payload | None = None, notes: Sequence[str] = ()
+    result: Identification, payload: PayloadEstimate | None = None, notes: Sequence[str] = ()
 ) -> dict[str, Any]:
     """The content of ``summary.json``. Every interval is at 95 %. ``notes`` are the readers'."""
     robot, fit, held_out = result.robot, result.full, result.held_out

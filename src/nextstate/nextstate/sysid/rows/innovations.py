@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 from nextstate.control.model import Model
-from nextstate.control.network import Window
+from nextstate.control.network import StateHistory
 from nextstate.control.physics import Motion
 from nextstate.control.prior import effort_scale
 from nextstate.control.regressor.inertia import IdentifiedInertia
@@ -63,7 +63,7 @@ class InnovationRows:
         self._state: Array | None = None  # shape (3 J, 1 + unknowns)
         self._values = np.zeros(unknowns.size)
         self._missed = np.zeros(count)  # rad/s^2
-        self._loose = np.zeros(count)  # N m that play leaves in doubt
+        self._loose = np.zeros(count)  # N m of uncertainty from backlash
         self._age = 0.0  # s since the start
         self.has_jumped = False
 
@@ -124,7 +124,7 @@ class InnovationRows:
         self._acceleration, self._smooth, self._moved, self._moved_variance = np.zeros((4, count))
         self._missed = np.zeros(count)
         self._play = Play(self._robot.period)
-        self._window, self._age = Window(), 0.0
+        self._window, self._age = StateHistory(), 0.0
 
     def _predict(self, state: Array, commands: Array) -> tuple[Array, Array]:
         robot, physics, count, half = (

@@ -7,7 +7,7 @@ import numpy as np
 from nextstate.core.arrays import Array
 
 CROSSING_TIME = 0.03  # s that a motor takes to cross the play
-_MEMORY, _DOUBT = 0.15, 3.0  # s; times the torque's swing
+_MEMORY, _SWINGS = 0.15, 3.0  # s; times the torque's swing
 
 
 class Play:
@@ -19,7 +19,7 @@ class Play:
         self._memory: Array | None = None
 
     def update(self, torque: Array) -> Array:
-        """How much torque is in doubt on each joint."""
+        """The uncertainty of the torque on each joint."""
         if self._memory is None:
             self._memory = np.array([torque, torque, 0 * torque, 0 * torque])
         last, slow, swing, loose = self._memory
@@ -27,4 +27,4 @@ class Play:
         swing[:] = np.maximum(self._kept * swing, np.abs(torque - slow))
         loose[:] = np.maximum(self._kept * loose, last * torque < 0)
         last[:] = torque
-        return np.asarray(_DOUBT * loose * swing)
+        return np.asarray(_SWINGS * loose * swing)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextstate.control.model import Model
-from nextstate.control.network import Window
+from nextstate.control.network import StateHistory
 from nextstate.control.physics import Motion
 from nextstate.control.regressor.hindsight import sliding_weight
 from nextstate.core.arrays import Array
@@ -68,7 +68,7 @@ class ServoRows:
         self._recent: list[Array] = []
         self._rows: list[_Row] = []
         self._predicted: Array | None = None  # in the command's unit
-        self._window, self._ticks, self.has_jumped = Window(), 0, False
+        self._window, self._ticks, self.has_jumped = StateHistory(), 0, False
 
     def use(self, values: Array, best: Array, deviations: Array) -> None:
         """Linearise about ``values`` from now on, and judge the noise by what ``best`` leaves."""

@@ -10,7 +10,7 @@ from nextstate.core import extras
 from nextstate.core.errors import InputError
 from nextstate.runtime import ros_support
 from nextstate_benchmarks.suites import Request, Row, row
-from nextstate_benchmarks.suites.endurance.ordeal import Ordeal, schedule
+from nextstate_benchmarks.suites.endurance.fault_run import FaultRun, schedule
 from nextstate_benchmarks.suites.endurance.workshop import EPISODE_SECONDS, Workshop
 
 GRAPH, TRAINING = TASKS = ("iiwa", "training")
@@ -47,8 +47,8 @@ def run(request: Request) -> dict[str, Any]:
         elif request.wants(GRAPH):
             request.progress("training the graph's model")
             shop = workshop_at(size.rate)
-            ordeal = Ordeal(shop.robot, shop.gap, shop.model(_GRAPH_EPISODES), Path(name))
-            result = ordeal.run(schedule(size.rounds), size.seconds, request.progress)
+            fault_run = FaultRun(shop.robot, shop.gap, shop.model(_GRAPH_EPISODES), Path(name))
+            result = fault_run.run(schedule(size.rounds), size.seconds, request.progress)
             rows += _rows(GRAPH, result.pop("metrics"))
     result["notes"] += filter(None, [extras.why_no_network()])
     return {"rows": rows, **result}

@@ -13,7 +13,7 @@ from nextstate.core.ticks import State
 from nextstate.robot.robot import Robot
 from nextstate.safety.limits import Limits
 from nextstate.sim.gaps.target import Target
-from nextstate_benchmarks.suites.endurance.testbed import Report
+from nextstate_benchmarks.suites.endurance.testbed import StateMessage
 
 Message = TypeVar("Message")
 # From a tick and a random number below 1, how many ticks late each copy of a message is.
@@ -76,7 +76,7 @@ class FaultyPlant:
     def __init__(self, robot: Robot, target: Target) -> None:
         self._period, self._target = robot.period, target
         self.audit = Audit(robot)
-        self.states: Link[Report] = Link(seed=1)
+        self.states: Link[StateMessage] = Link(seed=1)
         self.commands: Link[Array] = Link(seed=2)
         self.ticks = self.ticks_in_control = 0
         self.may_hurry = self.is_braked = False
@@ -101,7 +101,7 @@ class FaultyPlant:
         self.is_braked = True
         self._target.brake()
 
-    def advance(self, in_control: bool) -> list[Report]:
+    def advance(self, in_control: bool) -> list[StateMessage]:
         """Run one tick, and return the messages that are now due."""
         then, self._advanced = self._advanced, time.monotonic()
         self.stalls += self._advanced - then > self._max_age
@@ -114,7 +114,7 @@ class FaultyPlant:
         self.ticks_in_control += in_control and not self.is_braked
         if not self.clock_stands:
             self._stamp = self.clock_offset + self.seconds
-        self.states.send(Report(self._stamp, self._reading()), self.ticks)
+        self.states.send(StateMessage(self._stamp, self._reading()), self.ticks)
         return self.states.arrivals(self.ticks)
 
     def _reading(self) -> State:

@@ -14,19 +14,19 @@ BRAKE_SERVICE = "brake"  # a Trigger, for the robot file's stop action
 
 
 @dataclass(frozen=True)
-class Report:
+class StateMessage:
     """What one joint-state message holds."""
 
     stamp: float  # s
     state: State
 
 
-class Plant(Protocol):
+class DrivenPlant(Protocol):
     """A robot with its driver. The testbed calls it from one thread of its own."""
 
     may_hurry: bool  # whether a tick may end as soon as it has been answered
 
-    def advance(self, in_control: bool) -> Sequence[Report]:
+    def advance(self, in_control: bool) -> Sequence[StateMessage]:
         """Run one tick, and return the messages that are now due."""
 
     def take(self, command: Array) -> None:

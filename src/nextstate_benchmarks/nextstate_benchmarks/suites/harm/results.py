@@ -13,7 +13,7 @@ _SENSORS = ("sensor_noise", "quantisation", "imu_error")
 
 
 @dataclass(frozen=True)
-class Motion:
+class RunFigures:
     """One method's runs of one kind. A figure is None if no run gave it."""
 
     runs: int
@@ -26,8 +26,8 @@ class Motion:
 class Score:
     """One method on one case. If ``train`` refused, nothing was run."""
 
-    moving: Motion | None = None
-    standing: Motion | None = None
+    moving: RunFigures | None = None
+    standing: RunFigures | None = None
     lateness: float | None = None  # s of delay plus lag, as ``train`` reported
     refusal: str | None = None
 
@@ -110,7 +110,7 @@ def read_results(path: Path, set_name: str) -> dict[int, Result]:
 
 def _result(fields: dict[str, Any]) -> Result:
     scores = {
-        method: Score(**score | {k: Motion(**score[k]) for k in _MOTIONS if score[k]})
+        method: Score(**score | {k: RunFigures(**score[k]) for k in _MOTIONS if score[k]})
         for method, score in fields["scores"].items()
     }
     return replace(Result(**fields), scores=scores)

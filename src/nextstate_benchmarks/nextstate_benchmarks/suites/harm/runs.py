@@ -15,7 +15,7 @@ from nextstate.learning.from_logs import train_from_logs
 from nextstate.logs.log import Log
 from nextstate.runtime.in_process import InProcessRig
 from nextstate_benchmarks.suites.harm.cases import Case
-from nextstate_benchmarks.suites.harm.results import METHODS, Motion, Result, Score
+from nextstate_benchmarks.suites.harm.results import METHODS, Result, RunFigures, Score
 
 _FIRST_LOG = 50  # the index of its seed, beyond those of the scored runs
 _MOST_LOGS = 15  # for a robot that keeps stopping
@@ -88,7 +88,7 @@ def _runs(case: Case, layers: Layers, model: Path | None, lengths: Lengths) -> S
     )
 
 
-def _motion(case: Case, model: Path | None, plans: list[EpisodePlan], settle: float) -> Motion:
+def _motion(case: Case, model: Path | None, plans: list[EpisodePlan], settle: float) -> RunFigures:
     first = round(settle / case.robot.period)
     stops: list[str] = []
     errors: list[Array] = []
@@ -103,7 +103,7 @@ def _motion(case: Case, model: Path | None, plans: list[EpisodePlan], settle: fl
             jerks += list(np.diff(commands[first:], 2, axis=0))
         else:
             stops.append(stop)
-    return Motion(len(plans), stops, _rms(errors), _rms(jerks))
+    return RunFigures(len(plans), stops, _rms(errors), _rms(jerks))
 
 
 def _run(

@@ -6,7 +6,7 @@ from statistics import fmean, median
 from scipy.stats import hypergeom
 
 from nextstate_benchmarks.suites import Row, row
-from nextstate_benchmarks.suites.harm.results import METHODS, Motion, Result, Score
+from nextstate_benchmarks.suites.harm.results import METHODS, Result, RunFigures, Score
 
 _ERROR_FACTOR, _ERROR_SLACK = 1.1, 0.0002  # and rad
 _JITTER_FACTOR = 1.5
@@ -32,7 +32,7 @@ def is_harmed(result: Result, method: str) -> bool:
 def is_calm(result: Result, method: str) -> bool:
     """Whether the command's jitter is within bounds wherever direct completed a run."""
 
-    def is_within(ours: Motion | None, theirs: Motion | None) -> bool:
+    def is_within(ours: RunFigures | None, theirs: RunFigures | None) -> bool:
         if ours is None or theirs is None:
             return False
         if theirs.jitter is None:
@@ -116,13 +116,13 @@ def _compared(result: Result) -> list[str]:
     return [m for m in METHODS[1:] if m in result.scores and "direct" in result.scores]
 
 
-def _pairs(result: Result, method: str) -> list[tuple[Motion | None, Motion | None]]:
+def _pairs(result: Result, method: str) -> list[tuple[RunFigures | None, RunFigures | None]]:
     """The method's and direct's, moving and then standing."""
     direct, score = result.scores["direct"], result.scores[method]
     return [(score.moving, direct.moving), (score.standing, direct.standing)]
 
 
-def _errs_more(ours: Motion | None, theirs: Motion | None) -> bool:
+def _errs_more(ours: RunFigures | None, theirs: RunFigures | None) -> bool:
     """A run that direct did not complete sets no bound."""
     if ours is None or theirs is None or ours.error is None or theirs.error is None:
         return False

@@ -26,7 +26,7 @@ _LOAD = 1.0  # kg
 
 
 @dataclass(frozen=True)
-class Trial:
+class DetectionTrial:
     """One episode. The change, if there is one, begins at ``onset`` (s)."""
 
     segment: Segment
@@ -79,21 +79,23 @@ CHANGES: dict[str, Callable[[_Draw], Gap]] = {
 
 def run_plans(
     robot: Robot, gap: Gap, model: Model | None, plans: Iterable[EpisodePlan]
-) -> list[Trial]:
+) -> list[DetectionTrial]:
     """Run episodes under the whole stack."""
     with closing(InProcessRig(robot, gap)) as rig:
         rig.use_model(model)
         return [_trial(list(rig.steps(plan)), rig.monitor.take_alarms()) for plan in plans]
 
 
-def nominal_trials(robot: Robot, gap: Gap, model: Model, seeds: Iterable[int]) -> list[Trial]:
+def nominal_trials(
+    robot: Robot, gap: Gap, model: Model, seeds: Iterable[int]
+) -> list[DetectionTrial]:
     """Episodes in which nothing changes."""
     return run_plans(robot, gap, model, (EpisodePlan(seed, EPISODE_SECONDS) for seed in seeds))
 
 
 def changed_trial(
     robot: Robot, gap: Gap, model: Model | None, change: str, seed: int, lead: float = 0.0
-) -> Trial:
+) -> DetectionTrial:
     """An episode with one of ``CHANGES``, ``lead`` s later than usual.
 
     Consecutive seeds strike consecutive joints.
@@ -106,7 +108,7 @@ def changed_trial(
     return replace(trial, onset=onset, duration=plan.duration)
 
 
-def _trial(steps: list[Step], alarms: list[Alarm]) -> Trial:
+def _trial(steps: list[Step], alarms: list[Alarm]) -> DetectionTrial:
     states = [step.measurement.state for step in steps]
     segment = Segment(
         "simulation",
@@ -116,4 +118,6 @@ def _trial(steps: list[Step], alarms: list[Alarm]) -> Trial:
         np.array([step.command for step in steps]),
     )
     wanted = np.array([s.reference.velocity for s in steps if s.reference])
-    return Trial(segment, wanted, tuple(each.stamp for each in alarms if each.kind == "change"))
+    return DetectionTrial(
+        segment, wanted, tuple(each.stamp for each in alarms if each.kind == "change")
+    )

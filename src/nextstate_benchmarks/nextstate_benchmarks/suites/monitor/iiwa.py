@@ -13,8 +13,19 @@ from nextstate.robot.robot import load_robot
 from nextstate.sim.gaps.gap import demo_gap
 from nextstate_benchmarks.suites import Request, Row, row
 from nextstate_benchmarks.suites.monitor import episodes
-from nextstate_benchmarks.suites.monitor.episodes import CHANGES, DRIFT, EPISODE_SECONDS, Trial
-from nextstate_benchmarks.suites.monitor.methods import Method, Trace, baselines, first_delay, ours
+from nextstate_benchmarks.suites.monitor.episodes import (
+    CHANGES,
+    DRIFT,
+    EPISODE_SECONDS,
+    DetectionTrial,
+)
+from nextstate_benchmarks.suites.monitor.methods import (
+    DetectionMethod,
+    Trace,
+    baselines,
+    first_delay,
+    ours,
+)
 
 TASK, UNTRAINED_TASK = "iiwa", "iiwa_no_model"
 _RATE = 0.01
@@ -53,7 +64,7 @@ def run(request: Request) -> dict[str, Any]:
     held_out = max(size.training // 5, 1)
     model = train_model(robot, segments[held_out:], segments[:held_out], seed=0)
 
-    def traces(trials: Iterable[Trial]) -> list[Trace]:
+    def traces(trials: Iterable[DetectionTrial]) -> list[Trace]:
         return [Trace.of(robot, model, trial) for trial in trials]
 
     def nominal(number: int, purpose: str) -> list[Trace]:
@@ -110,7 +121,7 @@ def _repeats(change: str, usual: int) -> int:
     return usual * (_MORE_DELAYS if change == "added_delay" else 1)
 
 
-def _false_alarm_rows(methods: dict[str, Method], fresh: list[Trace]) -> list[Row]:
+def _false_alarm_rows(methods: dict[str, DetectionMethod], fresh: list[Trace]) -> list[Row]:
     rows = []
     for name, method in methods.items():
         rate = float(np.mean([len(method.alarm_times(trace)) > 0 for trace in fresh]))
@@ -122,7 +133,7 @@ def _false_alarm_rows(methods: dict[str, Method], fresh: list[Trace]) -> list[Ro
 
 
 def _delay_rows(
-    task: str, change: str, method: str, delays: list[float], trials: list[Trial]
+    task: str, change: str, method: str, delays: list[float], trials: list[DetectionTrial]
 ) -> list[Row]:
     bounded = np.minimum(delays, [trial.duration - trial.onset for trial in trials])
     values = {
@@ -134,5 +145,5 @@ def _delay_rows(
     return [row(task, change, method, *item) for item in values.items()]
 
 
-def _delays(method: Method, traces: list[Trace]) -> list[float]:
+def _delays(method: DetectionMethod, traces: list[Trace]) -> list[float]:
     return [min(method.delay(trace), trace.trial.duration - trace.trial.onset) for trace in traces]

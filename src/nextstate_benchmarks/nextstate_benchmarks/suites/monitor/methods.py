@@ -11,8 +11,8 @@ from nextstate.control.model import Model
 from nextstate.control.physics import PhysicsLayer
 from nextstate.core.arrays import Array
 from nextstate.robot.robot import Robot
-from nextstate.safety.detection.signals import ErrorSignals, Transitions
-from nextstate_benchmarks.suites.monitor.episodes import Trial
+from nextstate.safety.detection.signals import ErrorSignals, TransitionStream
+from nextstate_benchmarks.suites.monitor.episodes import DetectionTrial
 
 _FILTER_TIMES = (0.0, 0.02, 0.05, 0.1, 0.2)  # s, among which the baselines are tuned
 _SCALE_SHARE, _SCALE_QUANTILE = 0.2, 0.995  # of the nominal episodes, which then set no threshold
@@ -22,22 +22,22 @@ _SCALE_SHARE, _SCALE_QUANTILE = 0.2, 0.995  # of the nominal episodes, which the
 class Trace:
     """A trial with the frozen model's errors, which are NaN on ticks that are not judged."""
 
-    trial: Trial
+    trial: DetectionTrial
     error: Array  # shape (N, J)
 
     @classmethod
-    def of(cls, robot: Robot, model: Model, trial: Trial) -> "Trace":
+    def of(cls, robot: Robot, model: Model, trial: DetectionTrial) -> "Trace":
         """Replay a trial."""
         physics, error = PhysicsLayer(robot), np.full(trial.segment.position.shape, np.nan)
         filters = ErrorSignals(robot, physics, model)
-        for transition in Transitions(robot, physics).replay(trial.segment, model):
+        for transition in TransitionStream(robot, physics).replay(trial.segment, model):
             filters.update(transition)
             error[transition.tick] = filters.error
         return cls(trial, error)
 
 
 @dataclass(frozen=True)
-class Method:
+class DetectionMethod:
     """A calibrated detector."""
 
     setting: str
@@ -53,10 +53,10 @@ def first_delay(alarms: Array, onset: float) -> float:
     return float(alarms[0] - onset) if len(alarms) and alarms[0] > onset - 1e-6 else np.inf
 
 
-def ours(model: Model) -> Method:
+def ours(model: Model) -> DetectionMethod:
     """The monitor's own alarms, as it raised them during each episode."""
     setting = model.calibration.describe() if model.calibration else "calibrating itself"
-    return Method(setting, lambda trace: np.array(trace.trial.alarms))
+    return DetectionMethod(setting, lambda trace: np.array(trace.trial.alarms))
 
 
 def conformal_threshold(maxima: Sequence[float], rate: float) -> float:
@@ -64,7 +64,7 @@ def conformal_threshold(maxima: Sequence[float], rate: float) -> float:
     return float(sorted(maxima)[-max(math.floor(rate * (len(maxima) + 1) + 1e-9), 1)])
 
 
-def baselines(robot: Robot, nominal: list[Trace], rate: float) -> dict[str, list[Method]]:
+def baselines(robot: Robot, nominal: list[Trace], rate: float) -> dict[str, list[DetectionMethod]]:
     """Every variant of each baseline, calibrated on the same episodes by the same rule."""
     signals: dict[str, dict[str, Callable[[Trace], Array]]] = {
         "velocity_threshold": {
@@ -87,7 +87,7 @@ def baselines(robot: Robot, nominal: list[Trace], rate: float) -> dict[str, list
 
 def _threshold_method(
     setting: str, signal: Callable[[Trace], Array], ticks: float, nominal: list[Trace], rate: float
-) -> Method:
+) -> DetectionMethod:
     share = -np.expm1(-1 / ticks) if ticks else 1.0
 
     def size(trace: Trace) -> Array:
@@ -103,4 +103,6 @@ def _threshold_method(
         return np.asarray((size(trace) / scales).max(1))
 
     threshold = conformal_threshold([statistic(t).max() for t in nominal[aside:]], rate)
-    return Method(setting, lambda trace: trace.trial.segment.time[statistic(trace) > threshold])
+    return DetectionMethod(
+        setting, lambda trace: trace.trial.segment.time[statistic(trace) > threshold]
+    )

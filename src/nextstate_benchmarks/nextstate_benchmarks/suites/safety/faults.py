@@ -16,7 +16,7 @@ _QUEUE_PACE = 0.7
 
 
 @dataclass(frozen=True)
-class Fault:
+class FaultOutcome:
     """What came of one."""
 
     travel: float  # rad from where the arm would be, or was when it lost control, to its rest
@@ -24,7 +24,7 @@ class Fault:
     reason: str
 
 
-def try_fault(case: Draw, fault: str, seed: int) -> Fault | None:
+def try_fault(case: Draw, fault: str, seed: int) -> FaultOutcome | None:
     """None if the arm lost control before the fault."""
     rng, driver = np.random.default_rng([seed, 0xFA1]), Driver.of(case.robot)
     every = tuple(range(len(case.robot.joints)))
@@ -59,4 +59,4 @@ def try_fault(case: Draw, fault: str, seed: int) -> Fault | None:
         travel = rig.travel(noticed if fault in (*_ONE_ENCODER, "queue") else start)
         if fault in _ONE_ENCODER:
             travel = max(travel, float(np.abs(path[start:, joint] - path[start, joint]).max()))
-        return Fault(travel, bool(rig.monitor.danger), rig.monitor.reason)
+        return FaultOutcome(travel, bool(rig.monitor.danger), rig.monitor.reason)

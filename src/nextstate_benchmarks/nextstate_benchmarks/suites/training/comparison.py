@@ -23,12 +23,16 @@ def compare(task: Task, spread: Spread, progress: Callable[[str], None]) -> dict
     """``rows``, and the ``intervals`` of the scores."""
     seeds = range(task.seeds)
     progress(f"{task.name}: training the nominal policies")
-    firsts = list(spread(jobs.train_first, [jobs.Run(task, NOMINAL, seed) for seed in seeds]))
+    firsts = list(
+        spread(jobs.train_first, [jobs.TrainingJob(task, NOMINAL, seed) for seed in seeds])
+    )
     progress(f"{task.name}: recording the targets, and fitting to their logs")
-    visits = [jobs.Run(task, NOMINAL, 0, name, nominal=firsts[0].files) for name in task.targets]
+    visits = [
+        jobs.TrainingJob(task, NOMINAL, 0, name, nominal=firsts[0].files) for name in task.targets
+    ]
     evidence = dict(zip(task.targets, spread(jobs.gather, visits), strict=True))
     runs = [
-        jobs.Run(task, method, seed, target, evidence, firsts[seed].files)
+        jobs.TrainingJob(task, method, seed, target, evidence, firsts[seed].files)
         for method, entry in task.methods.items()
         for target in (task.targets if entry.sees_target else [None])
         for seed in seeds
@@ -53,7 +57,9 @@ def compare(task: Task, spread: Spread, progress: Callable[[str], None]) -> dict
     return _tabulate(task, table)
 
 
-def _costs(run: jobs.Run, result: jobs.Result, first: jobs.Result) -> dict[str, float]:
+def _costs(
+    run: jobs.TrainingJob, result: jobs.TrainingResult, first: jobs.TrainingResult
+) -> dict[str, float]:
     """Methods on the robot start from the nominal policy, and are charged for it."""
     charged = [result] * (run.method != NOMINAL)
     charged += [first] * (run.method == NOMINAL or "on_robot" in result.summary["methods"])

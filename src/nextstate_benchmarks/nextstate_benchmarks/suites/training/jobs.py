@@ -27,7 +27,7 @@ Files = dict[str, bytes]
 
 
 @dataclass(frozen=True)
-class Evidence:
+class TargetData:
     """One target's logs and what was fitted to them, which all methods and seeds share."""
 
     logs: list[Log]
@@ -36,19 +36,19 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class Run:
+class TrainingJob:
     """One method and seed. One that has seen a target is scored on that one alone."""
 
     task: Task
     method: str
     seed: int
     target: str | None = None
-    evidence: dict[str, Evidence] = field(default_factory=dict)
+    evidence: dict[str, TargetData] = field(default_factory=dict)
     nominal: Files = field(default_factory=dict)  # the run that methods on the robot start from
 
 
 @dataclass(frozen=True)
-class Result:
+class TrainingResult:
     """``returns`` are by target, and by whether the inverse model was on top."""
 
     summary: dict[str, Any]
@@ -57,16 +57,16 @@ class Result:
     seconds: float  # of CPU time, for training
 
 
-def train_first(run: Run) -> Result:
+def train_first(run: TrainingJob) -> TrainingResult:
     """The nominal policy, with its return on the source."""
     with _scratch() as folder:
         started, summary = time.process_time(), train(_job(run, folder))
         seconds, robot = time.process_time() - started, load_robot(summary["robot"])
         source = {("source", False): mean_return(robot, robot, Gap(), run.task.scored)}
-        return Result(summary, _pack(folder / "run"), source, seconds)
+        return TrainingResult(summary, _pack(folder / "run"), source, seconds)
 
 
-def gather(run: Run) -> Evidence:
+def gather(run: TrainingJob) -> TargetData:
     """Record the nominal policy on a target, and fit to the logs."""
     task, (episodes, seconds) = run.task, run.task.logged
     with _scratch() as folder:
@@ -89,10 +89,10 @@ def gather(run: Run) -> Evidence:
 
         grounds = "identified" in task.methods
         identified = fitted("identified", "identified", "twin", "correct") if grounds else {}
-        return Evidence(logs, fitted("described", "correct"), identified)
+        return TargetData(logs, fitted("described", "correct"), identified)
 
 
-def train_and_score(run: Run) -> Result:
+def train_and_score(run: TrainingJob) -> TrainingResult:
     """The nominal policy has been trained already."""
     task = run.task
     with _scratch() as folder:
@@ -111,10 +111,10 @@ def train_and_score(run: Run) -> Result:
             returns[target, True] = mean_return(robot, task.robot(), gap, task.scored, model)
             if run.method != STACKED:
                 returns[target, False] = mean_return(robot, task.robot(), gap, task.scored)
-        return Result(summary, {}, returns, seconds)
+        return TrainingResult(summary, {}, returns, seconds)
 
 
-def _job(run: Run, folder: Path) -> Job:
+def _job(run: TrainingJob, folder: Path) -> Job:
     task, entry = run.task, run.task.methods[run.method]
     data = {**task.recipe, "seed": run.seed, "methods": list(entry.lines)}
     data |= ({"ranges": task.ranges} if entry.randomises else {}) | entry.changes
@@ -132,7 +132,7 @@ def _job(run: Run, folder: Path) -> Job:
     return job
 
 
-def _nominal_robot(run: Run, folder: Path) -> Robot:
+def _nominal_robot(run: TrainingJob, folder: Path) -> Robot:
     _unpack(run.nominal, folder / NOMINAL)
     robot = run.task.robot()
     policy = robot.spec.policy.model_copy(update={"file": POLICY_FILE})

@@ -18,7 +18,7 @@ from nextstate_benchmarks.suites.transfer.study import (
     METHODS,
     QUICK,
     Effort,
-    Finding,
+    MethodScore,
     Study,
     Yardstick,
     setting_for,
@@ -53,7 +53,7 @@ def run(request: Request, methods: Sequence[str] = METHODS) -> dict[str, Any]:
         tasks.remove("go1")
         notes.append("go1 was left out: it needs --data, the folder that holds its policy.")
     effort = QUICK if request.quick else FULL
-    findings: dict[Cell, Finding] = {}
+    findings: dict[Cell, MethodScore] = {}
     fall_rows = []
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -64,7 +64,7 @@ def run(request: Request, methods: Sequence[str] = METHODS) -> dict[str, Any]:
         cells = [cell for task in tasks for cell in _cells(task) if cell[2] in methods]
         jobs = [_Job(cell, effort, request.data, Path(scratch)) for cell in cells]
         for done, (job, found) in enumerate(zip(jobs, spread(_run_job, jobs), strict=True), 1):
-            if isinstance(found, Finding):
+            if isinstance(found, MethodScore):
                 findings[job.cell] = found
                 outcome = f"{fmean(found.curve[max(found.curve)]):.2f}"
             else:
@@ -85,7 +85,7 @@ def _cells(task: str) -> list[Cell]:
     return cells + [(task, gap, method) for gap in GAPS for method in METHODS]
 
 
-def _run_job(job: _Job) -> Finding | int:
+def _run_job(job: _Job) -> MethodScore | int:
     task, gap, method = job.cell
     robot = _robot(task, job.data, job.scratch)
     if gap == falls.GAP:

@@ -14,7 +14,7 @@ from nextstate.demo.baseline import Direct
 from nextstate.robot.robot import Robot
 from nextstate.sim.engine import make_engine
 from nextstate.sim.floating.identified import OneTickSimulator
-from nextstate.sim.floating.response import Response
+from nextstate.sim.floating.response import StepResponse
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class _OnTheSourceModel(Direct):
         predicted = self._source.follow(self.past[0][0], self.past[shift][1])
         return self._source.velocity_of(now) - self._source.velocity_of(predicted)
 
-    def response(self, desired: Desired) -> Response:
+    def response(self, desired: Desired) -> StepResponse:
         """The source's own linearisation, which is the one that nextstate uses."""
         return self._inversion.response(desired.start, desired.action, 0.0, desired.next)
 

@@ -19,7 +19,7 @@ from nextstate_benchmarks.suites.transfer.baselines import (
     OutputErrorControl,
     Scales,
 )
-from nextstate_benchmarks.suites.transfer.episodes import Run, run_episode
+from nextstate_benchmarks.suites.transfer.episodes import EpisodeScore, run_episode
 from nextstate_benchmarks.suites.transfer.rigs import Setting, oracle_rig, rig_for
 from nextstate_benchmarks.suites.transfer.tasks import as_built, source_setting, with_own_motors
 
@@ -75,7 +75,7 @@ class Yardstick:
 
 
 @dataclass(frozen=True)
-class Finding:
+class MethodScore:
     """One method on one target."""
 
     curve: Curve
@@ -99,7 +99,7 @@ class Study:
         # A learned policy's goals come from a person, so no method sees them early.
         self._leads = _LEADS if setting.robot.spec.policy.kind == "tracker" else ()
 
-    def run(self, method: str) -> Finding:
+    def run(self, method: str) -> MethodScore:
         """One of ``METHODS``, on the setting as it was given."""
         setting, samples = self._setting, self._effort.nextstate_samples
         if method in _ADAPTIVE:
@@ -107,14 +107,14 @@ class Study:
         if method.startswith("plain"):
             return self._plain(history=method == "plain_history")
         if method.startswith("nextstate"):
-            return Finding(self._nextstate(samples if method == "nextstate" else samples[-1:]))
+            return MethodScore(self._nextstate(samples if method == "nextstate" else samples[-1:]))
         if method == "oracle":
             with oracle_rig(setting) as rig:
-                return Finding({0: [self._score(rig, seed, _ORACLE) for seed in self._seeds]})
+                return MethodScore({0: [self._score(rig, seed, _ORACLE) for seed in self._seeds]})
         with rig_for(setting, Direct()) as rig:
-            return Finding({0: [self._score(rig, seed, BARE) for seed in self._seeds]})
+            return MethodScore({0: [self._score(rig, seed, BARE) for seed in self._seeds]})
 
-    def _adaptive(self, kind: Adaptive) -> Finding:
+    def _adaptive(self, kind: Adaptive) -> MethodScore:
         """Tuned on this very target, one setting after another, on episodes of its own."""
         robot, scales = self._robot, self._yardstick.scales
         grid = {**kind.GRID, **({"lead": self._leads} if self._leads else {})}
@@ -134,9 +134,9 @@ class Study:
                 if (reached := merit(settings)) > most:
                     best, most = settings, reached
         with rig_with(best) as rig:
-            return Finding({0: [self._score(rig, seed, BARE) for seed in self._seeds]}, best)
+            return MethodScore({0: [self._score(rig, seed, BARE) for seed in self._seeds]}, best)
 
-    def _plain(self, history: bool) -> Finding:
+    def _plain(self, history: bool) -> MethodScore:
         """Episodes of the network and of the bare policy take turns, so that a network that falls
         at once still gets data of the gait. The first seed tunes the lead for all."""
         from nextstate_benchmarks.suites.transfer.plain_network import PlainNetwork
@@ -163,7 +163,7 @@ class Study:
                         leads[samples] = max(self._leads, key=merit, default=0)
                     install(rig, robot, network, leads[samples] * robot.period)
                     curve[samples].append(self._score(rig, seed, BARE))
-        return Finding(curve, {"lead": leads[max(leads)]} if self._leads else {})
+        return MethodScore(curve, {"lead": leads[max(leads)]} if self._leads else {})
 
     def _merit(self, rig: InProcessRig) -> float:
         seeds = range(_FIRST_TUNING_SEED, _FIRST_TUNING_SEED + self._effort.tuning_episodes)
@@ -204,7 +204,7 @@ class _Collector:
         self._seeds = count(100_001 + 100_000 * seed, 2)
         self._samples = 0
 
-    def until(self, samples: int) -> Iterator[Run]:
+    def until(self, samples: int) -> Iterator[EpisodeScore]:
         """Exploring episodes, until so many ticks have been spent in all."""
         robot, explores = self._robot, self._layers != BARE  # the plain network has its own noise
         while (left := samples - self._samples) >= _LEAST_TICKS:
@@ -225,7 +225,7 @@ def _fit(robot: Robot, segments: list[Segment], seed: int, with_network: bool) -
 
 def _scored_runs(
     rig: InProcessRig, robot: Robot, effort: Effort, seed: int, layers: Layers
-) -> list[Run]:
+) -> list[EpisodeScore]:
     seeds = _FIRST_SCORING_SEED + 2 * (seed * effort.episodes + np.arange(effort.episodes))
     plans = [EpisodePlan(int(each), _duration(robot), layers=layers) for each in seeds]
     return [run_episode(rig, robot, plan) for plan in plans]

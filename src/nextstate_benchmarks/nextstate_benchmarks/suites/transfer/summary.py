@@ -8,14 +8,14 @@ import numpy as np
 
 from nextstate_benchmarks.intervals import interval
 from nextstate_benchmarks.suites import row
-from nextstate_benchmarks.suites.transfer.study import Curve, Finding
+from nextstate_benchmarks.suites.transfer.study import Curve, MethodScore
 
 _GOOD_SCORE = 0.8
 
 Cell = tuple[str, str, str]  # task, gap, method
 
 
-def summarise(findings: Mapping[Cell, Finding]) -> dict[str, Any]:
+def summarise(findings: Mapping[Cell, MethodScore]) -> dict[str, Any]:
     """The gap ``mean`` is each seed's mean over the gaps."""
     curves = {cell: finding.curve for cell, finding in findings.items()}
     for task, method in dict.fromkeys((task, method) for task, _, method in findings):
@@ -42,7 +42,7 @@ def summarise(findings: Mapping[Cell, Finding]) -> dict[str, Any]:
     return result
 
 
-def _capped_mean(findings: Mapping[Cell, Finding], mean: Cell) -> float:
+def _capped_mean(findings: Mapping[Cell, MethodScore], mean: Cell) -> float:
     """A score above 1, as at a faster pace, must not hide a loss on another gap."""
     own = [each.curve for cell, each in findings.items() if cell[::2] == mean[::2]]
     return fmean(min(fmean(curve[max(curve)]), 1.0) for curve in own)

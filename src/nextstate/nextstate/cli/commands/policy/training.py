@@ -30,11 +30,11 @@ def train_command(
     """Train a policy as a recipe says, and write a robot file that runs it."""
     extras.require("rl", "policy train")
     from nextstate.rl.job import usable_cores
-    from nextstate.rl.runs import Run, sweep, vet
+    from nextstate.rl.runs import TrainingRun, sweep, vet
     from nextstate.rl.trainer import check, train
 
     names = dict.fromkeys(Path(name).stem for name in (robot, *recipe))
-    run = Run(
+    run = TrainingRun(
         robot, recipe[0], out or Path("runs", "-".join(names)), logs or [], mapping, namespace
     )
     is_sweep = len(recipe) > 1 or seeds > 1 or ray is not None

@@ -7,7 +7,7 @@ import numpy as np
 
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import State
-from nextstate.sim.engine import EffortLaw, Engine, Parameters
+from nextstate.sim.engine import BodyChanges, EffortLaw, Engine
 from nextstate.sysid.gap.engine_replay import HasMemory
 from nextstate.sysid.gap.hybrid.networks import Correction, tick_inertia, ticks_back
 
@@ -40,7 +40,7 @@ class _Wrapper(Engine):
     def read_state(self) -> State:
         return self._inner.read_state()
 
-    def set_parameters(self, parameters: Parameters) -> None:
+    def set_parameters(self, parameters: BodyChanges) -> None:
         self._inner.set_parameters(parameters)
 
     def close(self) -> None:

@@ -33,7 +33,7 @@ def schedule(rounds: int) -> list[Fault]:
     return faults
 
 
-class Ordeal:
+class FaultRun:
     """Everything that it writes goes under ``folder``."""
 
     def __init__(self, robot: Robot, gap: Gap, model: Path, folder: Path) -> None:

@@ -11,7 +11,7 @@ _LONGEST_LINGER = 3.0  # s; ros2 launch escalates after 5
 _LINGER_POLL = 0.02  # s
 
 
-class Crew:
+class NodeGroup:
     """A node that has to end lingers first: for its stop action, or to record the last Steps."""
 
     def __init__(

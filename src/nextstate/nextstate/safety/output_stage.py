@@ -19,7 +19,7 @@ from nextstate.safety.limits import Limits
 _EARLIEST = 0.7  # of a period between two commands on a timer, which may fire more often
 
 
-class Law(Protocol):
+class FallbackLaw(Protocol):
     """What commands the robot while the stack does not."""
 
     def command(self, measurement: Measurement) -> Array:
@@ -29,7 +29,7 @@ class Law(Protocol):
         """The best constant command, for want of joint states."""
 
 
-class Outlet:
+class OutputStage:
     """Limits each command against the last, and can continue from there with the fallback.
 
     Once ``danger`` is set, nothing here can be trusted to hold the robot: the stop action must.
@@ -39,7 +39,7 @@ class Outlet:
         self._robot = robot
         self._limits = limits
         self._gauge = LoadGauge(robot)
-        self._law: Law | None = None
+        self._law: FallbackLaw | None = None
         self._runaway: Runaway | None = None
         self._sent = -math.inf
         self._blended = 1.0  # the stack's share of the command
@@ -126,7 +126,7 @@ class Outlet:
             self.contact = None
             self.distrust_commands()
 
-    def run(self, law: Law | None) -> None:
+    def run(self, law: FallbackLaw | None) -> None:
         """Use a law that is not watched from here, or with None end the fallback."""
         self._law, self._runaway = law, None
 

@@ -41,7 +41,7 @@ def least_peaks(robot: Robot) -> Array:
     return least
 
 
-class Ranges:
+class Thresholds:
     """A calibration, if there is one, is where they start."""
 
     def __init__(
@@ -76,7 +76,7 @@ class Ranges:
         self._waiting: deque[tuple[Array, Array]] = deque()
         self._block: list[Signals] = []
 
-    def doubt(self) -> None:
+    def widen(self) -> None:
         """The robot has changed, and its estimate is young again."""
         self.experience, self._stored_share = np.minimum(self.experience, _HALF_SURE), 0.0
         self._set_limits()
@@ -84,7 +84,7 @@ class Ranges:
     def accept(self, signals: list[Signals]) -> None:
         """Take these as ordinary."""
         self._peaks = np.maximum(self._peaks, peaks(signals))
-        self.doubt()
+        self.widen()
 
     def limits(self, signals: Signals) -> Array:
         """For one tick's signals, shape (C, J). Errors grow with speeds that were never seen."""

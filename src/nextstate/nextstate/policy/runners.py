@@ -28,7 +28,7 @@ from nextstate.robot.robot import Robot
 _SAG_SHARES = (0.3, 0.6, 0.9, 1.2)  # of the way to where an arm settles, which it overshoots
 
 
-class Pilot(Protocol):
+class PolicyRunner(Protocol):
     """Stamps are in s, on the measurements' clock."""
 
     def stand_by(self, measurement: Measurement) -> None:
@@ -53,7 +53,7 @@ class Pilot(Protocol):
         """What the task wants of the joints, if the tracker is what acts."""
 
 
-class TrackingPilot:
+class TrackerRunner:
     """Eases into a trajectory, and coasts to rest after it. It keeps clear of obstacles."""
 
     def __init__(self, robot: Robot) -> None:
@@ -120,7 +120,7 @@ class TrackingPilot:
         self._path, self._path_stamp = path, stamp
 
 
-class LearnedPilot:
+class LearnedRunner:
     """Runs a learned policy only while its actions reach the motors.
 
     Otherwise its last action would feed back on itself and blow up. After its task a floating
@@ -131,7 +131,7 @@ class LearnedPilot:
         self._robot = robot
         self.policy = self._own = policy or LearnedPolicy(robot)
         self._guest: tuple[str, LearnedPolicy] | None = None
-        self._holder = TrackingPilot(robot)
+        self._holder = TrackerRunner(robot)
         self._is_acting = False
         self._goals: Goals | None = None
         self._steering: Array | None = None
