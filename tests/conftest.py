@@ -8,7 +8,7 @@ import yaml
 from nextstate.robot.robot import load_robot
 
 # Workers take files in order, and a long one that starts last would leave the other worker idle.
-_SLOW_FOLDERS = ("demo", "hardware", "graph", "learning", "setup", "twin")
+_SLOW_FOLDERS = ("demo", "hardware", "graph", "learning", "setup", "sysid")
 
 
 def pytest_collection_modifyitems(items):
