@@ -44,7 +44,7 @@ class PolicyNode(StackNode):
         plan = EpisodePlan(seed=settings.seed, layers=allowed, stop_when_near=True)
         self._planner = Planner(self._source, plan)
         self._obstruction = ""  # the last that was logged
-        if self.robot.spec.policy.kind == "tracker" and not settings.exercises:
+        if self.robot.spec.policy.has_reference and not settings.exercises:
             self._planner.hold()
         self._episodes = Episodes(self._planner, settings.simulated, allowed)
         self._states = StateReader(self, self._start_over)
@@ -56,7 +56,7 @@ class PolicyNode(StackNode):
         self.subscribe(topics.STEP, turns.take(Turn.STEP, self._on_step))
         self.subscribe(topics.ESTIMATE, turns.take(Turn.ESTIMATE, self._on_estimate))
         spec = self.robot.spec
-        is_steered = spec.policy.kind != "tracker" and spec.task.kind == "velocity"
+        is_steered = spec.policy.is_learned and spec.task.kind == "velocity"
         self._steering, self._steered_plan = (
             Steering(self) if is_steered else None,
             self._planner.plan,

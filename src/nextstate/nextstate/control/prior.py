@@ -84,7 +84,7 @@ def prior(robot: Robot, physics: PhysicsLayer) -> tuple[Array, Array]:
     servo = robot.servo
     if servo.is_identity:
         return values, deviations
-    if robot.spec.policy.kind != "tracker":  # it was trained on these gains, so they were set
+    if robot.spec.policy.is_learned:  # it was trained on these gains, so they were set
         deviations[physics.viscous_friction] += servo.damping + _SERVO_LATENESS * servo.stiffness
         deviations[physics.weakness] = 0.7
         return values, deviations

@@ -116,6 +116,6 @@ def install(rig: InProcessRig, robot: Robot, controller: Controller, lead: float
     """Put a controller in the inverse model's place. Only a tracker's reference can be led."""
     rig.controller.close()
     rig.identifier.close()
-    if lead and robot.spec.policy.kind == "tracker":
+    if lead and robot.spec.policy.has_reference:
         controller = _Previewing(controller, robot, rig.planner, lead)
     rig.controller, rig.identifier = controller, _NoIdentifier()

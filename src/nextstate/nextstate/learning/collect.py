@@ -60,7 +60,7 @@ class Collector:
 
     def run(self) -> None:
         """Leaves the best model swapped in."""
-        if self._robot.spec.policy.kind == "tracker":
+        if self._robot.spec.policy.has_reference:
             workspace = workspace_of(self._robot)
             if workspace.problem:
                 raise InputError(workspace.problem)

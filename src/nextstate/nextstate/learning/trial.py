@@ -38,7 +38,7 @@ def try_model(robot: Robot, model: Model, held_out: list[Segment], seed: int) ->
     """On the identified robot, with the logs' noise and what the model leaves unexplained."""
     leftovers = Dataset.of(robot, held_out).leftovers(PhysicsLayer(robot), model)
     plant = IdentifiedPlant(robot, model, sensor_noise(robot, held_out), leftovers)
-    ideal = None if robot.spec.policy.kind == "tracker" else _ideal_path(robot, seed)
+    ideal = None if robot.spec.policy.has_reference else _ideal_path(robot, seed)
     with closing(LockstepLoop(robot.without_collisions(), plant)) as loop:
 
         def error(tried: Model | None, layers: Layers) -> float:

@@ -44,7 +44,7 @@ class Planner:
     ) -> None:
         self._source = source
         self._robot = robot = source.robot
-        tracks = robot.spec.policy.kind == "tracker"
+        tracks = robot.spec.policy.has_reference
         self.runner = runner or (TrackerRunner(robot) if tracks else LearnedRunner(robot))
         self._identified = IdentifiedSimulator(robot) if robot.floats else None
         self.predictor: Predictor = (

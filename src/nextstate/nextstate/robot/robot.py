@@ -42,7 +42,7 @@ class Robot:
         self.joints = tuple(joint.name for joint in spec.joints)
         self.period = 1.0 / spec.rate  # s
         # The tracker cannot balance, so with it a base is held, as on a test stand.
-        self.floats = spec.floating_base and spec.policy.kind != "tracker"
+        self.floats = spec.floating_base and spec.policy.is_learned
         # A floating robot's gravity torque depends on its contacts, so none is modelled.
         compensates = spec.command.adds_gravity and not self.floats
         compensation = GravityCompensation(self.description, self.joints) if compensates else None
@@ -174,7 +174,7 @@ class Robot:
 
         The tracker keeps clear of them, and its logs may go past limits that were only guessed.
         """
-        if self.spec.policy.kind == "tracker":
+        if not self.spec.policy.is_learned:
             return np.False_
         beyond = [np.maximum(self.lower - each, each - self.upper).max(-1) for each in positions]
         return np.max(beyond, axis=0) > -_NEAR_STOP

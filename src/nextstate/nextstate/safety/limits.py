@@ -29,7 +29,7 @@ class Limits:
         joints = zip(robot.spec.joints, rate, strict=True)
         self.max_rate: Array = np.array([joint.max_rate or derived for joint, derived in joints])
         self.blend_time = robot.spec.safety.blend_time  # s
-        is_learned = robot.spec.policy.kind != "tracker"
+        is_learned = robot.spec.policy.is_learned
         self._may_hit_stops = is_learned and robot.spec.safety.braking_time == 0
         self._slowest = float(robot.max_velocity.min())
         self._fastest = robot.max_velocity

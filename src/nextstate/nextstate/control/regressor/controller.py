@@ -75,7 +75,7 @@ class InverseController:
     def __init__(self, robot: Robot, model: Model | None = None) -> None:
         self._robot = robot
         # With neither a reference nor a torque to go by, nothing could tell a loss.
-        self._may_act_untrained = robot.servo.is_identity or robot.spec.policy.kind == "tracker"
+        self._may_act_untrained = robot.servo.is_identity or robot.spec.policy.has_reference
         self._untrained = Model.untrained(robot)
         self.model = model or self._untrained
         self._idle: str | None = "off"
@@ -144,7 +144,7 @@ class InverseController:
     def _restart_backoff(self) -> None:
         """A learned policy may need a trained model's prediction from its first tick."""
         robot = self._robot
-        tracks = robot.spec.policy.kind == "tracker"
+        tracks = robot.spec.policy.has_reference
         at_once = not robot.servo.is_identity if tracks else bool(self.model.id)
         self._backoff = Backoff(robot.joints, robot.period, float(at_once))
 

@@ -51,7 +51,7 @@ def check_policy(
     verdict: RolloutResult | None = None,
 ) -> Check:
     """Roll the policy out, unless its ``verdict`` is at hand."""
-    if robot.spec.policy.kind == "tracker":
+    if not robot.spec.policy.is_learned:
         raise InputError(f"{robot.path}: policy.kind: got 'tracker'. Accepted: onnx or python")
     sizes = LearnedPolicy(robot, network).observations.widths
     verdict, warnings = verdict or roll_out(robot, network), []

@@ -29,7 +29,7 @@ class Workspace:
         pace = 2 * math.pi * robot.spec.policy.frequency * COAST_TIME
         # Coming to rest carries a joint past its amplitude, by this factor at most.
         self._overrun = sum(share * math.hypot(1, band * pace) for share, band in _FASTEST)
-        if robot.spec.policy.kind == "tracker":
+        if robot.spec.policy.has_reference:
             _ = self.amplitude  # the search takes longer than a tick may
 
     @cached_property

@@ -65,6 +65,16 @@ class PolicySpec(Schema):
     stack: Literal["by_term", "by_tick"] = "by_term"  # how histories are laid out
     action: ActionSpec = ActionSpec()
 
+    @property
+    def is_learned(self) -> bool:
+        """Whether it was trained, and so expects the gains, limits and base of its training."""
+        return self.kind != "tracker"
+
+    @property
+    def has_reference(self) -> bool:
+        """Whether it follows a trajectory, which can be read ahead and gives a tracking error."""
+        return self.kind == "tracker"
+
     @model_validator(mode="after")
     def _check_source(self) -> "PolicySpec":
         if self.kind == "onnx" and not self.file:

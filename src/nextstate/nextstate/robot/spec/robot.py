@@ -100,7 +100,7 @@ class RobotSpec(Schema):
     def _check_joints(self) -> "RobotSpec":
         needed = {"effort": (), "velocity": ("damping",), "position": ("stiffness", "damping")}
         names = [joint.name for joint in self.joints]
-        floats = self.floating_base and self.policy.kind != "tracker"
+        floats = self.floating_base and self.policy.is_learned
         if floats and self.command.kind == "effort" and self.command.adds_gravity:
             raise ValueError("command.adds_gravity: got true. Accepted for a floating base: false")
         if floats and any(self.mounting.rpy):

@@ -51,7 +51,7 @@ def _joint_problems(robot: Robot) -> Iterator[tuple[str, str]]:
         if is_beyond and upper - lower < _NO_RANGE:
             given, described_range = "[{:g}, {:g}]".format(*ours), f"[{lower:.3g}, {upper:.3g}]"
             yield "range", f"{name} has the range {given}, and its description {described_range}"
-        if robot.spec.policy.kind != "tracker":  # it keeps the limits of its training
+        if robot.spec.policy.is_learned:  # it keeps the limits of its training
             continue
         for field, values in (("velocity", robot.max_velocity), ("effort", robot.max_effort)):
             value, described = values[index], urdf.number(elements[name].find("limit"), field)

@@ -97,7 +97,7 @@ class Study:
         self._effort, self._yardstick = effort, yardstick
         self._seeds = range(effort.seeds)
         # A learned policy's goals come from a person, so no method sees them early.
-        self._leads = _LEADS if setting.robot.spec.policy.kind == "tracker" else ()
+        self._leads = _LEADS if setting.robot.spec.policy.has_reference else ()
 
     def run(self, method: str) -> MethodScore:
         """One of ``METHODS``, on the setting as it was given."""
@@ -232,4 +232,4 @@ def _scored_runs(
 
 
 def _duration(robot: Robot) -> float:
-    return _TRACKING_TIME if robot.spec.policy.kind == "tracker" else robot.spec.task.duration
+    return _TRACKING_TIME if robot.spec.policy.has_reference else robot.spec.task.duration

@@ -89,7 +89,7 @@ def with_own_motors(setting: Setting) -> Setting:
     """From the paper's setting: the same gap, with no headroom and the default observer."""
     default = AdaptationSpec().observer_bandwidth
     robot = _with(setting.robot, "adaptation", observer_bandwidth=default)
-    if robot.spec.policy.kind != "tracker":
+    if robot.spec.policy.is_learned:
         robot = _stronger(robot, 1 / HEADROOM)
     return replace(setting, robot=robot)
 
