@@ -92,8 +92,12 @@ def test_after_a_failed_test_a_reset_gives_no_feedback_and_a_fall_is_stopped():
         rig.run(0.2)
         assert "no feedback holds" in rig.monitor.reset(rig.now).message
         since = len(rig.path) - 1
-        rig.run(1.0)  # the rig's brake opens with the reset
+        rig.run(0.5)
+        assert rig.travel(since) == 0  # its brake stays on until a command comes
+        rig.target.step(0 * case.pose)
+        rig.run(1.0)
         assert rig.monitor.danger and 0 < rig.travel(since) < 0.2
+        assert rig.monitor.reset(rig.now).ok and not rig.monitor.danger
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -49,6 +49,8 @@ class Checkout:
         for pins in ("core", "ros-wheels", "gazebo"):
             self.write(f"requirements/{pins}.txt", "")
         self.add_package("nextstate", {})
+        # As the real one does, it depends on a package that is built later, with ROS.
+        self.add_package("nextstate_benchmarks", {}, "<exec_depend>nextstate_probe</exec_depend>")
         self.write("src/nextstate/nextstate/__main__.py", MAIN)
         (folder / "borrowed").symlink_to(Path(colcon_core.__file__).parents[1])
         self.variables = {

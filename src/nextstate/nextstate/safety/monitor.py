@@ -203,7 +203,7 @@ class Monitor:
         if (problem := self._output.feed.problem(now)) or self.measurement is None:
             return Verdict(False, f"cannot reset: {problem}")
         answer = "disarmed; nothing is sent until it is armed"
-        if self._yielded or self._output.last is not None:
+        if self._yielded or self.danger or self._output.last is not None:
             is_held = not self._output.feedback_harms
             self._output.reset(self.measurement)
             answer = _HELD if is_held else _LOOSE

@@ -76,7 +76,7 @@ class OutputStage:
 
     def give_up(self, reason: str | None, feedback_harms: bool = False) -> None:
         """Ask for the stop action, if there is a reason and the robot has had our commands."""
-        if reason and self.last is not None:
+        if reason and (self.last is not None or self._runaway):
             self.danger = self.danger or reason
             self.feedback_harms |= feedback_harms
 
@@ -151,19 +151,20 @@ class OutputStage:
         """Go on from where the robot now stands, since something else may have held or moved it.
 
         Feedback that has done harm stays off until the arming test has passed. A torque robot is
-        carried and watched meanwhile, so that it is stopped again if it falls when it is released.
+        watched meanwhile, so that it is stopped again if it falls when it is released.
         """
         robot, feedback_harms = self._robot, self.feedback_harms
         self.clear_danger()
         if not feedback_harms:
             self.take_over(measurement)
-        elif robot.servo.is_identity and not robot.floats:
-            load = self.expected_load if self.is_load_known else None
-            self.run(OpenLoop(robot, measurement.state, load))
-            self._runaway = Runaway(robot, measurement, holds=True)
-        else:
+            return
+        is_torque_arm = robot.servo.is_identity and not robot.floats
+        if is_torque_arm and self.is_load_known:
+            self.run(OpenLoop(robot, measurement.state, self.expected_load))
+        else:  # a driver may keep its brakes on until the next command
             self.run(None)
             self.last = None
+        self._runaway = Runaway(robot, measurement, holds=True) if is_torque_arm else None
 
     def clear_danger(self) -> None:
         """The commands since it began say nothing of the load."""

@@ -13,8 +13,8 @@ from nextstate.robot.robot import Robot
 _SMOOTHING, _BASELINE_TIME = 0.04, 0.1  # s
 _MEMORY = 1.0  # s; a torque that builds up more slowly may be a press on an obstacle
 _MOST_TRAVEL = 0.02  # rad
-_SLIDING = 0.1  # rad/s
-_ONWARD = 0.25  # of the torque that turns a joint round, what it takes to keep it sliding
+_SLIDING = 0.1  # rad/s, in the baseline: gears that rattle are faster for a moment
+_ONWARD = 0.4  # of the torque that turns a joint round, what it takes to keep it sliding
 _MODEL_ERROR = 0.3  # of a change in the described torque
 _GRIP = 0.5  # times ``max_contact_force``, by which a surface's friction may hold the tool
 
@@ -51,7 +51,7 @@ class UnseenMotion:
         leaked = self._anchor + self._leak * (now - self._anchor)
         self._anchor = np.where(still, leaked, self._baseline)
         self._baseline = self._baseline + self._slow * (now - self._baseline)
-        self._baseline[3:] = now[3:]
+        self._baseline[4] = now[4]
         scatter = np.square(now[0] - self._baseline[0])
         self._variance += self._leak * ~still * (scatter - self._variance)
         period = self._robot.period
