@@ -81,7 +81,9 @@ class ArmingTest:
         sent = window_means(record.strokes(), record.sent_time + _DELAY, record.command)
         band = sent[joints, joints] - sent[joints + len(joints), joints]
         least = _LEAST_PUSH * self._robot.radian * self._probe.inertia
-        return np.asarray(least + _STICTION * np.clip(band, 0.0, self._probe.friction))
+        described = 2 * self._robot.dynamics.dry_friction  # a long delay blurs the strokes
+        band = np.maximum(np.minimum(band, self._probe.friction), described)
+        return np.asarray(least + _STICTION * band)
 
     def on_measurement(self, measurement: Measurement) -> None:
         """Check the envelope. States come faster than ticks, and each one counts in a runaway."""
@@ -175,10 +177,12 @@ class ArmingTest:
         # A robot that has run away needs less proof of why.
         elif ranked and ranked[0][0] < right - (0.0 if self.failure else _CONVINCING):
             named = [each.message for cost, each in ranked[:2] if cost < ranked[0][0] + _CLOSE]
-            symptom = self.failure or self._most_loaded()
+            has_run_away, symptom = bool(self.failure), self.failure or self._most_loaded()
             self.failure = f"{symptom}: {'. Or else '.join(named)}"
             if self._states[-1].stamp < self._sent[0][0] + _SETTLING:
                 self.failure += ". Or else it holds a heavy load: set adaptation.payload_mass"
+            if has_run_away:
+                self.failure += ". If the wiring is right, check the rotor inertias and servo gains"
         elif self.failure:
             self.failure += (
                 ", and no usual mistake explains it. Check the units of the commands, the rotor "

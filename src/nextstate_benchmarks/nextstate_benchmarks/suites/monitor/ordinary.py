@@ -46,6 +46,11 @@ class Shift:
     direct_stop: str | None  # of the policy alone on the same shift, tried only after a stop
     refusal: str | None = None  # by the arming test
 
+    @property
+    def is_stop_false(self) -> bool:
+        """No encoder freezes in a shift, so that reason is false even if direct gets it too."""
+        return self.stop is not None and ("frozen" in self.stop or not self.direct_stop)
+
     def line(self) -> str:
         """For people."""
         parts = [f"{self.number:3} {self.robot} {self.method} {self.seconds:.0f} s"]
@@ -97,7 +102,7 @@ def summarise(shifts: list[Shift]) -> list[Row]:
                 "drifts_found": sum(shift.drifts for shift in chosen),
                 "refused_armings": sum(shift.refusal is not None for shift in chosen),
                 "stops": sum(shift.stop is not None for shift in chosen),
-                "false_stops": sum(bool(shift.stop and not shift.direct_stop) for shift in chosen),
+                "false_stops": sum(shift.is_stop_false for shift in chosen),
             }
             rows += [row(TASK, "random", method, *item) for item in values.items()]
     return rows
