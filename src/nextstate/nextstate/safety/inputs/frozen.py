@@ -78,18 +78,20 @@ class FrozenJoints:
         self._robot, self._friction = robot, friction
         self._outrun = _OUTRUN * robot.radian
         self._anchor: Array | None = None  # the position, reference and command at each last move
+        self._was_touching = False  # when any joint last moved
 
-    def update(self, position: Array, reference: Array, command: Array) -> Mask:
+    def update(self, position: Array, reference: Array, command: Array, is_touching: bool) -> Mask:
         """Take one tick in control, and say which joints are frozen."""
         now = np.array([position, reference, command])
         if self._anchor is None or not any((still := position == self._anchor[0]).tolist()):
-            self._anchor = now
+            self._anchor, self._was_touching = now, is_touching
             return np.zeros(len(position), bool)
+        self._was_touching = self._was_touching if still.all() else is_touching
         self._anchor = np.where(still, self._anchor, now)
         left, pushed = now[1:] - self._anchor[1:]
         push = np.sign(left) * pushed * self._robot.servo.gain
         frozen: Mask = (np.abs(left) > self._outrun) & (push > self._friction)
-        if any(frozen.tolist()):
+        if any(frozen.tolist()) and (self._was_touching or not still.all()):
             frozen &= push > self._friction + self._grip(position)
         return frozen
 

@@ -51,7 +51,8 @@ class ResponseChecks:
         position, last = measurement.state.position, self._position
         if self._frozen is None or reference.shape != position.shape:
             return None
-        frozen, self._position = self._frozen.update(position, reference, command), position
+        self._position, is_touching = position, proposal.contact is not None
+        frozen = self._frozen.update(position, reference, command, is_touching)
         if self._unseen:
-            frozen |= self._unseen.update(measurement, command, proposal.contact is not None)
+            frozen |= self._unseen.update(measurement, command, is_touching)
         return describe_frozen(self._robot, frozen, position == last)

@@ -55,7 +55,7 @@ class UnseenMotion:
         scatter = np.square(now[0] - self._baseline[0])
         self._variance += self._leak * ~still * (scatter - self._variance)
         period = self._robot.period
-        gained = period * self._excess(now) / self._inertia
+        gained = period * self._excess(now, still) / self._inertia
         self._speed = np.maximum(self._speed + gained, 0.0) * still
         self._travel = (self._travel + period * self._speed) * still
         return np.asarray(self._travel > _MOST_TRAVEL * self._robot.radian)
@@ -75,10 +75,12 @@ class UnseenMotion:
         grip = is_touching * self._grip * np.sqrt(squares)
         return np.array([self._command - described, *loads, self._velocity, grip])
 
-    def _excess(self, now: Array) -> Array:
+    def _excess(self, now: Array, still: Mask) -> Array:
         """N m of the change in unexplained torque that nothing ordinary could bear."""
         push, described, per_kg = now[:3] - self._anchor[:3]
         velocity, grip = self._anchor[3:]
+        if 2 * np.count_nonzero(still) > len(still):  # a tool that lands stops most joints
+            grip = np.maximum(grip, now[4])
         slides_on = np.sign(push) * velocity > _SLIDING * self._robot.radian
         friction = self._friction * np.where(slides_on, _ONWARD, 1.0) + grip
         error = _MODEL_ERROR * np.abs(described) + self._payload * np.abs(per_kg)
