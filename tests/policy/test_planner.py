@@ -1,4 +1,5 @@
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from nextstate.runtime.in_process import InProcessRig
 from nextstate.sim.engine import make_engine
 from nextstate.sim.gaps import effects as fx
 from nextstate.sim.gaps.gap import Gap
+from nextstate_benchmarks.suites.safety.rig import Driver, HardwareRig
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -71,3 +73,16 @@ def test_an_episode_ends_early_when_the_robot_strays(iiwa, mass, outcome):
         episode = rig.run_episode(EpisodePlan(0, 3.0, stop_on_stray=True, layers=DIRECT))
     assert episode.outcome is outcome
     assert (episode.log.time[-1] < 2.5) == (outcome is Outcome.STRAYED)
+
+
+def test_an_arm_that_sagged_under_direct_does_not_stray_as_its_corrections_return(iiwa):
+    gap = Gap(effects=[fx.Payload(mass=2.0, offset=(0, 0, 0.08)), fx.MotorGain(gain=0.85)])
+    plan, outcomes = EpisodePlan(1, 3.0, stop_on_stray=True), []
+    with closing(HardwareRig(iiwa, gap, Driver.of(iiwa), 0, iiwa.home)) as rig:
+        assert rig.arm().ok
+        for each in (plan, replace(plan, layers=DIRECT), plan):
+            rig.planner.begin(each)
+            rig.run(4.0, lambda: rig.planner.outcome)
+            outcomes.append(rig.planner.outcome)
+            rig.run(1.0)
+    assert outcomes == [Outcome.COMPLETED, Outcome.STRAYED, Outcome.COMPLETED]

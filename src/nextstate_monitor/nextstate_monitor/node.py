@@ -39,7 +39,7 @@ _PATIENCE = 30.0  # s after which a simulation starts without some of them
 _LISTENING = 0.05  # s for reading what arrived during a stall, before acting again
 _LINGER = 0.5  # s of fallback before the process ends, at least
 _PACING = 3.0  # s that a request to arm waits for enough ticks to judge the machine by
-_UNGUARDED = 0.5  # s without a sign of the watchdog's life, beyond the inputs' greatest age
+_UNGUARDED = 0.1  # s without a sign of the watchdog's life, beyond the inputs' greatest age
 _LEVELS = {Mode.DISARMED: OK, Mode.RUNNING: OK, Mode.CAUTION: WARN, Mode.FALLBACK: ERROR}
 
 

@@ -20,7 +20,7 @@ from nextstate_ros.process import run_node
 from nextstate_ros.states import StateReader
 
 _OVERSLEPT = 4  # periods between two calls of the timer
-_SIGN_OF_LIFE = 0.1  # s between two
+_SIGN_OF_LIFE = 0.04  # s between two
 _LINGER_AGES = 3  # input ages: long enough to notice a monitor that died just before a shutdown
 
 

@@ -26,6 +26,7 @@ from nextstate.sim.floating.identified import IdentifiedSimulator
 
 _TICKS_KEPT = 256
 _STRAY_MEMORY = 0.5  # s
+_RECOVERY = 1.0  # s in which corrections fade in after direct, and pull a sagging arm back up
 _UNCORRECTED_STRAY = 3.0  # times the limit, until the corrections are all applied
 
 
@@ -71,6 +72,7 @@ class Planner:
         self.prepare(plan)
         # A blocked episode goes back to the corrections that carried the robot before it.
         self._carried_by = self.plan.layers if self._in_control and self.plan.layers.any else None
+        self._is_recovering = self._in_control and plan.layers.any and not self.plan.layers.any
         self.plan = plan
         self.obstruction = ""  # why the episode was blocked, if it was
         self.outcome = None
@@ -238,6 +240,8 @@ class Planner:
         return None
 
     def _strays(self, measurement: Measurement) -> bool:
+        if self._is_recovering and measurement.stamp - self._started < _RECOVERY:
+            return False
         state = measurement.state
         expected, ticks = self._expected.get(measurement.tick, (state, 1))
         self._missed_velocity *= math.exp(-self._robot.period / _STRAY_MEMORY)
