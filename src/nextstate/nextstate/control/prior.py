@@ -34,7 +34,7 @@ def missing_rotor(robot: Robot) -> Array:
 
 def usual_payload(robot: Robot) -> float:
     """The kg at the tool that a robot may plausibly carry without its file saying so."""
-    lever = np.linalg.norm(robot.dynamics.body_point(robot.home, *robot.tool)[1], axis=0)
+    lever = np.linalg.norm(robot.tool_jacobian(robot.home), axis=0)
     bearable = float((robot.max_effort / (9.81 * lever + 1e-9)).min())
     moving = float(np.maximum(robot.dynamics.body_parameters[:, 0], 1e-3).sum())
     return max(_PAYLOAD_SHARE * moving, min(_USUAL_PAYLOAD, bearable / 2))

@@ -134,6 +134,10 @@ class Robot:
         end = 2 * body[1:4] / max(body[0], 1e-9)
         return self.payload_body, max(end, origin, key=lambda point: point @ point)
 
+    def tool_jacobian(self, position: Array) -> Array:
+        """Of the tool point, shape (3, J). A column's length is the tool's lever on that joint."""
+        return self.dynamics.body_point(position, *self.tool)[1]
+
     @cached_property
     def reach(self) -> float:
         """The length of the links from the first joint to the tool, in m, and at least 0.1."""

@@ -69,6 +69,6 @@ def _other_problems(robot: Robot) -> Iterator[str]:
     if robot.floats and (tilt := robot.spec.base.max_tilt) > _MOST_TILT:
         yield f"base.max_tilt is {tilt:g} rad, which no fall reaches"
     if not robot.floats and (mass := robot.spec.adaptation.payload_mass):
-        lift = 9.81 * np.abs(robot.dynamics.body_point(robot.home, *robot.tool)[1][2])  # N m/kg
+        lift = 9.81 * np.abs(robot.tool_jacobian(robot.home)[2])  # N m/kg
         if (mass * lift > robot.max_effort).any():
             yield f"adaptation.payload_mass is {mass:g} kg, which the motors cannot hold at home"

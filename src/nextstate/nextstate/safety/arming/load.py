@@ -20,7 +20,7 @@ _OWN_SHARE = 0.1  # of a typical effort, that a joint may need for reasons of it
 def prior_factor(robot: Robot, physics: PhysicsLayer) -> Array:
     """A square root of the parameters' prior covariance. Column 0 is a mass at the tool point."""
     deviations = prior_deviations(robot, physics)
-    lever = np.linalg.norm(robot.dynamics.body_point(robot.home, *robot.tool)[1], axis=0)
+    lever = np.linalg.norm(robot.tool_jacobian(robot.home), axis=0)
     mass = usual_payload(robot)
     offset = _PAYLOAD_OFFSET * lever.max()
     deviations[physics.payload] = mass * np.array([0.0, *[offset] * 3, *[offset**2] * 6])
@@ -52,7 +52,7 @@ class LoadEstimator:
         kicks = robot.dynamics.mass_matrix(start.state.position) * noise
         self._momentum_noise = 2 * kicks @ kicks.T
         self._dynamics = robot.dynamics
-        levers = robot.dynamics.body_point(start.state.position, *robot.tool)[1]
+        levers = robot.tool_jacobian(start.state.position)
         self._weight = 9.81 * levers[2]  # N m for each kg at the tool
         self._reach = 9.81 * np.linalg.norm(levers, axis=0)  # the same if the levers were level
         self._heaviest = 2 * usual_payload(robot)  # kg; too much inertia makes the hold ring

@@ -14,7 +14,7 @@ from nextstate.safety.arming.load import LoadEstimator, SagEstimator
 from nextstate.safety.arming.mistakes import Mistake
 from nextstate.safety.arming.probe import Probe
 from nextstate.safety.arming.record import Record, window_means
-from nextstate.safety.fallback.laws import Fallback, OpenLoop
+from nextstate.safety.fallback.laws import Fallback
 
 _ENVELOPE = 0.09  # rad from the pose, at which the robot has to be stopped
 _STOP_TIME = 0.01  # s from a state to a stop action's effect, at best
@@ -129,9 +129,12 @@ class ArmingTest:
 
     def blind_command(self) -> Array:
         """The best constant command. After a failure, a torque that never held the pose is cut."""
-        if self.failure and self._robot.servo.is_identity:
-            return OpenLoop(self._robot, self._states[-1].state, self.held_load).blind_command()
-        return self._hold.blind_command()
+        if not (self.failure and self._robot.servo.is_identity):
+            return self._hold.blind_command()
+        gravity = self._robot.dynamics.gravity(self._states[-1].state.position)
+        if self.held_load is None:  # zero on the wire
+            return gravity * bool(self._robot.spec.command.adds_gravity)
+        return gravity + self.held_load
 
     def sent(self, command: Array) -> None:
         """Learn what went to the motors."""

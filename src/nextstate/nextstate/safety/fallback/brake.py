@@ -138,7 +138,7 @@ class Brake:
         if not self._payload:
             return np.asarray(self._mass_scale * links + np.diag(rotors))
         # On a light wrist it is most of the inertia.
-        levers = self._robot.dynamics.body_point(position, *self._robot.tool)[1]
+        levers = self._robot.tool_jacobian(position)
         return np.asarray(links + self._payload * levers.T @ levers + np.diag(rotors))
 
     def _send(self, torque: Array) -> Array:

@@ -65,8 +65,7 @@ class LoadGauge:
 class OpenLoop:
     """Carries a torque robot without feedback, where feedback may do harm."""
 
-    def __init__(self, robot: Robot, state: State, load: Array | None) -> None:
-        """With no ``load`` that is known to hold it, the robot gets no torque from here."""
+    def __init__(self, robot: Robot, state: State, load: Array) -> None:
         self._robot, self._load, self._position = robot, load, state.position
 
     def command(self, measurement: Measurement) -> Array:
@@ -76,10 +75,7 @@ class OpenLoop:
 
     def blind_command(self) -> Array:
         """The command in the last one."""
-        gravity = self._robot.dynamics.gravity(self._position)
-        if self._load is None:
-            return gravity * bool(self._robot.spec.command.adds_gravity)
-        return gravity + self._load
+        return self._robot.dynamics.gravity(self._position) + self._load
 
 
 class Fallback:

@@ -98,7 +98,7 @@ class FrozenJoints:
     def _grip(self, position: Array) -> Array:
         """The effort with which a surface under the tool may hold each joint."""
         robot = self._robot
-        levers = np.linalg.norm(robot.dynamics.body_point(position, *robot.tool)[1], axis=0)
+        levers = np.linalg.norm(robot.tool_jacobian(position), axis=0)
         return np.asarray(_GRIP * robot.spec.safety.max_contact_force * levers)
 
 

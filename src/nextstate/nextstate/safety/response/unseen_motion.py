@@ -66,7 +66,7 @@ class UnseenMotion:
         acceleration = self._fast / robot.period * (state.velocity - self._velocity)
         self._velocity = self._velocity + robot.period * acceleration
         self._command = self._command + self._fast * (command - self._command)
-        levers = robot.dynamics.body_point(state.position, *robot.tool)[1]
+        levers = robot.tool_jacobian(state.position)
         squares = np.square(levers).sum(0)
         described = robot.dynamics.inverse(state.position, state.velocity, acceleration)
         per_kg = 9.81 * levers[2] + levers.dot(acceleration).dot(levers)
