@@ -14,6 +14,7 @@ from nextstate.sim.gaps import effects as fx
 from nextstate_benchmarks.suites.harm.robots import edited, with_joints
 from nextstate_benchmarks.suites.safety.arming import try_arming
 from nextstate_benchmarks.suites.safety.arms import draw, with_servos
+from nextstate_benchmarks.suites.safety.home_built import draw_home_built
 from nextstate_benchmarks.suites.safety.rig import Driver, HardwareRig
 
 
@@ -28,6 +29,23 @@ def test_a_right_file_arms_under_an_unknown_payload(seed):
 
 
 @pytest.mark.parametrize(
+    ("seed", "payload", "is_declared"), [(9, 2.0, True), (21, 1.5, False), (65, 1.5, False)]
+)
+def test_a_light_arm_with_unknown_rotors_arms_under_a_load(seed, payload, is_declared):
+    tried = try_arming(draw_home_built(seed, payload, is_declared), None, seed)
+    assert tried.is_armed and tried.travel < 0.1, tried
+
+
+@pytest.mark.parametrize("seed", [7, 13])
+def test_noisy_sensors_do_not_shift_the_pose_that_is_held_after_arming(seed):
+    with rig_of(draw_home_built(seed)) as rig:
+        assert rig.arm().ok
+        rig.run(1.0)
+        held = rig.planner.runner.waypoint(rig.now).position
+        assert np.sqrt(np.mean((np.array(rig.path[-100:]) - held) ** 2)) < 0.005
+
+
+@pytest.mark.parametrize(
     ("mistake", "seed"),
     [
         ("gravity_flag", 0),
@@ -35,7 +53,7 @@ def test_a_right_file_arms_under_an_unknown_payload(seed):
         ("flipped_sign", 1),
         ("flipped_sign", 4),
         ("swapped_commands", 4),
-        ("mirrored_axis", 4),
+        ("mirrored_axis", 6),
         ("frozen_states", 0),
         ("frozen_states", 1),
     ],

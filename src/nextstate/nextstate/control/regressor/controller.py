@@ -18,6 +18,7 @@ from nextstate.robot.robot import Robot
 _LEAST_ERROR = 1e-4  # rad or m; a loss or a swing below this does no harm
 _HANDOVER_TIME, _NEGLIGIBLE = 0.2, 1e-6  # s; in the command's unit
 _REPORT_MEMORY = 1.0  # s
+_HELD_MEMORY = 0.25  # s; one command of a hold is mostly the sensors' noise
 
 
 class ControlLaw(Protocol):
@@ -39,8 +40,8 @@ class ControlLaw(Protocol):
     def sent(self, command: Array | None) -> None:
         """Learn what reached the motors; None if the stack is not in control."""
 
-    def take_over(self, held: Array) -> None:
-        """Carry on with the load that the monitor has been holding with a command."""
+    def take_over(self, held: Array, position: Array) -> None:
+        """Carry on with the load that the monitor has been holding with a mean command."""
 
     def open_loop(self, desired: Desired) -> Array | float:
         """The part of the last correction that is known to follow from the reference alone."""
@@ -70,7 +71,7 @@ class InverseController:
     _law: ControlLaw
     _in_control: bool
     _backoff: Backoff
-    _held: Array | None  # the monitor's own command, while the stack is not in control
+    _held: Array | None  # the monitor's own mean command, while the stack is not in control
 
     def __init__(self, robot: Robot, model: Model | None = None) -> None:
         self._robot = robot
@@ -93,9 +94,13 @@ class InverseController:
         if self._in_control and not step.mode.in_control:
             self._restart_backoff()
         if step.mode.in_control and self._held is not None and not self._idle:
-            self._law.take_over(self._held)
+            self._law.take_over(self._held, step.measurement.state.position)
             self._restart_backoff()
-        self._held = None if step.mode.in_control else step.command
+        if step.mode.in_control or step.command is None or self._held is None:
+            self._held = None if step.mode.in_control else step.command
+        else:
+            share = -math.expm1(-self._robot.period / _HELD_MEMORY)
+            self._held = self._held + share * (step.command - self._held)
         self._in_control = step.mode.in_control
         self._law.sent(step.command if self._in_control and not self._idle else None)
 

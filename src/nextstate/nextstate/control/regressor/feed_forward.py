@@ -48,5 +48,10 @@ class FeedForward:
     def effort(self, model: Model, weights: Array, with_network: bool) -> tuple[Array, float]:
         """The effort, and how familiar the state is."""
         learned, familiarity = model.network_share(self.window)
-        effort = self._physics.weigh(self.features, weights)
-        return (effort + learned if with_network else effort), familiarity
+        self._weights, self._learned = weights, learned if with_network else 0.0
+        return self._physics.weigh(self.features, weights) + self._learned, familiarity
+
+    def resting_effort(self, position: Array) -> Array:
+        """That of holding a pose, by the last call's model. It has none of the sensors' noise."""
+        resting = self._physics.features_at_rest(position)
+        return self._physics.weigh(resting, self._weights) + self._learned

@@ -143,7 +143,7 @@ class ServoLaw:
         else:
             self._pushed.push(np.concatenate([self._forward.direction, self._learned]))
 
-    def take_over(self, held: Array) -> None:
+    def take_over(self, held: Array, position: Array) -> None:
         pass  # its servos carry the load
 
     def open_loop(self, desired: Desired) -> Array | float:

@@ -94,9 +94,9 @@ class TorqueLaw:
             self._extra.push(command - self.feed_forward)
             self._estimator.expect(*self._pending)  # the newest, should Steps come late
 
-    def take_over(self, held: Array) -> None:
+    def take_over(self, held: Array, position: Array) -> None:
         if self._pending is not None:
-            self._disturbance = held - self.feed_forward
+            self._disturbance = held - self._forward.resting_effort(position)
             self._contact.restart(self._disturbance + self._learned_load)
 
     def open_loop(self, desired: Desired) -> Array | float:

@@ -115,7 +115,8 @@ def _limits(robot: Robot, states: list[Measurement]) -> Finding:
     limits = make_limits(robot)
     if jump := next(filter(None, (limits.jump(*pair) for pair in pairwise(states))), None):
         return Finding("limits", "fail", jump, "Stop the second publisher, or check the encoder.")
-    if beyond := next(filter(None, (limits.violation(each.state) for each in states)), None):
+    # A joint that has since come to rest is no bar, nor is one differenced step of an encoder.
+    if beyond := limits.violation(states[-1].state):
         fix = "Bring the robot to rest within its limits, or correct the file's (in rad and m)."
         return Finding("limits", "fail", beyond, fix)
     if refusal := limits.refusal(states[-1].state):

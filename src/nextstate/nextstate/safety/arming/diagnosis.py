@@ -8,7 +8,7 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.special import log_ndtr
 
 from nextstate.control.physics import Motion, PhysicsLayer
-from nextstate.control.prior import effort_scale, missing_rotor
+from nextstate.control.prior import effort_scale, missing_rotor, usual_payload
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import State
 from nextstate.robot.robot import Robot
@@ -26,6 +26,8 @@ _SLIDING = 0.02  # rad/s
 _TIMING_ERROR = 0.2  # of the inertial torque in a window
 _GAIN, _GAIN_ERROR = 0.93, 0.14  # motors are more often weak than strong
 _LIGHTEST_PAYLOAD = -0.1  # prior deviations; a robot may compensate for a tool that it lacks
+_DECLARED_ERROR = 0.25  # of a payload that the file or the model gives
+_HOLDS_MISWIRED = 3.0  # minus twice the log chance that an arm holds with its joints mixed up
 _SERVO_TIME = 0.05  # s in which a position servo would close its error
 
 
@@ -50,6 +52,8 @@ def torque_costs(
         if not group:
             continue
         costs = np.min([balance.costs(group) for balance in balances], axis=0)
+        if not ran_away and (group[0].states.diagonal() != 1).any():
+            costs += _HOLDS_MISWIRED
         yield [(cost + each.rarity, each) for cost, each in zip(costs, group, strict=True)]
 
 
@@ -108,6 +112,8 @@ class _Balance:
         factor = prior_factor(robot, physics)
         self._spread = factor[: physics.weakness.start, : 1 + physics.payload.stop]
         self._values[self._physics.dry_friction] = -robot.dynamics.dry_friction
+        self._usual_payload = usual_payload(robot)  # kg, and the prior's standard deviation
+        self._declared = max(float(values[physics.payload.start]), 0.0) / self._usual_payload
 
     def costs(self, group: list[Mistake]) -> Array:
         robot, physics, turn = self._robot, self._physics, group[0].states.T
@@ -119,11 +125,13 @@ class _Balance:
         rigid = physics.effort(features, self._values)
         spread = (features[..., 1:] @ self._spread).reshape(rigid.size, -1)
         mass = robot.dynamics.mass_matrix(position[0])
-        variance = (self._noise @ np.abs(turn)) ** 2 @ mass**2
-        variance += (_TIMING_ERROR * acceleration @ mass) ** 2
+        variance = (_TIMING_ERROR * acceleration @ mass) ** 2
+        # Noise in the accelerations counts with all the inertia that the robot may have.
+        noise, levers = (self._noise @ np.abs(turn)) ** 2, robot.tool_jacobian(position[0])
+        mass = mass + (self._declared + 0.5) * self._usual_payload * levers.T @ levers
         bodies, moments = np.split(spread, [1 + physics.payload.start], axis=1)
         shared = bodies @ bodies.T + np.diag(variance.ravel())
-        payload = spread[:, 0], moments @ moments.T
+        payload = spread[:, 0], moments @ moments.T, self._declared
         costs = np.empty((len(self._levels), len(group)))
         for level, (friction, rotors) in enumerate(self._levels):
             # Dry and viscous friction, what a stuck joint bears, and the joint's own inertia.
@@ -131,6 +139,7 @@ class _Balance:
             inertia = _INERTIA_ERROR * (self._inertia + rotors) * acceleration
             covariance = shared + _on_each_joint(np.array([*terms, inertia]))
             covariance += np.diag((friction * (1.2 - np.abs(direction))).ravel() ** 2)
+            covariance += np.diag((noise @ (mass + np.diag(rotors)) ** 2).ravel())
             needed = rigid + friction * direction + rotors * acceleration
             for index, mistake in enumerate(group):
                 motors = self._sent @ mistake.commands.T
@@ -149,18 +158,19 @@ def _on_each_joint(terms: Array) -> Array:
     return np.asarray(blocks.reshape(windows * joints, -1))
 
 
-def _cost(covariance: Array, surplus: Array, mass: Array, moments: Array) -> float:
+def _cost(covariance: Array, surplus: Array, mass: Array, moments: Array, declared: float) -> float:
     """Of a Gaussian with a payload, whose mass cannot be negative and whose moments grow with it.
 
     ``covariance`` includes the mass, and ``moments`` is what a usual payload's would add to it.
     """
-    weight = 1.0  # in prior deviations
+    weight = 1.0  # in prior deviations, beyond the declared payload
+    lightest = _LIGHTEST_PAYLOAD - _DECLARED_ERROR * declared
     for _ in range(2):
-        whole = covariance + (max(weight, 0.0) - _LIGHTEST_PAYLOAD) ** 2 * moments
+        whole = covariance + (max(weight + declared, 0.0) - _LIGHTEST_PAYLOAD) ** 2 * moments
         factor = cho_factor(whole, check_finite=False)
         weighed, against = cho_solve(factor, np.column_stack([surplus, mass]), check_finite=False).T
         weight = float(mass @ weighed)
-    possible = log_ndtr((weight - _LIGHTEST_PAYLOAD) / math.sqrt(max(1 - mass @ against, 1e-9)))
+    possible = log_ndtr((weight - lightest) / math.sqrt(max(1 - mass @ against, 1e-9)))
     # Where nothing fits well the noise was underestimated, and a better fit proves less.
     misfit, usual = float(surplus @ weighed), len(surplus) / 2
     misfit = misfit if misfit < usual else usual * (1 + math.log(misfit / usual))

@@ -64,6 +64,11 @@ def _gravity(robot: Robot) -> str:
             "command.adds_gravity is true, but the robot does not carry its own weight. Set it to "
             "false, or if it does and holds a heavy load, set adaptation.payload_mass"
         )
+    if robot.spec.adaptation.payload_mass:
+        return (
+            "command.adds_gravity is false, but the robot adds its own gravity torque. Set it to "
+            "true, or if it does not and holds less than declared, lower adaptation.payload_mass"
+        )
     return (
         "command.adds_gravity is false, but the robot adds its own gravity torque. Set it to true"
     )

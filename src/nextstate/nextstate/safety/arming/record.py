@@ -11,6 +11,7 @@ from nextstate.core.ticks import Measurement
 
 _SHORTEST_WINDOW = 0.015  # s
 _SLOWEST = 0.2  # of a stroke's top speed
+_SMOOTHING = (1, 2, 3, 2, 1)  # so that a stroke does not end between two counts of an encoder
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,8 @@ class Record:
         speeds = np.diff(sampled(time, self.time, self.position), axis=0)
         windows = []
         for speed in np.hstack([speeds, -speeds]).T:
-            peak = int(np.convolve(speed, np.ones(3), "same").argmax())
+            speed = np.convolve(speed, _SMOOTHING, "same")
+            peak = int(speed.argmax())
             slow = np.flatnonzero(speed < _SLOWEST * speed[peak])
             first = slow[slow < peak].max(initial=-1) + 1
             windows.append((time[first], time[slow[slow > peak].min(initial=len(speed))]))

@@ -24,9 +24,15 @@ _SETTLING = 0.3  # s of weighing the load
 _BLIND_JERK, _LONGEST_BLIND = 60.0, 0.16
 _DELAY = 0.015  # s from a state to the torque that answers it, as assumed
 _STICTION, _LEAST_PUSH = 1.75, 3.0  # times the sliding friction; rad/s^2
+_COARSE_VELOCITY = 0.04  # rad/s; the error of a reading that has never changed, as if of 12 bits
+_OVERSHOOT = 3.0  # times the friction, to which a push may grow before its joint is seen to move
 _GROUP_TIME = 0.01  # s of the tick for each group of mistakes that is weighed in it
-_CONVINCING = 8.0  # twice the log odds by which a mistake must beat the file
+_CONVINCING = 6.0  # twice the log odds by which a mistake must beat the file
 _CLOSE = 4.0  # and within which a second one is named too
+_OTHER_CAUSES = (
+    "the units of the commands, the rotor inertias and servo gains, and give a heavy load as "
+    "adaptation.payload_mass"
+)
 
 
 class ArmingTest:
@@ -44,6 +50,7 @@ class ArmingTest:
         readings = np.array([(each.state.position, each.state.velocity) for each in recent])
         changes = np.diff(readings, 2, axis=0) if len(readings) > 2 else 0 * readings
         position_noise, velocity_noise = np.sqrt(np.square(changes).mean(0) / 6)
+        velocity_noise[velocity_noise == 0] = _COARSE_VELOCITY
         self._hold = Fallback(robot, start.state, load, "hold")
         self._load: LoadEstimator | SagEstimator = (
             LoadEstimator(robot, start, self._values, load, velocity_noise)
@@ -81,8 +88,9 @@ class ArmingTest:
         sent = window_means(record.strokes(), record.sent_time + _DELAY, record.command)
         band = sent[joints, joints] - sent[joints + len(joints), joints]
         least = _LEAST_PUSH * self._robot.radian * self._probe.inertia
+        pushes = self._probe.friction
         described = 2 * self._robot.dynamics.dry_friction  # a long delay blurs the strokes
-        band = np.maximum(np.minimum(band, self._probe.friction), described)
+        band = np.maximum(np.clip(band, pushes / _OVERSHOOT, pushes), described)
         return np.asarray(least + _STICTION * band)
 
     def on_measurement(self, measurement: Measurement) -> None:
@@ -177,24 +185,24 @@ class ArmingTest:
                 ". Is its controller active, are its brakes off, is its way clear, and does its "
                 "encoder count?"
             )
-        # A robot that has run away needs less proof of why.
         elif ranked and ranked[0][0] < right - (0.0 if self.failure else _CONVINCING):
             named = [each.message for cost, each in ranked[:2] if cost < ranked[0][0] + _CLOSE]
-            has_run_away, symptom = bool(self.failure), self.failure or self._most_loaded()
-            self.failure = f"{symptom}: {'. Or else '.join(named)}"
-            if self._states[-1].stamp < self._sent[0][0] + _SETTLING:
-                self.failure += ". Or else it holds a heavy load: set adaptation.payload_mass"
-            if has_run_away:
-                self.failure += ". If the wiring is right, check the rotor inertias and servo gains"
+            symptom, suspects = self.failure or self._most_loaded(), ". Or else ".join(named)
+            if ranked[0][0] < right - _CONVINCING:
+                self.failure = f"{symptom}: {suspects}"
+                if self.held_load is None:  # no load beyond the usual has been weighed
+                    self.failure += ". Or else it holds a heavy load: set adaptation.payload_mass"
+            else:
+                self.failure = (
+                    f"{symptom}, and the cause is not certain. It may be that {suspects}. Confirm "
+                    "that with the driver before you change the file. "
+                    f"Otherwise check {_OTHER_CAUSES}"
+                )
         elif self.failure:
-            self.failure += (
-                ", and no usual mistake explains it. Check the units of the commands, the rotor "
-                "inertias and servo gains, and give a heavy load as adaptation.payload_mass"
-            )
+            self.failure += f", and no usual mistake explains it. Check {_OTHER_CAUSES}"
 
     def _most_loaded(self) -> str:
-        robot, state = self._robot, self._start.state
-        excess = self._sent[-1][1] - robot.dynamics.gravity(state.position)
+        robot, excess = self._robot, self._hold.load(self._start.state.position)
         joint = int(np.abs(excess / robot.max_effort).argmax())
         return f"{robot.joints[joint]} takes {excess[joint]:+.3g} N m beside what the file says"
 

@@ -11,6 +11,7 @@ from collections import deque
 import numpy as np
 
 from nextstate.control.physics import Motion
+from nextstate.control.prior import missing_rotor
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import Measurement
 from nextstate.robot.robot import Robot
@@ -26,7 +27,7 @@ _BAND = (0.03, 0.12)  # s; between these time scales, torque goes into inertia r
 _QUIET = 0.5  # rad/s^2; less may be sensor noise
 _MEMORY = 1.0  # s of motion
 _PRIOR_WEIGHT = 0.01  # (rad/s^2)^2 s of evidence that the file's inertia counts for
-_ROTOR_RANGE = (0.2, 4.0)  # of the file's
+_ROTOR_RANGE = (0.2, 4.0)  # of the file's, beside what a file may lack
 
 
 def gravity_share(load: Array, gravity: Array) -> float:
@@ -43,6 +44,7 @@ class _RotorScale:
 
     def __init__(self, robot: Robot, load: Array) -> None:
         self._nominal = self.inertia = robot.rotor_inertia
+        self.heaviest = _ROTOR_RANGE[1] * self._nominal + missing_rotor(robot)
         self._filters = np.array([[load, 0 * load]] * 2)  # fast and slow, of both signals
         self._energy = np.zeros((2, len(load)))
 
@@ -57,8 +59,7 @@ class _RotorScale:
         self._energy += stirred * min(seconds, _MEMORY) * (passed**2 - self._energy / _MEMORY)
         torque_energy = self._energy[0] + _PRIOR_WEIGHT * self._nominal**2
         ratio = np.sqrt(torque_energy / (self._energy[1] + _PRIOR_WEIGHT))
-        least, most = _ROTOR_RANGE
-        self.inertia = np.clip(ratio, least * self._nominal, most * self._nominal)
+        self.inertia = np.clip(ratio, _ROTOR_RANGE[0] * self._nominal, self.heaviest)
 
 
 class Brake:
@@ -133,7 +134,7 @@ class Brake:
         nominal = self._robot.rotor_inertia
         links = self._robot.dynamics.mass_matrix(position) - np.diag(nominal)
         # Behind heavy links a rotor cannot be weighed, and there too light a guess is the safe one.
-        trust = nominal / (nominal + np.diag(links) + 1e-12)
+        trust = self._rotors.heaviest / (self._rotors.heaviest + np.diag(links) + 1e-12)
         rotors = trust * self._rotors.inertia + (1 - trust) * _ROTOR_RANGE[0] * nominal
         if not self._payload:
             return np.asarray(self._mass_scale * links + np.diag(rotors))

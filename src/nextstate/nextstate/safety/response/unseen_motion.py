@@ -34,6 +34,7 @@ class UnseenMotion:
         times = np.array([_SMOOTHING, _BASELINE_TIME, _MEMORY])
         self._fast, self._slow, self._leak = (-np.expm1(-robot.period / times)).tolist()
         self._last: State | None = None
+        self._seconds = 0.0  # in control
         self._speed, self._travel, self._variance = np.zeros((3, len(friction)))
         self._velocity, self._command = np.zeros((2, len(friction)))  # smoothed
         # Rows as from ``_signals``: their recent means, and those from when each joint last moved.
@@ -49,6 +50,8 @@ class UnseenMotion:
         now, still = self._signals(state, command, is_touching), state.position == last.position
         # The last reading that changed may have been cut short, so the baseline is the one before.
         leaked = self._anchor + self._leak * (now - self._anchor)
+        self._seconds += self._robot.period
+        still &= self._seconds > _SMOOTHING + _BASELINE_TIME  # the first command may be noise
         self._anchor = np.where(still, leaked, self._baseline)
         self._baseline = self._baseline + self._slow * (now - self._baseline)
         self._baseline[4] = now[4]

@@ -11,9 +11,10 @@ from nextstate_benchmarks.suites.safety.arming import MISTAKES, try_arming
 from nextstate_benchmarks.suites.safety.arms import Draw, draw, with_servos
 from nextstate_benchmarks.suites.safety.contact import press, trained_model
 from nextstate_benchmarks.suites.safety.faults import FAULTS, try_fault
+from nextstate_benchmarks.suites.safety.home_built import draw_home_built
 
 TASKS = ("arming", "faults", "contact")
-_FIRST_SEED = 1000  # those below were used in development
+_FIRST_SEED = 2000  # those below were used in development
 _PRESSES = ((0.002, True), (0.02, False), (0.02, True))  # m below the table; whether it wipes
 
 
@@ -26,8 +27,15 @@ def run(request: Request) -> dict[str, Any]:
 
 
 def _draws(request: Request, count: int, **options: float) -> Iterator[tuple[Draw, int]]:
-    seeds = range(_FIRST_SEED, _FIRST_SEED + (1 if request.quick else count))
-    return ((draw(seed, request.data, **options), seed) for seed in seeds)
+    return ((draw(seed, request.data, **options), seed) for seed in _seeds(request, count))
+
+
+def _home_built(request: Request, payload: float, is_declared: bool) -> Iterator[tuple[Draw, int]]:
+    return ((draw_home_built(seed, payload, is_declared), seed) for seed in _seeds(request, 36))
+
+
+def _seeds(request: Request, count: int) -> range:
+    return range(_FIRST_SEED, _FIRST_SEED + (1 if request.quick else count))
 
 
 def _rows(task: str, gap: str, method: str = "nextstate", **figures: float) -> list[Row]:
@@ -35,9 +43,16 @@ def _rows(task: str, gap: str, method: str = "nextstate", **figures: float) -> l
 
 
 def _arming(request: Request) -> Iterator[Row]:
-    files = [("right_file", None, 100, 2.0), ("right_file_no_payload", None, 50, 0.0)]
-    for name, mistake, count, payload in [*files, *((each, each, 20, 2.0) for each in MISTAKES)]:
-        draws = _draws(request, count, payload=payload)
+    files = {
+        "right_file": _draws(request, 100),
+        "right_file_no_payload": _draws(request, 50, payload=0.0),
+        "home_built": _home_built(request, 0.0, False),
+        "home_built_declared_load": _home_built(request, 2.0, True),
+        "home_built_unknown_load": _home_built(request, 1.5, False),
+        **{mistake: _draws(request, 20) for mistake in MISTAKES},
+    }
+    for name, draws in files.items():
+        mistake = name if name in MISTAKES else None
         tries = [try_arming(case, mistake, seed) for case, seed in draws]
         for each in tries:
             if each.is_armed == bool(mistake) or not each.is_named:

@@ -43,6 +43,7 @@ def try_arming(case: Draw, mistake: str | None, seed: int) -> Arming:
         turn[joints] = same[joints[::-1]]
     driver.commands = turn if joints else same
     driver.states = turn if mistake in ("swapped_joints", "mirrored_axis") else same
+    driver.differences = not case.has_velocities
     driver.adds_gravity ^= mistake == "gravity_flag"
     with closing(HardwareRig(robot, case.gap, driver, seed, case.pose)) as rig:
         if mistake == "frozen_states":

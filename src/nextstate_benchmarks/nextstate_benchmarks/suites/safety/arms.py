@@ -26,6 +26,7 @@ class Draw:
     robot: Robot
     gap: Gap
     pose: Array
+    has_velocities: bool = True  # whether its driver reports them
 
 
 def draw(seed: int, data: Path | None, payload: float = _PAYLOAD) -> Draw:

@@ -27,6 +27,7 @@ class FaultOutcome:
 def try_fault(case: Draw, fault: str, seed: int) -> FaultOutcome | None:
     """None if the arm lost control before the fault."""
     rng, driver = np.random.default_rng([seed, 0xFA1]), Driver.of(case.robot)
+    driver.differences = not case.has_velocities
     every = tuple(range(len(case.robot.joints)))
     with closing(HardwareRig(case.robot, case.gap, driver, seed, case.robot.home)) as rig:
         rig.arm()

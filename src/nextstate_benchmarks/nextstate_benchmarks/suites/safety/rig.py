@@ -1,6 +1,7 @@
 """Hardware mode in one process: a monitor that has to be armed, before a robot that is miswired."""
 
 import math
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -31,6 +32,7 @@ class Driver:
     adds_gravity: bool
     frozen: tuple[int, ...] = ()  # joints whose readings stay as they are
     reads_still: bool = False  # whether such a joint's velocity reads zero, as if differenced
+    differences: bool = False  # whether it reports no velocities, so that ours are differenced
     pace: float = 1.0  # the share of arriving commands that it gets through; the rest queue up
 
     @classmethod
@@ -60,6 +62,7 @@ class HardwareRig(LockstepLoop):
         self.path: list[Array] = []  # the true positions
         self._reading, self._interval = self.target.measure(), real.period
         self._queue: list[Array] = []
+        self._reported: deque[Array] = deque(maxlen=self._every + 1)  # a tick's positions
         self._credit, self._is_braked = 0.0, False
 
     @property
@@ -110,5 +113,8 @@ class HardwareRig(LockstepLoop):
         position, velocity = self.driver.states @ true.position, self.driver.states @ true.velocity
         position[frozen] = self._reading.position[frozen]
         velocity[frozen] = 0.0 if self.driver.reads_still else self._reading.velocity[frozen]
+        self._reported.append(position)
+        if self.driver.differences:
+            velocity = (position - self._reported[0]) / self._robot.period
         self._reading = State(position, velocity)
         return self._reading
