@@ -1,11 +1,13 @@
 """Withdrawing corrections that do harm: too much jitter, an oscillation, or a loss to direct."""
 
 import math
+from collections import deque
 
 import numpy as np
 
 from nextstate.control.oscillation import GROWING, Oscillations
 from nextstate.core.arrays import Array
+from nextstate.core.kernels import Vector, kernel
 from nextstate.core.ticks import Layers, Restraint
 
 LEAST_BANDWIDTH = 0.3  # share of the usual
@@ -30,20 +32,23 @@ class JitterBudget:
 
     def __init__(self, period: float) -> None:
         self._period = period
-        self._recent: list[Array] = []
-        self._power = np.zeros(2)
+        self._ours: deque[Array] = deque(maxlen=3)
+        self._theirs: deque[Array] = deque(maxlen=3)
+        self._our_power = self._their_power = 0.0
         self.share = 1.0
 
     def update(self, command: Array, direct: Array, allowance: float) -> None:
         """Jitter is the rms second difference. Up to ``allowance`` of it is always acceptable."""
-        self._recent = recent = [np.array([command, direct]), *self._recent[:2]]
-        if len(recent) < 3:
+        self._ours.append(command)
+        self._theirs.append(direct)
+        if len(self._ours) < 3:
             return
-        power = np.square(recent[0] - 2 * recent[1] + recent[2]).mean(1)
-        self._power += self._period / _JITTER_MEMORY * (power - self._power)
-        ours, theirs = np.sqrt(self._power).tolist()
-        budget = max(_JITTER_ALLOWED * theirs, allowance) + 1e-12
-        self._power[0] = min(ours, _LONGEST_DEBT * budget) ** 2
+        share = self._period / _JITTER_MEMORY
+        self._our_power += share * (_roughness(*self._ours) - self._our_power)
+        self._their_power += share * (_roughness(*self._theirs) - self._their_power)
+        ours = math.sqrt(self._our_power)
+        budget = max(_JITTER_ALLOWED * math.sqrt(self._their_power), allowance) + 1e-12
+        self._our_power = min(ours, _LONGEST_DEBT * budget) ** 2
         excess = math.log((ours + 1e-12) / budget)
         step = _JITTER_RATE * self._period * min(max(excess, -0.7), 1.0)
         self.share = min(max(self.share * math.exp(-step), LEAST_BANDWIDTH), 1.0)
@@ -90,7 +95,7 @@ class Backoff:
         self._jitter, self._oscillations = JitterBudget(period), Oscillations(len(joints), period)
         self._whole, self._fast = Authority(period), Authority(period, _REFLEX_TIME)
         self._slow_correction: Array | None = None
-        self._power = np.zeros(2)  # of our error, then of direct's
+        self._our_power = self._their_power = 0.0  # of our error, and of direct's
         self._lost_at = math.inf  # the power of our error when it was last the larger
         self._fault_time = 0.0  # s for which the fast part is still at fault
         self._ceiling, self._oscillation = 1.0, ""
@@ -121,15 +126,17 @@ class Backoff:
     def judge_errors(self, error: Array, direct_error: Array, noise: Array, wander: Array) -> None:
         """The last two are as for ``Oscillations.update``. All have shape (J,)."""
         period, errors = self._period, np.array([error, direct_error])
-        self._power += period / _ERROR_MEMORY * ((errors * errors).sum(1) - self._power)
+        share, floor = period / _ERROR_MEMORY, noise + wander
+        self._our_power += share * (float(error.dot(error)) - self._our_power)
+        self._their_power += share * (float(direct_error.dot(direct_error)) - self._their_power)
         self._ceiling = min(self._ceiling + period / _CEILING_RETURN_TIME, 1.0)
         self._fault_time -= period
         if swing := self._oscillations.update(errors, noise, wander):
             self._on_swing(*swing)
-        is_losing = self._power[0] > _LOSS**2 * self._power[1] + np.square(noise + wander).sum()
+        is_losing = self._our_power > _LOSS**2 * self._their_power + floor.dot(floor)
         if is_losing:
-            self._lost_at = float(self._power[0])
-        elif self._power[0] > _OUTGROWN**2 * self._lost_at:
+            self._lost_at = self._our_power
+        elif self._our_power > _OUTGROWN**2 * self._lost_at:
             self._whole.resume()
         self._whole.update(_LOSING if is_losing else None)
         self._fast.update(self._oscillation if self._fault_time > 0 else None)
@@ -166,3 +173,12 @@ def describe_idle(layers: Layers, is_dropped: bool) -> str | None:
     if not layers.any:
         return "off"
     return "off: in training, no layer of this model beat the policy alone" if is_dropped else None
+
+
+@kernel
+def _roughness(first: Vector, second: Vector, third: Vector) -> float:
+    """The mean square of the second difference."""
+    total = 0.0
+    for j in range(len(first)):
+        total += (first[j] - 2 * second[j] + third[j]) ** 2
+    return total / len(first)

@@ -10,6 +10,7 @@ from collections import deque
 import numpy as np
 
 from nextstate.core.arrays import Array
+from nextstate.core.kernels import Matrix, OwnMatrix, Vector, kernel
 
 GROWING, _EXPLODING = 1.3, 2.0  # times the swing before
 _CORNER = 6.0  # rad/s; slower errors are not oscillation
@@ -35,9 +36,10 @@ class Oscillations:
         self._period, self._time = period, 0.0
         self._slow = np.zeros((2, joints))  # rows are ours, then direct's
         self._recent = deque[Array](maxlen=math.ceil(_COMPARED_SWINGS * _LONGEST_SWING / period))
-        self._side, self._start = np.ones(joints), np.zeros(joints)  # of the swing under way
-        self._span, self._peak_time = np.zeros((2, joints))  # likewise, so far
-        self._explosive = np.full(joints, math.inf)  # the span at which it would be that
+        self._swings = np.zeros((5, joints))  # those under way
+        # The last row is the span at which a swing would count as an explosion.
+        self._side, self._start, self._span, self._peak_time, self._explosive = self._swings
+        self._side[:], self._explosive[:] = 1.0, math.inf
         self._joints = [_Joint() for _ in range(joints)]
 
     def update(self, errors: Array, noise: Array, wander: Array) -> tuple[int, float] | None:
@@ -46,11 +48,12 @@ class Oscillations:
         ``noise`` is that of a position, and ``wander`` the slower error that the sensors cause.
         """
         self._time += self._period
-        self._slow += _CORNER * self._period * (errors - self._slow)
-        self._recent.append(fast := errors - self._slow)
+        known = errors, noise, self._time, self._period
+        fast, has_event = _follow(self._slow, self._swings, *known)
+        self._recent.append(fast)
+        if not has_event:
+            return None
         travel = self._side * (fast[0] - self._start)
-        self._peak_time[travel > self._span] = self._time
-        self._span = np.maximum(self._span, travel)
         found = None
         # An explosion cannot wait for its swing to end.
         for index in np.flatnonzero(travel > self._explosive).tolist():
@@ -92,3 +95,21 @@ class Oscillations:
         trend = np.vander(np.linspace(-1, 1, len(errors)), 2)
         ours, theirs = (errors - trend @ np.linalg.lstsq(trend, errors)[0]).std(0)
         return float(theirs / (ours + 1e-12))
+
+
+@kernel
+def _follow(
+    slow: OwnMatrix, swings: OwnMatrix, errors: Matrix, noise: Vector, time: float, period: float
+) -> tuple[Array, bool]:
+    """The high-passed errors, and whether any swing has ended or exploded."""
+    side, start, span, peak_time, explosive = swings[0], swings[1], swings[2], swings[3], swings[4]
+    fast, has_event = np.empty(slow.shape), False
+    for j in range(len(side)):
+        for row in range(2):
+            slow[row, j] += _CORNER * period * (errors[row, j] - slow[row, j])
+            fast[row, j] = errors[row, j] - slow[row, j]
+        travel = side[j] * (fast[0, j] - start[j])
+        if travel > span[j]:
+            span[j], peak_time[j] = travel, time
+        has_event |= travel > explosive[j] or span[j] - travel > _VISIBLE * noise[j]
+    return fast, has_event

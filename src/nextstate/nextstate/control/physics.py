@@ -13,16 +13,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nextstate.core.arrays import Array
+from nextstate.core.kernels import Matrix, Stack, Vector, kernel
 from nextstate.core.ticks import State
 from nextstate.robot.dynamics import BODY_PARAMETERS, SLIP_SPEED
 from nextstate.robot.robot import Robot
 
 _MOST_INERTIA_LOST = 0.8
 _JOINT_TERMS = ("rotor_inertia", "dry_friction", "viscous_friction", "offset", "weakness")
-_ZERO_AND_ONE = np.array([0.0, 1.0])
 
 
 @dataclass(frozen=True)
@@ -69,8 +68,6 @@ class PhysicsLayer:
             for i in range(len(_JOINT_TERMS))
         )
         self._inertial_count = self.rotor_inertia.stop
-        self._rows = np.arange(count)
-        self._ones = np.ones(1 + self.weakness.start)
 
     def __eq__(self, other: object) -> bool:
         """A layer has no state, so all of one robot's are alike."""
@@ -84,9 +81,8 @@ class PhysicsLayer:
         position, velocity = motion.state.position, motion.state.velocity
         regressor = self._robot.dynamics.regressor(position, velocity, motion.acceleration)
         sliding = np.tanh(velocity / SLIP_SPEED) if direction is None else direction
-        parts = (_ZERO_AND_ONE, motion.acceleration, sliding, velocity, regressor.ravel())
-        features: Array = np.concatenate(parts).take(self._layout)
-        features[:, 0] = features.dot(self._described)
+        terms = motion.acceleration, sliding, velocity
+        features = _features(regressor, *terms, self._robot.payload_body, self._described)
         if compensation := self._robot.servo.compensation:
             features[:, 0] -= compensation(position)
         return features
@@ -98,15 +94,14 @@ class PhysicsLayer:
 
     def weights(self, values: Array) -> Array:
         """Shape (J, F), for ``weigh``."""
-        weights = np.empty((len(self._rows), len(self._ones)))
+        weights = np.empty((len(self._robot.joints), 1 + self.weakness.start))
         weights[:, 0], weights[:, 1:] = 1.0, values[: self.weakness.start]
         weights[:, : 1 + self._inertial_count] *= (1 + values[self.weakness])[:, None]
         return weights
 
     def weigh(self, features: Array, weights: Array) -> Array:
-        """``effort``, but quicker where many motions share the values."""
-        effort: Array = (features * weights).dot(self._ones)
-        return effort
+        """``effort`` of one motion, which is quicker where many share the values."""
+        return _weigh(features, weights)
 
     def effort(self, features: Array, values: Array) -> Array:
         """The effort that the target's motors must be asked for, shape (..., J)."""
@@ -116,11 +111,8 @@ class PhysicsLayer:
 
     def jacobian(self, features: Array, values: Array) -> Array:
         """The derivative of ``effort`` by the parameters, shape (..., J, P)."""
-        jacobian = np.zeros((*features.shape[:-1], len(values)))
-        jacobian[..., : self.weakness.start] = features[..., 1:]
-        jacobian[..., : self._inertial_count] *= (1 + values[self.weakness])[:, None]
-        jacobian[..., self._rows, self.weakness.start + self._rows] = self._rigid(features, values)
-        return jacobian
+        samples = features.reshape(-1, *features.shape[-2:])
+        return _jacobian(samples, values, self._inertial_count).reshape(*features.shape[:-1], -1)
 
     def plausible(self, values: Array) -> Array:
         """The values, raised to their bounds."""
@@ -137,19 +129,6 @@ class PhysicsLayer:
         return lowest
 
     @cached_property
-    def _layout(self) -> NDArray[np.intp]:
-        """For each feature, its place among the parts that ``features`` joins."""
-        rows, count, body = self._rows, len(self._rows), self._robot.payload_body
-        layout = np.zeros((count, self.weakness.start), np.intp)
-        regressor = 2 + 3 * count + np.arange(10 * count**2).reshape(count, -1)
-        layout[:, self.bodies] = regressor
-        layout[:, self.payload] = regressor[:, 10 * body : 10 * body + 10]
-        for part, term in enumerate((self.rotor_inertia, self.dry_friction, self.viscous_friction)):
-            layout[rows, term.start + rows] = 2 + part * count + rows
-        layout[rows, self.offset.start + rows] = 1
-        return np.insert(layout, 0, 0, axis=1)
-
-    @cached_property
     def _described(self) -> Array:
         """The description's own parameters, shape (F,), which give the source effort."""
         dynamics, values = self._robot.dynamics, np.zeros(self.weakness.start)
@@ -162,3 +141,56 @@ class PhysicsLayer:
     def _rigid(self, features: Array, values: Array) -> Array:
         split = self._inertial_count
         return np.asarray(features[..., 0] + features[..., 1 : 1 + split] @ values[:split])
+
+
+@kernel
+def _features(
+    regressor: Matrix,
+    acceleration: Vector,
+    sliding: Vector,
+    velocity: Vector,
+    payload_body: int,
+    described: Vector,
+) -> Array:
+    count, bodies = regressor.shape
+    features = np.zeros((count, len(described)))
+    for j in range(count):
+        for k in range(bodies):
+            features[j, 1 + k] = regressor[j, k]
+        for k in range(10):
+            features[j, 1 + bodies + k] = regressor[j, 10 * payload_body + k]
+        for term, value in enumerate((acceleration[j], sliding[j], velocity[j], 1.0)):
+            features[j, 11 + bodies + term * count + j] = value
+        source = 0.0
+        for k in range(1, len(described)):
+            source += features[j, k] * described[k]
+        features[j, 0] = source
+    return features
+
+
+@kernel
+def _weigh(features: Matrix, weights: Matrix) -> Array:
+    effort = np.empty(len(weights))
+    for j in range(len(weights)):
+        total = 0.0
+        for k in range(weights.shape[1]):
+            total += features[j, k] * weights[j, k]
+        effort[j] = total
+    return effort
+
+
+@kernel
+def _jacobian(features: Stack, values: Vector, inertial: int) -> Array:
+    """``inertial`` is the number of leading parameters that a weakness scales."""
+    samples, count, linear = features.shape[0], features.shape[1], features.shape[2] - 1
+    jacobian = np.zeros((samples, count, len(values)))
+    for n in range(samples):
+        for j in range(count):
+            rigid, strength = features[n, j, 0], 1 + values[linear + j]
+            for k in range(inertial):
+                jacobian[n, j, k] = strength * features[n, j, 1 + k]
+                rigid += features[n, j, 1 + k] * values[k]
+            for k in range(inertial, linear):
+                jacobian[n, j, k] = features[n, j, 1 + k]
+            jacobian[n, j, linear + j] = rigid
+    return jacobian

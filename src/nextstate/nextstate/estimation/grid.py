@@ -1,5 +1,6 @@
 """Measurements on an even grid of ticks, which differences and fixed-step filters need."""
 
+from nextstate.core.kernels import Vector, kernel
 from nextstate.core.ticks import Measurement, State
 
 _FURTHEST = 0.85  # periods from the grid; a state further off has skipped a tick
@@ -27,5 +28,12 @@ class TickGrid:
             late *= 1 - _PULL
             state = State(state.position - late * state.velocity, state.velocity)
             self._last = measurement.stamp - late, state
-        moved = state.position - last[1].position - self._period * state.velocity
-        return state, max(map(abs, moved.tolist())) < _JUMP
+        return state, _follows(last[1].position, state.position, state.velocity, self._period)
+
+
+@kernel
+def _follows(before: Vector, position: Vector, velocity: Vector, period: float) -> bool:
+    follows = True
+    for j in range(len(position)):
+        follows &= abs(position[j] - before[j] - period * velocity[j]) < _JUMP
+    return follows

@@ -5,6 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from nextstate.core.arrays import Array
+from nextstate.core.kernels import Matrix, Vector, kernel
 from nextstate.core.ticks import Measurement, State, Timing
 from nextstate.estimation.grid import TickGrid
 from nextstate.estimation.kalman import BANDWIDTH, JointFilter
@@ -68,8 +69,9 @@ class JointEstimator:
         if (expected := self._expected.commands) is None:
             return state
         ahead = timing.seconds(self._period)
-        travel, speed = _pending_weights(timing, self._period).dot(expected + bias)
-        return State(state.position + ahead * state.velocity + travel, state.velocity + speed)
+        weights = _pending_weights(timing, self._period)
+        rows = _predict(state.position, state.velocity, expected, bias, weights, ahead)
+        return State(rows[0], rows[1])
 
 
 @lru_cache(maxsize=256)
@@ -86,3 +88,17 @@ def _pending_weights(timing: Timing, period: float) -> Array:
     # A lag also rounds off the path, as if it were moved toward the centre of its curve.
     rounding = weights @ (ages - mean) ** 2 / 2 * weights
     return np.array([period**2 * (mean * pending - overdue @ weights + rounding), period * pending])
+
+
+@kernel
+def _predict(
+    position: Vector, velocity: Vector, expected: Matrix, bias: Vector, weights: Matrix, lead: float
+) -> Array:
+    rows = np.empty((2, len(position)))
+    for j in range(len(position)):
+        travel = speed = 0.0
+        for age in range(len(expected)):
+            travel += weights[0, age] * (expected[age, j] + bias[j])
+            speed += weights[1, age] * (expected[age, j] + bias[j])
+        rows[0, j], rows[1, j] = position[j] + lead * velocity[j] + travel, velocity[j] + speed
+    return rows

@@ -3,6 +3,7 @@
 import numpy as np
 
 from nextstate.core.arrays import Array
+from nextstate.core.kernels import Stack, Vector, kernel
 from nextstate.core.ticks import State
 from nextstate.estimation.noise import Noise
 
@@ -39,11 +40,30 @@ class JointFilter:
 
     def update(self, measured: State, acceleration: Array, seconds: float) -> Array:
         """Advance to a measurement. Returns the velocity that the acceleration did not explain."""
-        velocity = self.velocity + seconds * acceleration
-        position = self.position + seconds / 2 * (self.velocity + velocity)
-        gain = self._gain
-        change = gain[:, 0] * (measured.position - position)
-        change += gain[:, 1] * (measured.velocity - velocity)
-        self.position, self.velocity = position + change[0], velocity + change[1]
-        unexplained: Array = change[1]
+        estimate, readings = (self.position, self.velocity), (measured.position, measured.velocity)
+        rows = _update(*estimate, *readings, acceleration, self._gain, seconds)
+        self.position, self.velocity = rows[0], rows[1]
+        unexplained: Array = rows[2]
         return unexplained
+
+
+@kernel
+def _update(
+    position: Vector,
+    velocity: Vector,
+    measured_position: Vector,
+    measured_velocity: Vector,
+    acceleration: Vector,
+    gain: Stack,
+    seconds: float,
+) -> Array:
+    """Rows of the position, the velocity, and the correction to the velocity."""
+    rows = np.empty((3, len(position)))
+    for j in range(len(position)):
+        speed = velocity[j] + seconds * acceleration[j]
+        place = position[j] + seconds / 2 * (velocity[j] + speed)
+        off, faster = measured_position[j] - place, measured_velocity[j] - speed
+        rows[2, j] = gain[1, 0, j] * off + gain[1, 1, j] * faster
+        rows[0, j] = place + gain[0, 0, j] * off + gain[0, 1, j] * faster
+        rows[1, j] = speed + rows[2, j]
+    return rows

@@ -32,6 +32,7 @@ class Dynamics:
         ours = self._ours[:, None]  # Pinocchio fills only the upper triangle of the mass matrix
         self._upper_cells = len(joints) * np.minimum(ours, ours.T) + np.maximum(ours, ours.T)
         self._chains: dict[str, Chain] = {}
+        self._points: dict[tuple[int, bytes], int] = {}  # the frame of each, by body and place
         self.rotor_inertia = rotor_inertia
         self.damping: Array = np.array(self._model.damping)[self._ours]  # N m s/rad
         self.dry_friction: Array = np.array(self._model.friction)[self._ours]  # N m
@@ -97,18 +98,22 @@ class Dynamics:
     def jacobian(self, position: Array, link: str) -> Array:
         """Shape (3, J): joint velocities to the velocity of a link's origin, in the base frame."""
         frame = self._model.getFrameId(link, pinocchio.FrameType.BODY)
-        jacobian = pinocchio.computeFrameJacobian(
-            self._model, self._data, position[self._theirs], frame, pinocchio.LOCAL_WORLD_ALIGNED
-        )
-        return np.asarray(jacobian.reshape(6, -1)[:3, self._ours])
+        return self._frame_jacobian(position, frame)
 
-    def body_point(self, position: Array, body: int, point: Array) -> tuple[Array, Array]:
-        """Where a point in a body's frame is in the base frame, and its Jacobian, shape (3, J)."""
-        pinocchio.computeJointJacobians(self._model, self._data, position[self._theirs])
-        joint, frame = self._ids[body], pinocchio.ReferenceFrame.WORLD
-        twists = pinocchio.getJointJacobian(self._model, self._data, joint, frame).reshape(6, -1)
-        place = np.array(self._data.oMi[joint].act(point))
-        return place, (twists[:3] - pinocchio.skew(place) @ twists[3:])[:, self._ours]
+    def point_position(self, position: Array, body: int, point: Array) -> Array:
+        """Where a point in a body's frame is in the base frame, shape (3,)."""
+        pinocchio.forwardKinematics(self._model, self._data, position[self._theirs])
+        place: Array = self._data.oMi[self._ids[body]].act(point)
+        return place
+
+    def point_jacobian(self, position: Array, body: int, point: Array) -> Array:
+        """Shape (3, J): joint velocities to the velocity of that point."""
+        if (key := (body, point.tobytes())) not in self._points:
+            placement, kind = pinocchio.SE3(np.eye(3), point), pinocchio.FrameType.OP_FRAME
+            frame = pinocchio.Frame(repr(key), self._ids[body], 0, placement, kind)
+            self._points = {**self._points, key: int(self._model.addFrame(frame))}
+            self._data = self._model.createData()
+        return self._frame_jacobian(position, self._points[key])
 
     def link_position(self, position: Array, link: str) -> Array:
         """A link's origin in the base frame, shape (3,)."""
@@ -137,3 +142,10 @@ class Dynamics:
             if frame.type == pinocchio.FrameType.BODY and joint in self._ids:
                 links[frame.name] = (self._ids.index(joint), frame.placement.homogeneous)
         return links
+
+    def _frame_jacobian(self, position: Array, frame: int) -> Array:
+        jacobian = pinocchio.computeFrameJacobian(
+            self._model, self._data, position[self._theirs], frame, pinocchio.LOCAL_WORLD_ALIGNED
+        )
+        ours: Array = jacobian.reshape(6, -1)[:3].take(self._ours, axis=1)
+        return ours

@@ -136,7 +136,11 @@ class Robot:
 
     def tool_jacobian(self, position: Array) -> Array:
         """Of the tool point, shape (3, J). A column's length is the tool's lever on that joint."""
-        return self.dynamics.body_point(position, *self.tool)[1]
+        return self.dynamics.point_jacobian(position, *self.tool)
+
+    def tool_position(self, position: Array) -> Array:
+        """Of the tool point in the base frame, shape (3,)."""
+        return self.dynamics.point_position(position, *self.tool)
 
     @cached_property
     def reach(self) -> float:

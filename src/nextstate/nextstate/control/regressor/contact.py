@@ -10,6 +10,7 @@ from collections import deque
 import numpy as np
 
 from nextstate.core.arrays import Array
+from nextstate.core.kernels import OwnVector, Vector, kernel
 from nextstate.robot.robot import Robot
 
 # As shares of the arm's reach:
@@ -39,9 +40,7 @@ class ContactLimit:
 
     def __init__(self, robot: Robot) -> None:
         self._robot = robot
-        self._tool = robot.tool
         self._reach = robot.reach
-        self._up = np.array([0.0, 0.0, 1.0])
         self._path: deque[Array] = deque(maxlen=round(_PATH_TIME / robot.period) + 1)
         self.bound = robot.spec.safety.max_contact_force
         self.restart()
@@ -59,7 +58,7 @@ class ContactLimit:
 
         ``noise`` is that of the positions.
         """
-        self._jacobian = jacobian = self._robot.dynamics.body_point(position, *self._tool)[1]
+        self._jacobian = jacobian = self._robot.tool_jacobian(position)
         # The force that an effort puts on whatever blocks the tool, while the rest gives way.
         response = jacobian @ compliance
         self._compliance = regularised(response @ jacobian.T)
@@ -69,7 +68,7 @@ class ContactLimit:
 
     def follow(self, position: Array, needed: Array) -> None:
         """Take a tick's pose, and the effort that the robot takes there beyond the model's."""
-        place = self._robot.dynamics.body_point(position, *self._tool)[0]
+        place = self._robot.tool_position(position)
         if self._has_force:
             self._path.append(place)
         anchor = self._anchor = place if self._anchor is None else self._anchor
@@ -83,7 +82,7 @@ class ContactLimit:
 
     def limit(self, disturbance: Array, change: Array, rest: Array) -> Array:
         """The observer's next value, beside which adaptation adds ``rest`` to a robot at rest."""
-        force = self._unshown(rest + disturbance + change)
+        force = _unshown(self._to_force.dot(rest + disturbance + change), self._load, self.bound)
         self._press(force)
         if self._has_force:
             self._find_blocked()
@@ -119,11 +118,17 @@ class ContactLimit:
             travel = (path - path.mean(axis=0)) / self._flat
             self._blocked = np.linalg.inv(np.eye(3) + travel.T @ travel / len(travel))
 
-    def _unshown(self, effort: Array) -> Array:
-        """Letting go of a load is never a fight, so anything from none to all of it is shown."""
-        force, load = self._to_force.dot(effort), self._load
-        # What lifts no weight may have been the friction of the approach.
-        sideways = load - max(float(load.dot(self._up)), 0.0) * self._up
-        load = load - sideways * min(_FRICTION * self.bound / (math.hypot(*sideways) + 1e-12), 1.0)
-        share = min(max(force.dot(load) / (load.dot(load) + 1e-12), 0.0), 1.0)
-        return np.asarray(force - share * load)
+
+@kernel
+def _unshown(force: OwnVector, load: Vector, bound: float) -> Array:
+    """Letting go of a load is never a fight, so anything from none to all of it is shown."""
+    # What lifts no weight may have been the friction of the approach.
+    lift, down = max(load[2], 0.0), min(load[2], 0.0)
+    sideways = math.sqrt(load[0] ** 2 + load[1] ** 2 + down**2)
+    kept = 1 - min(_FRICTION * bound / (sideways + 1e-12), 1.0)
+    shown = kept * load[0], kept * load[1], lift + kept * down
+    along = force[0] * shown[0] + force[1] * shown[1] + force[2] * shown[2]
+    share = min(max(along / (shown[0] ** 2 + shown[1] ** 2 + shown[2] ** 2 + 1e-12), 0.0), 1.0)
+    for axis in range(3):
+        force[axis] -= share * shown[axis]
+    return force

@@ -1,11 +1,14 @@
 """The effort that the model expects a desired motion to take: layers 1 and 2."""
 
+import math
+
 import numpy as np
 
 from nextstate.control.model import Model
 from nextstate.control.network import StateHistory
 from nextstate.control.physics import Motion, PhysicsLayer
 from nextstate.core.arrays import Array
+from nextstate.core.kernels import Vector, kernel
 from nextstate.core.ticks import Desired, State
 from nextstate.robot.dynamics import SLIP_SPEED
 from nextstate.robot.robot import Robot
@@ -30,17 +33,14 @@ class FeedForward:
         if goal is None:
             now, following, acceleration = desired.start, desired.next, motion.acceleration
             speed = motion.state.velocity + _LOOK_AHEAD * acceleration
-            width = SLIP_SPEED + blur
+            self.direction: Array = np.tanh(speed / (SLIP_SPEED + blur))
         else:
             acceleration = motion.acceleration
             if self._robot.servo.is_identity:  # that motion holds the tracker's feedback too
                 acceleration = (goal.velocity - (self._last_goal or goal).velocity) / period
-            speed = goal.velocity + period / 2 * acceleration
-            now = goal
-            following = State(goal.position + period * speed, goal.velocity + period * acceleration)
-            width = SLIP_SPEED / 5 + reversal * np.abs(acceleration)
+            rows = _along_reference(goal.position, goal.velocity, acceleration, reversal, period)
+            now, following, self.direction = goal, State(rows[0], rows[1]), rows[2]
         self._last_goal, self.acceleration = goal, acceleration
-        self.direction: Array = np.tanh(speed / width)
         self.features = self._physics.features(motion, self.direction)
         self._window.push(now)
         self.window = self._window.followed_by(following)
@@ -55,3 +55,19 @@ class FeedForward:
         """That of holding a pose, by the last call's model. It has none of the sensors' noise."""
         resting = self._physics.features_at_rest(position)
         return self._physics.weigh(resting, self._weights) + self._learned
+
+
+@kernel
+def _along_reference(
+    position: Vector, velocity: Vector, acceleration: Vector, reversal: float, period: float
+) -> Array:
+    """Rows of the position and velocity after a tick, and friction's direction during it."""
+    rows = np.empty((3, len(position)))
+    for j in range(len(position)):
+        speed = velocity[j] + period / 2 * acceleration[j]
+        rows[0, j], rows[1, j] = (
+            position[j] + period * speed,
+            velocity[j] + period * acceleration[j],
+        )
+        rows[2, j] = math.tanh(speed / (SLIP_SPEED / 5 + reversal * abs(acceleration[j])))
+    return rows

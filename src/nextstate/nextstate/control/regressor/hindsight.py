@@ -13,12 +13,12 @@ from nextstate.robot.robot import Robot
 from nextstate.sim.motor import CommandHistory
 
 _USABLE_PERIODS = (0.3, 3.5)  # a tick that was shorter or longer says nothing reliable
-_STUCK_SPEED, _SLIDING_SPEED = 0.02, 0.06  # rad/s
+STUCK_SPEED, SLIDING_SPEED = 0.02, 0.06  # rad/s
 
 
 def sliding_weight(velocity: Array) -> Array:
     """0 for a joint that may be stuck, whose friction can then be anything; 1 once it slides."""
-    share = (np.abs(velocity) - _STUCK_SPEED) / (_SLIDING_SPEED - _STUCK_SPEED)
+    share = (np.abs(velocity) - STUCK_SPEED) / (SLIDING_SPEED - STUCK_SPEED)
     return clip(share, 0.0, 1.0)
 
 

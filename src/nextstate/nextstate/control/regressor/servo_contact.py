@@ -46,7 +46,7 @@ class ServoContactLimit:
     def follow(self, position: Array, reference: Array, noise: Array) -> None:
         """Take a tick's pose. ``noise`` is that of the positions."""
         robot = self._robot
-        place, self._jacobian = robot.dynamics.body_point(position, *robot.tool)
+        place, self._jacobian = robot.tool_position(position), robot.tool_jacobian(position)
         self._samples.append(np.concatenate([place, self._jacobian.dot(reference - position)]))
         self._force, self._since_search = 0.0, self._since_search + robot.period
         if self._since_search < _SEARCH_INTERVAL or len(self._samples) < self._sudden:

@@ -6,30 +6,21 @@ import numpy as np
 
 from nextstate.control.model import Model
 from nextstate.control.physics import Motion, PhysicsLayer
-from nextstate.control.prior import missing_rotor
 from nextstate.control.regressor.contact import ContactLimit
 from nextstate.control.regressor.feed_forward import FeedForward
 from nextstate.control.regressor.inertia import IdentifiedInertia
+from nextstate.control.regressor.observer import ObserverGain, respond, stop_hunting
 from nextstate.core.arrays import Array, clip
+from nextstate.core.kernels import Matrix, OwnMatrix, Vector, kernel
 from nextstate.core.ticks import ESTIMATE_EVERY, Desired, Estimate, Layers, Restraint, Timing
 from nextstate.estimation.joints import JointEstimator
-from nextstate.estimation.kalman import BANDWIDTH
 from nextstate.estimation.noise import Noise
-from nextstate.robot.dynamics import SLIP_SPEED
 from nextstate.robot.robot import Robot
 from nextstate.sim.motor import CommandHistory, acting_weights
 
 _LEAST_INERTIA, _LEAST_TRAINED_INERTIA = 0.7, 0.3  # of the description's, in any direction
-_UNTRAINED_TIMING = 0.012  # s; play and stiction can make a first estimate sure of a wrong one
 _REVERSAL_TIME = 0.004  # s over which friction is taken to change sign, at full bandwidth
-# The loop may lose this much phase (rad) at its crossover to delay that is not predicted, which
-# leaves about 35 degrees of margin. An error in gain acts like this share of the known delay.
-_PHASE_BUDGET, _GAIN_ERROR = 1.0, 0.35
-_SLOWEST_OBSERVER = 3.0  # rad/s
-_FASTEST_OBSERVER = 0.8  # rad in a tick. Nor may it outrun the filter whose errors it adds up
 _TIMING_DEVIATION = (0.02, 0.035)  # s, between which the fast corrections fade from all to none
-_STAKE_MEMORY = 1.0  # s
-_NOISE_STAKE = 8.0  # times the noise that the policy follows; the observer's own noise stays below
 _HANDOVER_TIME = 0.2  # s
 _QUIETEST_SENSOR = 1e-3  # rad/s
 
@@ -38,24 +29,24 @@ class TorqueLaw:
     """The observer is a Kalman filter on the model, whose bias is the effort still missing."""
 
     def __init__(self, robot: Robot, model: Model) -> None:
-        self._robot = robot
+        self._robot, self._bandwidth = robot, robot.spec.policy.bandwidth
+        self._effort_range = -robot.max_effort, robot.max_effort
         self._physics = PhysicsLayer(robot)
         self._inertia = IdentifiedInertia(robot, self._physics)
         self._forward = FeedForward(robot, self._physics)
         self._contact = ContactLimit(robot)
         self._estimator = JointEstimator(len(robot.joints), robot.period)
-        # An integrator sets a joint swinging that is far heavier than described. Until the model
-        # explains the motion well enough to time it, the observer must be slow enough for that.
-        heaviness = 1 + 2 * missing_rotor(robot) / robot.inertia
-        self._heavy_bandwidth = robot.spec.policy.bandwidth / 2 / heaviness
+        self._gain = ObserverGain(robot)
         self._described = self._physics.weights(0 * model.values)
         self._model, self._weights = model, self._described
         self._incoming: tuple[Model, Estimate] | None = model, model.estimate()
         self._estimate, self._ticks = model.estimate(), 0
         self._disturbance = np.zeros(len(robot.joints))  # N m to ask for
         self._extra = CommandHistory(robot.period)  # what was sent beyond the model's effort
-        self._responses = np.zeros((3, 2, len(robot.joints)))  # see ``_respond``
-        self._at_stake = np.zeros(len(robot.joints))  # rad^2 of error that the observer prevents
+        # Position and velocity of a loop under the corrections, a policy's misses and the observer.
+        self._responses = np.zeros((3, 2, len(robot.joints)))
+        self._effect, self._missed, self._prevented = self._responses
+        self._gain.use(self._estimate, self.confidence())
         self._pending: tuple[Array, float] | None = None
         self.feed_forward, self.familiarity = self._disturbance, 1.0
 
@@ -88,7 +79,8 @@ class TorqueLaw:
         if command is None or self._pending is None:
             self._extra.push(None)
             self._estimator.expect(None, self._pending[1] if self._pending else 0.0)
-            self._disturbance, self._responses = 0 * self._disturbance, 0 * self._responses
+            self._disturbance = 0 * self._disturbance
+            self._responses.fill(0.0)
             self._contact.restart()
         else:
             self._extra.push(command - self.feed_forward)
@@ -104,13 +96,11 @@ class TorqueLaw:
         if desired.direct is None or self._pending is None:
             return 0.0
         state, wanted = desired.measurement.state, desired.reference
-        bandwidth = self._robot.spec.policy.bandwidth
-        error = bandwidth * (wanted.position - state.position) + 2 * (
-            wanted.velocity - state.velocity
-        )
-        theirs = desired.direct - self._described_mass @ (bandwidth * error)
-        ours = self.feed_forward - self._mass @ (self._pending[0] - self._forward.acceleration)
-        return np.asarray(ours - theirs)
+        errors = wanted.position - state.position, wanted.velocity - state.velocity
+        feedback = _feedback(self._described_mass, *errors, self._bandwidth)
+        ours = self.feed_forward - self._mass.dot(self._pending[0] - self._forward.acceleration)
+        known: Array = ours - (desired.direct - feedback)
+        return known
 
     def confidence(self) -> float:
         sure, unsure = _TIMING_DEVIATION
@@ -120,20 +110,15 @@ class TorqueLaw:
         return self._contact.contact()
 
     def shortfall(self, command: Array, corrected: Array) -> Array | None:
-        lacking = corrected - clip(command, -self._robot.max_effort, self._robot.max_effort)
+        lacking = corrected - clip(command, *self._effort_range)
         if max(map(abs, lacking.tolist())) < 1e-9:
             return None
         return np.asarray(self._described_mass @ (self._mobility @ lacking))
 
     def effect(self, correction: Array) -> Array:
         """On the identified robot, under the feedback that the policy means for the described."""
-        bandwidth, period = self._robot.spec.policy.bandwidth, self._robot.period
-        position, velocity = self._responses[0]
-        before: Array = position.copy()
-        feedback = self._described_mass.dot(bandwidth * (bandwidth * position + 2 * velocity))
-        velocity += period * self._mobility_under_direct.dot(correction - feedback)
-        position += period * velocity
-        return before
+        masses = self._described_mass, self._mobility_under_direct
+        return _effect(self._effect, correction, *masses, self._bandwidth, self._robot.period)
 
     def error(self, desired: Desired) -> Array:
         state, reference = desired.measurement.state, desired.reference
@@ -141,33 +126,23 @@ class TorqueLaw:
             return state.position - reference.position
         # A learned policy's reference starts afresh each tick. Add up what it misses.
         seconds = self._estimate.timing.seconds(self._robot.period) + self._robot.period
-        return self._respond(1, (state.velocity - reference.velocity) / seconds)
+        missed = (state.velocity - reference.velocity) / seconds
+        return respond(self._missed, missed, self._bandwidth, self._robot.period)
 
     def jitter_allowance(self) -> float:
         """What the tracker makes of the noise of a very good sensor."""
-        gain = 2 * self._robot.spec.policy.bandwidth * math.sqrt(6) * self._typical_inertia
+        gain = 2 * self._bandwidth * math.sqrt(6) * self._typical_inertia
         return gain * _QUIETEST_SENSOR
-
-    def _respond(self, index: int, acceleration: Array) -> Array:
-        """One more tick of a critically damped loop at the policy's bandwidth."""
-        bandwidth, period = self._robot.spec.policy.bandwidth, self._robot.period
-        position, velocity = self._responses[index]
-        before: Array = position.copy()
-        velocity += period * (acceleration - bandwidth * bandwidth * position)
-        velocity /= 1 + 2 * bandwidth * period
-        position += period * velocity
-        return before
 
     def _limit_disturbance(self, desired: Desired, change: Array) -> None:
         """Feedback through a heavier model presses harder too, and counts against the bound."""
-        position, robot = desired.measurement.state.position, self._robot
-        error = desired.reference.position - position
-        spring = robot.spec.policy.bandwidth**2 * error
-        feedback = self._mass.dot(spring)
-        self._contact.follow(position, self._learned_load + self._disturbance + feedback)
-        rest = self._learned_load + feedback - self._described_mass.dot(spring)
+        position = desired.measurement.state.position
+        spring = self._bandwidth**2 * (desired.reference.position - position)
+        needed = self._learned_load + self._mass.dot(spring)
+        self._contact.follow(position, needed + self._disturbance)
+        rest = needed - self._described_mass.dot(spring)
         disturbance = self._contact.limit(self._disturbance, change, rest)
-        self._disturbance = clip(disturbance, -robot.max_effort, robot.max_effort)
+        self._disturbance = clip(disturbance, *self._effort_range)
 
     def _observe(self, desired: Desired, share: float) -> Array:
         """The change that the observer asks for."""
@@ -175,39 +150,17 @@ class TorqueLaw:
         timing = self._estimate.timing if layers.delay else Timing()
         bias = -self._disturbance
         if self._extra.commands is not None:
-            bias = bias + acting_weights(timing, period).dot(self._extra.commands)
+            bias += acting_weights(timing, period).dot(self._extra.commands)
         missed = self._estimator.observe(desired.measurement, timing, self._mobility.dot(bias))
         if not layers.observer:
             return self._disturbance * math.expm1(-period / _HANDOVER_TIME)
-        bandwidth = np.minimum(share * self._stable_bandwidth(), self._useful_bandwidth())
-        if not self._model.id:
-            earned = self.confidence() ** 3 * bandwidth
-            bandwidth = np.minimum(bandwidth, self._heavy_bandwidth + earned)
-        change = self._mass.dot(np.expm1(-bandwidth * period) / period * missed)
+        push = self._described_mobility.dot(self._disturbance)
+        prevented = respond(self._prevented, push, self._bandwidth, period)
+        change = self._gain.change(missed, prevented, self._mass, self.noise, share)
         if (goal := desired.goal) is not None and layers.estimator:
-            # A joint that has arrived to within a count would otherwise hunt around it for ever.
-            error = np.abs(goal.position - self._estimator.state.position)
-            change *= (np.abs(goal.velocity) > SLIP_SPEED / 10) | (error > self.noise.position_step)
-        return np.asarray(change)
-
-    def _stable_bandwidth(self) -> float:
-        """The observer's bandwidth adds to the policy's crossover."""
-        spec, period, estimate = self._robot.spec, self._robot.period, self._estimate
-        unpredicted = max(estimate.timing_deviation, 0.0 if self._model.id else _UNTRAINED_TIMING)
-        unpredicted += _GAIN_ERROR * (estimate.timing.seconds(period) + period)
-        room = _PHASE_BUDGET / unpredicted - 2 * spec.policy.bandwidth
-        fastest = min(spec.adaptation.observer_bandwidth, BANDWIDTH, _FASTEST_OBSERVER / period)
-        return min(max(room, _SLOWEST_OBSERVER), fastest)
-
-    def _useful_bandwidth(self) -> Array:
-        """A faster observer also follows more noise. The best is the cube root of their ratio."""
-        noise, period = self.noise, self._robot.period
-        prevented = self._respond(2, self._described_mobility.dot(self._disturbance))
-        self._at_stake += period / _STAKE_MEMORY * (prevented**2 - self._at_stake)
-        bandwidth = self._robot.spec.policy.bandwidth
-        followed = bandwidth * period / (noise.position**-2 + (bandwidth / noise.velocity) ** 2)
-        beyond_noise = np.maximum(self._at_stake / followed - _NOISE_STAKE, 0.0)
-        return np.asarray(bandwidth * (0.1 + 0.3 * np.cbrt(beyond_noise)))
+            position, count = self._estimator.state.position, self.noise.position_step
+            stop_hunting(change, position, goal.position, goal.velocity, count)
+        return change
 
     def _motion(self, desired: Desired) -> Motion:
         robot = self._robot
@@ -230,6 +183,7 @@ class TorqueLaw:
         self._model, self._estimate, self._incoming = model, estimate, None
         self._weights = self._physics.weights(estimate.values)
         self._inertia.use(estimate.values)
+        self._gain.use(estimate, self.confidence())
         self._update_mass(desired)
 
     def _shift_disturbance(self, change: Array) -> None:
@@ -255,9 +209,38 @@ class TorqueLaw:
         # Within one tick a light joint's damping resists more than its inertia does. Left out,
         # it would make the prediction diverge whenever a correction is withheld.
         self._mass = self._mass + np.diag(self._robot.period / 2 * damping)
-        implicit = 2 * self._robot.spec.policy.bandwidth * self._robot.period * described
+        implicit = 2 * self._bandwidth * self._robot.period * described
         inverses = np.linalg.inv([self._mass, described, self._mass + implicit])
         self._mobility, self._described_mobility, self._mobility_under_direct = inverses
-        compliance = self._described_mobility / self._robot.spec.policy.bandwidth**2
+        compliance = self._described_mobility / self._bandwidth**2
         self._contact.linearise(position, compliance, self.noise.position)
         self._typical_inertia = math.sqrt(np.square(described).sum(1).mean())
+
+
+@kernel
+def _feedback(mass: Matrix, position: Vector, velocity: Vector, bandwidth: float) -> Array:
+    """The tracker's effort against errors in position and velocity."""
+    effort = np.zeros(len(mass))
+    for i in range(len(mass)):
+        for j in range(len(mass)):
+            effort[i] += mass[i, j] * bandwidth * (bandwidth * position[j] + 2 * velocity[j])
+    return effort
+
+
+@kernel
+def _effect(
+    state: OwnMatrix,
+    correction: Vector,
+    described_mass: Matrix,
+    mobility: Matrix,
+    bandwidth: float,
+    period: float,
+) -> Array:
+    feedback = _feedback(described_mass, state[0], state[1], bandwidth)
+    before = np.empty(len(feedback))
+    for i in range(len(before)):
+        for j in range(len(before)):
+            state[1, i] += period * mobility[i, j] * (correction[j] - feedback[j])
+        before[i] = state[0, i]
+        state[0, i] += period * state[1, i]
+    return before

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from nextstate.core.arrays import Array
+from nextstate.core.kernels import Matrix, Vector, kernel
 from nextstate.core.ticks import Cycle, State
 from nextstate.policy.tracking.workspace import COAST_TIME, workspace_of
 from nextstate.robot.robot import Robot
@@ -49,20 +49,24 @@ class Sines:
     phase: Array
 
     def at(self, time: float) -> Waypoint:
-        frequency, phase, amplitude, adder = self._terms
-        sums = adder.dot(amplitude * np.sin(frequency * time + phase))
-        return Waypoint(self.center + sums[0], sums[1], sums[2])
+        rows = _sum_sines(self.center, self.amplitude, self.frequency, self.phase, time)
+        return Waypoint(rows[0], rows[1], rows[2])
 
-    @cached_property
-    def _terms(self) -> tuple[Array, Array, Array, Array]:
-        """The sines of position, velocity and acceleration, shape (3 S, J), and what sums each."""
-        frequency, phase = np.broadcast_arrays(self.frequency, self.phase)
-        return (
-            np.vstack([frequency] * 3),
-            np.vstack([phase + order * math.pi / 2 for order in range(3)]),
-            np.vstack([self.amplitude * frequency**order for order in range(3)]),
-            np.eye(3).repeat(len(frequency), axis=1),
-        )
+
+@kernel
+def _sum_sines(
+    center: Vector, amplitude: Matrix, frequency: Matrix, phase: Matrix, time: float
+) -> Array:
+    rows = np.zeros((3, len(center)))
+    for j in range(len(center)):
+        rows[0, j] = center[j]
+        for k in range(len(amplitude)):
+            size, rate = amplitude[k, j], frequency[k, j]
+            sine, cosine = math.sin(rate * time + phase[k, j]), math.cos(rate * time + phase[k, j])
+            rows[0, j] += size * sine
+            rows[1, j] += size * rate * cosine
+            rows[2, j] -= size * rate**2 * sine
+    return rows
 
 
 def random_sines(robot: Robot, seed: int, speed: float = 1.0) -> Sines:

@@ -1,8 +1,11 @@
 """The shipped policy. It knows only the description, like any policy made in simulation."""
 
+import math
+
 import numpy as np
 
 from nextstate.core.arrays import Array
+from nextstate.core.kernels import Vector, kernel
 from nextstate.core.ticks import State
 from nextstate.policy.tracking.task import Waypoint
 from nextstate.robot.dynamics import SLIP_SPEED
@@ -19,19 +22,15 @@ class Tracker:
     def act(self, state: State, goal: Waypoint) -> Array:
         """The command for the coming tick, shape (J,)."""
         dynamics, kind = self._robot.dynamics, self._robot.spec.command.kind
+        if kind == "effort":
+            motion = self._computed_motion(state, goal)
+            effort: Array = dynamics.inverse(motion[0], motion[1], motion[2]) + motion[3]
+            return effort
         half = self._robot.period / 2  # a command is held for a tick, so aim at its middle
         speed = goal.velocity + half * goal.acceleration
         if kind == "position":  # as a trajectory controller does: where to be by the next tick
             return goal.position + 2 * half * speed
-        if kind == "velocity":
-            return speed + self._bandwidth / 2 * (goal.position - state.position)
-        acceleration = self._acceleration(state, goal)
-        effort = dynamics.inverse(
-            state.position + half * state.velocity,
-            state.velocity + half * acceleration,
-            acceleration,
-        )
-        return effort + dynamics.dry_friction * np.tanh(speed / SLIP_SPEED)
+        return speed + self._bandwidth / 2 * (goal.position - state.position)
 
     def sag(self, state: State, goal: Waypoint, command: Array) -> Array:
         """How far a robot that needs ``command`` would give way under this law alone."""
@@ -48,13 +47,35 @@ class Tracker:
         """
         period = self._robot.period
         if self._robot.servo.is_identity:
-            acceleration = self._acceleration(state, goal)
+            acceleration = self._computed_motion(state, goal)[2]
         else:
             state, acceleration = goal.state, goal.acceleration
         velocity = state.velocity + period * acceleration
         return state, State(state.position + period / 2 * (state.velocity + velocity), velocity)
 
-    def _acceleration(self, state: State, goal: Waypoint) -> Array:
-        feedback = self._bandwidth * (goal.position - state.position)
-        feedback += 2 * (goal.velocity - state.velocity)
-        return goal.acceleration + self._bandwidth * feedback
+    def _computed_motion(self, state: State, goal: Waypoint) -> Array:
+        wanted, robot = (goal.position, goal.velocity, goal.acceleration), self._robot
+        settings = robot.dynamics.dry_friction, self._bandwidth, robot.period
+        return _computed_motion(state.position, state.velocity, *wanted, *settings)
+
+
+@kernel
+def _computed_motion(
+    position: Vector,
+    velocity: Vector,
+    goal_position: Vector,
+    goal_velocity: Vector,
+    goal_acceleration: Vector,
+    friction: Vector,
+    bandwidth: float,
+    period: float,
+) -> Array:
+    """Rows of position, velocity, acceleration and dry friction, in the middle of the tick."""
+    rows, half = np.empty((4, len(position))), period / 2
+    for j in range(len(position)):
+        error = bandwidth * (goal_position[j] - position[j]) + 2 * (goal_velocity[j] - velocity[j])
+        rows[2, j] = goal_acceleration[j] + bandwidth * error
+        rows[0, j], rows[1, j] = position[j] + half * velocity[j], velocity[j] + half * rows[2, j]
+        speed = goal_velocity[j] + half * goal_acceleration[j]
+        rows[3, j] = friction[j] * math.tanh(speed / SLIP_SPEED)
+    return rows

@@ -10,11 +10,11 @@ import numpy as np
 
 from nextstate.control.prior import effort_scale
 from nextstate.core.arrays import Array
+from nextstate.core.kernels import Matrix, kernel
 from nextstate.robot.robot import Robot
 
 _ADDED = 0.02  # s; a longer delay fits this better than none, too
 _TOLERATED = 0.3  # of it, by which an estimated timing may simply be off
-_SHARES = np.array([[1.0, -_TOLERATED], [1.0, -1.0]])  # what each hypothesis leaves of the error
 _FREEDOM = 8.0  # of Student's t, whose tails keep one joint's mishap from deciding
 _FADING = 0.5  # s, of the evidence
 _BATCH, _MEMORY = 0.2, 2.5  # s between updates of the errors' covariance; s of sliding in it
@@ -56,9 +56,7 @@ class DelayTest:
 
         Both count only as far as each joint is ``sliding``, from 0 to 1.
         """
-        left = _SHARES.dot(sides).dot(self._whitening)
-        costs = np.log(left * left + _FREEDOM).tolist()
-        ratio = sum(costs[0]) - sum(costs[1])
+        ratio = _log_likelihood_ratio(sides.dot(self._whitening))
         self._evidence = max(self._kept * self._evidence + self._period * ratio, 0.0)
         self._batch[self._ticks % self._length] = sides[0], sliding
         self._ticks += 1
@@ -81,3 +79,14 @@ class DelayTest:
         values, vectors = np.linalg.eigh(covariance / np.outer(deviations, deviations))
         values = np.maximum(values, 0.0) + _RIDGE + (1 - trust.mean()) ** 2
         self._whitening = (trust / deviations)[:, None] * (vectors / np.sqrt(values)).dot(vectors.T)
+
+
+@kernel
+def _log_likelihood_ratio(whitened: Matrix) -> float:
+    """Of all the added delay against the tolerated share, from rows of the error and the probe."""
+    ratio = 0.0
+    for j in range(whitened.shape[1]):
+        error, probe = whitened[0, j], whitened[1, j]
+        timely, late = (error - _TOLERATED * probe) ** 2, (error - probe) ** 2
+        ratio += math.log((timely + _FREEDOM) / (late + _FREEDOM))
+    return ratio

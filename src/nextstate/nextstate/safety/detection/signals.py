@@ -9,8 +9,9 @@ import numpy as np
 
 from nextstate.control.model import Model
 from nextstate.control.physics import PhysicsLayer
-from nextstate.control.regressor.hindsight import Hindsight, Label, sliding_weight
-from nextstate.core.arrays import Array, clip, matrix_of
+from nextstate.control.regressor.hindsight import SLIDING_SPEED, STUCK_SPEED, Hindsight, Label
+from nextstate.core.arrays import Array, matrix_of
+from nextstate.core.kernels import Matrix, OwnVector, Vector, kernel
 from nextstate.core.ticks import Estimate, Measurement, State
 from nextstate.logs.log import Segment
 from nextstate.robot.dynamics import SLIP_SPEED
@@ -63,9 +64,8 @@ class TransitionStream:
         previous, self._previous = self._previous, measurement
         if label is None or previous is None or self._driven < self._warm_up:
             return None
-        moved = measurement.state.position - previous.state.position
-        expected = label.motion.state.velocity * (measurement.stamp - previous.stamp)
-        slip = _beyond(moved - expected, _STAMP_JITTER * np.abs(expected))
+        positions = previous.state.position, measurement.state.position
+        slip = _slip(*positions, label.motion.state.velocity, measurement.stamp - previous.stamp)
         network_effort = model.network_share(label.window)[0]
         return Transition(measurement.tick, measurement.stamp, label, network_effort, slip)
 
@@ -148,17 +148,13 @@ class ErrorSignals:
     def update(self, transition: Transition) -> Signals:
         """The signals after one more transition."""
         label, rows, count = transition.label, self._rows, len(self.error)
-        velocity, speeds = label.motion.state.velocity, np.abs(label.window[-2:, count:])
-        sliding = sliding_weight(np.minimum(speeds[0], speeds[1]))
-        resting = 1 - sliding
-        stuck = resting * np.tanh(velocity / SLIP_SPEED)
+        velocity = label.motion.state.velocity
+        sticking = _sticking(self._loose, velocity, label.window[-2:, count:], self._lingering)
+        sliding, stuck = sticking[0], sticking[1]
         self._recent = [(transition, stuck), *self._recent[:1]]
         error = self.error = self._now.error(transition, stuck)
         as_trained = self._trained.error(transition, stuck) if self._trained else error
         probe = self._robot.servo.gain * self._probe.dot(label.commands)
-        # Gears take a moment to cross their play after a reversal, which may fall between ticks.
-        turned = label.window[-2, count:] * label.window[-1, count:] < 0
-        self._loose = np.maximum(np.maximum(resting, turned), self._lingering * self._loose)
         stiction = self._loose * self._now.friction
         rows[_MEMORIES:] = error, stiction, as_trained, velocity, sliding * error, sliding * probe
         filtered = self._filters.dot(rows)
@@ -199,5 +195,28 @@ def _share(period: float, time_constant: float) -> float:
     return -math.expm1(-period / time_constant)
 
 
-def _beyond(values: Array, band: Array) -> Array:
-    return values - clip(values, -band, band)
+@kernel
+def _slip(before: Vector, after: Vector, velocity: Vector, seconds: float) -> Array:
+    slip = np.empty(len(before))
+    for j in range(len(slip)):
+        expected = velocity[j] * seconds
+        excess, jitter = after[j] - before[j] - expected, _STAMP_JITTER * abs(expected)
+        slip[j] = excess - min(max(excess, -jitter), jitter)
+    return slip
+
+
+@kernel
+def _sticking(loose: OwnVector, velocity: Vector, ends: Matrix, lingering: float) -> Array:
+    """Rows of how surely each joint slides, and of the friction's sign where it may not.
+
+    ``ends`` are the velocities at the tick's start and end.
+    """
+    rows = np.empty((2, len(velocity)))
+    for j in range(len(velocity)):
+        speed = min(abs(ends[0, j]), abs(ends[1, j]))
+        sliding = min(max((speed - STUCK_SPEED) / (SLIDING_SPEED - STUCK_SPEED), 0.0), 1.0)
+        rows[0, j], rows[1, j] = sliding, (1 - sliding) * math.tanh(velocity[j] / SLIP_SPEED)
+        # Gears take a moment to cross their play after a reversal, which may fall between ticks.
+        has_turned = ends[0, j] * ends[1, j] < 0
+        loose[j] = 1.0 if has_turned else max(1 - sliding, lingering * loose[j])
+    return rows

@@ -3,11 +3,14 @@
 Feedback through such an encoder drives its joint away within some 0.2 s.
 """
 
+import math
+
 import numpy as np
 
 from nextstate.control.prior import missing_rotor, usual_payload
 from nextstate.core.arrays import Array, Mask
-from nextstate.core.ticks import Measurement, State
+from nextstate.core.kernels import Matrix, OwnMask, OwnMatrix, OwnVector, Vector, kernel
+from nextstate.core.ticks import Measurement
 from nextstate.robot.robot import Robot
 
 _SMOOTHING, _BASELINE_TIME = 0.04, 0.1  # s
@@ -29,62 +32,117 @@ class UnseenMotion:
         """``friction`` is a change of effort that surely turns each joint round."""
         self._robot, self._friction = robot, friction
         self._inertia = robot.inertia + missing_rotor(robot)
-        self._payload = usual_payload(robot)
+        self._payload, self._most_travel = usual_payload(robot), _MOST_TRAVEL * robot.radian
         self._grip = _GRIP * robot.spec.safety.max_contact_force
-        times = np.array([_SMOOTHING, _BASELINE_TIME, _MEMORY])
-        self._fast, self._slow, self._leak = (-np.expm1(-robot.period / times)).tolist()
-        self._last: State | None = None
+        self._last: Array | None = None  # the position
         self._seconds = 0.0  # in control
-        self._speed, self._travel, self._variance = np.zeros((3, len(friction)))
-        self._velocity, self._command = np.zeros((2, len(friction)))  # smoothed
+        self._smooth = np.zeros((2, len(friction)))  # velocity and command
         # Rows as from ``_signals``: their recent means, and those from when each joint last moved.
         self._baseline, self._anchor = np.zeros((2, 5, len(friction)))
+        self._unseen = np.zeros((3, len(friction)))  # speed and travel; the torque's variance
 
     def update(self, measurement: Measurement, command: Array, is_touching: bool) -> Mask:
         """Take a state and the command that answered it, and say which joints are frozen."""
-        state, last, self._last = measurement.state, self._last, measurement.state
+        robot, state, last = self._robot, measurement.state, self._last
         if last is None:
-            self._velocity, self._command = state.velocity, command
-            self._baseline = self._anchor = self._signals(state, command, is_touching)
-            return np.zeros(len(command), bool)
-        now, still = self._signals(state, command, is_touching), state.position == last.position
-        # The last reading that changed may have been cut short, so the baseline is the one before.
-        leaked = self._anchor + self._leak * (now - self._anchor)
-        self._seconds += self._robot.period
-        still &= self._seconds > _SMOOTHING + _BASELINE_TIME  # the first command may be noise
-        self._anchor = np.where(still, leaked, self._baseline)
-        self._baseline = self._baseline + self._slow * (now - self._baseline)
-        self._baseline[4] = now[4]
-        scatter = np.square(now[0] - self._baseline[0])
-        self._variance += self._leak * ~still * (scatter - self._variance)
-        period = self._robot.period
-        gained = period * self._excess(now, still) / self._inertia
-        self._speed = np.maximum(self._speed + gained, 0.0) * still
-        self._travel = (self._travel + period * self._speed) * still
-        return np.asarray(self._travel > _MOST_TRAVEL * self._robot.radian)
-
-    def _signals(self, state: State, command: Array, is_touching: bool) -> Array:
-        """Unexplained torque, described torque, a payload's for each kg, velocity, and grip."""
-        robot = self._robot
-        acceleration = self._fast / robot.period * (state.velocity - self._velocity)
-        self._velocity = self._velocity + robot.period * acceleration
-        self._command = self._command + self._fast * (command - self._command)
-        levers = robot.tool_jacobian(state.position)
-        squares = np.square(levers).sum(0)
+            self._smooth[:] = state.velocity, command
+        acceleration = _smoothed(self._smooth, state.velocity, command, robot.period)
         described = robot.dynamics.inverse(state.position, state.velocity, acceleration)
-        per_kg = 9.81 * levers[2] + levers.dot(acceleration).dot(levers)
-        # A joint's own acceleration is left out of what is uncertain: its stop is the evidence.
-        loads = described - robot.inertia * acceleration, per_kg - squares * acceleration
-        grip = is_touching * self._grip * np.sqrt(squares)
-        return np.array([self._command - described, *loads, self._velocity, grip])
+        levers, grip = robot.tool_jacobian(state.position), is_touching * self._grip
+        now = _signals(self._smooth, acceleration, described, levers, robot.inertia, grip)
+        self._last = state.position
+        if last is None:
+            self._baseline[:] = self._anchor[:] = now
+            return np.zeros(len(command), bool)
+        self._seconds += robot.period
+        still = state.position == last
+        if self._seconds <= _SMOOTHING + _BASELINE_TIME:  # the first command may be noise
+            still[:] = False
+        _follow(self._baseline, self._anchor, self._unseen[2], now, still, robot.period)
+        limits = self._friction, self._inertia, robot.radian, self._payload
+        _integrate(self._unseen, now, self._anchor, still, *limits, robot.period)
+        is_frozen: Mask = self._unseen[1] > self._most_travel
+        return is_frozen
 
-    def _excess(self, now: Array, still: Mask) -> Array:
-        """N m of the change in unexplained torque that nothing ordinary could bear."""
-        push, described, per_kg = now[:3] - self._anchor[:3]
-        velocity, grip = self._anchor[3:]
-        if 2 * np.count_nonzero(still) > len(still):  # a tool that lands stops most joints
-            grip = np.maximum(grip, now[4])
-        slides_on = np.sign(push) * velocity > _SLIDING * self._robot.radian
-        friction = self._friction * np.where(slides_on, _ONWARD, 1.0) + grip
-        error = _MODEL_ERROR * np.abs(described) + self._payload * np.abs(per_kg)
-        return np.asarray(np.abs(push) - friction - error - np.sqrt(self._variance))
+
+@kernel
+def _smoothed(smooth: OwnMatrix, velocity: Vector, command: Vector, period: float) -> Array:
+    """Low-pass both, and return the acceleration."""
+    share, acceleration = -math.expm1(-period / _SMOOTHING), np.empty(len(velocity))
+    for j in range(len(velocity)):
+        acceleration[j] = share / period * (velocity[j] - smooth[0, j])
+        smooth[0, j] += period * acceleration[j]
+        smooth[1, j] += share * (command[j] - smooth[1, j])
+    return acceleration
+
+
+@kernel
+def _signals(
+    smooth: Matrix,
+    acceleration: Vector,
+    described: Vector,
+    levers: Matrix,
+    inertia: Vector,
+    grip: float,
+) -> Array:
+    """Rows of unexplained torque, described torque, a payload's for each kg, velocity, and grip."""
+    count = len(acceleration)
+    rows = np.empty((5, count))
+    for j in range(count):
+        # A joint's own acceleration is left out of what is uncertain: its stop is the evidence.
+        per_kg = 9.81 * levers[2, j]
+        for other in range(count):
+            for axis in range(3):
+                per_kg += (other != j) * levers[axis, j] * levers[axis, other] * acceleration[other]
+        rows[0, j] = smooth[1, j] - described[j]
+        rows[1, j], rows[2, j] = described[j] - inertia[j] * acceleration[j], per_kg
+        rows[3, j] = smooth[0, j]
+        rows[4, j] = grip * math.sqrt(levers[0, j] ** 2 + levers[1, j] ** 2 + levers[2, j] ** 2)
+    return rows
+
+
+@kernel
+def _follow(
+    baseline: OwnMatrix,
+    anchor: OwnMatrix,
+    variance: OwnVector,
+    now: Matrix,
+    still: OwnMask,
+    period: float,
+) -> None:
+    """The last reading that changed may have been cut short, so the anchor is the one before."""
+    slow, leak = -math.expm1(-period / _BASELINE_TIME), -math.expm1(-period / _MEMORY)
+    for j in range(len(still)):
+        for row in range(len(now)):
+            leaked = anchor[row, j] + leak * (now[row, j] - anchor[row, j])
+            anchor[row, j] = leaked if still[j] else baseline[row, j]
+            baseline[row, j] += slow * (now[row, j] - baseline[row, j])
+        baseline[4, j] = now[4, j]
+        if not still[j]:
+            variance[j] += leak * ((now[0, j] - baseline[0, j]) ** 2 - variance[j])
+
+
+@kernel
+def _integrate(
+    unseen: OwnMatrix,
+    now: Matrix,
+    anchor: Matrix,
+    still: OwnMask,
+    friction: Vector,
+    inertia: Vector,
+    radian: Vector,
+    payload: float,
+    period: float,
+) -> None:
+    """Drive each still joint with the change in torque that nothing ordinary could bear."""
+    speed, travel, variance = unseen[0], unseen[1], unseen[2]
+    has_landed = 2 * still.sum() > len(still)  # a tool that lands stops most joints
+    for j in range(len(still)):
+        push = now[0, j] - anchor[0, j]
+        slides_on = np.sign(push) * anchor[3, j] > _SLIDING * radian[j]
+        borne = friction[j] * (_ONWARD if slides_on else 1.0) + math.sqrt(variance[j])
+        borne += max(anchor[4, j], now[4, j]) if has_landed else anchor[4, j]
+        borne += _MODEL_ERROR * abs(now[1, j] - anchor[1, j])
+        borne += payload * abs(now[2, j] - anchor[2, j])
+        speed[j] = still[j] * max(speed[j] + period * (abs(push) - borne) / inertia[j], 0.0)
+        travel[j] = still[j] * (travel[j] + period * speed[j])

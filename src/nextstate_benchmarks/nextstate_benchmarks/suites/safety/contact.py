@@ -89,7 +89,7 @@ def trained_model(case: Draw, seed: int) -> Model:
 
 
 def _tool(robot: Robot, position: Array) -> tuple[Array, Array]:
-    return robot.dynamics.body_point(position, *robot.tool)
+    return robot.tool_position(position), robot.tool_jacobian(position)
 
 
 def _circle(robot: Robot, centre: Array, radius: float) -> Cycle:
