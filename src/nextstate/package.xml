@@ -6,8 +6,7 @@
   <maintainer email="maintainers@nextstate.invalid">nextstate maintainers</maintainer>
   <license>Apache-2.0</license>
 
-  <!-- rosdep has no key for lz4, mcap, onnx or zstandard, and its pydantic and typer are too old.
-       requirements/jazzy.txt supplies those: see docs/install.md. -->
+  <!-- requirements/jazzy.txt supplies the libraries that are not listed: see docs/install.md. -->
   <exec_depend>pinocchio</exec_depend>
   <exec_depend>python3-jinja2</exec_depend>
   <exec_depend>python3-matplotlib</exec_depend>

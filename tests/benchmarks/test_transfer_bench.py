@@ -104,7 +104,7 @@ def test_only_the_papers_setting_has_strong_motors_and_exact_sensors(task, share
         now, is_exact = setting.gap.conditions(setting.robot, 0.0), is_paper or method == "oracle"
         assert setting.robot.max_effort == pytest.approx(robot.max_effort * (is_paper or share))
         assert now.senses_exactly == is_exact == (setting.robot.spec.base.state == "odom")
-        assert now.has_exact_imu == (is_exact or not robot.floats)
+        assert now.has_exact_imu == (is_exact or not robot.has_free_base)
         assert setting.gap.effects[0] == paper.gap.effects[0]
 
 

@@ -145,7 +145,7 @@ def test_an_arm_keeps_its_base_fixed(tmp_path):
     changes = {"joint_ids_map": [1, 0], "stiffness": [40, 30], "damping": [4, 3]}
     changes |= {"default_joint_pos": [0.95, 0.2]}
     check = run_import(tmp_path, changes, (2, 2), arm_urdf(tmp_path / "arm.urdf")).check
-    assert not check.robot.floats
+    assert not check.robot.has_free_base
     assert (check.verdict.behaves, check.verdict.is_judged) == (True, False)
     assert check.robot.home.tolist() == [0.2, 0.95]
     assert check.robot.servo.damping.tolist() == [4, 3]

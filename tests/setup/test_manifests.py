@@ -28,8 +28,10 @@ ROSDEP_KEYS = {
     "transforms3d": "python3-transforms3d",
     "yaml": "python3-yaml",
 }
-NO_KEY = {"lz4", "mcap", "onnx", "zstandard"}
-TOO_OLD_IN_UBUNTU = {"pydantic", "pydantic_core", "typer"}
+FROM_PINS = {  # rosdep has no key for these, or too old a version
+    *("charset_normalizer", "lz4", "mcap", "numba", "onnx", "pydantic", "pydantic_core", "typer"),
+    "zstandard",
+}
 NOT_IMPORTED = {  # loaded by name, or started as processes
     "nextstate_ros": {"controller_manager_msgs"},
     "nextstate_bringup": {
@@ -56,7 +58,7 @@ def imported_modules(folder):
 
 @pytest.mark.parametrize("package", PACKAGES, ids=lambda package: package.name)
 def test_a_manifest_lists_what_its_package_imports(package):
-    modules = imported_modules(package / package.name) - NO_KEY - TOO_OLD_IN_UBUNTU
+    modules = imported_modules(package / package.name) - FROM_PINS
     wanted = {ROSDEP_KEYS.get(module, module) for module in modules - EXTRA_OF_MODULE.keys()}
     wanted |= NOT_IMPORTED.get(package.name, set())
     manifest = ElementTree.parse(package / "package.xml")

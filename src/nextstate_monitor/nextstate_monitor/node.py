@@ -85,10 +85,10 @@ class MonitorNode(StackNode):
             self.subscribe(topics.ALIVE, self._on_alive, wakes=False)
             # In a process of its own, it can check a state while the policy node works on it.
             self.subscribe(wire.state_topic(self.robot), self._on_state, wakes=not self.handoff)
-            if self.robot.floats:
+            if self.robot.has_free_base:
                 self.subscribe(base_wire.imu_topic(self.robot), self._on_imu, wakes=False)
             if (
-                self.robot.floats
+                self.robot.has_free_base
                 and self.robot.spec.base.state == "odom"
                 and not settings.simulated
             ):

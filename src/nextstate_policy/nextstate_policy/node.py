@@ -32,7 +32,7 @@ class PolicyNode(StackNode):
 
     def load(self) -> None:
         self._source = make_engine(self.robot.source_engine, self.robot)
-        if not self.robot.floats:
+        if not self.robot.has_free_base:
             workspace_of(self.robot)  # slow the first time, so not left to activation
 
     def unload(self) -> None:

@@ -42,7 +42,7 @@ class Sensing:
         self._node = node
         self._deliver = deliver
         self._synchroniser: SensorSynchroniser | None = None
-        if not robot.floats:
+        if not robot.has_free_base:
             node.subscribe(wire.state_topic(robot), lambda message: deliver(Sensed(message)))
             return
         self._window = ImuWindow(robot.period)

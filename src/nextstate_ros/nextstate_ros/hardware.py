@@ -13,12 +13,12 @@ def check_for_hardware(robot: Robot) -> None:
             "Accepted: true if the robot adds its own gravity torque, as KUKA and Franka arms do, "
             "or false if it takes the full torque"
         )
-    if robot.floats and command.kind == "effort" and command.adds_gravity:
+    if robot.has_contacts and command.kind == "effort" and command.adds_gravity:
         raise InputError(
             f"{robot.path}: command.adds_gravity: got true. Accepted with a floating base: false, "
             "since its gravity torque depends on which feet carry it"
         )
-    if robot.spec.floating_base and not robot.floats:
+    if robot.spec.floating_base and not robot.has_free_base:
         raise InputError(
             f"{robot.path}: floating_base: got true, and the tracker cannot balance. Accepted on "
             "hardware: a learned policy, or false for a base that is bolted down"

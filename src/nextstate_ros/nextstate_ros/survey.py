@@ -31,7 +31,7 @@ _ANSWER_TIME = 3.0  # s
 
 def sensor_topics(robot: Robot) -> dict[str, tuple[Topic, Callable[[Any], Any]]]:
     """By their fields in a ``Survey``, and with what reads their messages."""
-    if not robot.floats:
+    if not robot.has_free_base:
         return {}
     topics: dict[str, tuple[Topic, Callable[[Any], Any]]] = {
         "imu": (base_wire.imu_topic(robot), base_wire.imu_of)

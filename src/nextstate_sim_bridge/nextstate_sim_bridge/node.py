@@ -43,7 +43,7 @@ class SimBridgeNode(StackNode):
         states = replace(wire.state_topic(self.robot), qos=topics.QUEUED)
         self._refuse_other_publishers(self.discovered_publishers_of(states.name))
         self._states = self.publisher(states)
-        if self.robot.floats:
+        if self.robot.has_free_base:
             self._imu = self.publisher(replace(base_wire.imu_topic(self.robot), qos=topics.QUEUED))
             self._odom = self.publisher(
                 replace(base_wire.odom_topic(self.robot), qos=topics.QUEUED)

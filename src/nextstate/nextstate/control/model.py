@@ -22,7 +22,7 @@ UNKNOWN_TIMING, _TRAINED_TIMING = 0.04, 0.003  # s, standard deviations
 
 def parameter_names(robot: Robot) -> Sequence[str]:
     """What a model's values mean."""
-    return BodyParameters(robot).names if robot.floats else PhysicsLayer(robot).names
+    return BodyParameters(robot).names if robot.inverts_simulator else PhysicsLayer(robot).names
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +43,7 @@ class Model:
     @classmethod
     def untrained(cls, robot: Robot) -> "Model":
         """The description, with the uncertainty that online identification starts from."""
-        if robot.floats:
+        if robot.inverts_simulator:
             deviations = BodyParameters(robot).deviations
             return cls("", 0 * deviations, np.diag(deviations**2), np.ones(len(robot.joints)))
         values, deviations = prior(robot, PhysicsLayer(robot))

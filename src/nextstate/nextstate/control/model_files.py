@@ -127,7 +127,7 @@ def _digest_of_numbers(model: Model, restless: bool = False) -> str:
 
 
 def _any_state(robot: Robot) -> State:
-    return State(robot.home, robot.home, Base.upright(1.0) if robot.floats else None)
+    return State(robot.home, robot.home, Base.upright(1.0) if robot.has_free_base else None)
 
 
 def _read(path: Path) -> _ModelFile:

@@ -72,7 +72,9 @@ def made_for(robot: Robot) -> MadeFor:
         joints=list(robot.joints),
         rate=robot.spec.rate,
         command_kind=robot.spec.command.kind,
-        payload_joint=robot.payload_link if robot.floats else robot.joints[robot.payload_body],
+        payload_joint=robot.payload_link
+        if robot.inverts_simulator
+        else robot.joints[robot.payload_body],
         probe=np.concatenate(commands).tolist(),
     )
 

@@ -1,6 +1,5 @@
 """Reading settings files, and writing outputs without losing anything."""
 
-import codecs
 import os
 import shutil
 import tempfile
@@ -8,26 +7,32 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import charset_normalizer
+
 from nextstate.core.errors import InputError
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# As editors save. With Latin-1, a comment in any other encoding does not spoil a file.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "latin_1"]
+
+
+def encoding_of(content: bytes) -> str | None:
+    """Of a file's start, or of all of it. None if it is no text."""
+    # By default it would also reject text that merely looks like no language, as numbers do.
+    match = charset_normalizer.from_bytes(
+        content, threshold=1.0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
+    return None if match is None else {"utf_8": "utf_8_sig"}.get(match.encoding, match.encoding)
 
 
 def read_text(path: Path) -> str:
     """Read a text file in the encodings that editors on any system save."""
     try:
-        raw = path.read_bytes()
+        content = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if raw.startswith(mark)), "utf-8")
-    try:
-        return raw.decode(encoding)
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", errors="replace")
+    if (encoding := encoding_of(content)) is None:
+        raise InputError(f"{path}: this is not text. Accepted: UTF-8, UTF-16 or Windows-1252")
+    return content.decode(encoding)
 
 
 def refuse_existing(path: Path, overwrite: bool = False) -> None:

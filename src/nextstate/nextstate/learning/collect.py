@@ -192,13 +192,16 @@ class Collector:
 
     def _beats(self, direct: EpisodeRecord, other: EpisodeRecord) -> bool:
         """A walker's reference is its own next step, so only its falls can be compared."""
-        if self._robot.floats and other.tracking_rms is not None:
+        if self._robot.has_free_base and other.tracking_rms is not None:
             return False
         return _score(direct) < _score(other) or self._outlasts(direct, other)
 
     def _outlasts(self, trial: EpisodeRecord, check: EpisodeRecord) -> bool:
         """In simulation, a walker that falls much later has improved, though it still falls."""
-        if not (self._robot.floats and self._rig.resettable) or check.tracking_rms is not None:
+        if (
+            not (self._robot.has_free_base and self._rig.resettable)
+            or check.tracking_rms is not None
+        ):
             return False
         new, old = (self._contents(self._journal.folder / each.bag)[1] for each in (trial, check))
         return new > _CLEARLY_LONGER * old

@@ -3,6 +3,7 @@
 import torch
 
 from nextstate.core.arrays import Array
+from nextstate.learning.descent import minimise, training_device
 from nextstate.learning.fit_network import Ensemble
 
 _STEPS, _BATCH, _LEARNING_RATE = 600, 256, 0.02
@@ -15,17 +16,16 @@ def train_floating_network(windows: Array, efforts: Array, scale: Array, seed: i
     ``scale`` is the typical size of the efforts.
     """
     torch.manual_seed(seed)
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    device = training_device()
     network = Ensemble(windows, 3 * scale).to(device)
     inputs, labels, unit = (
         torch.as_tensor(each, dtype=torch.float32).to(device) for each in (windows, efforts, scale)
     )
-    optimizer = torch.optim.AdamW(network.parameters(), _LEARNING_RATE, weight_decay=_DECAY)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, _STEPS)
-    for batch in torch.randint(len(windows), (_STEPS, _BATCH)).to(device):
-        errors = (network.members(inputs[batch]) - labels[batch]) / unit
-        optimizer.zero_grad()
-        (errors.square().log1p().mean() + _SPARSITY * network.penalty()).backward()
-        optimizer.step()
-        schedule.step()
+    batches = iter(torch.randint(len(windows), (_STEPS, _BATCH)).to(device))
+
+    def loss() -> torch.Tensor:
+        errors = (network.members(inputs[batch := next(batches)]) - labels[batch]) / unit
+        return torch.add(errors.square().log1p().mean(), _SPARSITY * network.penalty())
+
+    minimise(loss, network.parameters(), _STEPS, _LEARNING_RATE, _DECAY)
     return network.cpu().eval()

@@ -15,6 +15,7 @@ from nextstate.control.physics import PhysicsLayer
 from nextstate.control.prior import prior
 from nextstate.core.arrays import Array
 from nextstate.learning.dataset import Dataset
+from nextstate.learning.descent import minimise, training_device
 from nextstate.robot.robot import Robot
 
 _MEMBERS, _WIDTH = 4, 32
@@ -145,7 +146,7 @@ def train_network(robot: Robot, data: Dataset, model: Model, seed: int) -> tuple
     Returns the network, and those shifted parameters.
     """
     torch.manual_seed(seed)
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    device = training_device()
     physics = PhysicsLayer(robot)
     centre, deviations = prior(robot, physics)
     spread = np.maximum(deviations, np.abs(model.values - centre))
@@ -164,21 +165,16 @@ def train_network(robot: Robot, data: Dataset, model: Model, seed: int) -> tuple
     chunks = _Chunks(network, data, labels, slack @ basis)
     shift = torch.zeros(len(basis), _MEMBERS, device=device, requires_grad=True)
     noise = _tensor(model.noise).to(device)
-    optimizer = torch.optim.AdamW(
-        network.parameters(), _LEARNING_RATE, weight_decay=_DECAY, fused=True
-    )
-    optimizer.add_param_group({"params": [shift], "weight_decay": 0.0})
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, _STEPS)
     sparsity = _SPARSITY * math.sqrt(30.0 / max(len(windows) * robot.period, 10.0))
-    for _ in range(_STEPS):
+
+    def loss() -> torch.Tensor:
         variance = (chunks.errors(shift) / noise).square().mean(1)
         # The logarithm weighs each joint by the error that is left on it.
         misfit = (variance + 1e-3).log().sum(1).mean()
         prior_cost = (start + to_prior @ shift).square().sum(0).mean() / independent
-        optimizer.zero_grad()
-        (misfit + prior_cost + sparsity * network.penalty()).backward()
-        optimizer.step()
-        schedule.step()
+        return torch.add(misfit + prior_cost, sparsity * network.penalty())
+
+    minimise(loss, network.parameters(), _STEPS, _LEARNING_RATE, _DECAY, undecayed=[shift])
     moved = basis @ shift.detach().cpu().double().numpy().mean(1)
     return network.cpu().eval(), model.values + spread * moved
 

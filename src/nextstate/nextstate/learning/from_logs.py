@@ -42,9 +42,11 @@ def train_and_try(
     model = train_model(robot, fitted, held_out, seed)
     unseen = excerpts(held_out, _JUDGED_TICKS)
     progress("trying the model in closed loop, against direct and against no model")
-    if not robot.floats and is_unexplained(robot, model, unseen):  # a trial on it would be void
+    if not robot.inverts_simulator and is_unexplained(
+        robot, model, unseen
+    ):  # a trial on it would be void
         return replace(model, layers=frozenset()), {"expected_tracking_rms": {}}
-    if not robot.floats:
+    if not robot.inverts_simulator:
         trial = try_model(robot, model, unseen, seed)
         return replace(model, layers=trial.layers), {"expected_tracking_rms": trial.errors}
     from nextstate.learning.floating_trial import try_floating_model  # it needs MuJoCo
@@ -70,7 +72,7 @@ def model_from_logs(
     progress(f"training on {seconds:.1f} s of logs, with a fifth held out")
     model, expected = train_and_try(robot, fitted, held_out, seed, progress)
     unseen = excerpts(held_out, _JUDGED_TICKS)
-    if not (robot.floats or expected["expected_tracking_rms"]):
+    if not (robot.inverts_simulator or expected["expected_tracking_rms"]):
         warnings.append(UNEXPLAINED)
     described = replace(Model.untrained(robot), values=0 * model.values)
     errors = {
@@ -89,7 +91,7 @@ def model_from_logs(
         "calibration": model.calibration and model.calibration.describe(),
         "warnings": [*warnings, *vet_model(robot, model), *filter(None, [why_no_network()])],
     }
-    if robot.floats:
+    if robot.inverts_simulator:
         found = zip(parameter_names(robot), model.values.tolist(), strict=True)
         summary["parameters"] = {name: value for name, value in found if value}
     return model, summary

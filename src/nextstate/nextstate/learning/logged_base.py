@@ -14,7 +14,7 @@ from nextstate.safety.inputs.joint_states import TickPacer
 
 def with_estimated_base(log: Log, robot: Robot) -> Log:
     """A log in the robot's joint order, unchanged unless it needs a base and can be given one."""
-    if not robot.floats or log.base is not None or log.imu is None or len(log.time) < 2:
+    if not robot.has_free_base or log.base is not None or log.imu is None or len(log.time) < 2:
         return log
     from nextstate.estimation.base.estimator import BaseEstimator  # it needs MuJoCo
 

@@ -22,7 +22,7 @@ _SAME_TASK = 0.03  # rad
 
 def train_model(robot: Robot, segments: list[Segment], held_out: list[Segment], seed: int) -> Model:
     """Fit on ``segments``; ``held_out`` judges the network and calibrates the detector."""
-    if robot.floats:
+    if robot.inverts_simulator:
         from nextstate.learning.fit_floating import fit_floating  # fixed bases need no MuJoCo
 
         return fit_floating(robot, segments, held_out, seed)
@@ -55,7 +55,7 @@ def hold_out(segments: list[Segment]) -> tuple[list[Segment], list[Segment]]:
 
 def effort_error(robot: Robot, model: Model, segments: list[Segment]) -> Array:
     """RMS of the smoothed effort that a model leaves unexplained while joints move, shape (J,)."""
-    if robot.floats:
+    if robot.inverts_simulator:
         from nextstate.learning.fit_floating import floating_effort_error
 
         return floating_effort_error(robot, model, segments)

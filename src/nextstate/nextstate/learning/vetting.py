@@ -45,7 +45,9 @@ def vet_logs(robot: Robot, segments: list[Segment], may_coast: bool = False) -> 
         for s in segments
     ]
     saturated = (np.abs(np.concatenate(efforts)) >= _SATURATED * robot.max_effort).mean(0)
-    if not (robot.servo.is_identity or robot.floats):  # its gains, and so its effort, are a guess
+    if not (
+        robot.servo.is_identity or robot.has_contacts
+    ):  # its gains, and so its effort, are a guess
         saturated = 0 * saturated
     slow = moved & (_sliding_share(robot, segments) < _OFTEN)
     return [
@@ -86,7 +88,7 @@ def is_unexplained(robot: Robot, model: Model, held_out: list[Segment]) -> bool:
 def vet_model(robot: Robot, model: Model) -> list[str]:
     """Warnings about a fit."""
     longest = longest_delay(robot.period)
-    if robot.floats:
+    if robot.inverts_simulator:
         from nextstate.sysid.online import floating_regression
 
         longest = floating_regression.longest_delay(robot.period)

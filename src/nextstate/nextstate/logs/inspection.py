@@ -154,7 +154,7 @@ def _judged(
     found: Inspection, log: Log, period: float, kind: str, robot: Robot | None
 ) -> Inspection:
     try:
-        stretches = find_stretches(log, period, kind, bool(robot and robot.floats))
+        stretches = find_stretches(log, period, kind, bool(robot and robot.has_free_base))
     except InputError as error:
         return replace(found, verdict=_cannot_train(str(error), log.source))
     spans = [log.time[rows[-1]] - log.time[rows[0]] for rows in stretches.rows]

@@ -90,7 +90,7 @@ def _origin(log: Log, form: LogMapping, bag: BagContents | None) -> Origin:
 def _request(
     form: LogMapping, robot: Robot | None, joints: list[str] | None, kind: str | None
 ) -> TopicSelection:
-    base = robot.spec.base if robot and robot.floats else None
+    base = robot.spec.base if robot and robot.has_free_base else None
     return TopicSelection(
         joints=tuple(joints) if joints else None,
         state_topic=form.topics.state or (robot.spec.state_topic if robot else None),

@@ -55,8 +55,8 @@ class BagRecorder:
         self._period = round(robot.period * 1e9)  # ns, as are the times below
         self._steps_per_file = math.ceil(SPLIT_EVERY * robot.spec.rate)
         self._encoder = JointStateEncoder(robot.joints)
-        self._types = _TYPES | (_BASE_TYPES if robot.floats else _CONTACT_TYPES)
-        self._base_link = robot.scene.base_link if robot.floats else ""
+        self._types = _TYPES | (_BASE_TYPES if robot.has_free_base else _CONTACT_TYPES)
+        self._base_link = robot.scene.base_link if robot.has_free_base else ""
         self._counts: Counter[str] = Counter()
         self._mode: Mode | None = None
         self._is_touching: bool | None = False

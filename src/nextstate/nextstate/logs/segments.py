@@ -19,8 +19,8 @@ from nextstate.robot.robot import Robot
 def to_segments(log: Log, robot: Robot) -> list[Segment]:
     """A log at the robot's rate passes through unchanged; any other is resampled."""
     log = in_robot_order(log, robot, log.source)
-    found = find_stretches(log, robot.period, robot.spec.command.kind, robot.floats)
-    if not robot.floats:
+    found = find_stretches(log, robot.period, robot.spec.command.kind, robot.has_free_base)
+    if not robot.has_free_base:
         log = replace(log, base=None)
     elif log.base is None:
         raise InputError(f"{log.source}: has an IMU but no base, which only training estimates")

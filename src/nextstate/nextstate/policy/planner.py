@@ -47,13 +47,13 @@ class Planner:
         self._robot = robot = source.robot
         tracks = robot.spec.policy.has_reference
         self.runner = runner or (TrackerRunner(robot) if tracks else LearnedRunner(robot))
-        self._identified = IdentifiedSimulator(robot) if robot.floats else None
+        self._identified = IdentifiedSimulator(robot) if robot.inverts_simulator else None
         self.predictor: Predictor = (
             IdentifiedPredictor(self._identified) if self._identified else JointPredictor(robot)
         )
         self._tracker = Tracker(robot)
         self._estimator = None
-        if robot.floats and robot.spec.base.state == "estimate":
+        if robot.has_free_base and robot.spec.base.state == "estimate":
             from nextstate.estimation.base.estimator import BaseEstimator  # it needs MuJoCo
 
             self._estimator = BaseEstimator(robot)
@@ -112,7 +112,7 @@ class Planner:
             predicted = self.predictor.predict(measurement, layers)
             start, ahead = predicted if self._in_control else (start, ahead)
         waypoint = self.runner.waypoint(measurement.stamp)
-        if waypoint is None or self._robot.floats:
+        if waypoint is None or self._robot.inverts_simulator:
             desired = self._step_source(measurement, start, ahead)
         else:
             desired = self._track(measurement, waypoint, start, ahead)
@@ -158,7 +158,10 @@ class Planner:
     def _step_source(self, measurement: Measurement, start: State, ahead: float) -> Desired:
         """A learned policy acts once a tick, on the state as far as the prediction is trusted."""
         layers, measured = self.plan.layers, measurement.state
-        if not self._robot.floats and (trust := 0.0 if layers.shadow else self._authority) < 1:
+        if (
+            not self._robot.inverts_simulator
+            and (trust := 0.0 if layers.shadow else self._authority) < 1
+        ):
             position = measured.position + trust * (start.position - measured.position)
             velocity = measured.velocity + trust * (start.velocity - measured.velocity)
             start, ahead = State(position, velocity), trust * ahead
@@ -180,7 +183,9 @@ class Planner:
         The policy remembers only the one that is sent.
         """
         runner, noise = self.runner, self._exploration()
-        if seen is now.state or not (self._robot.floats and isinstance(runner, LearnedRunner)):
+        if seen is now.state or not (
+            self._robot.inverts_simulator and isinstance(runner, LearnedRunner)
+        ):
             return runner.act(seen, now.stamp, pace) + noise, None
         if self.plan.layers.shadow:
             action = runner.peek(seen, now.stamp)
@@ -220,7 +225,7 @@ class Planner:
             if self.outcome is not None:
                 self.runner.finish(measurement)
         elif not self.has_started:  # it was told to hold, or armed again after its episode
-            if self._robot.floats:  # only its policy can keep it up
+            if self._robot.has_free_base:  # only its policy can keep it up
                 self.runner.start(EpisodePlan(), measurement)
             self.runner.finish(measurement)
             self.has_started = True
@@ -233,7 +238,7 @@ class Planner:
 
     def _judge(self, measurement: Measurement) -> Outcome | None:
         # Every footfall would count as straying; the fall detector ends such episodes instead.
-        if self.plan.stop_on_stray and not self._robot.floats and self._strays(measurement):
+        if self.plan.stop_on_stray and not self._robot.has_contacts and self._strays(measurement):
             return Outcome.STRAYED
         if measurement.stamp - self._started >= self.plan.duration - self._robot.period / 2:
             return Outcome.COMPLETED

@@ -60,7 +60,7 @@ class TrackerRunner:
         self._robot = robot
         self._tracker = Tracker(robot)
         self._guard: ProximityGuard | None = None
-        if not robot.floats:
+        if not robot.has_free_base:
             self._workspace = workspace_of(robot)
 
     def stand_by(self, measurement: Measurement) -> None:
@@ -157,7 +157,7 @@ class LearnedRunner:
     def start(self, plan: EpisodePlan, measurement: Measurement) -> None:
         self._plan, self._started = plan, measurement.stamp
         self._goals = Goals(self._robot, plan.seed)
-        if plan.cycle is not None and not self._robot.floats:
+        if plan.cycle is not None and not self._robot.has_free_base:
             self._holder.start(plan, measurement)
         elif not self._is_acting or self.policy is not self.policy_of(plan):
             self.policy = self.policy_of(plan)
@@ -175,7 +175,7 @@ class LearnedRunner:
         self._goals = None
         if not self._is_acting:
             self._holder.finish(measurement)
-        elif not self._robot.floats:
+        elif not self._robot.has_free_base:
             self.stand_by(measurement)
 
     def act(self, state: State, stamp: float, pace: float) -> Array:
@@ -183,7 +183,7 @@ class LearnedRunner:
             self.goal = self._goal(stamp)
             time, self._ticks = self._ticks * self._robot.period, self._ticks + pace
             return self.policy.act(state, Goal(time, self.goal.velocity / pace, self.goal.point))
-        if self._robot.floats:
+        if self._robot.has_free_base:
             return self._robot.servo.command(np.zeros_like(state.position), state.stilled())
         return self._holder.act(state, stamp, pace)
 

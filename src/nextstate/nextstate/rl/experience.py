@@ -52,7 +52,7 @@ def experience_of(
         acted.append(actions.clipped(network(seen[-1])))
     before, after = to_state(rows[:-1], joints), to_state(rows[1:], joints)
     fell = np.zeros(count, dtype=bool)
-    fell[-1:] = robot.floats and episode.outcome is Outcome.INTERRUPTED
+    fell[-1:] = robot.has_free_base and episode.outcome is Outcome.INTERRUPTED
     action, last = np.array(acted[1:-1]).reshape(-1, actions.size), np.array(acted)[:count]
     accelerations = np.diff(rows[:, joints : 2 * joints], axis=0) / robot.period
     earlier = np.concatenate([0 * accelerations[:1], accelerations[:-1]])

@@ -16,11 +16,11 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from nextstate.core.arrays import Array
+from nextstate.learning.descent import training_device
 from nextstate.rl.actors import CLIP, Actor, Memoryless, Normaliser
 from nextstate.rl.environment import Environment
 from nextstate.rl.job import Job
 from nextstate.rl.settings import PpoSettings
-from nextstate.rl.supervised import training_device
 from nextstate.rl.world import Finished, World
 
 _COOLING, _COLDEST = 0.3, 0.05  # the last share of a run, over which the rate falls to this share

@@ -49,7 +49,7 @@ def vet(job: Job) -> None:
         for note in log.notes:
             job.progress(f"note: {log.source}: {note}")
     # An arm's identification and twin judge logs by themselves, and can do without commands.
-    replays = job.robot.floats or any(method.needs_logs for method in job.recipe.methods)
+    replays = job.robot.inverts_simulator or any(method.needs_logs for method in job.recipe.methods)
     if job.logs and job.reads_logs and replays:
         # Trajectories can be matched on a free swing, but no model of the motors fitted to one.
         fits_motors = any(map(job.recipe.has, ("correct", "gat", "identified")))

@@ -1,16 +1,13 @@
 """Fitting a network to examples, for the methods that learn more than a policy."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
-_BATCH = 256
+from nextstate.learning.descent import minimise, training_device
 
-
-def training_device() -> torch.device:
-    """A GPU where there is one."""
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+_BATCH, _LEARNING_RATE = 256, 5e-3
 
 
 class Regressor(nn.Module):
@@ -47,16 +44,11 @@ def fit(
     """Train in place, and give the loss over the last tenth of the updates."""
     home, device = next(network.parameters()).device, training_device()
     inputs, labels = inputs.to(device), labels.to(device)
-    weights: Iterable[Tensor] = network.to(device).parameters()
-    optimiser = torch.optim.AdamW(weights, 5e-3, weight_decay=decay, fused=True)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, updates)
-    errors = []
-    for chosen in torch.randint(len(inputs), (updates, _BATCH)).to(device):
-        error = loss(network(inputs[chosen]), labels[chosen])
-        optimiser.zero_grad()
-        error.backward()
-        optimiser.step()
-        schedule.step()
-        errors.append(error.detach())
+    batches = iter(torch.randint(len(inputs), (updates, _BATCH)).to(device))
+
+    def batch_loss() -> Tensor:
+        return loss(network(inputs[batch := next(batches)]), labels[batch])
+
+    error = minimise(batch_loss, network.to(device).parameters(), updates, _LEARNING_RATE, decay)
     network.to(home)
-    return float(torch.stack(errors[-max(updates // 10, 1) :]).mean())
+    return error

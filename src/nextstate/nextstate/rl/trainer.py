@@ -45,10 +45,12 @@ def check(job: Job) -> None:
         "reward.top_speed": recipe.reward.top_speed,
         "ranges.ground_friction": recipe.ranges.ground_friction,
     }
-    if not robot.floats and (fields := [name for name, value in needs_base.items() if value]):
+    if not robot.has_free_base and (
+        fields := [name for name, value in needs_base.items() if value]
+    ):
         raise InputError(f"{job.source}: {fields[0]}: needs a robot with a floating base")
-    if robot.floats == (robot.spec.task.kind == "reach") and not recipe.reward.function:
-        accepted = "velocity or run" if robot.floats else "reach"
+    if robot.has_free_base == (robot.spec.task.kind == "reach") and not recipe.reward.function:
+        accepted = "velocity or run" if robot.has_free_base else "reach"
         raise InputError(
             f"{robot.path}: task.kind: got {robot.spec.task.kind}. Accepted for this base: "
             f"{accepted}, or a reward.function in the recipe"

@@ -115,7 +115,7 @@ class World:
         pose = np.clip(robot.home + reach * rng.uniform(-1, 1, joints), robot.lower, robot.upper)
         row = to_rows(robot.at_rest(pose))
         row[joints : 2 * joints] = share * start.velocity * rng.uniform(-1, 1, joints)
-        if robot.floats:
+        if robot.has_free_base:
             moves = share * start.base_velocity * rng.uniform(-1, 1, 6)
             row[-6:] = moves * ([1, 0, 1, 0, 1, 0] if robot.scene.planar else 1)
             row[-6] += share * start.forward

@@ -42,9 +42,13 @@ class Robot:
         self.joints = tuple(joint.name for joint in spec.joints)
         self.period = 1.0 / spec.rate  # s
         # The tracker cannot balance, so with it a base is held, as on a test stand.
-        self.floats = spec.floating_base and spec.policy.is_learned
-        # A floating robot's gravity torque depends on its contacts, so none is modelled.
-        compensates = spec.command.adds_gravity and not self.floats
+        self.has_free_base = spec.floating_base and spec.policy.is_learned
+        # Whether contacts bear on its joints in ordinary use, so that no torque balance holds.
+        self.has_contacts = self.has_free_base
+        # Whether its inverse model is control/simulator, and not control/regressor.
+        self.inverts_simulator = self.has_contacts
+        # The gravity torque then depends on the contacts, so none is modelled.
+        compensates = spec.command.adds_gravity and not self.has_contacts
         compensation = GravityCompensation(self.description, self.joints) if compensates else None
         self.servo = Servo.of(spec, compensation)
         self.lower = self._column("lower", -np.inf)
@@ -87,13 +91,13 @@ class Robot:
     @property
     def source_engine(self) -> str:
         """The simulator that the policy was made for."""
-        return self.spec.simulation.engine or ("mujoco" if self.floats else "pybullet")
+        return self.spec.simulation.engine or ("mujoco" if self.has_free_base else "pybullet")
 
     @property
     def fallback(self) -> str:
         """The file's fallback, except that only its policy can hold a floating robot."""
         law = self.spec.safety.fallback
-        return "damp" if self.floats and law == "hold" else law
+        return "damp" if self.has_free_base and law == "hold" else law
 
     @cached_property
     def revolute(self) -> Mask:
@@ -106,12 +110,12 @@ class Robot:
     @cached_property
     def links(self) -> list[str]:
         """The links that can move."""
-        return self.scene.links if self.floats else list(self.dynamics.moving_links())
+        return self.scene.links if self.has_free_base else list(self.dynamics.moving_links())
 
     @cached_property
     def payload_link(self) -> str:
         """The link that carries loads."""
-        if self.floats:
+        if self.has_free_base:
             link = self.spec.adaptation.payload_link or self.scene.base_link
             return self.check_link(link, f"{self.path}: adaptation.payload_link")
         last = len(self.joints) - 1
@@ -168,7 +172,7 @@ class Robot:
     def at_rest(self, position: Array | None = None) -> State:
         """Still in a pose, at home unless one is given. A floating base stands on the floor."""
         position = self.home if position is None else position
-        if self.floats:
+        if self.has_free_base:
             return self.scene.standing(position)
         return State(position, np.zeros_like(position))
 
@@ -209,7 +213,7 @@ class Robot:
 
     def require_fixed_base(self, command: str, instead: str) -> None:
         """Refuse a floating robot for a command that knows no contacts, and say what to use."""
-        if self.floats:
+        if self.has_contacts:
             raise InputError(
                 f"{self.path}: floating_base: got true, and {command} knows no contacts or base "
                 f"motion. Accepted: a fixed base. {instead}"

@@ -51,7 +51,7 @@ class OnlineIdentifier(Protocol):
 
 def make_controller(robot: Robot, model: Model | None = None) -> Controller:
     """The inverse model for a robot's kind of base."""
-    if not robot.floats:
+    if not robot.inverts_simulator:
         return InverseController(robot, model)
     from nextstate.control.simulator.controller import (
         FloatingController,  # fixed bases need no MuJoCo
@@ -62,7 +62,7 @@ def make_controller(robot: Robot, model: Model | None = None) -> Controller:
 
 def make_identifier(robot: Robot, model: Model | None = None) -> OnlineIdentifier:
     """The identifier for a robot's kind of base."""
-    if not robot.floats:
+    if not robot.inverts_simulator:
         return Identifier(robot, model)
     from nextstate.sysid.online.floating import FloatingIdentifier
 

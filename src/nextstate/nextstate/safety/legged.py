@@ -88,7 +88,7 @@ class LeggedLimits(Limits):
 
 def make_limits(robot: Robot) -> Limits:
     """The limits that suit a robot."""
-    return LeggedLimits(robot) if robot.floats else Limits(robot)
+    return LeggedLimits(robot) if robot.has_free_base else Limits(robot)
 
 
 class ImuFeed:

@@ -101,7 +101,7 @@ class Limits:
         allowed = clip(command, lowest, highest)
         # A servo limits its own torque. Its gain may be a guess, and a cheap one saturates by
         # design, so holding the command near the joint would only hold the joint back.
-        keeps = servo.is_identity or self._robot.floats
+        keeps = servo.is_identity or self._robot.has_contacts
         return (allowed if keeps else command), allowed != command
 
     def within_reach(self, command: Array, previous: Array | None, seconds: float) -> Array:

@@ -58,7 +58,7 @@ class Monitor:
         self._passed: _Passed | None = None
         self._skew = ClockSkew()
         self._estimated_model: str | None = None
-        self._imu = ImuFeed(robot) if robot.floats else None
+        self._imu = ImuFeed(robot) if robot.has_free_base else None
         self.model = model
         self._forget()
         self._supervisor.load_model(model)
@@ -174,7 +174,7 @@ class Monitor:
             return
         if verdict := self.answer_at_once(now):
             self.verdict = verdict
-        elif self._robot.floats:  # only its policy can hold it
+        elif self._robot.has_free_base:  # only its policy can hold it
             self.verdict = self._take_control(None)
         elif self._output.feed.sensors.is_a_copy():
             self.verdict = Verdict(False, "cannot arm: the joint states are frozen")
@@ -253,7 +253,11 @@ class Monitor:
             return Verdict(False, f"the fallback is latched ({self.reason}); reset first")
         if problem := self._input_problem(now):
             return Verdict(False, f"cannot arm: {problem}")
-        if self._robot.floats and self.model and self.model.id not in ("", self._estimated_model):
+        if (
+            self._robot.inverts_simulator
+            and self.model
+            and self.model.id not in ("", self._estimated_model)
+        ):
             # The policy node learns the model's delay from the estimates alone.
             return Verdict(False, "cannot arm: the sysid node has sent no estimate of this model")
         return None
@@ -264,7 +268,7 @@ class Monitor:
         self._supervisor.restart()
         self._response = self._watch_response(friction)
         self.mode, self.reason = Mode.RUNNING, ""
-        return Verdict(True, f"armed{_SINKING if self._robot.floats else caveat}")
+        return Verdict(True, f"armed{_SINKING if self._robot.has_free_base else caveat}")
 
     def _watch_response(self, friction: Array | None) -> ResponseChecks:
         known_delay = self.model.timing.seconds(self._robot.period) if self.model else 0.0

@@ -101,7 +101,7 @@ class OutputStage:
 
     def expect_load(self, model: Model | None) -> None:
         """Work the load out for the present pose, for want of commands that show it."""
-        if (latest := self.feed.latest) is not None and not self._robot.floats:
+        if (latest := self.feed.latest) is not None and not self._robot.has_contacts:
             position = latest.state.position
             unmodelled = self.unmodelled * self._robot.dynamics.gravity(position)
             self.expected_load = modelled_load(self._robot, model, position) + unmodelled
@@ -117,7 +117,7 @@ class OutputStage:
     def take_over(self, measurement: Measurement, law: str | None = None) -> None:
         """Start the fallback, or another of its laws, carrying on with the present load."""
         robot = self._robot
-        if robot.floats:
+        if robot.has_free_base:
             self.run(Damping(robot, measurement.state))
             return
         self.run(Fallback(robot, measurement.state, self.load(), law))
@@ -158,7 +158,7 @@ class OutputStage:
         if not feedback_harms:
             self.take_over(measurement)
             return
-        is_torque_arm = robot.servo.is_identity and not robot.floats
+        is_torque_arm = robot.servo.is_identity and not robot.has_contacts
         if is_torque_arm and self.is_load_known:
             self.run(OpenLoop(robot, measurement.state, self.expected_load))
         else:  # a driver may keep its brakes on until the next command
@@ -188,5 +188,5 @@ class OutputStage:
 
     def _keep(self, command: Array) -> None:
         self.last = command
-        if self.feed.latest is not None and not self._robot.floats:
+        if self.feed.latest is not None and not self._robot.has_contacts:
             self._gauge.add(self.feed.latest, command)

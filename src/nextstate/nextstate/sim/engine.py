@@ -216,9 +216,9 @@ def _equals(values: Array | float, number: float) -> bool:
 
 def make_engine(name: str, robot: Robot, window: bool = False) -> Engine:
     """Start an engine by name. Each is imported only when asked for."""
-    engines = _FLOATING_ENGINES if robot.floats else _ENGINES
+    engines = _FLOATING_ENGINES if robot.has_free_base else _ENGINES
     if name not in engines:
-        scope = " for a floating base" if robot.floats else ""
+        scope = " for a floating base" if robot.has_free_base else ""
         raise InputError(f"engine: got '{name}'. Accepted{scope}: {', '.join(engines)}")
     module, class_name = engines[name]
     engine: Engine = getattr(importlib.import_module(module), class_name)(robot, window)

@@ -69,7 +69,7 @@ class Inversion:
         final = simulator.velocity_of(wanted) - simulator.velocity_of(reached)
         way = (
             robot.scene.apart(reached, wanted)
-            if robot.floats
+            if robot.has_contacts
             else wanted.position - reached.position
         )
         return final / 2 + way / robot.period

@@ -9,6 +9,7 @@ import torch
 
 from nextstate.control.network import Coverage, Network
 from nextstate.core.arrays import Array
+from nextstate.learning.descent import minimise
 from nextstate.learning.fit_network import Ensemble, export_onnx
 from nextstate.sysid.gap.hybrid.networks import AGES, Correction, Kind, inputs
 
@@ -70,9 +71,10 @@ def train_correction(
     scramble = _scramble(flat, joints) * (kind == "actuator")
     average = min(max(round(_AVERAGE / period), 1), steps)
     sparsity = _SPARSITY * math.sqrt(3000 / len(flat)) * joints / 7
-    optimizer = torch.optim.AdamW(network.parameters(), _LEARNING_RATE, weight_decay=_DECAY)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, _STEPS)
-    for _ in range(_STEPS):
+    for weight, mask in getattr(network, "masks", ()):
+        weight.register_hook(mask.mul)
+
+    def loss() -> torch.Tensor:
         batch = torch.randint(count, (max(_ROWS // steps, 4),))
         seen = given[batch] + scramble * torch.randn(len(batch), 1, 1, given.shape[-1])
         torques = network.members(seen.flatten(0, 1))
@@ -80,13 +82,10 @@ def train_correction(
             torques = torques.mean(0, keepdim=True)
         errors = (torques.unflatten(1, (-1, steps)) - wanted[batch]) / unit
         variance = errors.unfold(2, average, 1).mean(-1).square().mean((1, 2))
-        optimizer.zero_grad()
         # The logarithm weighs each joint by the error that is left on it.
-        ((variance + 1e-3).log().sum(1).mean() + sparsity * network.penalty()).backward()
-        for weight, mask in getattr(network, "masks", ()):
-            weight.grad *= mask
-        optimizer.step()
-        schedule.step()
+        return torch.add((variance + 1e-3).log().sum(1).mean(), sparsity * network.penalty())
+
+    minimise(loss, network.parameters(), _STEPS, _LEARNING_RATE, _DECAY)
     return Correction(kind, _Unexported(network.eval()), Coverage.of(flat[:, -2]))
 
 

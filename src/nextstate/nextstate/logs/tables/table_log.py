@@ -87,7 +87,7 @@ def _main_columns(
     columns |= _mapped_columns(
         sheet, mapping, [n for n, s in mapping.signals.items() if not s.file]
     )
-    if robot and robot.floats:
+    if robot and robot.has_free_base:
         columns |= base_columns(sheet)
     if mapping.powered:
         columns["powered"] = [naming.find_column(sheet, mapping.powered, "powered")]

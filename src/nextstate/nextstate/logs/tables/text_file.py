@@ -1,6 +1,5 @@
 """Opens a table of separated values: finds its encoding, separator and header."""
 
-import codecs
 import csv
 import io
 from collections.abc import Callable, Iterator
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
+from nextstate.core.files import encoding_of
 from nextstate.logs.limits import MAX_COLUMNS, MAX_LINE_BYTES, MAX_TITLE_ROWS
 from nextstate.logs.tables.cells import find_decimal_mark, plain_numbers, to_number
 from nextstate.logs.tables.sheet import Cells, Sheet
@@ -37,25 +37,15 @@ _OTHER_FORMATS = {
 def text_encoding(path: Path) -> str:
     """The encoding of a file that must be text."""
     with path.open("rb") as stream:
-        start = stream.read(1 << 16)
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    for encoding, zeros in (("utf-16-le", start[1::2]), ("utf-16-be", start[::2])):
-        if zeros.count(0) > 0.45 * len(start) and start.count(0) <= 0.5 * len(start):
-            return encoding
+        start = stream.read(1 << 16) + stream.readline(MAX_LINE_BYTES)
+        start += stream.read(-len(start) % 4)  # whole characters, also in UTF-16 and UTF-32
     other = next((name for mark, name in _OTHER_FORMATS.items() if start.startswith(mark)), None)
-    if other or b"\0" in start.rstrip(b"\0"):
+    if other or (encoding := encoding_of(start)) is None:
         raise InputError(
             f"{path}: this is {other or 'not text'}. Accepted: a bag, or a table saved as CSV "
             "or JSON"
         )
-    try:
-        codecs.getincrementaldecoder("utf-8")().decode(start)
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8-sig"
+    return encoding
 
 
 def open_text(path: Path, wanted: Recognizer) -> Sheet:

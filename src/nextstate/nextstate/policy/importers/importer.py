@@ -165,7 +165,7 @@ class _Importer:
             if verdict.behaves and (verdict.is_judged or not tried):
                 return reading, verdict
             tried.append((reading, verdict))
-            if not robot.floats:  # an arm's rollout cannot tell readings apart
+            if not robot.has_free_base:  # an arm's rollout cannot tell readings apart
                 break
         return tried[0]
 
@@ -178,7 +178,7 @@ class _Importer:
     def _about_description(self, robot: Robot) -> tuple[str, ...]:
         """A scene frees the base, and keeps what MJCF has beyond URDF."""
         read = self._description.assumptions
-        if not robot.floats:
+        if not robot.has_free_base:
             return read
         kept = () if self._facts.is_mjcf else [line for line in read if "Floating" not in line]
         return (*kept, *robot.scene.notes.lines())

@@ -119,7 +119,7 @@ class _Rollout:
 
     def _judge(self, goal: Goal, states: list[State]) -> None:
         robot, settled = self._robot, states[len(states) // 3 :]
-        if robot.floats:
+        if robot.has_free_base:
             velocity = np.mean([_velocity(state) for state in settled], axis=0)
             if robot.spec.task.kind == "run":
                 self._note(0.2 / max(velocity[0], 1e-3), "it does not run forward")

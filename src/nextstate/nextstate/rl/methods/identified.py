@@ -59,13 +59,13 @@ class _IdentifiedPart(Part[Identified]):
 
     def check(self) -> None:
         job = self.job
-        if job.robot.floats and job.recipe.has("correct"):
+        if job.robot.inverts_simulator and job.recipe.has("correct"):
             raise self.refusal(
                 "on a floating base, correct makes the robot behave as its description does, "
                 "so the policy has to train in that. Accepted: one of the two"
             )
         if self.method.folder is not None:
-            read = load_model if job.robot.floats else load_parameters
+            read = load_model if job.robot.inverts_simulator else load_parameters
             read(job.path(self.method.folder), job.robot)
 
     def prepare(self) -> None:
@@ -73,12 +73,12 @@ class _IdentifiedPart(Part[Identified]):
         folder = job.folder / "identified" if given is None else job.path(given)
         if not folder.exists():
             job.progress("identifying the robot")
-            if job.robot.floats:
+            if job.robot.inverts_simulator:
                 save_model(_fit_model(job), job.robot, folder)
             else:
                 with new_folder(folder) as scratch:
                     write_models(identify(job.robot, job.logs, progress=job.progress), scratch)
-        (self._use_model if job.robot.floats else self._use_description)(folder)
+        (self._use_model if job.robot.inverts_simulator else self._use_description)(folder)
 
     def _use_description(self, folder: Path) -> None:
         """The result's source is the fitted robot file. Only the full fit has the timing."""

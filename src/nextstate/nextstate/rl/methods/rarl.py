@@ -34,7 +34,7 @@ class RarlPart(Part[Rarl]):
 
     def attach(self, learner: Learner) -> None:
         robot, settings = self.job.robot, self.job.recipe.ppo
-        if robot.floats:
+        if robot.has_free_base:
             axes = np.eye(3)[: 1 if robot.scene.planar else 2]
             self._forces = self.method.strength * _GRAVITY * robot.scene.mass * axes
         else:
@@ -55,7 +55,7 @@ class RarlPart(Part[Rarl]):
         action, nothing = chosen.cpu().numpy(), np.zeros(world.size)
         adversary.rollout_buffer.add(seen, action, nothing, world.restarted, value, likelihood)
         force = np.clip(action, -1.0, 1.0) @ self._forces
-        if world.robot.floats:
+        if world.robot.has_free_base:
             world.push = force
         else:
             world.efforts = force

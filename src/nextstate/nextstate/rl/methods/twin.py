@@ -36,7 +36,7 @@ class _TwinPart(Part[Twin]):
 
     def check(self) -> None:
         job, given = self.job, self.method.folder
-        if job.robot.floats:
+        if job.robot.inverts_simulator:
             raise self.refusal("hybrid twins are for fixed bases. Accepted here: identified, gat")
         if given is not None and not job.recipe.has("identified"):
             load_hybrid(job.path(given), job.robot)

@@ -78,7 +78,7 @@ class EngineBodies:
     def _with_viscosity(self, drive: Drive, body: Body) -> Drive:
         """Engines take viscous friction as a parameter for floating bases only."""
         viscous = body.parameters.viscous_friction
-        if self._robot.floats or viscous is None or not viscous.any():
+        if self._robot.has_free_base or viscous is None or not viscous.any():
             return drive
 
         def drag(state: State, motor: Array) -> Array:

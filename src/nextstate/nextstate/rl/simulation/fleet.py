@@ -30,7 +30,7 @@ class Fleet:
         self._reshapes = simulator.body is not None or bool(BODY_NAMES & set(names))
         self._is_late = bool(simulator.delay or simulator.lag or {"delay", "lag"} & set(names))
         self.everyone: Indices = np.arange(size)
-        self.rows: Array = np.zeros((size, 2 * joints + 13 * robot.floats))
+        self.rows: Array = np.zeros((size, 2 * joints + 13 * robot.has_free_base))
         self.values: Array = np.zeros((size, len(names)))
         self._of = {name: np.zeros((size, 1)) for name in ("delay", "lag", *NOISES)}
         remembers = self._is_late or simulator.groundings

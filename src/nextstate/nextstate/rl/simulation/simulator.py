@@ -49,11 +49,11 @@ class Simulator:
         """The fastest way to step this robot on its source engine."""
         robot, cores = self.robot, min(self.cores, size)
         if robot.source_engine == "mujoco" and (
-            robot.floats or robot.spec.command.kind == "effort"
+            robot.has_free_base or robot.spec.command.kind == "effort"
         ):
             from nextstate.rl.simulation.mujoco_bodies import FixedBodies, FloatingBodies
 
-            return (FloatingBodies if robot.floats else FixedBodies)(robot, size, cores)
+            return (FloatingBodies if robot.has_free_base else FixedBodies)(robot, size, cores)
         from nextstate.rl.simulation.workers import WorkerBodies
 
         return WorkerBodies(robot, cores) if cores > 1 else EngineBodies(robot)

@@ -20,7 +20,7 @@ def check_base(robot: Robot, survey: Survey) -> list[Finding]:
     """Nothing for a fixed base."""
     if not robot.spec.floating_base:
         return []
-    if not robot.floats:
+    if not robot.has_free_base:
         fix = "Give the robot a learned policy, or bolt it down and set floating_base: false."
         return [Finding("base", "fail", "the tracker cannot balance a floating base", fix)]
     findings = [_stream("imu", IMU_TYPE, robot, survey, survey.imu)]

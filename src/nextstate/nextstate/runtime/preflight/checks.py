@@ -166,7 +166,7 @@ def _gravity(robot: Robot) -> Finding:
     if command.adds_gravity is None:
         fix = "Set command.adds_gravity: true if the robot floats under zero torque, else false."
         return Finding("adds_gravity", "fail", "is not set, and hardware has no default", fix)
-    if command.adds_gravity and robot.floats:
+    if command.adds_gravity and robot.has_contacts:
         fix = "Turn the robot's gravity compensation off, and set command.adds_gravity: false."
         return Finding("adds_gravity", "fail", "true, which a floating base cannot have", fix)
     if command.adds_gravity:

@@ -66,9 +66,9 @@ def _other_problems(robot: Robot) -> Iterator[str]:
     for field, (most, unit) in _MOST.items():
         if (value := getattr(robot.spec.safety, field) or 0.0) > most:
             yield f"safety.{field} is {value:g} {unit}, and over {most:g} it guards nothing"
-    if robot.floats and (tilt := robot.spec.base.max_tilt) > _MOST_TILT:
+    if robot.has_free_base and (tilt := robot.spec.base.max_tilt) > _MOST_TILT:
         yield f"base.max_tilt is {tilt:g} rad, which no fall reaches"
-    if not robot.floats and (mass := robot.spec.adaptation.payload_mass):
+    if not robot.has_free_base and (mass := robot.spec.adaptation.payload_mass):
         lift = 9.81 * np.abs(robot.tool_jacobian(robot.home)[2])  # N m/kg
         if (mass * lift > robot.max_effort).any():
             yield f"adaptation.payload_mass is {mass:g} kg, which the motors cannot hold at home"

@@ -57,7 +57,7 @@ class ModeSupervisor:
 
     def load_model(self, model: Model | None) -> None:
         """Swap the model. With none, the detector calibrates itself as the robot moves."""
-        if not self._robot.floats:
+        if not self._robot.has_contacts:
             self._detector = Detector(self._robot, model)  # a refusal leaves the old one
             self._transitions = TransitionStream(self._robot, self._physics)
 

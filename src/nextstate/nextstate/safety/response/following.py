@@ -19,9 +19,9 @@ _LOSING, _LOSING_TIME = 0.2, 1.0  # rad or m of error gained at full effort; s
 
 def stalling_effort(robot: Robot) -> Array:
     """More effort than a free joint can take without moving."""
-    friction = 0.0 if robot.floats else robot.dynamics.dry_friction
+    friction = 0.0 if robot.has_contacts else robot.dynamics.dry_friction
     push = _PUSH * robot.max_effort + 2 * friction
-    if robot.servo.is_identity or robot.floats:
+    if robot.servo.is_identity or robot.has_contacts:
         return push
     return np.asarray(np.maximum(push, _LEAST_SERVO_PUSH * robot.radian * robot.servo.gain))
 
@@ -58,7 +58,7 @@ class Following:
         # Of a robot that stands still, only a change of command says that it winds up.
         sign = self._standing(state.position, reference, self._robot.servo.gain * command)
         self.stands |= sign is not None
-        if not self._robot.floats:
+        if not self._robot.has_contacts:
             losing = self._losing(np.abs(reference - state.position), saturated)
             sign = sign or losing
         if sign:
@@ -80,7 +80,7 @@ class Following:
         if self._pushing > _PUSH_TIME:
             joint = self._robot.joints[int(pushed.argmax())]
             return f"no joint moves while the command of {joint} winds up"
-        if self._still <= _LEFT_BEHIND_TIME or self._robot.floats:
+        if self._still <= _LEFT_BEHIND_TIME or self._robot.has_contacts:
             return None
         gone = np.minimum(np.abs(reference - first_reference), error).max()
         if gone > _LEFT_BEHIND:

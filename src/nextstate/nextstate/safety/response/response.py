@@ -19,8 +19,8 @@ class ResponseChecks:
         self._robot, self._position = robot, robot.home
         self.following = Following(robot)
         friction = stalling_effort(robot) if friction is None else friction
-        self._frozen = None if robot.floats else FrozenJoints(robot, friction)
-        is_torque_arm = robot.servo.is_identity and not robot.floats
+        self._frozen = None if robot.has_contacts else FrozenJoints(robot, friction)
+        is_torque_arm = robot.servo.is_identity and not robot.has_contacts
         self._queueing = Queueing(robot, longest_delay) if is_torque_arm else None
         self._unseen = UnseenMotion(robot, friction) if is_torque_arm else None
         self.danger: str | None = None  # what the fallback would suffer from as well

@@ -56,7 +56,7 @@ class OneTickSimulator:
 
     def velocity_of(self, state: State) -> Array:
         """The base's and the joints' velocities in one row, shape (V,)."""
-        return self.robot.scene.velocity(state) if self.robot.floats else state.velocity
+        return self.robot.scene.velocity(state) if self.robot.has_free_base else state.velocity
 
     def close(self) -> None:
         """Release the engine."""

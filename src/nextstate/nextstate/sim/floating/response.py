@@ -43,7 +43,7 @@ class Responses:
 
     def __init__(self, robot: Robot) -> None:
         self._robot = robot
-        self._floating = _WithContacts(robot) if robot.floats else None
+        self._floating = _WithContacts(robot) if robot.has_contacts else None
 
     def at(self, state: State, command: Array) -> StepResponse:
         """Near a state, under a command, which decides which feet carry load."""

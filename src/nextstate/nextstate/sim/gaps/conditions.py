@@ -128,5 +128,5 @@ class Conditions:
 
     def need_floating_base(self, kind: str) -> None:
         """Refuse an effect that would do nothing on a fixed base."""
-        if not self.robot.floats:
+        if not self.robot.has_free_base:
             raise InputError(f"kind: '{kind}' needs a robot with a floating base")

@@ -135,7 +135,7 @@ class Friction(Effect):
     def apply(self, now: Conditions) -> None:
         now.dry_friction = now.dry_friction + now.spread(self.dry, "dry")
         viscous = now.spread(self.viscous, "viscous")
-        if now.robot.floats:  # its physics steps are too long for an explicit torque
+        if now.robot.has_contacts:  # its physics steps are too long for an explicit torque
             now.viscous_friction = _plus(now.viscous_friction, viscous)
         elif viscous.any():
             now.outside_efforts.append(lambda state: -viscous * state.velocity)
@@ -311,7 +311,7 @@ class Push(Effect):
     link: str | None = None
 
     def apply(self, now: Conditions) -> None:
-        if now.robot.floats:
+        if now.robot.has_free_base:
             now.pushes.append(Force(now.link(self.link), self.force))
             return
         dynamics, link, force = now.robot.dynamics, now.link(self.link), np.array(self.force)

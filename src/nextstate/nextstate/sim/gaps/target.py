@@ -37,7 +37,7 @@ class Target:
         )
         self._takes_amperes = robot.uses_amperes and robot.servo.is_identity
         self._backlash = GearPlay(robot, engine.physics_step)
-        self._servos_take_play = not (robot.floats or robot.servo.is_identity)
+        self._servos_take_play = not (robot.has_contacts or robot.servo.is_identity)
         self._active: list[bool] | None = None
         self.reset(0)
 

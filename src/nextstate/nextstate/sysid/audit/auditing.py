@@ -120,7 +120,7 @@ def _is_another_robot(
     hypothesis, samples = best.hypothesis, explain.samples
     if best.impossible.max() > _OFTEN_IMPOSSIBLE:
         return True
-    if robot.floats:
+    if robot.has_contacts:
         return False
     if best.mistakes and not _follows(samples, hypothesis):
         return True

@@ -64,7 +64,7 @@ class Explainer:
     def __init__(self, robot: Robot, samples: Samples, carrier: int | None = None) -> None:
         """``carrier`` is the body with any payload, by default the robot file's."""
         self._robot, self.samples = robot, samples
-        self.knows_links = not robot.floats  # contacts take an unknown share of the torque
+        self.knows_links = not robot.has_contacts  # contacts take an unknown share of the torque
         self._bodies = None
         if self.knows_links:
             self._bodies = BodyTerms(robot, robot.payload_body if carrier is None else carrier)
@@ -120,7 +120,7 @@ class Explainer:
         target = target - {"position": position, "velocity": velocity}.get(samples.kind, 0.0)
         spread = target.std(axis=0) + 1e-3 * _rms(target) + 1e-9
         described, gravity, shared = self._links(hypothesis)
-        described = described + robot.rotor_inertia * acceleration * (not robot.floats)
+        described = described + robot.rotor_inertia * acceleration * (not robot.has_contacts)
         free_gains = is_servo or hypothesis.amperes
         if hypothesis.adds_gravity and free_gains:
             described = described - gravity
@@ -167,7 +167,7 @@ class Explainer:
             least_shared=self._bodies.least if self._bodies else np.zeros(0),
             least_own=least,
             widths=shared_widths,
-            normal_shared=0 if robot.floats else NORMAL_TERMS,
+            normal_shared=0 if robot.has_contacts else NORMAL_TERMS,
             normal_own=[3] if is_servo else [],
             log_gain=np.full(len(guess), np.median(guess)) if hypothesis.amperes else guess,
             gain_prior=gain_prior,

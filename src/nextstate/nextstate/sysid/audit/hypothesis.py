@@ -69,9 +69,9 @@ def neighbours(
             yield replace(in_degrees, command_scales=_in(degrees, now.command_scales))
     if samples.kind != "effort":
         yield replace(now, command_scales=_in(degrees, now.command_scales))
-    elif not robot.floats:
+    elif not robot.has_contacts:
         yield replace(now, amperes=not now.amperes)
-    if not robot.floats:
+    if not robot.has_contacts:
         yield replace(now, adds_gravity=not now.adds_gravity)
         if samples.kind == "effort":  # each hides the other
             yield replace(now, amperes=not now.amperes, adds_gravity=not now.adds_gravity)

@@ -41,7 +41,7 @@ def take_samples(robot: Robot, segments: Sequence[Segment]) -> Samples | None:
     half = max(round(_WINDOW / period / 2), 2)
     measured = origin is not None and origin.measured
     kind = "effort" if measured else robot.spec.command.kind
-    adds_gravity = bool(robot.spec.command.adds_gravity) and not (measured or robot.floats)
+    adds_gravity = bool(robot.spec.command.adds_gravity) and not (measured or robot.has_contacts)
     span = np.arange(-half - _MARGIN + 1, half + _MARGIN)
     centres, moving = _centres(segments, half)
     if len(centres) < _LEAST:

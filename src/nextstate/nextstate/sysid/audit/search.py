@@ -35,7 +35,7 @@ def best_explanation(robot: Robot, explain: Explainer) -> Explanation:
         tried = [*neighbours(now, robot, explain.samples, suspects.tolist())]
         tried.append(replace(now, commands=_matching_commands(explain, now)))
         found = [each for each in map(explain, tried) if _is_distinct(each)]
-        if not robot.floats:
+        if not robot.has_contacts:
             found.append(min(_mountings(explain, now), key=Explanation.cost))
         found = sorted(dict.fromkeys(found), key=Explanation.cost)
         better = found[0]

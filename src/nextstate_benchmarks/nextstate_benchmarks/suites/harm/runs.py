@@ -40,7 +40,14 @@ def run_case(
     scores = {m: _score(case, m, lengths or Lengths()) for m in METHODS if m in methods}
     robot, effects = case.robot, [str(effect.kind) for effect in case.gap.effects]
     return Result(
-        *(case.set_name, case.number, case.name, robot.spec.rate, robot.floats, case.severity),
+        *(
+            case.set_name,
+            case.number,
+            case.name,
+            robot.spec.rate,
+            robot.has_free_base,
+            case.severity,
+        ),
         *(effects, case.lateness, _encoder_worth(case), scores),
     )
 
@@ -74,10 +81,10 @@ def _score(case: Case, method: str, lengths: Lengths) -> Score:
 
 def _runs(case: Case, layers: Layers, model: Path | None, lengths: Lengths) -> Score:
     robot = case.robot
-    count = lengths.walks if robot.floats else 1
+    count = lengths.walks if robot.has_free_base else 1
     moving = [EpisodePlan(case.seed(1 + i), lengths.moving, layers=layers) for i in range(count)]
     standing = EpisodePlan(case.seed(0), lengths.standing, layers=layers)
-    if robot.floats:
+    if robot.has_free_base:
         standing = replace(standing, velocity=(0.0, 0.0, 0.0))
     else:
         still = ((0.0,) * len(robot.joints),)
@@ -122,7 +129,7 @@ def _run(
             return errors, commands, f"at {step.measurement.stamp:.2f} s: it fell"
         if rig.planner.outcome is None:
             commands.append(step.command)
-            if step.reference and not robot.floats:
+            if step.reference and not robot.has_free_base:
                 errors.append(before.position - step.reference.position)
         before = after
     is_done = rig.planner.outcome is Outcome.COMPLETED

@@ -74,7 +74,7 @@ def gather(run: TrainingJob) -> TargetData:
         with closing(InProcessRig(robot, task.targets[str(run.target)])) as rig:
             # A walker would fall at once without the layers that learn online.
             plan = EpisodePlan(
-                0, seconds, exploration=1, layers=Layers() if robot.floats else DIRECT
+                0, seconds, exploration=1, layers=Layers() if robot.inverts_simulator else DIRECT
             )
             plans = (replace(plan, seed=2 * index + 1) for index in range(episodes))
             logs = [rig.run_episode(plan).log for plan in plans]

@@ -40,7 +40,7 @@ class Task:
     def robot(self) -> Robot:
         """A floating base is measured, so that the table shows nothing of its estimator."""
         robot = load_robot(ROBOTS / "lift.yaml" if self.name == "lift" else self.name)
-        if not robot.floats:
+        if not robot.has_free_base:
             return robot
         base = robot.spec.base.model_copy(update={"state": "odom"})
         return Robot(robot.spec.model_copy(update={"base": base}), robot.description, robot.path)

@@ -12,10 +12,10 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
+from nextstate.learning.descent import training_device
 from nextstate.rl.job import Job, usable_cores
 from nextstate.rl.recipe import Recipe
 from nextstate.rl.settings import PpoSettings
-from nextstate.rl.supervised import training_device
 from nextstate.rl.trainer import train
 from nextstate.robot.robot import load_robot
 from nextstate_benchmarks.suites import row

@@ -31,7 +31,7 @@ class EpisodeScore:
             np.array([state.position for state in states]),
             np.array([state.velocity for state in states]),
             np.array([step.command for step in self.steps]),
-            base=np.array([s.floating_base.row() for s in states]) if robot.floats else None,
+            base=np.array([s.floating_base.row() for s in states]) if robot.has_free_base else None,
         )
 
 
@@ -70,7 +70,7 @@ class _Judge:
             return _distance(still.position, wanted) - _distance(after.position, wanted)
         goal, action = self._goals.at(time), self._runner.policy.last_action
         reward = float(task_reward(robot, self.before, action, after, goal))
-        if robot.floats:
+        if robot.has_free_base:
             return reward
         return reward - float(task_reward(robot, still, 0 * action, still, goal))
 

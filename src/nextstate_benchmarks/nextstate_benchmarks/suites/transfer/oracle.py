@@ -23,11 +23,11 @@ class Oracle:
         simulator.engine.set_parameters(now.parameters())
         simulator.gain = now.motor_gain
         ticks, fraction = divmod(round(now.delay / robot.period, 6), 1.0)
-        if robot.floats:
+        if robot.inverts_simulator:
             simulator.timing = Timing(int(ticks), now.lag, fraction)
         else:
             simulator.timing = Timing(int(ticks), now.lag + fraction * robot.period)
-        if robot.floats:
+        if robot.inverts_simulator:
             simulator.pace = pace_under(float(np.linalg.norm(now.gravity)) / 9.81)
         self._target = target
         self._inversion = Inversion(simulator, _ITERATIONS)

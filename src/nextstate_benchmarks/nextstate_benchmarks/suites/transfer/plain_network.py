@@ -6,6 +6,7 @@ import torch
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import Desired, State, Step
 from nextstate.demo.baseline import Direct
+from nextstate.learning.descent import minimise
 from nextstate_benchmarks.suites.transfer.baselines import Scales
 
 _WIDTH, _BATCH, _LEARNING_RATE, _DECAY = 128, 128, 1e-2, 0.1
@@ -64,19 +65,15 @@ class PlainNetwork(Direct):
         straight = torch.nn.Linear(rows.shape[1], labels.shape[1])
         for layer in (straight, last):
             torch.nn.init.zeros_(layer.weight)
-        parameters = [{"params": straight.parameters(), "weight_decay": 0.0}]
-        parameters.append({"params": network.parameters(), "weight_decay": _DECAY})
         updates = min(max(_EPOCHS * len(rows) // _BATCH, _LEAST_UPDATES), _MOST_UPDATES)
-        optimizer = torch.optim.AdamW(parameters, _LEARNING_RATE, fused=True)
-        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, updates)
-        for batch in torch.randint(len(rows), (updates, _BATCH)):
-            optimizer.zero_grad()
-            loss = torch.nn.functional.smooth_l1_loss(
-                straight(inputs[batch]) + network(inputs[batch]), labels[batch], beta=0.1
-            )
-            loss.backward()
-            optimizer.step()
-            schedule.step()
+        batches = iter(torch.randint(len(rows), (updates, _BATCH)))
+
+        def loss() -> torch.Tensor:
+            seen = inputs[batch := next(batches)]
+            predicted = straight(seen) + network(seen)
+            return torch.nn.functional.smooth_l1_loss(predicted, labels[batch], beta=0.1)
+
+        minimise(loss, network.parameters(), updates, _LEARNING_RATE, _DECAY, straight.parameters())
         self._layers = [(_array(layer.weight), _array(layer.bias)) for layer in (straight, *layers)]
 
     def _input(self, past: list[tuple[State, Array]], now: State, after: State) -> Array:

@@ -219,7 +219,7 @@ def _fit(robot: Robot, segments: list[Segment], seed: int, with_network: bool) -
     from nextstate.learning.fit_floating import fit_floating
     from nextstate.learning.train import hold_out
 
-    fit: Callable[..., Model] = fit_floating if robot.floats else fit_model
+    fit: Callable[..., Model] = fit_floating if robot.inverts_simulator else fit_model
     return fit(robot, *hold_out(segments), seed) if with_network else fit(robot, segments)
 
 

@@ -97,7 +97,7 @@ def with_own_motors(setting: Setting) -> Setting:
 def with_estimated_base(setting: Setting) -> Setting:
     """The same target with noisy sensors, and no measurement of its base if that floats."""
     robot = _with(setting.robot, "base", state="estimate")
-    gap = setting.gap.plus(_NOISE, *[_IMU] * robot.floats)
+    gap = setting.gap.plus(_NOISE, *[_IMU] * robot.has_free_base)
     return replace(setting, robot=robot, gap=gap)
 
 
