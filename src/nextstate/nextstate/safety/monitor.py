@@ -204,9 +204,10 @@ class Monitor:
             return Verdict(False, f"cannot reset: {problem}")
         answer = "disarmed; nothing is sent until it is armed"
         if self._yielded or self.danger or self._output.last is not None:
-            is_held = not self._output.feedback_harms
+            answer = _LOOSE if self._output.feedback_harms else _HELD
+            if self.danger and self._robot.spec.safety.stop_action:
+                answer += ". The stop action was called: undo it before you arm"
             self._output.reset(self.measurement)
-            answer = _HELD if is_held else _LOOSE
         self._yielded = False
         self.mode, self.reason = Mode.DISARMED, "reset"
         return Verdict(True, answer)

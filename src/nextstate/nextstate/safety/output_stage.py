@@ -17,6 +17,7 @@ from nextstate.safety.legged import Damping
 from nextstate.safety.limits import Limits
 
 _EARLIEST = 0.7  # of a period between two commands on a timer, which may fire more often
+_PARKING_TIME = 1.0  # s for which a position robot gets the fallback's command
 
 
 class FallbackLaw(Protocol):
@@ -41,7 +42,11 @@ class OutputStage:
         self._gauge = LoadGauge(robot)
         self._law: FallbackLaw | None = None
         self._runaway: Runaway | None = None
-        self._sent = -math.inf
+        self._sent, self._falling_back = -math.inf, 0.0  # s: when; for how long
+        # Such servos keep their last command. Repeated, it would fetch back an arm that has been
+        # jogged meanwhile, as soon as its controller listened again.
+        is_position_arm = robot.spec.command.kind == "position" and not robot.has_free_base
+        self.parks = is_position_arm and not robot.spec.safety.driver_timeout
         self._blended = 1.0  # the stack's share of the command
         self.feed = StateFeed(robot, limits)
         self.last: Array | None = None  # the command that the robot is holding
@@ -90,6 +95,7 @@ class OutputStage:
         previous, self.has_parted = None if self._times_out else self.last, bool(self.danger)
         command = self._limits.within_reach(command, previous, self._robot.period)
         self._sent = now
+        self._falling_back += self._robot.period
         self._keep(command)
         return command
 
@@ -128,7 +134,7 @@ class OutputStage:
 
     def run(self, law: FallbackLaw | None) -> None:
         """Use a law that is not watched from here, or with None end the fallback."""
-        self._law, self._runaway = law, None
+        self._law, self._runaway, self._falling_back = law, None, 0.0
 
     def start_blend(self, measurement: Measurement) -> None:
         """The stack is in control, and the fallback only lends its command to ``blend``."""
@@ -174,6 +180,9 @@ class OutputStage:
 
     def fallback_command(self, now: float) -> Array | None:
         """What the fallback asks for, before limits; None unless it has taken over."""
+        if self.parks and self._runaway and self._falling_back > _PARKING_TIME:
+            self.run(None)
+            self.last = None
         if self._law is None or self.feed.latest is None:
             return None
         if self.danger and self.is_silent:

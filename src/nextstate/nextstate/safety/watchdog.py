@@ -54,8 +54,9 @@ class Watchdog:
                 self.reset()  # the monitor fell silent, was reset, and holds the robot again
         if self.active:
             return
-        if self._monitor_gave_up and not gave_up and command is None:
-            self._output.last = None  # it was reset, and leaves the robot alone until it is armed
+        was_reset = self._monitor_gave_up and not gave_up
+        if command is None and (was_reset or (self._output.parks and not mode.in_control)):
+            self._output.last = None  # it leaves the robot alone until it is armed
         self._monitor_gave_up = gave_up
         if command is not None and self._limits.is_usable(command):
             self._output.note(command)

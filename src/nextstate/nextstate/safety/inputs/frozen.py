@@ -16,6 +16,8 @@ _LIVELY = 50  # states in a row, each unlike the last, after which a sensor is t
 _DITHER = 0.3  # the share of a position's changes that turn back; noise gives two in three
 _SHORTEST = 0.045  # s; a driver may repeat a state for a cycle or two
 _MOVING = 0.3  # rad/s, at which even a coarse encoder counts in that time
+_STILL = 1e-6  # rad/s; a filtered velocity comes to rest on some tiny number, and repeats it
+_MOST_SERVO_GRIP = 0.1  # rad or rad/s, since a servo may be far stiffer than its file says
 _GRIP = 2.0  # times the bound on the added force, since the policy presses as well
 _OUTRUN = 0.05  # rad by which the reference has to leave a joint behind
 
@@ -45,7 +47,7 @@ class FrozenSensors:
     def is_a_copy(self) -> bool:
         """Whether the robot has said for a while that it moves, in the very same numbers."""
         rows = np.array([(each.state.position, each.state.velocity) for each in self.recent])
-        return len(rows) > 5 and bool((rows == rows[0]).all() and np.abs(rows[0, 1]).max() > 1e-6)
+        return len(rows) > 5 and bool((rows == rows[0]).all() and np.abs(rows[0, 1]).max() > _STILL)
 
     def _judge(self, now: Measurement, last: Measurement, still: Mask) -> None:
         velocity = now.state.velocity
@@ -55,8 +57,9 @@ class FrozenSensors:
         if any((stopped := still & ~self._was_still).tolist()):
             self._never_repeats[:, stopped] = self._liveliness()[:, stopped]
         self._was_still = still
-        copied = self._never_repeats[1] & (velocity == last.state.velocity) & (velocity != 0)
-        suspect = still & (self._never_repeats[0] | copied | (np.abs(velocity) > self._moving))
+        speed = np.abs(velocity)
+        copied = self._never_repeats[1] & (velocity == last.state.velocity) & (speed > _STILL)
+        suspect = still & (self._never_repeats[0] | copied | (speed > self._moving))
         self._suspect_since[~suspect] = now.stamp
         frozen = now.stamp - self._suspect_since > self._shortest
         self.problem = describe_frozen(self._robot, frozen, still)
@@ -99,7 +102,10 @@ class FrozenJoints:
         """The effort with which a surface under the tool may hold each joint."""
         robot = self._robot
         levers = np.linalg.norm(robot.tool_jacobian(position), axis=0)
-        return np.asarray(_GRIP * robot.spec.safety.max_contact_force * levers)
+        grip: Array = _GRIP * robot.spec.safety.max_contact_force * levers
+        if robot.servo.is_identity:
+            return grip
+        return np.minimum(grip, _MOST_SERVO_GRIP * robot.radian * robot.servo.gain)
 
 
 def describe_frozen(robot: Robot, frozen: Mask, still: Mask) -> str | None:

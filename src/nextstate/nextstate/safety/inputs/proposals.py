@@ -14,7 +14,9 @@ class ProposalFeed:
     def __init__(self, limits: Limits, skew: ClockSkew) -> None:
         self._limits, self._skew = limits, skew
         self._received, self._stamp = -math.inf, math.nan
-        self._flaw: str | None = "no proposal has arrived"
+        self._flaw: str | None = (
+            "no proposal has arrived. A graph that has just started needs some seconds"
+        )
 
     def add(
         self, proposal: Proposal, own: Measurement | None, in_control: bool, now: float

@@ -3,6 +3,7 @@
 import numpy as np
 
 from nextstate.core.arrays import Array, Mask
+from nextstate.core.kernels import OwnMatrix, Vector, kernel
 from nextstate.core.ticks import Proposal
 from nextstate.robot.robot import Robot
 
@@ -14,6 +15,7 @@ _LEAST_SERVO_ERROR = 0.02  # a stiff servo's estimated effort is large whenever 
 # rad or rad/s. The real servo may be far softer than its file says; the observer reaches this.
 _LEAST_SERVO_PUSH = 0.08
 _LEFT_BEHIND, _LEFT_BEHIND_TIME = 0.15, 1.0  # rad or m that the reference has gone; s
+_STALL, _STALL_TIME = 0.1, 0.5  # rad by which one servo falls behind without moving; s
 _LOSING, _LOSING_TIME = 0.2, 1.0  # rad or m of error gained at full effort; s
 
 
@@ -42,6 +44,7 @@ class Following:
         self._still = self._pushing = 0.0  # s
         self._saturated = self._never = np.zeros(len(robot.joints))  # s
         self._unsaturated_error = np.full(len(robot.joints), np.inf)
+        self._stall = np.full((3, len(robot.joints)), np.inf)  # see ``_stalled_joint``
         self.problem: str | None = None
         self.stands = False  # whether the problem is that nothing moves
 
@@ -57,6 +60,8 @@ class Following:
             return
         # Of a robot that stands still, only a change of command says that it winds up.
         sign = self._standing(state.position, reference, self._robot.servo.gain * command)
+        if not (self._robot.servo.is_identity or self._robot.has_contacts):
+            sign = sign or self._stalled(state.position, reference)
         self.stands |= sign is not None
         if not self._robot.has_contacts:
             losing = self._losing(np.abs(reference - state.position), saturated)
@@ -87,6 +92,12 @@ class Following:
             return f"no joint has moved while the reference went {gone:.2f} away"
         return None
 
+    def _stalled(self, position: Array, reference: Array) -> str | None:
+        """A servo that is held back spends all its strength, whatever gains its file has."""
+        robot = self._robot
+        joint = _stalled_joint(self._stall, position, reference, robot.radian, robot.period)
+        return None if joint < 0 else f"{robot.joints[joint]} stands while its reference moves on"
+
     def _losing(self, error: Array, saturated: Mask) -> str | None:
         if not any(saturated.tolist()):
             self._saturated, self._unsaturated_error = self._never, error
@@ -98,3 +109,19 @@ class Following:
         if not losing.any():
             return None
         return f"{self._robot.joints[int(losing.argmax())]} falls behind at its effort limit"
+
+
+@kernel
+def _stalled_joint(
+    memory: OwnMatrix, position: Vector, reference: Vector, radian: Vector, period: float
+) -> int:
+    """Or -1. ``memory`` has the position and reference at each last move, and the s since."""
+    stalled = -1
+    for j in range(len(position)):
+        memory[2, j] += period
+        if abs(position[j] - memory[0, j]) > _MOVED * radian[j]:
+            memory[0, j], memory[1, j], memory[2, j] = position[j], reference[j], 0.0
+        behind = min(abs(reference[j] - memory[1, j]), abs(reference[j] - position[j]))
+        if memory[2, j] > _STALL_TIME and behind > _STALL * radian[j]:
+            stalled = j
+    return stalled
