@@ -182,6 +182,7 @@ class OutputStage:
         """What the fallback asks for, before limits; None unless it has taken over."""
         if self.parks and self._runaway and self._falling_back > _PARKING_TIME:
             self.run(None)
+            self.distrust_commands()  # they belong to this pose
             self.last = None
         if self._law is None or self.feed.latest is None:
             return None
