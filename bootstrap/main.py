@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from bootstrap import gazebo, ros, workspace
 from bootstrap.environment import Environment, find_sourced_ros
-from bootstrap.steps import ROOT, STATE, SetupError, say, setup_lock
+from bootstrap.steps import ROOT, STATE, SetupError, run_step, say, setup_lock
 from bootstrap.variables import Variables, inherited
 
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
@@ -59,7 +59,18 @@ def _set_up(retry: bool) -> tuple[Environment, Variables]:
     workspace.activate(environment, built, variables)
     # The matrices are small, and spinning thread pools take cores from the control loop.
     threads = variables.get("OMP_NUM_THREADS", "1")
-    return environment, dict.fromkeys(_THREAD_COUNTS, threads) | variables
+    variables = dict.fromkeys(_THREAD_COUNTS, threads) | variables
+    _compile_kernels(environment, variables)
+    return environment, variables
+
+
+def _compile_kernels(environment: Environment, variables: Variables) -> None:
+    """Otherwise each node of the first graph would, all at once. A failure shows when they run."""
+    libraries, stamp = environment.stamp(environment.libraries).read(), environment.stamp("kernels")
+    if stamp.read() != libraries:
+        command = [str(environment.python), "-Pc", "import nextstate.runtime.lockstep"]
+        run_step("compiling the control loop", command, environment.log("kernels"), variables)
+        stamp.write(libraries)
 
 
 def _install_core(environment: Environment, retry: bool) -> None:

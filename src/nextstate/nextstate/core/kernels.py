@@ -21,6 +21,7 @@ Stack = Annotated[Array, types.Array(types.float64, 3, "A", readonly=True)]
 # Contiguous arrays that their caller owns. A kernel may change them, or pass them to BLAS.
 OwnVector = Annotated[Array, types.float64[::1]]
 OwnMatrix = Annotated[Array, types.float64[:, ::1]]
+OwnStack = Annotated[Array, types.float64[:, :, ::1]]
 OwnMask = Annotated[Mask, types.boolean[::1]]
 
 _Function = TypeVar("_Function", bound=Callable[..., object])

@@ -6,6 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from nextstate.core.arrays import Array
+from nextstate.core.kernels import (
+    OwnStack,
+    Stack,
+    kernel,
+)
 from nextstate.sysid.offline.actuation import Actuation, dry_friction, on_axes, on_joints
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.rigid_body import RigidBody
@@ -132,25 +137,32 @@ class _Motion:
         self._slack = np.minimum(np.maximum(self._slack + travel, -play), play)
 
     def _with_friction(self, free: Array, response: Array, most: Array) -> Array:
-        """The final velocity: each axis rests, or slides against the full friction.
-
-        Projected Gauss-Seidel. An axis that stops within the step has met the old direction's
-        friction until then, which leaves less for the new direction.
-        """
+        """The final velocity: each axis rests, or slides against the full friction."""
         batch = self._batch
-        speed = on_axes(batch, self._velocity)
-        heading, speed = np.where(speed < 0, -1.0, 1.0), np.abs(speed)
-        friction = np.minimum(np.maximum(self._friction, -most), most)
-        coupling = batch.axes @ response @ batch.axes.T
-        drift = on_axes(batch, free)
-        for _ in range(_SWEEPS if len(batch.axes) > 1 else 1):
-            for k in range(len(batch.axes)):
-                mobility = coupling[:, k, k, None]
-                slip = drift[:, k] + (coupling[:, k, None] @ friction)[:, 0]
-                to_stop = (slip / mobility - friction[:, k]) * heading[:, k]
-                overshoot = np.maximum((most[:, k] - to_stop) * mobility, 0.0)
-                share = speed[:, k] / (speed[:, k] + overshoot + 1e-300)
-                braking = np.maximum(to_stop, most[:, k] * (2 * share - 1))
-                friction[:, k] = -heading[:, k] * np.minimum(braking, most[:, k])
-        self._friction = friction
-        return np.asarray(free + response @ on_joints(batch, friction))
+        self._friction = np.ascontiguousarray(np.minimum(np.maximum(self._friction, -most), most))
+        speed, drift = on_axes(batch, self._velocity), on_axes(batch, free)
+        _solve_friction(self._friction, most, batch.axes @ response @ batch.axes.T, speed, drift)
+        return np.asarray(free + response @ on_joints(batch, self._friction))
+
+
+@kernel
+def _solve_friction(
+    friction: OwnStack, most: Stack, coupling: Stack, velocity: Stack, drift: Stack
+) -> None:
+    """Projected Gauss-Seidel, on shape (W, K, C). ``drift`` is the final velocity without friction.
+
+    An axis that stops within the step has met the old direction's friction until then, which
+    leaves less for the new direction.
+    """
+    windows, axes, copies = friction.shape
+    for w in range(windows):
+        for _ in range(_SWEEPS if axes > 1 else 1):
+            for k in range(axes):
+                mobility, slips = coupling[w, k, k], np.dot(coupling[w, k].copy(), friction[w])
+                for c in range(copies):
+                    heading, speed = -1.0 if velocity[w, k, c] < 0 else 1.0, abs(velocity[w, k, c])
+                    to_stop = ((drift[w, k, c] + slips[c]) / mobility - friction[w, k, c]) * heading
+                    overshoot = max((most[w, k, c] - to_stop) * mobility, 0.0)
+                    share = speed / (speed + overshoot + 1e-300)
+                    braking = max(to_stop, most[w, k, c] * (2 * share - 1))
+                    friction[w, k, c] = -heading * min(braking, most[w, k, c])

@@ -36,7 +36,7 @@ class _Size:
     high_rates: tuple[float, ...]  # Hz
 
 
-_FULL = _Size(20.0, 30, tuple(_METHODS), (200.0, 500.0))
+_FULL = _Size(20.0, 30, tuple(_METHODS), (250.0, 500.0, 1000.0))
 _QUICK = _Size(8.0, 8, ("separate",), (500.0,))
 
 
