@@ -2,21 +2,17 @@
 
 import inspect
 import re
-from enum import Enum
+import runpy
 from typing import get_args
 
 import pytest
-import typer.main
 from doc_tools import DOCS, ROOT, assert_in_step, code_spans, first_column, prose, rows, section
 
 import nextstate
-from nextstate.cli.app import build_app
 from nextstate.core.schema import Schema
 from nextstate.logs.mapping import LogMapping
 from nextstate.policy.learned.terms import TERMS
 from nextstate.robot.robot import shipped_robots
-from nextstate.robot.spec.robot import RobotSpec
-from nextstate.robot.spec.scene_file import SceneSpec
 from nextstate.runtime.ros_support import ros_unavailable_reason
 from nextstate.sim.gaps.effects import AnyEffect
 from nextstate_benchmarks.suites import suite_names
@@ -24,32 +20,9 @@ from nextstate_benchmarks.suites import suite_names
 needs_ros = pytest.mark.skipif(bool(ros_unavailable_reason()), reason="ROS 2 is not installed")
 
 
-def commands(group, prefix=""):
-    for name, command in group.commands.items():
-        if hasattr(command, "commands"):
-            yield from commands(command, f"{name} ")
-        else:
-            yield prefix + name, command
-
-
-def written(parameter):
-    """As the reference has it: `LOGS...`, `--out`, or `--seed 0` with its default."""
-    many = "..." if parameter.multiple or parameter.nargs == -1 else ""
-    if parameter.param_type_name == "argument":
-        return f"`{parameter.name.upper()}{many}`"
-    default = parameter.default.value if isinstance(parameter.default, Enum) else parameter.default
-    shown = "" if default is False or default in (None, "") else f" {default}"
-    return f"`{parameter.opts[0]}{many}{shown}`"
-
-
-def test_every_command_is_listed_with_its_options_and_defaults():
-    actual = []
-    for name, command in commands(typer.main.get_command(build_app())):
-        required = " ".join(written(each) for each in command.params if each.required)
-        optional = " ".join(written(each) for each in command.params if not each.required)
-        actual.append(f"| `{name}` | {required} | {optional} |")
-    listed = [f"| {' | '.join(row[:3])} |" for row in rows(section("reference.md", "Commands"))]
-    assert_in_step(listed, actual, "reference.md, the first three cells of the table of commands")
+def test_the_generated_tables_are_up_to_date():
+    page = runpy.run_path(str(DOCS / "make_reference.py"))["render"]()
+    assert page == (DOCS / "reference.md").read_text(), "run docs/make_reference.py"
 
 
 def test_every_suite_is_listed():
@@ -101,8 +74,6 @@ def recipe():
 @pytest.mark.parametrize(
     ("pages", "schema"),
     [
-        ("robots.md safety.md policies.md", lambda: RobotSpec),
-        ("collisions.md", lambda: SceneSpec),
         ("reality-gaps.md", lambda: AnyEffect),
         ("logs.md", lambda: LogMapping),
         ("training.md", recipe),
@@ -115,15 +86,6 @@ def test_every_field_of_a_file_is_on_its_page(pages, schema):
     mentioned = {word for span in spans for word in re.findall(r"\w+", span)}
     fields = set(words_of(schema())) - {"format_version"}
     assert_in_step(mentioned & fields, fields, f"{pages}, in backticks or in a YAML example")
-
-
-def test_the_robot_file_reference_has_no_field_that_is_gone():
-    for path in first_column("robots.md", "Robot file reference"):
-        schemas = [RobotSpec]
-        for name in path.replace("[]", "").split("."):
-            fields = [each.model_fields[name] for each in schemas if name in each.model_fields]
-            assert fields, f"In docs/robots.md, remove: {path}"
-            schemas = [schema for field in fields for schema in schemas_in(field.annotation)]
 
 
 def test_every_observation_term_is_listed_once():

@@ -1,5 +1,4 @@
 import textwrap
-from pathlib import Path
 
 import mujoco
 import numpy as np
@@ -17,7 +16,6 @@ from nextstate.policy.learned.policy import LearnedPolicy
 from nextstate.policy.learned.terms import TERMS
 from nextstate.policy.runners import LearnedRunner
 from nextstate.robot.robot import load_robot
-from nextstate.robot.spec.policy import ActionSpec, TermSpec
 
 STILL = Goal(0.0, np.zeros(3), np.zeros(3))
 
@@ -34,13 +32,6 @@ def table(folder, terms=(), entry_point="mine.py:make", **description):
     }
     (folder / "robot.yaml").write_text(yaml.safe_dump(spec))
     return load_robot(folder)
-
-
-def test_the_manual_lists_every_term_and_field():
-    page = (Path(__file__).parents[2] / "docs" / "policies.md").read_text("utf-8")
-    names = [*TERMS, *(f"observations[].{name}" for name in TermSpec.model_fields)]
-    names += [f"action.{name}" for name in ActionSpec.model_fields]
-    assert [name for name in names if f"`{name}`" not in page] == []
 
 
 def test_quaternions_and_gravity_agree_with_mujocos_own(tmp_path):

@@ -177,19 +177,3 @@ def test_bad_arguments_write_nothing(tmp_path, words, message):
     with pytest.raises(InputError, match=message):
         run(*words, "--out", tmp_path / "r.yaml")
     assert not any(tmp_path.iterdir())
-
-
-def test_the_manual_lists_every_field():
-    page = (Path(__file__).parents[2] / "docs" / "robots.md").read_text("utf-8")
-    sections = {
-        "": spec.RobotSpec,
-        "joints[].": spec.JointSpec,
-        "command.": spec.CommandSpec,
-        "base.": spec.BaseSpec,
-        "simulation.": spec.SimulationSpec,
-        "policy.": spec.PolicySpec,
-        "task.": spec.TaskSpec,
-        "adaptation.": spec.AdaptationSpec,
-    }
-    fields = [prefix + name for prefix, schema in sections.items() for name in schema.model_fields]
-    assert [name for name in fields if not re.search(rf"`{re.escape(name)}[`.]", page)] == []

@@ -1,4 +1,4 @@
-"""A floating base's height and velocity from an IMU and the legs. See docs/base-estimation.md."""
+"""A floating base's height and velocity from an IMU and the legs. See docs/architecture.md."""
 
 import math
 from dataclasses import replace

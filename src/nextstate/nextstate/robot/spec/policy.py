@@ -28,22 +28,33 @@ Point = tuple[float, float, float]
 class TermSpec(Schema):
     """One part of the observation. It is clipped, then scaled, then stacked oldest first."""
 
-    term: str  # a built-in term, or ``module:function``
+    term: str
+    """A built-in term, or ``module:function``."""
     scale: Numbers = 1.0
+    """One number, or one for each value."""
     clip: Range | None = None
-    scale_first: bool = False  # scale before the clip
+    """``[low, high]``, applied before the scale."""
+    scale_first: bool = False
+    """Scale before clipping."""
     history: PositiveInt = Field(1, le=1000)
+    """Ticks to stack, oldest first. The first value fills them all."""
     params: dict[str, int | float | str | list[float] | list[str]] = {}
+    """The term's parameters."""
 
 
 class ActionSpec(Schema):
     """command = offset + scale * action, after ``clip`` and before ``command_clip``."""
 
     scale: Numbers = 1.0
-    offset: Numbers | None = None  # None: the default pose for position commands, else zero
+    """The command is ``offset + scale * action``."""
+    offset: Numbers | None = None
+    """By default the default pose for position commands, and else zero."""
     clip: Range | None = None
+    """``[low, high]`` for the network's output. ``last_action`` sees the result."""
     command_clip: list[Range] | None = Field(None, min_length=1)
-    joints: list[str] | None = None  # those that it drives; the rest hold their default pose
+    """One ``[low, high]`` for each command."""
+    joints: list[str] | None = None
+    """Those that the outputs drive, by default all. The rest hold their default pose."""
 
 
 class PolicySpec(Schema):
@@ -53,16 +64,28 @@ class PolicySpec(Schema):
     """
 
     kind: Literal["tracker", "onnx", "python"] = "tracker"
-    bandwidth: PositiveFloat = 10.0  # rad/s of the tracker's critically damped error dynamics
-    amplitude: NonNegativeFloat = 0.6  # rad or m, at most; shrunk to fit the limits and keep clear
-    blind_amplitude: NonNegativeFloat = 0.2  # rad, at most, where collision shapes are missing
-    frequency: PositiveFloat = 0.5  # Hz, at most; slowed to fit the velocity limits
-    file: str | None = None  # the ONNX file, relative to the robot file
-    entry_point: str | None = None  # ``module:function``, which returns the policy
-    joints: list[str] | None = None  # None is the robot file's order
-    default_pose: Numbers | None = None  # None is the robot's home
+    """``onnx``, ``python``, or a model-based ``tracker`` of trajectories."""
+    bandwidth: PositiveFloat = 10.0
+    """Of the tracker's critically damped error dynamics, in rad/s."""
+    amplitude: NonNegativeFloat = 0.6
+    """The farthest that generated motion goes from ``home``. It shrinks to fit and keep clear."""
+    blind_amplitude: NonNegativeFloat = 0.2
+    """The same where collision shapes are missing. On a sliding joint, times a third of its
+    travel."""
+    frequency: PositiveFloat = 0.5
+    """Generated motion's highest, in Hz. It slows to fit ``max_velocity``."""
+    file: str | None = None
+    """The ONNX file, absolute or relative to this file."""
+    entry_point: str | None = None
+    """A Python policy, as ``module:function``."""
+    joints: list[str] | None = None
+    """A learned policy's own joint order, by default the file's."""
+    default_pose: Numbers | None = None
+    """What its observations and actions are relative to, by default ``home``."""
     observations: list[TermSpec] = []
-    stack: Literal["by_term", "by_tick"] = "by_term"  # how histories are laid out
+    stack: Literal["by_term", "by_tick"] = "by_term"
+    """``by_term`` keeps each term's history together, as Isaac Lab and mjlab do. ``by_tick`` stacks
+    whole observations, and needs one history for all terms."""
     action: ActionSpec = ActionSpec()
 
     @property
@@ -88,12 +111,22 @@ class TaskSpec(Schema):
     """What a learned policy is asked to do, and how that is rewarded."""
 
     kind: Literal["velocity", "run", "reach"] = "velocity"
-    duration: PositiveFloat = 20.0  # s of a scored episode
-    forward: Range = (-0.5, 1.0)  # m/s; these three bound the velocity command
-    sideways: Range = (-0.5, 0.5)  # m/s
-    turning: Range = (-1.0, 1.0)  # rad/s
-    hold_time: PositiveFloat = 5.0  # s for which a drawn command or goal stays
-    alive: float = 0.0  # reward for each tick without a fall
-    action_cost: NonNegativeFloat = 0.0  # times the squared action
-    tip: str | None = None  # the link that reaches; None is the one that carries loads
-    start_noise: NonNegativeFloat = 0.0  # rad, the most that a simulated joint starts from home
+    """What a learned policy does: follow ``velocity`` commands, ``run``, or ``reach`` points."""
+    duration: PositiveFloat = 20.0
+    """Of a scored episode, in s."""
+    forward: Range = (-0.5, 1.0)
+    """The range of velocity commands in m/s. ``cmd_vel`` is clipped to it."""
+    sideways: Range = (-0.5, 0.5)
+    """Likewise."""
+    turning: Range = (-1.0, 1.0)
+    """Likewise, in rad/s."""
+    hold_time: PositiveFloat = 5.0
+    """The s for which a drawn command or point stays."""
+    alive: float = 0.0
+    """The reward for each tick without a fall."""
+    action_cost: NonNegativeFloat = 0.0
+    """The cost of the squared action."""
+    tip: str | None = None
+    """The link that reaches, by default the payload link."""
+    start_noise: NonNegativeFloat = 0.0
+    """The most that a simulated joint starts from ``home``."""

@@ -18,16 +18,27 @@ class JointSpec(Schema):
     """One actuated joint. A joint without ``lower`` and ``upper`` turns freely."""
 
     name: str
+    """An independent moving joint of the description."""
     lower: float | None = None
+    """Position limits: give both, or neither for a joint that turns freely."""
     upper: float | None = None
+    """Simulators also keep the description's own."""
     max_velocity: PositiveFloat
+    """In rad/s."""
     max_effort: PositiveFloat
-    max_rate: PositiveFloat | None = None  # command units per s; None derives it from the limits
-    home: float = 0.0  # the pose that the task moves around
-    rotor_inertia: NonNegativeFloat = 0.0  # kg m^2 as seen at the joint
-    stiffness: PositiveFloat | None = None  # N m/rad of the robot's own position servo
-    damping: PositiveFloat | None = None  # N m s/rad of its position or velocity servo
-    torque_constant: PositiveFloat | None = None  # N m/A at the joint, if its efforts are currents
+    """In N m."""
+    max_rate: PositiveFloat | None = None
+    """The fastest change of command, in its unit per s. By default it follows from the limits."""
+    home: float = 0.0
+    """The pose that the task moves around."""
+    rotor_inertia: NonNegativeFloat = 0.0
+    """In kg m², as seen at the joint."""
+    stiffness: PositiveFloat | None = None
+    """N m/rad of the robot's own servo. Required for position commands."""
+    damping: PositiveFloat | None = None
+    """N m s/rad of that servo. Required for position and velocity commands."""
+    torque_constant: PositiveFloat | None = None
+    """N m/A at the joint, if the robot takes and reports its effort as a current."""
 
     @model_validator(mode="after")
     def _check_range(self) -> "JointSpec":
@@ -45,15 +56,20 @@ class CommandSpec(Schema):
     """What the robot accepts, and where."""
 
     kind: CommandKind = "effort"
+    """``effort``, ``velocity`` or ``position``."""
     interface: Literal["forward", "trajectory", "joint_state"] = "forward"
+    """``forward``, ``trajectory`` or ``joint_state``."""
     topic: str = Field("forward_effort_controller/commands", pattern=TOPIC)
-    adds_gravity: bool | None = None  # whether the robot adds its own gravity torque
+    """Where the robot takes commands."""
+    adds_gravity: bool | None = None
+    """Whether the robot adds its own gravity torque. Hardware requires it of an effort robot."""
 
 
 class MountingSpec(Schema):
     """How a fixed base is turned in the room, whose z is up."""
 
-    rpy: tuple[float, float, float] = (0.0, 0.0, 0.0)  # as in a URDF's origin
+    rpy: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    """Roll, pitch and yaw of a fixed base, as in a URDF's ``origin``."""
 
     @model_validator(mode="after")
     def _check_radians(self) -> "MountingSpec":
@@ -65,32 +81,50 @@ class MountingSpec(Schema):
 class AdaptationSpec(Schema):
     """Settings of the inverse model and of data collection."""
 
-    observer_bandwidth: PositiveFloat = 35.0  # rad/s, once the inertias are known
-    exploration: NonNegativeFloat = 2.0  # rad/s^2, the most that noise accelerates a joint
-    exploration_share: float = Field(0.2, ge=0.0, le=1.0)  # of ticks that get noise
-    stray_limit: PositiveFloat = 6.0  # rad/s of velocity missed within about half a second
-    unknown_gravity: bool = False  # whether a floating robot identifies it; for simulated ones
-    payload_link: str | None = None  # where loads are carried; None: the last link, or the base
-    payload_mass: NonNegativeFloat = 0.0  # kg on that link, beyond the description
+    observer_bandwidth: PositiveFloat = 35.0
+    """The most rad/s of a torque robot's disturbance observer. Noise and delay may lower it."""
+    exploration: NonNegativeFloat = 2.0
+    """The most that exploration noise accelerates a joint, in rad/s²."""
+    exploration_share: float = Field(0.2, ge=0.0, le=1.0)
+    """The share of ticks that get noise."""
+    stray_limit: PositiveFloat = 6.0
+    """An episode ends when so many rad/s of velocity are missed within about half a second."""
+    unknown_gravity: bool = False
+    """Lets a floating robot identify gravity, and change its pace to suit. For simulated
+    targets."""
+    payload_link: str | None = None
+    """Where loads are carried. By default the last joint's link, or a floating base."""
+    payload_mass: NonNegativeFloat = 0.0
+    """The kg that a fixed-base robot carries there, beyond its description."""
 
 
 class RobotSpec(Schema):
     """Everything about one robot."""
 
     format_version: Annotated[int, up_to_version(FORMAT_VERSION)] = FORMAT_VERSION
+    """Newer versions are refused."""
     name: str
-    description: str  # a path relative to this file, or package://NAME/PATH
-    description_args: dict[str, str] = {}  # xacro arguments
-    packages: dict[str, str] = {}  # folders by package name, relative to this file
+    """The robot's name."""
+    description: str
+    """A path, absolute or relative to this file, or ``package://NAME/PATH``."""
+    description_args: dict[str, str] = {}
+    """Xacro arguments, by name."""
+    packages: dict[str, str] = {}
+    """Package folders by name, absolute or relative to this file."""
     floating_base: bool = False
+    """Whether the base moves freely. With the tracker it is held, as on a test stand."""
     mounting: MountingSpec = MountingSpec()
-    scene: str | None = None  # the scene file, relative to this file
+    scene: str | None = None
+    """A scene file, absolute or relative to this file."""
     base: BaseSpec = BaseSpec()
     simulation: SimulationSpec = SimulationSpec()
-    rate: float = Field(100.0, gt=0.0, le=5000.0)  # Hz
+    rate: float = Field(100.0, gt=0.0, le=5000.0)
+    """The control rate in Hz, up to 5,000."""
     state_topic: str = Field("joint_states", pattern=TOPIC)
+    """Where the robot publishes ``sensor_msgs/JointState``."""
     command: CommandSpec = CommandSpec()
     joints: list[JointSpec] = Field(min_length=1)
+    """The actuated joints, in command order. Others are locked in simulation, near zero."""
     safety: SafetySpec = SafetySpec()
     policy: PolicySpec = PolicySpec()
     task: TaskSpec = TaskSpec()

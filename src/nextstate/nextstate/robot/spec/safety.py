@@ -15,9 +15,13 @@ class StopAction(Schema):
     """
 
     kind: Literal["switch_controller", "trigger"]
+    """``switch_controller`` or ``trigger``."""
     service: str = Field(pattern=TOPIC)
+    """The controller manager's ``switch_controller``, or a ``std_srvs/Trigger``."""
     activate: tuple[str, ...] = ()
+    """The controllers that hold the robot."""
     deactivate: tuple[str, ...] = ()
+    """Those that take nextstate's commands."""
 
     @model_validator(mode="after")
     def _check_controllers(self) -> "StopAction":
@@ -32,10 +36,21 @@ class SafetySpec(Schema):
     """What the monitor does to keep this robot safe."""
 
     fallback: Literal["hold", "damp", "zero"] = "hold"
-    max_input_age: PositiveFloat = 0.1  # s; never less than three ticks
-    blend_time: NonNegativeFloat = 0.5  # s from arming to full control
-    braking_time: NonNegativeFloat = 0.2  # s; times a joint's speed, the distance it needs to stop
-    caution_time: PositiveFloat = 5.0  # s that the model gets to adapt to a change
+    """``hold``, ``damp`` or ``zero``."""
+    max_input_age: PositiveFloat = 0.1
+    """How old inputs may be, in s: at least three ticks. Arming refuses over 2."""
+    blend_time: NonNegativeFloat = 0.5
+    """From arming to full control, in s, up to 10."""
+    braking_time: NonNegativeFloat = 0.2
+    """Up to 2 s. Times a joint's speed, it is the distance that the joint is given to stop. With a
+    learned policy, 0 lets joints run into their stops."""
+    caution_time: PositiveFloat = 5.0
+    """The s that identification gets to explain a change, up to 120."""
     stop_action: StopAction | None = None
-    driver_timeout: PositiveFloat | None = None  # s without commands after which the driver stops
-    max_contact_force: PositiveFloat = 20.0  # N that adaptation may add against an obstacle
+    """What secures the robot on shutdown, and when the fallback cannot."""
+    driver_timeout: PositiveFloat | None = None
+    """The s without commands after which the driver itself stops the robot, up to 0.5. With no
+    ``stop_action``, one last command and then silence take its place. It does not count behind
+    ros2_control's forward controllers, which go on repeating."""
+    max_contact_force: PositiveFloat = 20.0
+    """The most N that adaptation adds against an obstacle, up to 1,000."""

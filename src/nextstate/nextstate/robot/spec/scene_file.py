@@ -38,19 +38,29 @@ class SceneObject(schema.Schema):
     """A fixed obstacle."""
 
     name: str
-    box: tuple[_Length, _Length, _Length]  # the whole lengths of its sides
-    position: tuple[_Metres, _Metres, _Metres]  # of its centre
-    rpy: tuple[_Angle, _Angle, _Angle] = (0.0, 0.0, 0.0)  # as in a URDF's origin
+    """For messages and ``ignore``."""
+    box: tuple[_Length, _Length, _Length]
+    """The whole lengths of its sides, up to 20 m."""
+    position: tuple[_Metres, _Metres, _Metres]
+    """Of its centre."""
+    rpy: tuple[_Angle, _Angle, _Angle] = (0.0, 0.0, 0.0)
+    """Roll, pitch and yaw, as in a URDF's ``origin``."""
 
 
 class SceneSpec(schema.Schema):
     """With the defaults, there is only the plane that the robot stands on."""
 
     format_version: Annotated[int, schema.up_to_version(FORMAT_VERSION)] = FORMAT_VERSION
-    mounting_plane: bool | None = None  # None: there is one, unless the robot hangs below its base
-    floor: _Metres | None = None  # the height of a level floor
+    """Newer versions are refused."""
+    mounting_plane: bool | None = None
+    """Whether the base is bolted to an endless plane. By default it is, unless the robot hangs
+    below it. For a pedestal or a table's edge, set ``false`` and add a box."""
+    floor: _Metres | None = None
+    """The height of a level floor, in addition to that plane."""
     objects: tuple[SceneObject, ...] = ()
-    ignore: tuple[tuple[str, str], ...] = ()  # pairs of links or objects that are not checked
+    ignore: tuple[tuple[str, str], ...] = ()
+    """Pairs that are not checked. Each name is a link, an object, ``mounting_plane`` or
+    ``floor``."""
 
     @field_validator("objects")
     @classmethod

@@ -26,6 +26,7 @@ _DELAY = 0.015  # s from a state to the torque that answers it, as assumed
 _STICTION, _LEAST_PUSH = 1.75, 3.0  # times the sliding friction; rad/s^2
 _COARSE_VELOCITY = 0.04  # rad/s; the error of a reading that has never changed, as if of 12 bits
 _OVERSHOOT = 3.0  # times the friction, to which a push may grow before its joint is seen to move
+_OVERLOADED = 0.9  # of a motor's limit
 _GROUP_TIME = 0.01  # s of the tick for each group of mistakes that is weighed in it
 _CONVINCING = 6.0  # twice the log odds by which a mistake must beat the file
 _CLOSE = 4.0  # and within which a second one is named too
@@ -180,7 +181,9 @@ class ArmingTest:
         self.is_over = True
         right = self._ranking[0][0] if self._ranking else 0.0
         ranked = sorted(self._ranking[1:], key=lambda each: each[0])
-        if self.failure and self._probe.immovable is not None:
+        if self.failure and (overload := self._overload()):
+            self.failure += overload
+        elif self.failure and self._probe.immovable is not None:
             self.failure += (
                 ". Is its controller active, are its brakes off, is its way clear, and does its "
                 "encoder count?"
@@ -200,6 +203,19 @@ class ArmingTest:
                 )
         elif self.failure:
             self.failure += f", and no usual mistake explains it. Check {_OTHER_CAUSES}"
+
+    def _overload(self) -> str:
+        """Empty unless a motor had next to nothing left when it held the pose."""
+        if self.held_load is None or not self._robot.servo.is_identity:
+            return ""
+        holding = self._robot.dynamics.gravity(self._start.state.position) + self.held_load
+        shares = np.abs(holding) / self._robot.max_effort
+        if shares.max() < _OVERLOADED:
+            return ""
+        return (
+            f": {self._robot.joints[int(shares.argmax())]} needs {100 * shares.max():.0f} % of its "
+            "max_effort in this pose. Lighten the load, or arm it less stretched out"
+        )
 
     def _most_loaded(self) -> str:
         robot, excess = self._robot, self._hold.load(self._start.state.position)
