@@ -79,6 +79,12 @@ class Trial:
             self.watch(0.2)
         sys.exit(answer.message)
 
+    def publisher(self, topic: topics.Topic):
+        """One that the graph has found."""
+        publisher = self._client.node.create_publisher(topic.type, topic.name, 10)
+        self.watch(1.0)
+        return publisher
+
     def ask(self, request: str) -> str:
         """The monitor's answer."""
         return self._client.call(Trigger, f"monitor/{request}", Trigger.Request()).message

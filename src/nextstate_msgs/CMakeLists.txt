@@ -12,6 +12,7 @@ rosidl_generate_interfaces(${PROJECT_NAME}
   msg/Step.msg
   msg/Tick.msg
   srv/LoadModel.srv
+  srv/Play.srv
   srv/RunEpisode.srv
 )
 

@@ -101,9 +101,9 @@ def test_a_lasting_failure_is_logged_once_and_leaves_no_empty_bags(robot, tmp_pa
         for step in steps(robot, range(5)):
             run.write(step)
             clips.write(step)
-        assert clips.on_alarm() is None
+        assert clips.on_alarm("change") is None
     assert (len(errors), run.lost_ticks, list(tmp_path.iterdir())) == (2, 5, [])
-    assert len(read_log(clips.on_alarm(), robot).time) == 5
+    assert len(read_log(clips.on_alarm("change"), robot).time) == 5
     assert (clips.error, clips.count) == ("", 1)
     clips.close()
 

@@ -156,7 +156,7 @@ def test_a_clip_holds_the_seconds_around_its_alarm(iiwa, tmp_path):
     clips, run = AlarmClips(tmp_path, iiwa, pytest.fail), steps(iiwa, 1500)
     for step in run[:1000]:
         clips.write(step)
-    folder = clips.on_alarm()
+    folder = clips.on_alarm("change")
     for step in run[1000:]:
         clips.write(step)
     ticks = read_log(folder, iiwa).tick

@@ -30,7 +30,7 @@ ROSDEP_KEYS = {
 }
 FROM_PINS = {  # rosdep has no key for these, or too old a version
     *("charset_normalizer", "lz4", "mcap", "numba", "onnx", "pydantic", "pydantic_core", "typer"),
-    "zstandard",
+    *("ruckig", "zstandard"),
 }
 NOT_IMPORTED = {  # loaded by name, or started as processes
     "nextstate_ros": {"controller_manager_msgs"},

@@ -6,7 +6,6 @@ Robots, models and gaps are named as on the command line, so that no inner class
 import math
 import os
 from collections.abc import Iterable
-from contextlib import closing
 from dataclasses import replace
 from numbers import Integral, Real
 from pathlib import Path
@@ -14,12 +13,13 @@ from typing import Any
 
 from nextstate.control.model_files import load_model
 from nextstate.core.errors import InputError
-from nextstate.core.ticks import DIRECT, EpisodePlan, Layers, Outcome
+from nextstate.core.ticks import DIRECT, EpisodePlan, Layers
 from nextstate.learning.from_logs import train_from_logs
 from nextstate.logs import reading
 from nextstate.logs.log import Log
 from nextstate.robot.robot import Robot, load_robot
-from nextstate.runtime.in_process import InProcessRig
+from nextstate.runtime import simulation
+from nextstate.runtime.trajectory_file import load_trajectory
 from nextstate.safety.detection.replay import require_detectable, summarise_changes
 from nextstate.sim.gaps.gap import Gap, load_gap
 
@@ -47,6 +47,7 @@ def simulate(
     engine: str | None = None,
     seed: int = 0,
     record: StrPath | None = None,
+    trajectory: StrPath | None = None,
 ) -> Log:
     """Run the robot's task for ``duration`` seconds on a simulated target, without ROS.
 
@@ -57,15 +58,13 @@ def simulate(
     plan = EpisodePlan(_seed(seed), float(duration), layers=DIRECT if direct else Layers())
     loaded = load_robot(os.fspath(robot))
     effects = Gap() if gap is None else load_gap(os.fspath(gap), loaded, plan.seed)
-    with closing(InProcessRig(loaded, effects, engine)) as rig:
-        rig.load_model(None if model is None else _path(model))
-        episode = rig.run_episode(plan, None if record is None else _path(record))
-    if episode.outcome is Outcome.COMPLETED:
-        return episode.log
-    note = f"the monitor ended the run early: {rig.monitor.reason}"
-    if episode.outcome is Outcome.BLOCKED:
-        note = f"the robot held still: {episode.obstruction}"
-    return replace(episode.log, notes=(*episode.log.notes, note))
+    points = None if trajectory is None else load_trajectory(_path(trajectory), loaded)
+    folder, bag = (None if each is None else _path(each) for each in (model, record))
+    result = simulation.simulate(
+        loaded, effects, plan, model=folder, engine=engine, trajectory=points, record=bag
+    )
+    notes = (*result.log.notes, *filter(None, [result.stopped]))
+    return replace(result.log, notes=notes)
 
 
 def train(

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from nextstate.core.ticks import Step
@@ -42,6 +43,11 @@ class RecordedBag:
         """Record one tick."""
         if not self.error:
             self._attempt(lambda: self._write(step))
+
+    def write_alarm(self, text: str) -> None:
+        """Record an alarm."""
+        if self._recorder is not None and not self.error:
+            self._attempt(partial(self._recorder.write_alarm, text))
 
     def flush(self) -> None:
         """Hand what has been written to the operating system."""
@@ -145,9 +151,11 @@ class AlarmClips:
         if self._left <= 0 or is_too_long or self._bag.error:
             self.close()
 
-    def on_alarm(self) -> Path | None:
+    def on_alarm(self, text: str) -> Path | None:
         """Start a clip, or prolong the one that is open. Returns a new clip's folder."""
         self._left = math.ceil(AFTER_ALARM / self._robot.period)
+        if self._bag is not None:
+            self._bag.write_alarm(text)
         if self._bag is not None or not self._recent:
             return None
         if self.count == _MOST_CLIPS:
@@ -157,6 +165,7 @@ class AlarmClips:
         bag = RecordedBag(self._folder / name, self._robot, self._on_failure)
         for step in self._recent:
             bag.write(step)
+        bag.write_alarm(text)
         bag.flush()
         self.count += bool(bag.saved_ticks)
         if bag.error:

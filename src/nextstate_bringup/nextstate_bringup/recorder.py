@@ -97,8 +97,10 @@ class RecorderNode(StackNode):
         elif episode.ticks:  # the policy node gave it up, or was restarted
             self._end_episode(Outcome.INTERRUPTED.value)
 
-    def _on_alarm(self, _: String) -> None:
-        if self._clips is not None and (folder := self._clips.on_alarm()):
+    def _on_alarm(self, message: String) -> None:
+        if self._run is not None:
+            self._run.bag.write_alarm(message.data)
+        if self._clips is not None and (folder := self._clips.on_alarm(message.data)):
             self.get_logger().info(f"saving the seconds around this alarm in {folder}")
 
     def _on_episode(self, request: RunEpisode.Request, response: RunEpisode.Response) -> object:

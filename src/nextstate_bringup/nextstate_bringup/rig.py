@@ -1,6 +1,5 @@
 """The core's ``Rig`` over ROS: on a graph that it starts, or on one that is running."""
 
-import os
 import re
 import secrets
 import sys
@@ -26,13 +25,12 @@ from nextstate.runtime.rig import Episode
 from nextstate_bringup import arguments, graph
 from nextstate_bringup.client import GraphClient
 from nextstate_bringup.domains import PrivateDomain
+from nextstate_bringup.finding import find_graph
 from nextstate_bringup.supervisor import Supervisor
 from nextstate_ros import convert, topics
 from nextstate_ros.claim import LEASE
-from nextstate_ros.identity import Identity
 from nextstate_ros.parameters import adapt_mode
 
-_FINDING_TIME = 20.0  # s for discovering a running graph
 _LONGEST_STANDSTILL = 120.0  # s without a recorded tick
 _POLL = 0.1  # s
 _CANCELLING = 0.5  # s
@@ -51,13 +49,11 @@ class GraphRig:
         """With ``adapting``, a graph that applies no corrections is refused, and left as it is."""
         self._robot = robot
         self._client = client
-        self._identity: Identity | None = None
         self._mode = Mode.DISARMED
         self._peaks: dict[int, int] = {}
         self.pids: list[int] = []  # of the nodes that this rig started
-        client.listen(topics.IDENTITY, self._on_identity)
         client.listen(topics.MODE, self._on_mode)
-        self.resettable = self._find_graph().simulated
+        self.resettable = find_graph(client, robot).simulated
         if adapting:
             arguments.require_adaptation(self._adapt())
         self._hold()
@@ -104,28 +100,8 @@ class GraphRig:
         self.pids = []
         self._resources.close()
 
-    def _on_identity(self, message: String) -> None:
-        self._identity = Identity.from_text(message.data)
-
     def _on_mode(self, message: String) -> None:
         self._mode = Mode(message.data)
-
-    def _find_graph(self) -> Identity:
-        self._client.wait_until(lambda: self._identity, _FINDING_TIME)
-        namespace = self._client.node.get_namespace()
-        if self._identity is None:
-            raise InputError(
-                f"no graph runs in namespace '{namespace}' on ROS_DOMAIN_ID "
-                f"{os.environ.get('ROS_DOMAIN_ID') or 0}. Start one with `nextstate up sim` or "
-                "`nextstate up hardware`."
-            )
-        if fields := self._identity.differences(self._robot):
-            raise InputError(
-                f"{self._robot.path}: {', '.join(fields)}: not as in the file of the robot "
-                f"'{self._identity.spec['name']}', which the graph in namespace '{namespace}' "
-                "runs. Accepted: the robot that the graph was started with"
-            )
-        return self._identity
 
     def _adapt(self) -> str:
         request = GetParameters.Request(names=["adapt"])

@@ -3,10 +3,11 @@
 import time
 
 import numpy as np
+from std_msgs.msg import Float64MultiArray
 
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import State
-from nextstate_ros import wire
+from nextstate_ros import topics, wire
 from nextstate_ros.node import StackNode
 
 _LAST_WORDS, _BETWEEN_LAST_WORDS = 6, 0.05  # messages, s
@@ -22,13 +23,24 @@ class CommandSender:
         self._state_topic = node.resolve_topic_name(node.robot.spec.state_topic)
         self._bridge = node.resolve_topic_name("sim_bridge")
         self.has_sent = False
+        self._gripper = None if node.settings.simulated else node.robot.spec.gripper
+        self._grip: Array | None = None  # the newest, which outlasts the policy node
+        if self._gripper:
+            node.subscribe(topics.GRIP, self._on_grip, wakes=False)
+            if own := self._gripper.command:
+                self._grip_publisher = node.publisher(wire.topic_of(own))
 
     @property
     def problem(self) -> str | None:
         """Why a command would not reach the robot."""
-        if self._publisher.get_subscription_count():
-            return None
-        return f"no controller listens on {self._publisher.topic_name}"
+        if not self._publisher.get_subscription_count():
+            return f"no controller listens on {self._publisher.topic_name}"
+        if self._gripper and self._grip is None:
+            return (
+                f"no state of {', '.join(self._robot.gripper_joints)} has come. If another program "
+                "commands the gripper, delete `gripper` from the robot file"
+            )
+        return None
 
     def may_send(self) -> bool:
         """False if a simulation's command could reach a real robot."""
@@ -40,8 +52,7 @@ class CommandSender:
     def send(self, command: Array, state: State) -> None:
         """Publish a command, gravity included, that was computed for this state."""
         if self.may_send():
-            on_wire = self._robot.to_wire(command, state)
-            self._publisher.publish(wire.command_message(self._robot, on_wire, time.time()))
+            self._publish(self._robot.to_wire(command, state))
             self.has_sent = True
 
     def leave(self) -> None:
@@ -51,3 +62,17 @@ class CommandSender:
             for _ in range(_LAST_WORDS):  # a message can lose the race with its publisher's end
                 self.send(zero, State(self._robot.home, zero))
                 time.sleep(_BETWEEN_LAST_WORDS)
+
+    def _on_grip(self, message: Float64MultiArray) -> None:
+        if len(message.data) == len(self._robot.gripper_joints):
+            self._grip = np.array(message.data)
+
+    def _publish(self, values: Array) -> None:
+        robot, timing = self._robot, (time.time(), self._robot.period)
+        joints, own = robot.joints, self._gripper.command if self._gripper else None
+        if self._grip is not None and not own:
+            joints, values = robot.commanded, np.concatenate([values, self._grip])
+        self._publisher.publish(wire.message_for(robot.spec.command, joints, values, *timing))
+        if self._grip is not None and own:
+            grip = wire.message_for(own, robot.gripper_joints, self._grip, *timing)
+            self._grip_publisher.publish(grip)

@@ -1,4 +1,4 @@
-"""The policy node: the robot's state and ``cmd_vel`` in, Desired out. It also numbers the ticks."""
+"""The policy node: the robot's state and the user's commands in, Desired out. It numbers ticks."""
 
 import math
 from dataclasses import replace
@@ -8,13 +8,17 @@ from nextstate_msgs.srv import RunEpisode
 
 from nextstate.core.errors import InputError
 from nextstate.core.ticks import ADAPT, EpisodePlan, Measurement
+from nextstate.policy.motion.planning import TrajectoryPlanner
 from nextstate.policy.planner import Planner
 from nextstate.policy.tracking.workspace import workspace_of
 from nextstate.safety.inputs.joint_states import TickPacer
 from nextstate.sim.engine import make_engine
 from nextstate_policy.episodes import Episodes
+from nextstate_policy.gripping import Gripping
 from nextstate_policy.sensing import Sensed, Sensing
+from nextstate_policy.set_points import SetPointReader
 from nextstate_policy.steering import Steering
+from nextstate_policy.trajectories import TrajectoryServer
 from nextstate_ros import convert, topics, wire
 from nextstate_ros.diagnostics import WARN, Health
 from nextstate_ros.node import StackNode
@@ -34,6 +38,8 @@ class PolicyNode(StackNode):
         self._source = make_engine(self.robot.source_engine, self.robot)
         if not self.robot.has_free_base:
             workspace_of(self.robot)  # slow the first time, so not left to activation
+        if self.robot.spec.policy.has_reference:
+            self._trajectory_planner = TrajectoryPlanner(self.robot)
 
     def unload(self) -> None:
         self._source.close()
@@ -61,6 +67,7 @@ class PolicyNode(StackNode):
             Steering(self) if is_steered else None,
             self._planner.plan,
         )
+        self._trajectories = self._take_commands()
         self._sensing = Sensing(self, turns.take(Turn.INPUT, self._on_state))
         self._timed_tick = self.meter.around(self._run_tick)
         self.serve(RunEpisode, "episode", self._on_episode)
@@ -68,6 +75,8 @@ class PolicyNode(StackNode):
             self.every(0.25, self._check_client, wakes=False)
 
     def disconnect(self) -> None:
+        if self._trajectories:
+            self._trajectories.close()
         self._planner.close()
 
     def health(self) -> Health:
@@ -77,6 +86,20 @@ class PolicyNode(StackNode):
         problem = self._sensing.problem or self._states.problem or self._obstruction
         return Health(WARN, problem, values) if problem else Health(values=values)
 
+    def _take_commands(self) -> TrajectoryServer | None:
+        planner, self._clocks = self._planner, (0.0, 0.0)
+        self._gripping = Gripping(self) if self.robot.gripper_joints else None
+        if planner.commander is None:
+            return None
+        SetPointReader(self, planner.commander, self._gripping.gripper if self._gripping else None)
+        return TrajectoryServer(
+            self,
+            planner.commander,
+            self._trajectory_planner,
+            lambda: planner.refusal,
+            lambda: self._clocks,
+        )
+
     def _start_over(self) -> None:
         self._due: tuple[Measurement, float] | None = None  # with the robot's own stamp
         self._pacer = TickPacer(self.robot)
@@ -84,6 +107,8 @@ class PolicyNode(StackNode):
         self._episodes.on_reset()
 
     def _on_state(self, sensed: Sensed) -> None:
+        if self._gripping:
+            self._gripping.on_state(sensed.joints)
         measurement = self._states.read(sensed.joints)
         if measurement and (self.settings.lockstep or self._pacer.due(measurement.stamp)):
             self._due = sensed.added_to(measurement), self._states.stamp
@@ -99,6 +124,7 @@ class PolicyNode(StackNode):
     def _run_tick(self, measurement: Measurement, stamp: float) -> None:
         if self._steering:
             self._steer(self._steering)
+        self._clocks = measurement.stamp, stamp
         desired = self._planner.desire(measurement)
         message = convert.desired_message(desired)
         message.tick.episode, message.tick.outcome = self._episodes.label
@@ -106,14 +132,22 @@ class PolicyNode(StackNode):
         # Tick 0 starts the run for every node, so it is repeated until the monitor has answered.
         self._tick += self._tick > 0
         self._report_obstruction()
+        if self._gripping and (commander := self._planner.commander):
+            self._gripping.tick(commander.grip, may_move=not self._planner.refusal)
         if self._reference.get_subscription_count():
             self._reference.publish(wire.joint_state_message(self.robot, stamp, desired.reference))
-        error = desired.reference.position - measurement.state.position
+        error = self._planner.asked - measurement.state.position
         self._squared_error += float(error @ error)
         self._errors += len(error)
 
     def _report_obstruction(self) -> None:
-        why = self._planner.obstruction and f"holding still: {self._planner.obstruction}"
+        commander = self._planner.commander
+        why = (
+            commander.obstruction
+            if commander and commander.is_active
+            else self._planner.obstruction
+        )
+        why = why and f"holding still: {why}"
         if why and why != self._obstruction:
             self.warn(why)
         self._obstruction = why

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
-from geometry_msgs.msg import Twist
+from geometry_msgs.msg import PoseStamped, Twist
 from nextstate_msgs.msg import Desired, Estimate, Heartbeat, Proposal, Step
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import JointState
-from std_msgs.msg import Empty, String
+from std_msgs.msg import Empty, Float64MultiArray, String
+from trajectory_msgs.msg import JointTrajectory
 
 _BACKLOG = 2000  # Steps that the recorder or the identifier may fall behind without losing one
 
@@ -23,6 +24,8 @@ QUEUED = _reliable(10)
 LATCHED = _reliable(1, latched=True)
 # Sent anew on every tick, so acknowledging and resending would cost time and gain nothing.
 EVERY_TICK = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
+# Several may come within a tick, each for some of the joints.
+SET_POINTS = QoSProfile(depth=4, reliability=ReliabilityPolicy.BEST_EFFORT)
 # All messages of one tick have to fit, from a fast driver that splits its states.
 SENSOR = QoSProfile(depth=50, reliability=ReliabilityPolicy.BEST_EFFORT)
 
@@ -47,6 +50,10 @@ STEP = Topic("monitor/step", Step, _reliable(_BACKLOG), drives_ticks=True)
 ESTIMATE = Topic("sysid/estimate", Estimate, NEWEST, drives_ticks=True)
 REFERENCE = Topic("reference", JointState, QUEUED)
 CMD_VEL = Topic("cmd_vel", Twist, EVERY_TICK)
+JOINT_TRAJECTORY = Topic("joint_trajectory", JointTrajectory, NEWEST)
+TARGET_JOINT = Topic("target_joint", JointState, SET_POINTS)
+TARGET_POSE = Topic("target_pose", PoseStamped, EVERY_TICK)
+GRIP = Topic("policy/grip", Float64MultiArray, EVERY_TICK)
 MODE = Topic("monitor/mode", String, LATCHED)
 ALARM = Topic("monitor/alarm", String, QUEUED)
 IDENTITY = Topic("monitor/robot", String, LATCHED)

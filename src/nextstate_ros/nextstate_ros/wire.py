@@ -1,5 +1,6 @@
 """The robot's own topics: joint states, and commands for each kind of controller."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import State
 from nextstate.robot.robot import Robot
+from nextstate.robot.spec.robot import CommandSpec
 from nextstate_ros.convert import pack, time_message
 from nextstate_ros.topics import NEWEST, SENSOR, Topic
 
@@ -29,7 +31,11 @@ def state_topic(robot: Robot) -> Topic:
 
 def command_topic(robot: Robot) -> Topic:
     """Where the robot's controller listens."""
-    command = robot.spec.command
+    return topic_of(robot.spec.command)
+
+
+def topic_of(command: CommandSpec) -> Topic:
+    """Where a controller listens."""
     return Topic(command.topic, _COMMAND_TYPES[command.interface], NEWEST, drives_ticks=True)
 
 
@@ -43,18 +49,25 @@ def joint_state_message(robot: Robot, stamp: float, state: State) -> JointState:
 
 def command_message(robot: Robot, command: Array, stamp: float) -> Any:
     """A command, shape (J,), as the robot's controller takes it."""
-    spec, values = robot.spec.command, pack(command)
+    return message_for(robot.spec.command, robot.joints, command, stamp, robot.period)
+
+
+def message_for(
+    spec: CommandSpec, joints: Sequence[str], command: Array, stamp: float, seconds: float
+) -> Any:
+    """The same for any controller. A trajectory's one point is due in ``seconds``."""
+    values = pack(command)
     if spec.interface == "forward":
         return Float64MultiArray(data=values)
     if spec.interface == "joint_state":
-        message = JointState(name=list(robot.joints), **{spec.kind: values})
+        message = JointState(name=list(joints), **{spec.kind: values})
         message.header.stamp = time_message(stamp)
         return message
     # Without a stamp the trajectory starts on arrival, so it cannot end in the past.
-    period = time_message(robot.period)
+    period = time_message(seconds)
     point = JointTrajectoryPoint(**{_POINT_FIELDS[spec.kind]: values})
     point.time_from_start = Duration(sec=period.sec, nanosec=period.nanosec)
-    return JointTrajectory(joint_names=list(robot.joints), points=[point])
+    return JointTrajectory(joint_names=list(joints), points=[point])
 
 
 def command_of(robot: Robot, message: Any) -> Array | None:

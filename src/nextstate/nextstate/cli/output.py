@@ -1,6 +1,7 @@
 """Options and output that the commands share. Results go to stdout, progress to stderr."""
 
 import json
+import shlex
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ import typer
 
 from nextstate.core.errors import InputError
 from nextstate.core.extras import why_no_network
+from nextstate.core.text import printable
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 RobotOption = Annotated[str, typer.Option(help="A shipped robot's name, or a robot file.")]
@@ -41,6 +43,11 @@ def warn_if_no_network() -> None:
     """Before a model is trained, say if this install cannot give it a network."""
     if reason := why_no_network():
         progress(f"warning: {reason}")
+
+
+def next_step(*words: object) -> None:
+    """End a report with the command to run next, in a form that a shell takes."""
+    print(f"Next: nextstate {printable(shlex.join(map(str, words)))}")
 
 
 def print_json(result: object) -> None:

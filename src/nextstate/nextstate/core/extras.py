@@ -14,6 +14,12 @@ EXTRA_OF_MODULE = {  # a message names the first that is missing
     "sb3_contrib": "rl",
     "tensorboard": "rl",
     "ray": "ray",
+    "h5py": "formats",
+    "pyarrow": "formats",
+    "av": "view",
+    "PIL": "view",
+    "trimesh": "view",
+    "viser": "view",
 }
 
 

@@ -248,6 +248,7 @@ class EpisodePlan:
     velocity: tuple[float, float, float] | None = None  # a command in place of drawn ones
     policy: str | None = None  # an ONNX file that acts in place of the robot file's
     stop_when_near: bool = False  # end if tracking error takes the robot near an obstacle
+    path: str | None = None  # a file from ``save_path``, followed in place of the task
 
 
 class Outcome(Enum):

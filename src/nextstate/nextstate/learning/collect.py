@@ -40,6 +40,7 @@ class CollectSettings:
     seed: int = 0
     start_model: Path | None = None  # in use until a round does better
     cycle: Cycle | None = None  # what the exploring episodes follow, in place of the task
+    path: tuple[Path, float] | None = None  # or this file from ``save_path``, for so many s
 
 
 class Collector:
@@ -216,6 +217,8 @@ class Collector:
     def _exploring_plan(self, number: int, index: int) -> EpisodePlan:
         """A cycle runs once in full or more, and ends near where its way back in was checked."""
         plan, cycle = replace(self._plan(number, index), exploration=1), self._settings.cycle
+        if path := self._settings.path:
+            return replace(plan, path=str(path[0]), duration=path[1])
         if cycle is None:
             return plan
         home = State(self._robot.home, np.zeros_like(self._robot.home))

@@ -12,3 +12,4 @@ MAX_JSON_BYTES = 256 << 20
 MAX_NESTING = 64  # of JSON and YAML
 MAX_MAPPING_BYTES = 1 << 20
 MAX_METADATA_BYTES = 8 << 20
+MAX_ARRAY_BYTES = 4 << 30  # of an NPZ, MAT, HDF5 or Parquet file, once unpacked

@@ -47,6 +47,7 @@ class Log:
     imu: Array | None = None  # shape (N, 10), rows of an ``Imu``
     origin: Origin = field(default_factory=Origin)
     touching: Mask | None = None  # shape (N,), while the tool presses; only our own bags say
+    events: tuple[tuple[int, str, str], ...] = ()  # the sample, "mode" or "alarm", and the text
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ STATE_TOPIC = "/joint_states"
 COMMAND_TOPIC = "/command"
 REFERENCE_TOPIC = "/reference"
 MODE_TOPIC = "/monitor/mode"
+ALARM_TOPIC = "/monitor/alarm"
 CONTACT_TOPIC = "/monitor/contact"  # whether the tool presses on something, when that changes
 IMU_TOPIC = "/imu"
 BASE_TOPIC = "/odom"  # the base that the policy took, whether estimated or measured

@@ -14,6 +14,7 @@ from nextstate.logs.bags.scan import BagContents, scan_bag
 from nextstate.logs.bags.topics import NoJointStatesError, TopicSelection
 from nextstate.logs.log import Log, Origin
 from nextstate.logs.mapping import LogMapping, load_mapping
+from nextstate.logs.tables.lerobot import find_info
 from nextstate.logs.tables.table_log import read_table
 from nextstate.logs.unfilled import without_unfilled_commands
 from nextstate.robot.robot import Robot
@@ -45,12 +46,19 @@ def read_log(
 
 
 def read_all(
-    path: Path, robot: Robot | None = None, mapping: Path | None = None, reference: bool = True
+    path: Path,
+    robot: Robot | None = None,
+    mapping: Path | None = None,
+    reference: bool = True,
+    default: LogMapping | None = None,
 ) -> LogSource:
-    """Like ``read_log``, but a bag without joint states is no error."""
+    """Like ``read_log``, but a bag without joint states is no error.
+
+    ``default`` applies where there is no mapping file.
+    """
     if not path.is_file() and not path.is_dir():
         raise InputError(f"{path}: no such file or folder. Accepted: a bag or a table")
-    form = load_mapping(mapping) if mapping else LogMapping()
+    form = load_mapping(mapping) if mapping else default or LogMapping()
     kind = conversion.command_kind(form, mapping, robot)
     joints = form.joints or (list(robot.joints) if robot else None)
     if joints:
@@ -58,7 +66,7 @@ def read_all(
     logged_as = form.logged_as or joints
     try:
         with np.errstate(invalid="ignore", over="ignore"):  # logs may hold any bit pattern
-            if is_bag(path):
+            if not find_info(path) and is_bag(path):
                 request = _request(form, robot, logged_as, kind)
                 reading = _read_bag(path, replace(request, reference=reference))
             else:

@@ -29,6 +29,7 @@ _TYPES = {
     own.COMMAND_TOPIC: _JOINT_STATE,
     own.REFERENCE_TOPIC: _JOINT_STATE,
     own.MODE_TOPIC: "std_msgs/msg/String",
+    own.ALARM_TOPIC: "std_msgs/msg/String",
 }
 _CONTACT_TYPES = {own.CONTACT_TOPIC: "std_msgs/msg/Bool"}
 _BASE_TYPES = {own.IMU_TOPIC: "sensor_msgs/msg/Imu", own.BASE_TOPIC: "nav_msgs/msg/Odometry"}
@@ -77,6 +78,11 @@ class BagRecorder:
     def write(self, step: Step) -> None:
         """Record one tick."""
         self._attempt(self._write, step)
+
+    def write_alarm(self, text: str) -> None:
+        """Record an alarm, at the time of the last tick. One before the first tick has no time."""
+        if self._steps:
+            self._attempt(self._add, own.ALARM_TOPIC, _LITTLE_ENDIAN_CDR + _string(text), 0)
 
     def flush(self) -> None:
         """Hand everything written so far to the operating system."""

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from nextstate.core.ticks import (
     Step,
 )
 from nextstate.estimation.predictor import JointPredictor
+from nextstate.policy.motion.commander import Commander
+from nextstate.policy.motion.planning import Present
 from nextstate.policy.prediction import IdentifiedPredictor, Predictor
 from nextstate.policy.runners import LearnedRunner, PolicyRunner, TrackerRunner
 from nextstate.policy.tracking.task import Waypoint
@@ -37,6 +40,8 @@ class Planner:
     rest and holds until ``begin`` is called again.
     """
 
+    asked: Array  # the positions that the user wants on this tick, from which errors count
+    _set_point: Array | None
     _in_control: bool
     _carried_by: Layers | None
 
@@ -53,6 +58,8 @@ class Planner:
         )
         self._tracker = Tracker(robot)
         self._estimator = None
+        # A user can command an arm under the tracker, except during an episode with an end.
+        self.commander = Commander(robot) if isinstance(self.runner, TrackerRunner) else None
         if robot.has_free_base and robot.spec.base.state == "estimate":
             from nextstate.estimation.base.estimator import BaseEstimator  # it needs MuJoCo
 
@@ -62,10 +69,20 @@ class Planner:
         self._forget()
         self.begin(plan or EpisodePlan())
 
+    @property
+    def refusal(self) -> str:
+        """Why a user's commands are not followed now. Empty if they are."""
+        if not self._in_control:
+            return "the monitor is not armed, or has stopped the robot"
+        is_episode = self.outcome is None and math.isfinite(self.plan.duration)
+        return "a client's episode has the robot" if is_episode else ""
+
     def prepare(self, plan: EpisodePlan) -> None:
-        """Load the policy that a plan names, so that a bad one is refused before it could act."""
+        """Load the policy or path that a plan names, so that a bad one is refused in time."""
         if isinstance(self.runner, LearnedRunner):
             self.runner.policy_of(plan)
+        elif isinstance(self.runner, TrackerRunner):
+            self.runner.path_of(plan)
 
     def begin(self, plan: EpisodePlan) -> None:
         """Start an episode on the next tick in control."""
@@ -77,6 +94,7 @@ class Planner:
         self.obstruction = ""  # why the episode was blocked, if it was
         self.outcome = None
         self.has_started = False  # whether the task is under way
+        self._has_begun_anew = True
 
     def hold(self) -> None:
         """Have no task: come to rest, and from then on keep the pose of each arming."""
@@ -106,17 +124,24 @@ class Planner:
             self._forget()
         if self._estimator:
             measurement = self._estimator.complete(measurement)
+        if self._has_begun_anew and self.commander and self.commander.is_active:
+            self.runner.finish(measurement)
+            self.commander.release("a client has taken the robot")
+        self._has_begun_anew = False
         self._advance_task(measurement)
         start, ahead, layers = measurement.state, 0.0, self.plan.layers
         if layers.delay or layers.estimator:
             predicted = self.predictor.predict(measurement, layers)
             start, ahead = predicted if self._in_control else (start, ahead)
+        if self.commander:
+            self._take_commands(self.commander, measurement, ahead * self._robot.period)
         waypoint = self.runner.waypoint(measurement.stamp)
         if waypoint is None or self._robot.inverts_simulator:
             desired = self._step_source(measurement, start, ahead)
         else:
             desired = self._track(measurement, waypoint, start, ahead)
         self.predictor.on_desired(desired.start, desired.next)
+        self._note_asked(desired)
         return desired
 
     def close(self) -> None:
@@ -125,11 +150,33 @@ class Planner:
             self._identified.close()
 
     def _forget(self) -> None:
-        self._in_control, self._authority = False, 1.0
+        self._in_control, self._authority, self._set_point = False, 1.0, None
         self.has_started = False
         self._unblock()
         self.predictor.forget()
         self._expected: dict[int, tuple[State, int]] = {}  # and over how many ticks
+
+    def _take_commands(self, commander: Commander, measurement: Measurement, lead: float) -> None:
+        if refusal := self.refusal:
+            commander.release(refusal)
+        elif commander.is_asked or commander.is_active:
+            runner = cast(TrackerRunner, self.runner)
+            commander.advance(measurement, lead, runner.reference)
+            runner.obey(commander)
+            self.outcome = self.outcome or Outcome.COMPLETED  # a command ends the endless task
+
+    def _note_asked(self, desired: Desired) -> None:
+        """A stream's set-point, a learned policy's last one for its servos, or the reference."""
+        robot, streamed = self._robot, self.commander.set_point if self.commander else None
+        before, self._set_point = self._set_point, None
+        if (
+            desired.goal is None
+            and robot.spec.command.kind == "position"
+            and not robot.has_contacts
+        ):
+            self._set_point = desired.action
+        candidates = streamed, before, desired.reference.position
+        self.asked = next(each for each in candidates if each is not None)
 
     def _track(
         self, measurement: Measurement, waypoint: Waypoint, start: State, ahead: float
@@ -141,6 +188,8 @@ class Planner:
         robot, tracker, noise = self._robot, self._tracker, self._exploration()
         lead, measured = ahead * robot.period, measurement.state
         goal = (lead and self.runner.waypoint(measurement.stamp + lead)) or waypoint
+        if self.commander and not self.refusal:
+            self.commander.present = Present(measurement.stamp + lead, goal)
         if not robot.servo.is_identity:  # a servo keeps to its path, and needs no filter
             position = measured.position + goal.position - waypoint.position
             start = State(position, measured.velocity) if lead else measured

@@ -12,10 +12,13 @@ from nextstate.core.ticks import EpisodePlan, Measurement, State, Step
 from nextstate.policy.learned.goals import Goal, Goals, velocity_range
 from nextstate.policy.learned.onnx_policy import OnnxPolicy
 from nextstate.policy.learned.policy import LearnedPolicy
+from nextstate.policy.motion import path as motion
+from nextstate.policy.motion.replay import Replay, load_path
 from nextstate.policy.tracking.clearance import ProximityGuard, WayIn, resting_place
 from nextstate.policy.tracking.task import (
     Approach,
     Coast,
+    Shifted,
     Trajectory,
     Waypoint,
     cycle_sines,
@@ -60,8 +63,17 @@ class TrackerRunner:
         self._robot = robot
         self._tracker = Tracker(robot)
         self._guard: ProximityGuard | None = None
+        self._loaded: tuple[str, motion.Path] | None = None
         if not robot.has_free_base:
             self._workspace = workspace_of(robot)
+
+    def path_of(self, plan: EpisodePlan) -> motion.Path | None:
+        """The user's trajectory that a plan names, which is loaded when first asked for."""
+        if plan.path is None:
+            return None
+        if self._loaded is None or self._loaded[0] != plan.path:
+            self._loaded = plan.path, load_path(Path(plan.path), self._robot)
+        return self._loaded[1]
 
     def stand_by(self, measurement: Measurement) -> None:
         self._follow(Coast(measurement.state.stilled()), measurement.stamp)
@@ -75,6 +87,8 @@ class TrackerRunner:
         here = self.waypoint(measurement.stamp).state
         if workspace.problem:
             path: Trajectory = Coast(here)
+        elif users := self.path_of(plan):
+            path = Replay(robot, workspace.checker, here, users, plan.speed)
         elif plan.cycle is None and workspace.holds(resting_place(here)):
             path = Approach(here, task, robot, plan.speed)
         else:
@@ -112,6 +126,15 @@ class TrackerRunner:
 
     def waypoint(self, stamp: float) -> Waypoint:
         return self._path.at(stamp - self._path_stamp)
+
+    @property
+    def reference(self) -> Trajectory:
+        """The present one, on the measurements' clock."""
+        return Shifted(self._path, self._path_stamp)
+
+    def obey(self, reference: Trajectory) -> None:
+        """Follow another, on that clock."""
+        self._follow(reference, 0.0)
 
     def _guard_from(self, state: State) -> ProximityGuard:
         return ProximityGuard(self._robot, self._workspace.checker, state.position)

@@ -43,15 +43,16 @@ def verdict(summary: dict[str, Any]) -> str:
     if name == "none":
         return "No gap to speak of: the simulator's error is small beside the motion."
     if name == "unexplained":
-        return "No single cause explains the gap. Several act together, or one that was not tried."
-    cause = next(each for each in summary["causes"] if each["cause"] == name)
-    alternatives = [
-        each["cause"] for each in summary["causes"] if each["among_best"] and each != cause
-    ]
+        return "None of the usual causes explains the gap, alone or together."
+    first, *more = (each for each in summary["causes"] if each["size"] or each["cause"] == name)
+    if more:
+        others = "; ".join(f"{each['cause']} ({each['fit']})" for each in more)
+        return f"Largest cause: {name} ({first['fit']}). Together with it, in order: {others}."
+    alike = [each["cause"] for each in summary["causes"][1:] if each["among_best"]]
     return (
-        f"Likeliest cause: {name} ({cause['fit']}). "
-        f"That alone removes {cause['removes']:.0%} of the multi-step error."
-    ) + (f" The log cannot tell it from: {', '.join(alternatives)}." if alternatives else "")
+        f"Likeliest cause: {name} ({first['fit']}). "
+        f"That alone removes {first['removes']:.0%} of the multi-step error."
+    ) + (f" The log cannot tell it from: {', '.join(alike)}." if alike else "")
 
 
 def write_report(path: Path, result: GapResult) -> None:

@@ -1,7 +1,7 @@
 """Rigid-body terms of a fixed-base robot, in the robot file's joint order."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pinocchio
@@ -121,6 +121,15 @@ class Dynamics:
         frame = self._model.getFrameId(link, pinocchio.FrameType.BODY)
         return np.array(pinocchio.updateFramePlacement(self._model, self._data, frame).translation)
 
+    def link_pose(self, position: Array, link: str) -> tuple[pinocchio.SE3, Array]:
+        """A link's frame in the base frame, and the Jacobian (6, J) of its velocity and spin."""
+        frame = self._model.getFrameId(link, pinocchio.FrameType.BODY)
+        jacobian = pinocchio.computeFrameJacobian(
+            self._model, self._data, position[self._theirs], frame, pinocchio.LOCAL_WORLD_ALIGNED
+        )
+        pose = pinocchio.updateFramePlacement(self._model, self._data, frame)
+        return pose.copy(), jacobian.reshape(6, -1)[:, self._ours]
+
     def chain(self, link: str) -> Chain:
         """A link's origin, for batches of poses."""
         if link not in self._chains:
@@ -135,13 +144,19 @@ class Dynamics:
 
     def moving_links(self) -> dict[str, tuple[int, Array]]:
         """For each link that moves: its body's index, and its (4, 4) frame in that body's."""
-        links = {}
+        links = self._links()
+        return {name: (self._ids.index(j), frame) for name, j, frame in links if j in self._ids}
+
+    def fixed_links(self) -> dict[str, Array]:
+        """For each link that does not, its (4, 4) frame in the base frame."""
+        return {name: frame for name, joint, frame in self._links() if joint == 0}
+
+    def _links(self) -> Iterator[tuple[str, int, Array]]:
         for frame in self._model.frames:
             # Pinocchio 3 renamed ``parent``, and NumPy 1.26 installs get Pinocchio 2.
             joint = frame.parentJoint if hasattr(frame, "parentJoint") else frame.parent
-            if frame.type == pinocchio.FrameType.BODY and joint in self._ids:
-                links[frame.name] = (self._ids.index(joint), frame.placement.homogeneous)
-        return links
+            if frame.type == pinocchio.FrameType.BODY:
+                yield frame.name, joint, frame.placement.homogeneous
 
     def _frame_jacobian(self, position: Array, frame: int) -> Array:
         jacobian = pinocchio.computeFrameJacobian(

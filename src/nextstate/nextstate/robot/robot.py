@@ -20,7 +20,7 @@ from nextstate.robot.description.description import (
 from nextstate.robot.description.packages import package_folders
 from nextstate.robot.dynamics import Dynamics
 from nextstate.robot.servo import GravityCompensation, Servo
-from nextstate.robot.spec.robot import RobotSpec
+from nextstate.robot.spec.robot import JointSpec, RobotSpec
 from nextstate.robot.spec.scene_file import SceneSpec, load_scene
 
 if TYPE_CHECKING:
@@ -40,6 +40,12 @@ class Robot:
         self.path = path
         self.collides = True  # whether generated motion has to keep clear
         self.joints = tuple(joint.name for joint in spec.joints)
+        gripper = spec.gripper
+        self.gripper_joints = tuple(joint.name for joint in gripper.joints) if gripper else ()
+        # Those of the arm's controller.
+        self.commanded = self.joints + (
+            self.gripper_joints if gripper and not gripper.command else ()
+        )
         self.period = 1.0 / spec.rate  # s
         # The tracker cannot balance, so with it a base is held, as on a test stand.
         self.has_free_base = spec.floating_base and spec.policy.is_learned
@@ -54,6 +60,7 @@ class Robot:
         self.lower = self._column("lower", -np.inf)
         self.upper = self._column("upper", np.inf)
         self.max_velocity = self._column("max_velocity")
+        self.max_acceleration = self._column("max_acceleration", np.inf)
         self.max_effort = self._column("max_effort")
         self.home = self._column("home")
         self.rotor_inertia = self._column("rotor_inertia")
@@ -163,6 +170,19 @@ class Robot:
         """What counts as a radian on each joint: a third of a sliding one's travel, up to 1 m."""
         return np.where(self.revolute, 1.0, np.minimum((self.upper - self.lower) / 3, 1.0))
 
+    def in_scene(self, file: Path) -> "Robot":
+        """With a scene file in place of the robot file's."""
+        load_scene(file)  # so that an error does not blame the robot file
+        spec = self.spec.model_copy(update={"scene": str(file.resolve())})
+        return Robot(spec, self.description, self.path)
+
+    def with_gripper_as_joints(self) -> "Robot":
+        """For reading a log's columns of both."""
+        fingers = self.spec.gripper.joints if self.spec.gripper else []
+        added = [JointSpec(**each.model_dump(), home=each.lower) for each in fingers]
+        spec = self.spec.model_copy(update={"joints": self.spec.joints + added, "gripper": None})
+        return Robot(spec, self.description, self.path)
+
     def without_collisions(self) -> "Robot":
         """For trials that are only computed, whose task needs no room and is never blocked."""
         other = copy.copy(self)
@@ -247,10 +267,13 @@ def load_robot(name_or_path: str | Path) -> Robot:
         description = load_description(description_path, spec.description_args, packages)
     except InputError as error:
         raise InputError(f"{path}: description: {error}") from error
-    for index, joint in enumerate(spec.joints):
-        if joint.name not in description.joints:
+    names = {f"joints[{index}]": joint.name for index, joint in enumerate(spec.joints)}
+    for index, finger in enumerate(spec.gripper.joints if spec.gripper else ()):
+        names[f"gripper.joints[{index}]"] = finger.name
+    for field, name in names.items():
+        if name not in description.joints:
             raise InputError(
-                f"{path}: joints[{index}].name: '{joint.name}' is no independent moving joint of "
+                f"{path}: {field}.name: '{name}' is no independent moving joint of "
                 f"{description.path}. Accepted: {', '.join(description.joints)}"
             )
     robot = Robot(spec, description, path.resolve())

@@ -67,11 +67,15 @@ class LockstepLoop:
         for part in (self.controller, self.identifier, self.monitor):
             part.load_model(model)
 
+    def reset(self, seed: int) -> None:
+        """Start a fresh run, with the target at rest."""
+        self._plant.reset(seed)
+        self._ticks = 0
+
     def steps(self, plan: EpisodePlan) -> Iterator[Step]:
         """Reset the target and run one episode, yielding what the monitor did on each tick."""
-        self._plant.reset(plan.seed)
+        self.reset(plan.seed)
         self.planner.begin(plan)
-        self._ticks = 0
         while self.planner.outcome is None:
             if self._ticks == _TICKS_TO_ARM and not self.planner.has_started:
                 return
@@ -80,7 +84,7 @@ class LockstepLoop:
     def run_episode(self, plan: EpisodePlan, bag: Path | None = None) -> Episode:
         """Run one episode, and record it if a bag is named."""
         if bag is None:
-            log = _as_log(self._robot, list(self.steps(plan)))
+            log = as_log(self._robot, list(self.steps(plan)))
         else:
             with BagRecorder(bag, self._robot) as recorder:
                 for step in self.steps(plan):
@@ -126,7 +130,8 @@ class LockstepLoop:
         return State(state.position, state.velocity, base_of_odometry(odometry_row(state.base)))
 
 
-def _as_log(robot: Robot, steps: list[Step]) -> Log:
+def as_log(robot: Robot, steps: list[Step]) -> Log:
+    """What a bag of these Steps would hold."""
     missing = np.full(len(robot.joints), np.nan)
     return Log(
         source="simulation",

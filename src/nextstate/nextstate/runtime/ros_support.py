@@ -10,9 +10,11 @@ from nextstate.core.errors import InputError
 from nextstate.robot.robot import Robot
 from nextstate.runtime.preflight.survey import Survey
 from nextstate.runtime.rig import Rig
+from nextstate.runtime.snapshot import Snapshot
 from nextstate.safety.alarm import Verdict
 
 if TYPE_CHECKING:
+    from nextstate.policy.motion.path import Points
     from nextstate.runtime.dashboard import Dashboard
 
 _GROUP = "nextstate.ros"
@@ -33,6 +35,16 @@ class Watcher(Protocol):
 
     def listen(self, seconds: float) -> None:
         """Update the dashboard for a while."""
+
+    def close(self) -> None:
+        """Leave the graph."""
+
+
+class MotionWatcher(Protocol):
+    """Follows the robot of a running graph."""
+
+    def listen(self, seconds: float) -> Snapshot | None:
+        """The newest moment after a while, or None before any joint states."""
 
     def close(self) -> None:
         """Leave the graph."""
@@ -65,6 +77,11 @@ def attach_rig(robot: Robot, namespace: str, adapting: bool = False) -> Rig:
     return cast(Rig, _load("attach_rig")(robot, namespace, adapting))
 
 
+def play_trajectory(robot: Robot, points: "Points", namespace: str) -> tuple[float, str]:
+    """Have a running graph follow one. Returns the tracking error, and why it ended early."""
+    return cast(tuple[float, str], _load("play_trajectory")(robot, points, namespace))
+
+
 def survey_robot(robot: Robot, namespace: str) -> Survey:
     """Listen to a live robot for a few seconds. Nothing is sent to it."""
     return cast(Survey, _load("survey_robot")(robot, namespace))
@@ -78,6 +95,11 @@ def ask_monitor(request: str, namespace: str) -> Verdict:
 def watch_graph(namespace: str) -> Watcher:
     """Start listening to a graph, which need not be running yet."""
     return cast(Watcher, _load("watch_graph")(namespace))
+
+
+def watch_motion(robot: Robot, namespace: str) -> MotionWatcher:
+    """The same for a robot's pose and its reference."""
+    return cast(MotionWatcher, _load("watch_motion")(robot, namespace))
 
 
 def _load(name: str) -> Any:

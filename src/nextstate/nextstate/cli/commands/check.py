@@ -41,4 +41,8 @@ def check(
             if each.fix:
                 print(f"{'fix:':>23} {printable(each.fix)}")
         print(f"\nDo not arm. Failed: {', '.join(failed)}." if failed else "\nNo check failed.")
+        if not failed:
+            output.next_step(
+                "up", "hardware", f"robot:={robot}", *[f"namespace:={namespace}"] * bool(namespace)
+            )
     raise typer.Exit(1 if failed else 0)

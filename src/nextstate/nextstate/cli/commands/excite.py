@@ -34,8 +34,7 @@ def excite(
     """Design a trajectory that identifies well, for collect."""
     from nextstate.core.files import refuse_existing
     from nextstate.policy.tracking.workspace import workspace_of
-    from nextstate.robot.robot import Robot, load_robot
-    from nextstate.robot.spec.scene_file import load_scene
+    from nextstate.robot.robot import load_robot
     from nextstate.sysid.excitation.cycle_file import save_cycle
     from nextstate.sysid.excitation.design import design_cycle
 
@@ -45,9 +44,7 @@ def excite(
     target = load_robot(robot)
     target.require_fixed_base("excite", "`nextstate collect` explores with the policy itself.")
     if scene is not None:
-        load_scene(scene)  # so that an error does not blame the robot file
-        spec = target.spec.model_copy(update={"scene": str(scene.resolve())})
-        target = Robot(spec, target.description, target.path)
+        target = target.in_scene(scene)
     amplitude = target.spec.policy.amplitude if amplitude is None else amplitude
     if not 1e-3 <= amplitude <= 100:
         raise InputError(f"--amplitude: got {amplitude}. Accepted: 0.001 to 100 (rad or m)")
@@ -82,6 +79,7 @@ def excite(
         f"Condition number over {design.parameters} base parameters: {design.condition:.1f}. "
         f"The shipped task's is {design.task_condition:.1f}.\nWrote {out}."
     )
+    output.next_step("collect", "--robot", robot, "--trajectory", out, "--out", "collection")
 
 
 def _warnings(robot: "Robot") -> list[str]:

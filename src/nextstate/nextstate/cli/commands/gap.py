@@ -64,6 +64,9 @@ def gap(
             (folder / "summary.json").write_text(json_text.dumps(result.summary, indent=2) + "\n")
             write_report(folder / "report.html", result)
     _print(result.summary, out, json)
+    if not json:
+        mapped = ["--mapping", mapping] if mapping else []
+        output.next_step("identify", log, "--robot", robot, *mapped, "--out", "identified")
 
 
 def _print(summary: dict[str, Any], out: Path | None, json: bool) -> None:

@@ -73,6 +73,8 @@ def identify(
         write_report(result, summary, folder / "report.html")
         (folder / "summary.json").write_text(json_text.dumps(summary, indent=2) + "\n")
     _print(summary, out, json)
+    if not json and (out / "model.json").is_file():
+        output.next_step("up", "hardware", f"robot:={robot}", f"model:={out}")
 
 
 def _gears(mapping: Path | None, robot: "Robot") -> "Array | None":

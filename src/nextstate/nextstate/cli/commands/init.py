@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from nextstate.cli.output import JsonOption, pairs, print_json
+from nextstate.cli.output import JsonOption, next_step, pairs, print_json
 from nextstate.core.errors import InputError
 from nextstate.core.files import refuse_existing, write_atomically
 from nextstate.core.text import printable
@@ -67,3 +67,4 @@ def init(
     print("Assumed:", *(printable(line) for line in draft.assumptions), sep="\n- ")
     if command is CommandChoice.EFFORT and draft.spec.command.adds_gravity is None:
         print("Before running on hardware, set command.adds_gravity in the file.")
+    next_step("simulate", "--robot", out)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from nextstate.cli.output import JsonOption, MappingOption, print_json, print_table
+from nextstate.cli.output import JsonOption, MappingOption, next_step, print_json, print_table
 from nextstate.core.text import printable
 
 if TYPE_CHECKING:
@@ -37,6 +37,8 @@ def inspect(
         print_json(asdict(found))
     else:
         _show(found)
+        if robot and not load_robot(robot).has_contacts:
+            next_step("gap", log, "--robot", robot, *(["--mapping", mapping] if mapping else []))
 
 
 def _show(found: "Inspection") -> None:

@@ -33,6 +33,8 @@ def train(
     for warning in result["warnings"]:
         output.progress(f"warning: {warning}")
     (output.print_json if json else _print)(result)
+    if not json:
+        output.next_step("up", "hardware", f"robot:={robot}", f"model:={out}")
 
 
 def _print(result: Any) -> None:

@@ -3,6 +3,7 @@
 import itertools
 import struct
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from nextstate.logs.limits import MAX_JOINTS
@@ -10,6 +11,7 @@ from nextstate.logs.limits import MAX_JOINTS
 JOINT_STATE = "sensor_msgs/JointState"
 TRAJECTORY = "trajectory_msgs/JointTrajectory"
 ARRAY = "std_msgs/Float64MultiArray"
+CONTROLLER_STATE = "control_msgs/JointTrajectoryControllerState"
 IMU = "sensor_msgs/Imu"
 ODOMETRY = "nav_msgs/Odometry"
 STRING = "std_msgs/String"
@@ -101,6 +103,26 @@ def _trajectory(cursor: _Cursor) -> None:
             cursor.numbers(name)
 
 
+def _controller_state(cursor: _Cursor) -> None:
+    """The controller's output where it gives one, and else its set-point."""
+    cursor.header_and_names()
+    found = cursor.layout.arrays
+    with suppress(UndecodableError):  # before Humble the message ends after the error
+        for point in ("reference", "feedback", "error", "output"):
+            for name in ("position", "velocity", "acceleration", "effort"):
+                cursor.numbers(f"{point}.{name}")
+            cursor.skip(8, 4)
+    sources = [
+        "reference.position",
+        "reference.velocity",
+        "output.position",
+        "output.velocity",
+        "output.effort",
+    ]
+    whole = [name for name in sources if found.get(name, (0, 0))[1] == len(cursor.layout.names) > 0]
+    cursor.layout.arrays = {name.partition(".")[2]: found[name] for name in whole}
+
+
 def _array(cursor: _Cursor) -> None:
     for _ in range(cursor.count()):  # dimensions: label, size, stride
         cursor.skip(cursor.count())
@@ -127,11 +149,12 @@ def _odometry(cursor: _Cursor) -> None:
 _WALKS: dict[str, Callable[[_Cursor], None]] = {
     JOINT_STATE: _joint_state,
     TRAJECTORY: _trajectory,
+    CONTROLLER_STATE: _controller_state,
     ARRAY: _array,
     IMU: _imu,
     ODOMETRY: _odometry,
 }
-JOINT_TYPES = (JOINT_STATE, TRAJECTORY, ARRAY)
+JOINT_TYPES = (JOINT_STATE, TRAJECTORY, CONTROLLER_STATE, ARRAY)
 BASE_TYPES = (IMU, ODOMETRY)
 
 

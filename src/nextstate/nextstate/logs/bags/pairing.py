@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from nextstate.core.arrays import Array, Mask
 from nextstate.core.errors import InputError
@@ -26,6 +27,8 @@ from nextstate.logs.blocks import Indices, is_sorted
 from nextstate.logs.log import Log
 from nextstate.logs.names import listed, match_joints
 from nextstate.logs.signals import find_stray_zeros
+
+_NEIGHBOURS, _OTHER_CLOCK = 15, 1.0  # samples; s
 
 
 def pair_topics(bag: BagContents, request: TopicSelection) -> tuple[Log, Array]:
@@ -49,6 +52,7 @@ def pair_topics(bag: BagContents, request: TopicSelection) -> tuple[Log, Array]:
         reference=_held(wanted, names, "position", received, not bag.is_own) if wanted else None,
         in_control=_in_control(bag, received) if bag.is_own else None,
         touching=_flag_at(bag.contacts, received) if bag.is_own else None,
+        events=_events(bag, received),
         base=floating.base(),
         imu=floating.imu(),
         notes=tuple(notes),
@@ -71,6 +75,15 @@ def _samples(
             f"publish on {track.topic.name!r}"
         )
         signals, order = {field: values[~zeros] for field, values in signals.items()}, order[~zeros]
+    if not bag.is_own and (strays := _on_another_clock(anchor.stamps[order])).any():
+        notes.append(
+            f"{strays.sum()} joint states with stamps from another clock were left out; a second "
+            f"node seems to publish on {track.topic.name!r}"
+        )
+        signals, order = (
+            {field: values[~strays] for field, values in signals.items()},
+            order[~strays],
+        )
     rows = slice(None) if len(order) == len(anchor) and is_sorted(order) else order  # no copies
     received = anchor.received[rows]
     log = Log(
@@ -84,6 +97,17 @@ def _samples(
     )
     anchor.forget_times()
     return log, received
+
+
+def _on_another_clock(stamps: Indices) -> Mask:
+    """Stamps that are far from those on both sides. A median filter keeps a clock's own jumps."""
+    if is_sorted(stamps):
+        return np.zeros(len(stamps), bool)
+    seconds = (stamps - stamps[0]) / 1e9
+    apart = np.abs(seconds - median_filter(seconds, _NEIGHBOURS, mode="mirror"))
+    return np.asarray(
+        apart > max(_OTHER_CLOCK, 2 * _NEIGHBOURS * np.median(np.abs(np.diff(seconds))))
+    )
 
 
 def _anchor(track: Track, names: Sequence[str]) -> Stream:
@@ -220,6 +244,15 @@ def _array_commands(
             "order; a robot file gives the true one"
         )
     return _held(track, places, "data", received, hold=True)
+
+
+def _events(bag: BagContents, received: Indices) -> tuple[tuple[int, str, str], ...]:
+    events = [(*each, "mode") for each in bag.modes] + [(*each, "alarm") for each in bag.alarms]
+    rows = np.searchsorted(received, [time for time, _, _ in sorted(events)])
+    return tuple(
+        (min(int(row), len(received) - 1), kind, text)
+        for row, (_, text, kind) in zip(rows, sorted(events), strict=True)
+    )
 
 
 def _in_control(bag: BagContents, received: Indices) -> Mask:

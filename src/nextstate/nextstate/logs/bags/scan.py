@@ -42,6 +42,7 @@ class BagContents:
     tracks: dict[BagTopic, Track] = field(default_factory=dict)
     base_tracks: dict[BagTopic, Track] = field(default_factory=dict)  # IMUs and odometry
     modes: list[tuple[int, str]] = field(default_factory=list)  # receive time, monitor's mode
+    alarms: list[tuple[int, str]] = field(default_factory=list)  # and its alarms
     contacts: list[tuple[int, bool]] = field(default_factory=list)  # and whether the tool presses
 
     @property
@@ -90,8 +91,9 @@ def _digest(
         count.first, count.last = min(count.first, min(times)), max(count.last, max(times))
         if topic.encoding not in ("cdr", "ros1"):
             continue
-        if (topic.name, topic.type) == (own_format.MODE_TOPIC, STRING):
-            bag.modes += [
+        texts = {own_format.MODE_TOPIC: bag.modes, own_format.ALARM_TOPIC: bag.alarms}
+        if topic.type == STRING and topic.name in texts:
+            texts[topic.name] += [
                 (received, decode_string(data, topic.encoding))
                 for _, received, _, data in _unpacked(batch, bag.path)
             ]

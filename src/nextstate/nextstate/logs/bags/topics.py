@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from nextstate.core.errors import InputError
 from nextstate.logs import own_format as own
-from nextstate.logs.bags.layout import BASE_TYPES, IMU, JOINT_STATE
+from nextstate.logs.bags.layout import BASE_TYPES, CONTROLLER_STATE, IMU, JOINT_STATE
 from nextstate.logs.bags.records import BagTopic
 from nextstate.logs.bags.scan import BagContents
 from nextstate.logs.bags.tracks import Track
@@ -39,6 +39,8 @@ class TopicSelection:
             return ("data", "stamp") if is_own or (wanted and is_named(topic.name, wanted)) else ()
         if topic.name == own.REFERENCE_TOPIC:
             return ("position",) if self.reference else ()
+        if topic.type == CONTROLLER_STATE:
+            return FIELDS
         if topic.name == own.COMMAND_TOPIC or is_command(topic.name, self.command_topic):
             return (*FIELDS, "data")
         return (*FIELDS, "stamp") if topic.type == JOINT_STATE else ()
@@ -84,6 +86,12 @@ def command_track(
     wanted = own.COMMAND_TOPIC if bag.is_own else request.command_topic
     others = [track for track in bag.tracks.values() if track is not state]
     chosen = [track for track in others if is_command(track.topic.name, wanted)]
+    # A controller's state has the commands that it made of whole trajectories.
+    if not bag.is_own and all(track.long_trajectories for track in chosen):
+        states = [track for track in others if track.topic.type == CONTROLLER_STATE]
+        chosen = [
+            track for track in states if set(track.joints) >= set(request.joints or ())
+        ] or chosen
     if wanted and wanted.startswith("/"):
         chosen = [track for track in chosen if track.topic.name == wanted] or chosen
     else:

@@ -18,7 +18,7 @@ _TIME_NAMES = ("time", "__time", "timestamp", "time stamp", "stamp", "t", "datet
 _UNIT = re.compile(r"(.*\S)\s*[(\[]([^\d()\[\]][^()\[\]]*)[)\]]")
 _TIME_SUFFIX = re.compile(r"(.+)[_ /](s|secs?|seconds|[mun]s|[mun]sec)", re.IGNORECASE)
 _NAMED = re.compile(r"(.+)[./](position|velocity|effort|command)", re.IGNORECASE)
-_INDEXED = re.compile(r"(.*)[./](name|position|velocity|effort|data)[\[./]?(\d{1,4})\]?")
+_INDEXED = re.compile(r"(.*)[./](name|position|velocity|effort|command|data)[\[./]?(\d{1,4})\]?")
 _LONGEST_NAME = 1000
 
 
@@ -36,6 +36,13 @@ def is_default_name(title: str) -> bool:
     """Whether a header's cell names a column that needs no mapping."""
     name = split_unit(title)[0]
     return name.lower() in _TIME_NAMES or bool(_NAMED.fullmatch(name) or _INDEXED.fullmatch(name))
+
+
+def is_position(title: str) -> bool:
+    """Whether it names a joint's position in that way."""
+    name = split_unit(title)[0]
+    found = _NAMED.fullmatch(name) or _INDEXED.fullmatch(name)
+    return found is not None and found[2].lower() == "position"
 
 
 def is_title_of(title: str, name: str) -> bool:

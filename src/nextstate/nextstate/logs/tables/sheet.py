@@ -32,6 +32,7 @@ class Sheet:
     decimal_mark: str = "."
     notes: list[str] = field(default_factory=list)
     in_torque: set[str] = field(default_factory=set)  # signals whose header made them torques
+    joint_names: list[str] = field(default_factory=list)  # of its matrices' columns, if it says
     dated: bool = False  # whether the time column proved to hold dates or times of day
 
     def read(self, groups: Mapping[str, Sequence[int | None]]) -> dict[str, Array]:

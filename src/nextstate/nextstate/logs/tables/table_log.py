@@ -11,9 +11,13 @@ from nextstate.core.errors import InputError
 from nextstate.logs.log import Log, Origin
 from nextstate.logs.mapping import LogMapping, OtherFile
 from nextstate.logs.tables import columns as naming
+from nextstate.logs.tables.array_file import is_array_file, open_arrays, read_arrays
 from nextstate.logs.tables.base_columns import base_columns, is_base_name
 from nextstate.logs.tables.columns import Columns
+from nextstate.logs.tables.dialects import use_default_names
+from nextstate.logs.tables.echo_file import open_echo
 from nextstate.logs.tables.json_file import is_json, open_json
+from nextstate.logs.tables.lerobot import find_info, open_lerobot
 from nextstate.logs.tables.sheet import Sheet
 from nextstate.logs.tables.text_file import open_text
 from nextstate.logs.tables.time_unit import infer_time_unit
@@ -28,7 +32,7 @@ def read_table(
     path: Path, mapping: LogMapping, joints: Sequence[str] | None, robot: Robot | None
 ) -> tuple[Log, int]:
     """The log, before the mapping's units and gears, and the number of rows."""
-    sheet = _open(path, mapping)
+    sheet = _open(path, mapping, robot)
     names, columns = _main_columns(sheet, mapping, joints, robot)
     values = _read(sheet, columns, mapping, robot)
     rows = len(values["position"])
@@ -57,9 +61,15 @@ def read_table(
     return log, rows
 
 
-def _open(path: Path, mapping: LogMapping) -> Sheet:
+def _open(path: Path, mapping: LogMapping, robot: Robot | None) -> Sheet:
+    if not mapping.position.columns and (info := find_info(path)):
+        return open_lerobot(path, info, mapping, robot)
+    if is_array_file(path):
+        return open_arrays(path, read_arrays(path))
     if is_json(path):
         return open_json(path, mapping.records)
+    if not mapping.position.columns and (echo := open_echo(path)):
+        return echo
     names = [name for signal in mapping.signals.values() for name in signal.columns or ()]
     names += filter(None, [mapping.time.column])
     if mapping.position.columns and not mapping.time.period:
@@ -83,6 +93,8 @@ def _main_columns(
     if mapping.position.columns:
         names = list(joints or [f"joint{i + 1}" for i in range(len(mapping.position.columns))])
     else:
+        if not any(naming.is_position(title) for title in sheet.header):
+            use_default_names(sheet, robot)
         names, columns = naming.default_columns(sheet, joints, robot)
     columns |= _mapped_columns(
         sheet, mapping, [n for n, s in mapping.signals.items() if not s.file]
@@ -163,7 +175,7 @@ def _add_other_files(
                 + ("that is this one" if path == sheet.path else f"{path} is missing")
                 + ". Give the file of positions as the log."
             )
-        other = _open(path, mapping)
+        other = _open(path, mapping, robot)
         columns = _mapped_columns(other, mapping, signals)
         if file.match == "time":
             columns["time"] = [_time_column(other, mapping)]

@@ -16,6 +16,10 @@ _RECENT_EPOCH = (1e9, 4e9)  # s since 1970: the years 2001 to 2096
 _LOOKED_AT = 100_000  # samples
 
 
+class UnclearTimeError(InputError):
+    """Nothing shows the unit, and as seconds the samples would be too far apart for a log."""
+
+
 def infer_time_unit(
     path: Path, time: Array, position: Array, velocity: Array | None, period: float | None
 ) -> str:
@@ -33,7 +37,7 @@ def infer_time_unit(
     for shown in (moved, dated, ticking):
         if shown:
             return shown[0]
-    raise InputError(
+    raise UnclearTimeError(
         f"{path}: the time column steps by {step:g}, which is unlikely to be in seconds. Put its "
         f"unit in the header, as in 'time [{(usual or ['s'])[0]}]', or give time.unit in a "
         "mapping file; for a count of samples, give time.period."

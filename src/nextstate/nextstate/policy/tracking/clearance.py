@@ -48,6 +48,11 @@ class WayIn:
         self._departure = math.inf  # s
         self.problem = ""
 
+    @property
+    def arrival(self) -> float:
+        """The s after the start at which it has joined the task. Infinite until a way is found."""
+        return self._departure + sum(leg.duration for leg in self._legs)
+
     def advance(self, time: float) -> None:
         """Do a tick's share of the check, some seconds after the start."""
         if next(self._work, False):

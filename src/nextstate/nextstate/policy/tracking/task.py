@@ -31,12 +31,36 @@ class Waypoint:
         """Without the acceleration."""
         return State(self.position, self.velocity)
 
+    def __add__(self, other: "Waypoint") -> "Waypoint":
+        acceleration = self.acceleration + other.acceleration
+        return Waypoint(
+            self.position + other.position, self.velocity + other.velocity, acceleration
+        )
+
+    def __sub__(self, other: "Waypoint") -> "Waypoint":
+        return self + Waypoint(-other.position, -other.velocity, -other.acceleration)
+
 
 class Trajectory(Protocol):
     """A path through joint space."""
 
     def at(self, time: float) -> Waypoint:
         """Where it is some seconds after its start."""
+
+
+@dataclass(frozen=True)
+class Shifted:
+    """A trajectory whose time 0 lies at ``origin``, and which runs at a share of its speed."""
+
+    path: Trajectory
+    origin: float  # s
+    speed: float = 1.0
+
+    def at(self, time: float) -> Waypoint:
+        point, speed = self.path.at(self.speed * (time - self.origin)), self.speed
+        if speed == 1.0:
+            return point
+        return Waypoint(point.position, speed * point.velocity, speed**2 * point.acceleration)
 
 
 @dataclass(frozen=True)

@@ -40,6 +40,9 @@ class CollisionChecker:
         ignored = self._ignored(scene) if robot.collides else set()
         self._list_pairs(levers.reshape(len(shapes), len(robot.joints)), ignored)
         self._fit_margins(robot)
+        # Shape (P,): the m of an overlap that may be no more than a guessed capsule's own.
+        radii = np.array([shape.solid.radius if shape.is_guess else 0.0 for shape in shapes])
+        self.thickness: Array = radii[self._pairs].sum(axis=1)
 
     def distances(self, position: Array, within: float = _EXACT) -> Array:
         """In m, and negative in an overlap. Beyond ``within`` margins it is only a lower bound."""

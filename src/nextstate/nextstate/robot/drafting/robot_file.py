@@ -20,9 +20,10 @@ from nextstate.robot.description.description import (
 )
 from nextstate.robot.description.packages import Packages, package_folders, package_of
 from nextstate.robot.description.urdf import Notes
+from nextstate.robot.drafting.gripper import gripper_entry, gripper_joints
 from nextstate.robot.drafting.joint_defaults import describe_joints
 from nextstate.robot.robot import Robot
-from nextstate.robot.spec.robot import CommandKind, CommandSpec, RobotSpec
+from nextstate.robot.spec.robot import CommandKind, CommandSpec, GripperSpec, RobotSpec
 
 RATE = 100.0  # Hz
 _COMPENSATED = 0.8  # share of the mass; a model often leaves out its gripper
@@ -41,6 +42,11 @@ _STOP_COMMENT = """\
   #   activate: [joint_trajectory_controller]
   #   deactivate: [forward_effort_controller]
   # driver_timeout: 0.1  # s, if the driver itself stops the robot when commands cease
+"""
+_GRIPPER_COMMENT = """\
+# Its commands follow the arm's, in the same message. If it has a controller of its own, add
+#   command: {kind: position, interface: forward, topic: gripper_controller/commands}
+# If another program commands it, as with a GripperCommand action, delete this section.
 """
 _JOINTS_COMMENT = """\
 # In the order that the robot's controller takes its commands. Units are SI, angles in radians.
@@ -70,6 +76,11 @@ class Draft:
         joints = [joint.model_dump(exclude_defaults=True) for joint in spec.joints]
         parts += [_JOINTS_COMMENT, "joints:\n"]
         parts += [textwrap.indent(_yaml([joint]), "  ") for joint in joints]
+        if spec.gripper:
+            parts += [
+                _GRIPPER_COMMENT,
+                _yaml({"gripper": spec.gripper.model_dump(exclude_none=True)}),
+            ]
         parts.append(_yaml({"policy": spec.policy.model_dump(include={"amplitude", "frequency"})}))
         parts.append(_yaml({"safety": {"fallback": spec.safety.fallback}}))
         if spec.command.kind != "position":
@@ -87,7 +98,8 @@ def draft_robot_file(
 ) -> Draft:
     """The robot file to be saved at ``out``, for a description's path or ``package://`` URL.
 
-    Unless it is drafted ``gently``, an arm keeps its description's speed limits.
+    Unless it is drafted ``gently``, an arm keeps its description's speed limits, and a gripper
+    counts as a part of it.
     """
     folders = package_folders(packages or {}, Path.cwd())
     description = load_description(resolve_description(reference, Path(), folders), args, folders)
@@ -95,6 +107,8 @@ def draft_robot_file(
     joints, policy = describe_joints(description, kind, 1 / RATE, notes, gently and is_arm)
     robot = ElementTree.fromstring(description.urdf)
     _note_commands(robot, kind, notes)
+    gripper = _gripper(description, notes) if is_arm and gently else None
+    fingers = [joint.name for joint in gripper.joints] if gripper else []
     if description.floating_base:
         notes.add(
             "floating_base is set, but simulators hold the base until it has a learned policy"
@@ -113,12 +127,28 @@ def draft_robot_file(
             topic=f"forward_{kind}_controller/commands",
             adds_gravity=_adds_gravity(description, notes),
         ),
-        joints=joints,
+        joints=[joint for joint in joints if joint.name not in fingers],
+        gripper=gripper,
         policy=policy,
     )
     if not description.floating_base:
         spec = _with_clear_home(Robot(spec, description, out.resolve()), notes)
     return Draft(spec, description.assumptions + notes.lines())
+
+
+def _gripper(description: Description, notes: Notes) -> GripperSpec | None:
+    robot = ElementTree.fromstring(description.urdf)
+    if not (names := gripper_joints(robot, description.joints)):
+        return None
+    servos = describe_joints(description, "position", 1 / RATE, Notes())[0]
+    fingers = [each for each in servos if each.name in names and each.lower is not None]
+    if not fingers:
+        return None
+    notes.add(
+        "These are taken for a gripper, with a gentle grip and guessed gains",
+        *(each.name for each in fingers),
+    )
+    return GripperSpec(joints=[gripper_entry(robot, each) for each in fingers])
 
 
 def _with_clear_home(robot: Robot, notes: Notes) -> RobotSpec:

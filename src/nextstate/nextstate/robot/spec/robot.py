@@ -25,6 +25,8 @@ class JointSpec(Schema):
     """Simulators also keep the description's own."""
     max_velocity: PositiveFloat
     """In rad/s."""
+    max_acceleration: PositiveFloat | None = None
+    """In rad/s², for commanded motion. Without it, streams keep to 12, or less on a weak motor."""
     max_effort: PositiveFloat
     """In N m."""
     max_rate: PositiveFloat | None = None
@@ -63,6 +65,40 @@ class CommandSpec(Schema):
     """Where the robot takes commands."""
     adds_gravity: bool | None = None
     """Whether the robot adds its own gravity torque. Hardware requires it of an effort robot."""
+
+
+class GripperJointSpec(Schema):
+    """One driven joint of a gripper. Those that mimic it are not listed."""
+
+    name: str
+    """An independent moving joint of the description."""
+    lower: float
+    """Set-points are kept between this and ``upper``."""
+    upper: float
+    """In rad or m."""
+    max_velocity: PositiveFloat
+    """In rad/s or m/s."""
+    max_effort: PositiveFloat
+    """The hardest that it grips, in N m or N."""
+    stiffness: PositiveFloat
+    """N m/rad of its servo: the grip is only as right as this. Without a servo, the gain to use."""
+    damping: PositiveFloat
+    """N m s/rad, likewise."""
+
+    @model_validator(mode="after")
+    def _check_range(self) -> "GripperJointSpec":
+        if self.lower >= self.upper:
+            raise ValueError(f"lower ({self.lower}) must be below upper ({self.upper})")
+        return self
+
+
+class GripperSpec(Schema):
+    """Joints that follow set-points unadapted, and may stall. Simulators lock them."""
+
+    joints: list[GripperJointSpec] = Field(min_length=1)
+    """In command order."""
+    command: CommandSpec | None = None
+    """A controller of its own. Without one, its values follow the arm's in the same message."""
 
 
 class MountingSpec(Schema):
@@ -125,6 +161,8 @@ class RobotSpec(Schema):
     command: CommandSpec = CommandSpec()
     joints: list[JointSpec] = Field(min_length=1)
     """The actuated joints, in command order. Others are locked in simulation, near zero."""
+    gripper: GripperSpec | None = None
+    """A gripper that nextstate commands. Leave it out if another program does."""
     safety: SafetySpec = SafetySpec()
     policy: PolicySpec = PolicySpec()
     task: TaskSpec = TaskSpec()
@@ -139,6 +177,12 @@ class RobotSpec(Schema):
             raise ValueError("command.adds_gravity: got true. Accepted for a floating base: false")
         if floats and any(self.mounting.rpy):
             raise ValueError("mounting: a floating base has none. Accepted: a fixed base")
+        if self.gripper and self.policy.is_learned:
+            raise ValueError("gripper: a policy's actions are for joints. Accepted: the tracker")
+        for index, finger in enumerate(self.gripper.joints if self.gripper else ()):
+            if finger.name in names:
+                raise ValueError(f"gripper.joints[{index}].name: '{finger.name}' is listed twice")
+            names.append(finger.name)
         for index, joint in enumerate(self.joints):
             if joint.name in names[:index]:
                 raise ValueError(f"joints[{index}].name: '{joint.name}' is listed twice")

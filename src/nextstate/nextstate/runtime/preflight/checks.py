@@ -116,14 +116,12 @@ def _controller(robot: Robot, survey: Survey) -> Finding:
         )
     ordered = command.interface == "forward"
     if theirs is None and ordered:
-        fix = f"Make sure that it takes this order: {', '.join(robot.joints)}."
+        fix = f"Make sure that it takes this order: {', '.join(robot.commanded)}."
         return Finding("controller", "warn", "it has no joints parameter to compare with", fix)
     if theirs is None:
         return Finding("controller", "pass", "the commands name their joints")
-    if tuple(theirs) != robot.joints and (ordered or set(theirs) != set(robot.joints)):
-        fix = (
-            f"List the same joints, in one order, in both. The file has {', '.join(robot.joints)}."
-        )
+    if tuple(theirs) != robot.commanded and (ordered or set(theirs) != set(robot.commanded)):
+        fix = f"List the same joints in one order in both. The file: {', '.join(robot.commanded)}."
         return Finding("controller", "fail", f"its joints are {', '.join(theirs)}", fix)
     if survey.controller.get("interpolate_from_desired_state") is False:
         detail = (

@@ -38,7 +38,7 @@ def check_states(robot: Robot, survey: Survey) -> list[Finding]:
 
 def _names(robot: Robot, survey: Survey) -> Finding:
     named = dict.fromkeys(name for sample in survey.samples for name in sample.names)
-    extra = [name for name in named if name not in robot.joints]
+    extra = [name for name in named if name not in robot.joints + robot.gripper_joints]
     if missing := [joint for joint in robot.joints if joint not in named]:
         detail = f"the states lack {', '.join(missing)}"
         detail += f", and have {', '.join(extra[:20])}" if extra else ""

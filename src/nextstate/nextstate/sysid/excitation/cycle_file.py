@@ -8,13 +8,14 @@ from pydantic import Field
 
 from nextstate.core import schema
 from nextstate.core.errors import InputError
-from nextstate.core.files import write_atomically
+from nextstate.core.files import read_text, write_atomically
 from nextstate.core.ticks import Cycle
 from nextstate.policy.tracking.workspace import workspace_of
 from nextstate.robot.robot import Robot
 from nextstate.sysid.excitation.checking import check_cycle
 
 FORMAT_VERSION = 1
+_LARGEST = 1 << 20  # bytes
 _Value = Annotated[float, Field(ge=-1e3, le=1e3)]  # rad or m
 
 
@@ -46,6 +47,13 @@ def save_cycle(cycle: Cycle, robot: Robot, path: Path) -> None:
     content = _File(robot=robot.spec.name, period=cycle.period, joints=joints)
     text = yaml.safe_dump(content.model_dump(), default_flow_style=None, sort_keys=False)
     write_atomically(path, content.model_dump_json(indent=1) if path.suffix == ".json" else text)
+
+
+def is_cycle_file(path: Path) -> bool:
+    """Whether a trajectory is meant as one of these, and not as a table or a bag."""
+    if path.suffix.lower() == ".json" and path.is_file() and path.stat().st_size < _LARGEST:
+        return '"cosine"' in read_text(path)
+    return path.suffix.lower() in (".yaml", ".yml") and path.name != "metadata.yaml"
 
 
 def load_cycle(path: Path, robot: Robot) -> Cycle:

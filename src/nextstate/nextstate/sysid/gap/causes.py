@@ -1,221 +1,157 @@
-"""The likeliest cause of a gap: fit each suspect alone, and see how much of it goes away."""
+"""The causes of a gap: the fewest suspects that, fitted together, explain what all of them can."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from itertools import combinations, islice
 from typing import Any
 
 import numpy as np
 from scipy import optimize
 
 from nextstate.core.arrays import Array, rms
-from nextstate.robot.description.urdf_inertia import Inertial
 from nextstate.robot.robot import Robot
-from nextstate.sysid.offline import inertias
+from nextstate.sysid.gap.suspects import Suspect, suspects
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.replay import replay, replay_changes
 from nextstate.sysid.offline.rigid_body import RigidBody
-from nextstate.sysid.offline.space import body_sizes
 from nextstate.sysid.offline.torque_balance import TorqueBalance
 from nextstate.sysid.offline.windows import Windows
 
-_WINDOWS, _EVALUATIONS, _NUDGE = 24, 8, 1e-5
+_WINDOWS, _NUDGE = 24, 1e-5
+_EVALUATIONS = 8  # of a suspect alone; several together get twice as many
 _AS_GOOD, _ALIKE = 1.15, 0.002  # errors tie within this factor, plus this share of the travel
-_TINY, _SMALL = 0.01, 0.04  # of the travel: no gap; and none unless a suspect removes half
-_EXPLAINS = 0.2  # of the error, the least that a cause has to remove
+_TINY, _SMALL = 0.01, 0.04  # of the travel: no gap; and none unless the causes remove half
+_EXPLAINS = 0.2  # of the error, the least that the causes have to remove
+_TRIES = 4  # sets of suspects that are refitted, of those that a linearisation proposes
 
-
-@dataclass(frozen=True)
-class _Suspect:
-    """A few numbers, each of order one, that change the description in one way."""
-
-    name: str
-    start: Array
-    bounds: tuple[Any, Any]
-    model: Callable[[Array], Parameters]
-    describe: Callable[[Parameters], str]
+Values = dict[Suspect, Array]
 
 
 def find_causes(
     robot: Robot, described: Parameters, fitted: Windows, held_out: Windows
 ) -> tuple[str, list[dict[str, Any]]]:
-    """The verdict, and every suspect with the share of the held-out error that it removes."""
+    """The verdict, and every suspect: first the causes, the largest first, and then the rest."""
     rigid, fitted = RigidBody(robot), fitted.at_most(_WINDOWS)
+    every = suspects(robot, described, TorqueBalance(rigid, fitted))
+    fitter = _Fitter(rigid, described, fitted)
 
-    def error(parameters: Parameters) -> float:
-        return rms((replay(rigid, parameters, held_out).position - held_out.position)[:, -1])
+    def ends(values: Values) -> Array:
+        return replay(rigid, fitter.model(values), held_out).position[:, -1]
 
-    before = error(described) + 1e-12
-    causes: list[dict[str, Any]] = []
-    for suspect in _suspects(robot, described, TorqueBalance(rigid, fitted)):
-        found = _fit(rigid, suspect, fitted)
-        removes = 1 - error(found) / before
-        causes.append({"cause": suspect.name, "removes": removes, "fit": suspect.describe(found)})
-    best = max(cause["removes"] for cause in causes)
+    def error(values: Values) -> float:
+        return rms(ends(values) - held_out.position[:, -1])
+
+    unchanged, before = ends({}), error({}) + 1e-12
     travel = rms(held_out.position[:, -1] - held_out.position[:, 0])
-    enough = 1 - _AS_GOOD * (1 - best) - min(_ALIKE * travel / before, 0.05)
-    for cause in causes:
-        cause["among_best"] = cause["removes"] >= min(max(enough, best / _AS_GOOD), best)
-    ranked = sorted(causes, key=lambda cause: -cause["removes"])
-    if before < (_SMALL if best < 0.5 else _TINY) * travel:
-        return "none", ranked
-    if best < _EXPLAINS:
-        return "unexplained", ranked
-    return next(cause["cause"] for cause in causes if cause["among_best"]), ranked
-
-
-def _fit(rigid: RigidBody, suspect: _Suspect, windows: Windows) -> Parameters:
-    steps = sorted({(windows.steps + 1) // 2, windows.steps})
-
-    def errors(x: Array) -> Array:
-        return (replay(rigid, suspect.model(x), windows).position - windows.position)[:, steps]
-
-    unit = rms(errors(suspect.start)) + 1e-12
-
-    def slopes(x: Array) -> Array:
-        model = suspect.model(x)
-        moved = np.array([suspect.model(x + nudge).vector() for nudge in _NUDGE * np.eye(len(x))])
-        moves = replay_changes(rigid, model, (moved - model.vector()).T, windows, steps)[1]
-        return np.nan_to_num(moves).reshape(-1, len(x)) / (_NUDGE * unit)
-
-    found = optimize.least_squares(
-        lambda x: errors(x).ravel() / unit,
-        suspect.start,
-        slopes,
-        suspect.bounds,
-        ftol=0.02,
-        max_nfev=_EVALUATIONS,
-    )
-    return suspect.model(found.x)
-
-
-def _suspects(robot: Robot, base: Parameters, data: TorqueBalance) -> list[_Suspect]:
-    """Simplest first. Weak motors and heavy links move a robot alike, and the first is simpler."""
-    count, one = len(robot.joints), np.ones(len(robot.joints))
-    torque, speed, acceleration = (
-        np.sqrt(np.mean(signal[..., 0] ** 2, axis=0)) + 1e-6
-        for signal in (data.given(base.batch()), data.velocity, data.acceleration)
-    )
-
-    def friction(x: Array) -> Parameters:
-        return replace(
-            base, coulomb=x[:count] * torque, viscous=x[count:] * torque / (speed + 0.02)
+    slack = min(_ALIKE * travel, 0.05 * before)
+    alone = {suspect: fitter.fit({suspect: suspect.start}) for suspect in every}
+    left = {suspect: error(values) for suspect, values in alone.items()}
+    # A saturation has no slope until it bites, so it is only ever tried alone.
+    together = fitter.fewest([each for each in every if each.name != "saturation"], slack)
+    enough = _AS_GOOD * min(error(together), *left.values()) + slack
+    sufficient = [suspect for suspect in every if left[suspect] <= enough]
+    chosen = alone[sufficient[0]] if sufficient else together
+    rows: list[dict[str, Any]] = []
+    for suspect in every:
+        own = {suspect: chosen[suspect]} if suspect in chosen else alone[suspect]
+        rows.append(
+            {
+                "cause": suspect.name,
+                "size": rms(ends(own) - unchanged) / before if suspect in chosen else 0.0,
+                "removes": 1 - left[suspect] / before,
+                "fit": suspect.describe(fitter.model(own)),
+                "among_best": suspect in chosen or suspect in sufficient,
+            }
         )
-
-    rotor = torque / (acceleration + 0.2)
-    return [
-        _Suspect(
-            "delay",
-            np.array([0.2, 0.1]),
-            (0.0, [5.0, 2.5]),
-            lambda x: replace(base, delay=0.05 * x[:1], lag=0.05 * x[1] * one),
-            lambda p: f"commands act {1e3 * (p.delay[0] + p.lag[0]):.0f} ms late, any lag included",
-        ),
-        _payload(robot, base),
-        _motors(base),
-        _Suspect(
-            "friction",
-            np.r_[base.coulomb / torque, base.viscous * (speed + 0.02) / torque] + 0.05,
-            (0.0, np.inf),
-            friction,
-            lambda p: f"dry {_listed(p.coulomb, 'N m')}; viscous {_listed(p.viscous, 'N m s/rad')}",
-        ),
-        _Suspect(
-            "rotor inertia",
-            base.rotor_inertia / rotor + 0.05,
-            (0.0, np.inf),
-            lambda x: replace(base, rotor_inertia=x * rotor),
-            lambda p: _listed(p.rotor_inertia, "kg m^2"),
-        ),
-        _Suspect(
-            "link masses",
-            0 * one,
-            (-3.0, 3.0),
-            lambda x: replace(base, bodies=base.bodies * np.exp(x)[:, None]),
-            lambda p: _listed(p.bodies[:, 0] / base.bodies[:, 0], "times the described mass"),
-        ),
-        _link_inertias(base),
-        _Suspect(
-            "saturation",
-            one,
-            (0.02, np.inf),
-            lambda x: replace(base, saturation=x * torque),
-            lambda p: _listed(p.saturation, "N m at most"),
-        ),
-        _Suspect(
-            "torque offset",
-            0 * one,
-            (-np.inf, np.inf),
-            lambda x: replace(base, offset=x * torque),
-            lambda p: _listed(p.offset, "N m"),
-        ),
-    ]
+    rows.sort(key=lambda row: (-row["size"], -row["removes"]))
+    removed = 1 - error(chosen) / before
+    if before < (_SMALL if removed < 0.5 else _TINY) * travel:
+        return "none", rows
+    return "unexplained" if removed < _EXPLAINS else str(rows[0]["cause"]), rows
 
 
-def _motors(base: Parameters) -> _Suspect:
-    count = len(base.gain)
-    if base.drive == "effort":
-        return _Suspect(
-            "motor gain",
-            np.zeros(count),
-            (-4.0, 4.0),
-            lambda x: replace(base, gain=np.exp(x)),
-            lambda p: _listed(p.gain, "times the commanded torque"),
+class _Fitter:
+    """Least squares on the replayed positions, halfway through each window and at its end."""
+
+    def __init__(self, rigid: RigidBody, described: Parameters, windows: Windows) -> None:
+        self._rigid, self._described, self._windows = rigid, described, windows
+        self._steps = sorted({(windows.steps + 1) // 2, windows.steps})
+
+    def model(self, values: Values) -> Parameters:
+        """The description with some effects."""
+        parameters = self._described
+        for suspect, x in values.items():
+            parameters = suspect.apply(parameters, x)
+        return parameters
+
+    def fit(self, start: Values) -> Values:
+        """The same suspects at their best."""
+        unit, ends = rms(self._errors(start)) + 1e-12, np.cumsum([len(x) for x in start.values()])
+
+        def named(x: Array) -> Values:
+            return dict(zip(start, np.split(x, ends[:-1]), strict=True))
+
+        found = optimize.least_squares(
+            lambda x: self._errors(named(x)) / unit,
+            np.concatenate(list(start.values())),
+            lambda x: self._slopes(named(x), self._nudged(named(x))) / unit,
+            _bounds(list(start)),
+            ftol=0.02,
+            max_nfev=_EVALUATIONS * min(len(start), 2),
         )
-    return _Suspect(
-        "servo gains",
-        np.zeros(2 * count),
-        (-6.0, 6.0),
-        lambda x: replace(
-            base,
-            stiffness=base.stiffness * np.exp(x[:count]),
-            damping=base.damping * np.exp(x[count:]),
-        ),
-        lambda p: (
-            f"stiffness {_listed(p.stiffness, 'N m/rad')}; "
-            f"damping {_listed(p.damping, 'N m s/rad')}"
-        ),
+        return named(found.x)
+
+    def fewest(self, every: Sequence[Suspect], slack: float) -> Values:
+        """A fit of as few as do about as well as all. Of equally few, the simplest."""
+        whole = self.fit(self.fit({suspect: suspect.start for suspect in every}))
+        enough = _AS_GOOD * rms(self._errors(whole)) + slack
+        for some in islice(self._promising(whole, enough), _TRIES):
+            if rms(self._errors(found := self.fit(some))) <= enough:
+                return found
+        return whole
+
+    def _promising(self, whole: Values, enough: float) -> Iterator[Values]:
+        """Sets that suffice when the replay is linearised about the fit of all, with values."""
+        every, centre = list(whole), self.model(whole).vector()
+        without = [self.model({s: x for s, x in whole.items() if s is not out}) for out in every]
+        removals = [_NUDGE * (each.vector() - centre) for each in without]
+        errors, slopes = self._errors(whole), self._slopes(whole, self._nudged(whole) + removals)
+        owners = np.repeat(np.arange(len(every)), [len(x) for x in whole.values()])
+        x, (lower, upper) = np.concatenate(list(whole.values())), _bounds(every)
+        by_value, by_removal = slopes[:, : len(x)], slopes[:, len(x) :]
+        for count in range(1, len(every)):
+            for kept in combinations(range(len(every)), count):
+                free = np.isin(owners, kept)
+                missed = errors + np.delete(by_removal, kept, axis=1).sum(axis=1)
+                change = np.linalg.lstsq(by_value[:, free], -missed, rcond=1e-6)[0]
+                if rms(missed + by_value[:, free] @ change) > enough:
+                    continue  # not even without bounds, which are slower to keep to
+                room = (lower - x)[free], (upper - x)[free]
+                found = optimize.lsq_linear(by_value[:, free], -missed, room, method="bvls")
+                if rms(found.fun) <= enough:
+                    moved = np.clip(x[free] + found.x, lower[free], upper[free])
+                    yield {every[index]: moved[owners[free] == index] for index in kept}
+
+    def _errors(self, values: Values) -> Array:
+        replayed = replay(self._rigid, self.model(values), self._windows).position
+        return (replayed - self._windows.position)[:, self._steps].ravel()
+
+    def _nudged(self, values: Values) -> list[Array]:
+        """How the parameters change with a nudge of each value."""
+        centre = self.model(values).vector()
+        return [
+            self.model(values | {suspect: x + nudge}).vector() - centre
+            for suspect, x in values.items()
+            for nudge in _NUDGE * np.eye(len(x))
+        ]
+
+    def _slopes(self, values: Values, changes: list[Array]) -> Array:
+        known = self._rigid, self.model(values), np.transpose(changes), self._windows, self._steps
+        return np.nan_to_num(replay_changes(*known)[1]).reshape(-1, len(changes)) / _NUDGE
+
+
+def _bounds(some: Sequence[Suspect]) -> tuple[Array, Array]:
+    lower, upper = (
+        np.concatenate([np.broadcast_to(each.bounds[side], each.start.shape) for each in some])
+        for side in (0, 1)
     )
-
-
-def _payload(robot: Robot, base: Parameters) -> _Suspect:
-    body = robot.payload_body
-    mass, size = 0.1 * base.bodies[:, 0].sum(), body_sizes(base.bodies)[body]
-    centre = base.bodies[body, 1:4] / base.bodies[body, 0]
-
-    def model(x: Array) -> Parameters:
-        bodies = base.bodies.copy()
-        load = Inertial(x[0] * mass, centre + x[1:] * size, np.zeros((3, 3)))
-        bodies[body] += inertias.from_inertial(load)
-        return replace(base, bodies=bodies)
-
-    def describe(found: Parameters) -> str:
-        return f"{found.bodies[body, 0] - base.bodies[body, 0]:.3g} kg on {robot.payload_link}"
-
-    bounds = [0, -3, -3, -3], [np.inf, 3, 3, 3]
-    return _Suspect("payload", np.array([0.5, 0, 0, 0]), bounds, model, describe)
-
-
-def _link_inertias(base: Parameters) -> _Suspect:
-    """About the centres of mass. People often give them about the joints by mistake."""
-    links = [inertias.to_inertial(body) for body in base.bodies]
-    turning = np.array(
-        [inertias.from_inertial(Inertial(0.0, np.zeros(3), x.inertia)) for x in links]
-    )
-
-    def describe(found: Parameters) -> str:
-        added = np.sum((found.bodies - base.bodies) * turning, axis=1)
-        return _listed(1 + added / np.sum(turning**2, axis=1), "times the described inertia")
-
-    return _Suspect(
-        "link inertias",
-        np.ones(len(links)),
-        (0.01, np.inf),
-        lambda x: replace(base, bodies=base.bodies + (x - 1)[:, None] * turning),
-        describe,
-    )
-
-
-def _listed(values: Array, unit: str) -> str:
-    """What is negligible beside the largest value shows as zero."""
-    shown = np.where(np.abs(values) < 1e-3 * np.abs(values).max(), 0.0, values)
-    return ", ".join(f"{value:.3g}" for value in shown) + f" {unit}"
+    return lower, upper

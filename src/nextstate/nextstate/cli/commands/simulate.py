@@ -1,0 +1,78 @@
+"""``nextstate simulate``."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from nextstate.cli import output
+from nextstate.core.errors import InputError
+
+_TASK_TIME = 10.0  # s
+
+
+def register(app: typer.Typer) -> None:
+    """Add the command."""
+    app.command()(simulate)
+
+
+def simulate(
+    robot: output.RobotOption,
+    gap: Annotated[str, typer.Option(help="A gap file, or demo.")] = "none",
+    model: Annotated[Path | None, typer.Option(help="A model folder.")] = None,
+    direct: Annotated[
+        bool, typer.Option("--direct", help="Send the policy's own commands.")
+    ] = False,
+    trajectory: Annotated[
+        Path | None, typer.Option(help="A table, a bag or a file from excite, to follow.")
+    ] = None,
+    mapping: output.MappingOption = None,
+    scene: Annotated[
+        Path | None, typer.Option(help="A scene file, in place of the robot file's.")
+    ] = None,
+    engine: Annotated[str | None, typer.Option(help="The target's, if not the source's.")] = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**31, help="Draws the task and the noise.")] = 0,
+    duration: Annotated[
+        float | None, typer.Option(help="In s. By default a trajectory's own, and else 10.")
+    ] = None,
+    record: Annotated[Path | None, typer.Option(help="A new folder, which becomes a bag.")] = None,
+    video: Annotated[Path | None, typer.Option(help="A new .mp4 or .gif file.")] = None,
+    json: output.JsonOption = False,
+) -> None:
+    """Run the whole stack once on a simulated robot, without ROS."""
+    from nextstate.core.ticks import DIRECT, EpisodePlan, Layers
+    from nextstate.robot.robot import load_robot
+    from nextstate.runtime import simulation
+    from nextstate.runtime.trajectory_file import load_trajectory
+    from nextstate.sim.gaps.gap import load_gap
+
+    if duration is not None and not 0 < duration < math.inf:
+        raise InputError(f"--duration: got {duration}. Accepted: a finite number of seconds over 0")
+    loaded = load_robot(robot) if scene is None else load_robot(robot).in_scene(scene)
+    if video:
+        from nextstate.report.film import check_film, write_film
+
+        check_film(video)
+    points = None if trajectory is None else load_trajectory(trajectory, loaded, mapping)
+    seconds = duration or (math.inf if points else _TASK_TIME)
+    plan = EpisodePlan(seed, seconds, layers=DIRECT if direct else Layers())
+    effects = load_gap(gap, loaded, seed)
+    result = simulation.simulate(
+        loaded, effects, plan, model=model, engine=engine, trajectory=points, record=record
+    )
+    if video:
+        write_film(video, loaded, result.log)
+    if json:
+        output.print_json({"tracking_rms": result.tracking_rms, "stopped": result.stopped})
+        return
+    if result.tracking_rms is not None:
+        print(f"tracked within {1e3 * result.tracking_rms:.2f} mrad RMS")
+    if result.stopped:
+        print(result.stopped)
+    if record and not (model or direct):
+        output.next_step("train", record, "--robot", robot, "--out", f"{record}_model")
+    elif record:
+        output.next_step("view", record, "--robot", robot)
+    else:
+        print("Next: add --record DIR, to view the run or to train on it")

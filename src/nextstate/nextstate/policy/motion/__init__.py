@@ -1,0 +1,1 @@
+"""Motion that a user commands: trajectories, and streamed set-points."""

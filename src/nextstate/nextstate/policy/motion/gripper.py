@@ -1,0 +1,86 @@
+"""A gripper follows its set-point unadapted, under a force limit, and may stall."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from nextstate.core.arrays import Array, clip
+from nextstate.robot.robot import Robot
+
+_LATE = 2  # ticks by which a command is taken to act late
+_LEAST_LEAD = 0.003  # of the range: less is within an encoder's step, and would move nothing
+
+
+class Gripper:
+    """The force is limited by keeping the set-point within ``max_effort / stiffness`` of the jaw.
+
+    Arrays have shape (G,), in the order of ``gripper.joints``.
+    """
+
+    _set_point: Array
+    _target: Array
+
+    def __init__(self, robot: Robot) -> None:
+        assert robot.spec.gripper
+        joints = robot.spec.gripper.joints
+        rows = [
+            (j.lower, j.upper, j.max_velocity, j.max_effort, j.stiffness, j.damping) for j in joints
+        ]
+        self._lower, self._upper, self._speed, self._grip, self._stiffness, self._damping = (
+            np.array(rows).T
+        )
+        self._kind = (robot.spec.gripper.command or robot.spec.command).kind
+        self._period = robot.period
+        self._index = {name: index for index, name in enumerate(robot.gripper_joints)}
+        self._position, self._before, self._target, self._set_point = np.full(
+            (4, len(joints)), np.nan
+        )
+        self._velocity = np.zeros(len(joints))
+
+    def measure(
+        self, names: Iterable[str], position: Iterable[float], velocity: Iterable[float]
+    ) -> None:
+        """Take a joint state, which may have other joints too, or none of these."""
+        self._fill(self._position, names, position)
+        self._fill(self._velocity, names, velocity)
+
+    def aim(self, names: Iterable[str], position: Iterable[float]) -> None:
+        """Take set-points, likewise."""
+        self._fill(self._target, names, position)
+        self._target = clip(self._target, self._lower, self._upper)
+
+    def command(self, may_move: bool) -> Array | None:
+        """One tick's, or None until each joint is measured. A stopped robot keeps its grip."""
+        if np.isnan(self._position).any():
+            return None
+        last: Array = np.where(np.isnan(self._set_point), self._position, self._set_point)
+        if not may_move:
+            self._target = np.full_like(last, np.nan)
+        self._target = np.where(np.isnan(self._target), last, self._target)
+        stride, lead = self._speed * self._period, self._grip / self._stiffness
+        target = self._target
+        if self._kind != "position" and may_move:
+            # Gains that are stable at this rate are soft, so a range's end means the full grip.
+            target = target - lead * (target <= self._lower) + lead * (target >= self._upper)
+            last = np.where(target == self._target, clip(last, self._lower, self._upper), last)
+        wanted = last + clip(target - last, -stride, stride)
+        centre = self._position
+        if self._kind == "position":
+            # A moving servo trails its set-point with no force on the jaw.
+            moved = np.nan_to_num(self._position - self._before)
+            centre = centre + moved * (_LATE + self._damping / self._stiffness / self._period)
+            lead = np.maximum(lead, _LEAST_LEAD * (self._upper - self._lower))
+        self._before = self._position.copy()
+        lowest, highest = np.minimum(centre, self._position), np.maximum(centre, self._position)
+        self._set_point = clip(wanted, lowest - lead, highest + lead)
+        if self._kind == "position":
+            return self._set_point
+        pull = self._stiffness * (self._set_point - self._position)
+        if self._kind == "velocity":
+            return clip(pull / self._damping, -self._speed, self._speed)
+        return clip(pull - self._damping * self._velocity, -self._grip, self._grip)
+
+    def _fill(self, row: Array, names: Iterable[str], values: Iterable[float]) -> None:
+        for name, value in zip(names, values, strict=False):
+            if name in self._index and abs(value) < 1e9:
+                row[self._index[name]] = value

@@ -1,0 +1,94 @@
+"""One run in process, of the robot's task or of a user's trajectory."""
+
+import math
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from nextstate.core.arrays import Array, rms
+from nextstate.core.ticks import EpisodePlan, Outcome, Step
+from nextstate.logs.log import Log
+from nextstate.logs.reading import read_log
+from nextstate.logs.recorder import BagRecorder
+from nextstate.policy.motion.execution import Execution
+from nextstate.policy.motion.path import Points
+from nextstate.policy.motion.planning import Present, TrajectoryPlanner
+from nextstate.policy.motion.profiles import at_rest
+from nextstate.robot.robot import Robot
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.runtime.lockstep import as_log
+from nextstate.sim.gaps.gap import Gap
+
+_SETTLING = 1.0  # s of holding the first pose, in which the brakes open
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """What came of it."""
+
+    log: Log
+    tracking_rms: float | None  # from what the user asked for; None if it never came to that
+    stopped: str | None  # why it ended early
+
+
+def simulate(
+    robot: Robot,
+    gap: Gap,
+    plan: EpisodePlan,
+    *,
+    model: Path | None = None,
+    engine: str | None = None,
+    trajectory: Points | None = None,
+    record: Path | None = None,
+) -> Simulation:
+    """A trajectory runs to its end, or for the plan's duration if that comes first."""
+    execution = None
+    if trajectory is not None:  # refused now, it leaves no bag behind
+        home = Present(_SETTLING, at_rest(robot.start_pose(plan.seed)))
+        execution = TrajectoryPlanner(robot).play(trajectory, home)
+    steps, errors = [], []
+    with ExitStack() as stack:
+        rig = stack.enter_context(closing(InProcessRig(robot, gap, engine)))
+        rig.load_model(model)
+        recorder = stack.enter_context(BagRecorder(record, robot)) if record else None
+        for step in _follow(rig, plan, execution) if execution else rig.steps(plan):
+            steps.append(step)
+            if step.mode.in_control:
+                errors.append(rig.planner.asked - step.measurement.state.position)
+            if recorder:
+                recorder.write(step)
+                for alarm in rig.monitor.take_alarms():
+                    recorder.write_alarm(f"{alarm.kind}: {alarm.message}")
+    log = read_log(record, robot) if record else as_log(robot, steps)
+    error = execution.tracking_rms if execution else _rms(errors)
+    return Simulation(log, None if math.isnan(error) else error, _why_stopped(rig, execution))
+
+
+def _follow(rig: InProcessRig, plan: EpisodePlan, execution: Execution) -> Iterator[Step]:
+    rig.reset(plan.seed)
+    rig.planner.begin(replace(plan, duration=math.inf))
+    rig.planner.hold()
+    is_submitted = False
+    while execution.result is None:
+        yield (step := rig.tick())
+        stamp = step.measurement.stamp
+        if stamp - execution.origin >= plan.duration or (stamp and not step.mode.in_control):
+            return
+        if stamp >= _SETTLING and not is_submitted and rig.planner.commander:
+            rig.planner.commander.submit(execution)
+            is_submitted = True
+
+
+def _rms(errors: list[Array]) -> float:
+    return rms(np.array(errors)) if errors else math.nan
+
+
+def _why_stopped(rig: InProcessRig, execution: Execution | None) -> str | None:
+    if not rig.monitor.mode.in_control:
+        return f"the monitor ended the run early: {rig.monitor.reason}"
+    if rig.planner.outcome is Outcome.BLOCKED:
+        return f"the robot held still: {rig.planner.obstruction}"
+    return (execution and execution.result and execution.result[1]) or None

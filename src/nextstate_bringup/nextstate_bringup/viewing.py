@@ -1,0 +1,71 @@
+"""Feeding ``nextstate view`` from a running graph."""
+
+import time
+from collections import deque
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from sensor_msgs.msg import JointState
+from std_msgs.msg import String
+
+from nextstate.core.arrays import Array
+from nextstate.robot.robot import Robot
+from nextstate.runtime.snapshot import Snapshot
+from nextstate_bringup import arguments
+from nextstate_bringup.client import GraphClient
+from nextstate_ros import topics, wire
+from nextstate_ros.convert import seconds_of
+
+_KEPT = 200  # states, among which the one that a reference belongs to is looked for
+_STALE = 1.0  # s
+
+
+class MotionWatcher:
+    """Listens in the environment's domain, and sends nothing."""
+
+    def __init__(self, robot: Robot, namespace: str) -> None:
+        self._joints = robot.joints
+        self._client = client = GraphClient(arguments.check_namespace(namespace))
+        self._started = time.monotonic()
+        self._states, self._references = (
+            deque[tuple[float, Array]](maxlen=_KEPT) for _ in range(2)
+        )
+        self._heard, self._mode, self._alarms = 0.0, "", deque[str](maxlen=50)
+        client.listen(wire.state_topic(robot), partial(self._on_joints, self._states))
+        # Best effort, so that a slow viewer never holds the policy node up.
+        reference = replace(topics.REFERENCE, qos=topics.EVERY_TICK)
+        client.listen(reference, partial(self._on_joints, self._references))
+        client.listen(topics.MODE, self._on_mode)
+        client.listen(
+            topics.ALARM, lambda m: self._alarms.append(f"{time.strftime('%X')} {m.data}")
+        )
+
+    def listen(self, seconds: float) -> Snapshot | None:
+        """The newest moment after a while, or None before any joint states."""
+        self._client.pause(seconds)
+        if not self._states:
+            return None
+        now, (stamp, position), reference = time.monotonic(), self._states[-1], None
+        if self._references and abs(self._references[-1][0] - stamp) < _STALE:
+            stamp, reference = self._references[-1]
+            position = min(self._states, key=lambda state: abs(state[0] - stamp))[1]
+        mode = self._mode if self._client.node.count_publishers(topics.MODE.name) else "no monitor"
+        mode += "; the joint states have stopped" * (now - self._heard > _STALE)
+        return Snapshot(now - self._started, position, reference, mode, tuple(self._alarms))
+
+    def close(self) -> None:
+        """Leave the graph."""
+        self._client.close()
+
+    def _on_joints(self, kept: deque[tuple[float, Array]], message: JointState) -> None:
+        """A message may have only some of the joints."""
+        before = kept[-1][1] if kept else np.full(len(self._joints), np.nan)
+        given = dict(zip(message.name, message.position, strict=False))
+        position = [given.get(*each) for each in zip(self._joints, before, strict=True)]
+        kept.append((seconds_of(message.header.stamp), np.array(position)))
+        if kept is self._states:
+            self._heard = time.monotonic()
+
+    def _on_mode(self, message: String) -> None:
+        self._mode = message.data
