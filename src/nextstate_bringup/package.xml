@@ -17,11 +17,13 @@
   <exec_depend>nextstate_ros</exec_depend>
   <exec_depend>nextstate_sim_bridge</exec_depend>
   <exec_depend>nextstate_sysid</exec_depend>
+  <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-psutil</exec_depend>
   <exec_depend>python3-rosbags-pip</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
   <exec_depend>rclpy</exec_depend>
   <exec_depend>ros2launch</exec_depend>
+  <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
   <exec_depend>std_srvs</exec_depend>
 

@@ -11,6 +11,8 @@ from nextstate.policy.motion.execution import Code, RefusalError
 from nextstate.policy.motion.path import Path, Points
 from nextstate.policy.motion.planning import Present, TrajectoryPlanner
 from nextstate.policy.motion.profiles import MotionLimits, at_rest
+from nextstate.robot.drafting.robot_file import draft_robot_file
+from nextstate.robot.robot import load_robot
 from nextstate.runtime.in_process import InProcessRig
 from nextstate.sim.gaps.gap import Gap
 
@@ -215,3 +217,20 @@ def test_nothing_is_followed_during_an_episode_nor_kept_for_later(arm, iiwa):
     arm.run(2.0)
     assert not arm.commander.is_active
     assert np.abs(arm.state.position - iiwa.home).max() < 0.5
+
+
+def test_steps_of_a_pose_stop_no_arm_whose_wrist_is_weak_and_whose_speed_limit_is_low(tmp_path):
+    path = tmp_path / "panda.yaml"
+    path.write_text(
+        draft_robot_file("package://pybullet_data/franka_panda/panda.urdf", path).text()
+    )
+    with closing(InProcessRig(robot := load_robot(path), Gap())) as rig:
+        arm = Arm(robot, rig)
+        arm.send(Points(np.array([2.0]), np.array([[0, -0.3, 0, -2, 0, 1.8, 0.7]])))
+        arm.run(2.2)
+        for x in (0.45, 0.65, 1.5, 0.45):
+            pose = arm.commander.poses.target(np.array([x, 0, 0.4]), np.array([1.0, 0, 0, 0]), "")
+            arm.commander.stream(pose, 0.0)
+            arm.run(2.5)
+            assert not arm.commander.obstruction
+        assert not rig.monitor.take_alarms()

@@ -102,7 +102,7 @@ def test_vendors_robots_track_the_task(shared_data, tmp_path, pattern, count, fl
     result = json.loads(run(path, *args, "--out", tmp_path / "r.yaml", "--json"))
     robot = load_robot(tmp_path / "r.yaml")
     assert tuple(result["joints"]) == robot.joints
-    assert (len(robot.joints), robot.spec.floating_base) == (count, floats)
+    assert (len(robot.commanded), robot.spec.floating_base) == (count, floats)
     assert tracking_error(robot) < 0.05
 
 

@@ -14,6 +14,7 @@ PACKAGES = sorted(setup.parent for setup in ROOT.glob("src/*/setup.py"))
 
 # From rosdep/python.yaml in ros/rosdistro. A ROS package's key is its module's name.
 ROSDEP_KEYS = {
+    "PIL": "python3-pil",
     "coal": "pinocchio",  # which brings it, under one of these two names
     "hppfcl": "pinocchio",
     "jinja2": "python3-jinja2",

@@ -55,7 +55,9 @@ class GraphRig:
         client.listen(topics.MODE, self._on_mode)
         self.resettable = find_graph(client, robot).simulated
         if adapting:
-            arguments.require_adaptation(self._adapt())
+            arguments.require_adaptation(adapt_mode(self._parameter("policy", "adapt")))
+        model = self._parameter("inverse_dynamics", "model") if adapting else ""
+        self.start_model = Path(model) if model else None
         self._hold()
         self._resources = resources.pop_all()
 
@@ -103,10 +105,10 @@ class GraphRig:
     def _on_mode(self, message: String) -> None:
         self._mode = Mode(message.data)
 
-    def _adapt(self) -> str:
-        request = GetParameters.Request(names=["adapt"])
-        (value,) = self._client.call(GetParameters, "policy/get_parameters", request).values
-        return adapt_mode(parameter_value_to_python(value))
+    def _parameter(self, node: str, name: str) -> Any:
+        request = GetParameters.Request(names=[name])
+        (value,) = self._client.call(GetParameters, f"{node}/get_parameters", request).values
+        return parameter_value_to_python(value)
 
     def _hold(self) -> None:
         """Keep the robot still until the first episode. A dead client's claim has to run out."""

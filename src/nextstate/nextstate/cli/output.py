@@ -45,6 +45,11 @@ def warn_if_no_network() -> None:
         progress(f"warning: {reason}")
 
 
+def note(text: str) -> None:
+    """Say what was assumed."""
+    progress(f"note: {printable(text)}")
+
+
 def next_step(*words: object) -> None:
     """End a report with the command to run next, in a form that a shell takes."""
     print(f"Next: nextstate {printable(shlex.join(map(str, words)))}")

@@ -17,7 +17,6 @@ EXTRA_OF_MODULE = {  # a message names the first that is missing
     "h5py": "formats",
     "pyarrow": "formats",
     "av": "view",
-    "PIL": "view",
     "trimesh": "view",
     "viser": "view",
 }

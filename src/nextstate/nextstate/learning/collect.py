@@ -86,7 +86,7 @@ class Collector:
 
     @property
     def _incumbent(self) -> Path | None:
-        return self._journal.best_model or self._settings.start_model
+        return self._journal.best_model or self._settings.start_model or self._rig.start_model
 
     def _round(self, number: int) -> RoundRecord:
         name, journal = f"round{number:02d}", self._journal

@@ -146,6 +146,8 @@ class Planner:
 
     def close(self) -> None:
         """Release the simulator that predicts. The source stays its owner's."""
+        if self.commander:
+            self.commander.release("the policy node is ending")
         if self._identified:
             self._identified.close()
 

@@ -43,7 +43,10 @@ def verdict(summary: dict[str, Any]) -> str:
     if name == "none":
         return "No gap to speak of: the simulator's error is small beside the motion."
     if name == "unexplained":
-        return "None of the usual causes explains the gap, alone or together."
+        return (
+            "None of the usual causes explains the gap, alone or together. Check the encoders' "
+            "zeros, and look for cables, play and contacts."
+        )
     first, *more = (each for each in summary["causes"] if each["size"] or each["cause"] == name)
     if more:
         others = "; ".join(f"{each['cause']} ({each['fit']})" for each in more)

@@ -48,6 +48,7 @@ class LockstepLoop:
 
     transport = "in-process"
     resettable = True
+    start_model: Path | None = None
 
     def __init__(self, robot: Robot, plant: Plant) -> None:
         self._robot, self._plant = robot, plant

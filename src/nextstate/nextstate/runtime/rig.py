@@ -22,6 +22,7 @@ class Rig(Protocol):
 
     transport: str  # "ros" or "in-process"
     resettable: bool  # a simulation starts each episode afresh at home; hardware cannot
+    start_model: Path | None  # the one that it was started with
 
     def load_model(self, folder: Path | None) -> None:
         """Swap a model in, or with None go back to the description alone."""

@@ -62,9 +62,10 @@ def simulate(
                 recorder.write(step)
                 for alarm in rig.monitor.take_alarms():
                     recorder.write_alarm(f"{alarm.kind}: {alarm.message}")
+        stopped = _why_stopped(rig, execution)
     log = read_log(record, robot) if record else as_log(robot, steps)
     error = execution.tracking_rms if execution else _rms(errors)
-    return Simulation(log, None if math.isnan(error) else error, _why_stopped(rig, execution))
+    return Simulation(log, None if math.isnan(error) else error, stopped)
 
 
 def _follow(rig: InProcessRig, plan: EpisodePlan, execution: Execution) -> Iterator[Step]:

@@ -1,5 +1,6 @@
 """A trajectory from a file: what ``excite`` writes, or the positions in a table or a bag."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -21,22 +22,31 @@ from nextstate.robot.robot import Robot
 from nextstate.sysid.excitation.cycle_file import is_cycle_file, load_cycle
 
 _KNOTS = 0.02  # s between the points that are kept of a dense file
-_RECORDED = 0.04  # s; samples that are nearer may be measurements, and are smoothed
+_RECORDED = 0.07  # s; samples that are nearer may be measurements, and are smoothed
 _SMOOTHING = 0.15  # s, over which a cubic is fitted
+_LEAST_SAMPLES = 8  # in that fit
 _RUN_UP = 0.4  # s in which a trajectory that begins in motion gathers that speed
 
 
-def load_trajectory(path: Path, robot: Robot, mapping: Path | None = None) -> Points:
-    """It starts at rest, and the first of the file's points is at time 0."""
+def load_trajectory(
+    path: Path,
+    robot: Robot,
+    mapping: Path | None = None,
+    say: Callable[[str], None] = lambda note: None,
+) -> Points:
+    """It starts at rest, and the first of the file's points is at time 0.
+
+    ``say`` gets what the reader has assumed.
+    """
     if not robot.spec.policy.has_reference:
         raise InputError(
             f"{robot.path}: policy.kind: got '{robot.spec.policy.kind}'. Accepted, to follow a "
             "trajectory: tracker"
         )
-    points = _cycle(path, robot) if is_cycle_file(path) else _logged(path, robot, mapping)
+    points = _cycle(path, robot) if is_cycle_file(path) else _logged(path, robot, mapping, say)
     if robot.gripper_joints and mapping is None:
         with suppress(InputError):  # the file need not have the gripper
-            both = _logged(path, robot.with_gripper_as_joints(), None)
+            both = _logged(path, robot.with_gripper_as_joints(), None, lambda note: None)
             points = replace(points, grip=Points(both.time, both.position[:, len(robot.joints) :]))
     if points.velocity is None or not points.velocity[0].any():
         return points
@@ -56,7 +66,7 @@ def _cycle(path: Path, robot: Robot) -> Points:
     return Points(time, rows[:, 0], rows[:, 1])
 
 
-def _logged(path: Path, robot: Robot, mapping: Path | None) -> Points:
+def _logged(path: Path, robot: Robot, mapping: Path | None, say: Callable[[str], None]) -> Points:
     """Of nextstate's own bags, what was wanted and not what was measured."""
     try:
         log = read_log(path, robot, mapping)
@@ -65,6 +75,8 @@ def _logged(path: Path, robot: Robot, mapping: Path | None) -> Points:
             raise
         # Waypoints may be seconds apart, and any other unit would make the motion faster.
         log = cast(Log, read_all(path, robot, default=LogMapping(time=TimeMapping(unit="s"))).log)
+    for note in log.notes:
+        say(note)
     is_wanted = log.reference is not None and np.isfinite(log.reference).any()
     position = np.asarray(log.reference if is_wanted else log.position)
     rows = np.flatnonzero(np.isfinite(position).all(axis=1))
@@ -82,10 +94,13 @@ def _logged(path: Path, robot: Robot, mapping: Path | None) -> Points:
 
 def _smoothed(time: Array, position: Array, robot: Robot) -> Points:
     """Logged velocities are not used, since many lag."""
-    stride = max(round(_KNOTS / np.median(np.diff(time))), 1)
+    usual = float(np.median(np.diff(time)))
+    stride = max(round(_KNOTS / usual), 1)
     even = np.linspace(0.0, time[-1], stride * max(round(time[-1] / _KNOTS), 8) + 1)
     position = np.transpose([np.interp(even, time, column) for column in position.T])
-    window = min(round(_SMOOTHING / even[1]) | 1, len(even) - 1 + len(even) % 2)
+    window = min(
+        round(max(_SMOOTHING, _LEAST_SAMPLES * usual) / even[1]) | 1, len(even) - 1 + len(even) % 2
+    )
     smooth = savgol_filter(position, window, 3, axis=0)[::stride]
     # Smoothing must not take a joint that rests on its limit beyond it.
     smooth = np.clip(

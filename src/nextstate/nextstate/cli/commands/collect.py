@@ -22,7 +22,10 @@ def collect(
     rounds: Annotated[int, typer.Option(min=1, help="Rounds in all, earlier ones included.")] = 3,
     episodes: Annotated[int, typer.Option(min=1, help="Exploring episodes per round.")] = 2,
     duration: Annotated[float, typer.Option(min=2, max=3600, help="Seconds per episode.")] = 4.9,
-    model: Annotated[Path | None, typer.Option(help="The model to start from and beat.")] = None,
+    model: Annotated[
+        Path | None,
+        typer.Option(help="The model to beat, if not the one that the graph was started with."),
+    ] = None,
     trajectory: Annotated[
         Path | None, typer.Option(help="A table, a bag or a file from excite, to explore along.")
     ] = None,
@@ -52,7 +55,9 @@ def collect(
         if trajectory is not None and is_cycle_file(trajectory):
             settings = replace(settings, cycle=load_cycle(trajectory, target))
         elif trajectory is not None:
-            path = TrajectoryPlanner(target).checked(load_trajectory(trajectory, target, mapping))
+            path = TrajectoryPlanner(target).checked(
+                load_trajectory(trajectory, target, mapping, output.note)
+            )
             file = Path(stack.enter_context(TemporaryDirectory()), "path.npz")
             save_path(path, file)
             settings = replace(settings, path=(file, replay_time(target, path)))

@@ -37,7 +37,7 @@ def inspect(
         print_json(asdict(found))
     else:
         _show(found)
-        if robot and not load_robot(robot).has_contacts:
+        if robot and found.trainable and not load_robot(robot).has_contacts:
             next_step("gap", log, "--robot", robot, *(["--mapping", mapping] if mapping else []))
 
 

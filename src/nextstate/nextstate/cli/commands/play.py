@@ -32,7 +32,7 @@ def play(
     from nextstate.runtime.trajectory_file import load_trajectory
 
     loaded = load_robot(robot)
-    points = load_trajectory(file, loaded, mapping)
+    points = load_trajectory(file, loaded, mapping, output.note)
     TrajectoryPlanner(loaded).checked(points)  # said at once, and with no graph
     error, stopped = play_trajectory(loaded, points, namespace)
     if json:

@@ -8,6 +8,7 @@ import typer
 
 from nextstate.cli import output
 from nextstate.core.errors import InputError
+from nextstate.core.text import printable
 
 _TASK_TIME = 10.0  # s
 
@@ -40,7 +41,10 @@ def simulate(
     video: Annotated[Path | None, typer.Option(help="A new .mp4 or .gif file.")] = None,
     json: output.JsonOption = False,
 ) -> None:
-    """Run the whole stack once on a simulated robot, without ROS."""
+    """Run the whole stack once on a simulated robot, without ROS.
+
+    The exit status is 1 if the run ends early.
+    """
     from nextstate.core.ticks import DIRECT, EpisodePlan, Layers
     from nextstate.robot.robot import load_robot
     from nextstate.runtime import simulation
@@ -54,7 +58,9 @@ def simulate(
         from nextstate.report.film import check_film, write_film
 
         check_film(video)
-    points = None if trajectory is None else load_trajectory(trajectory, loaded, mapping)
+    points = (
+        None if trajectory is None else load_trajectory(trajectory, loaded, mapping, output.note)
+    )
     seconds = duration or (math.inf if points else _TASK_TIME)
     plan = EpisodePlan(seed, seconds, layers=DIRECT if direct else Layers())
     effects = load_gap(gap, loaded, seed)
@@ -65,11 +71,12 @@ def simulate(
         write_film(video, loaded, result.log)
     if json:
         output.print_json({"tracking_rms": result.tracking_rms, "stopped": result.stopped})
-        return
+        raise typer.Exit(1 if result.stopped else 0)
     if result.tracking_rms is not None:
         print(f"tracked within {1e3 * result.tracking_rms:.2f} mrad RMS")
     if result.stopped:
-        print(result.stopped)
+        print(printable(result.stopped))
+        raise typer.Exit(1)
     if record and not (model or direct):
         output.next_step("train", record, "--robot", robot, "--out", f"{record}_model")
     elif record:

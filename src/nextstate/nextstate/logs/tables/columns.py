@@ -99,7 +99,9 @@ def default_columns(
     if joints and not all(isinstance(joint, int) for joint in present):
         titles = match_joints(joints, list(dict.fromkeys(titles)), str(sheet.path))
     elif joints:
-        titles = _by_place(sheet, joints, len(present))
+        fingers = robot.gripper_joints if robot else ()
+        is_whole = len(present) == len(joints) + len(fingers)
+        titles = _by_place(sheet, joints, len(present) - is_whole * len(fingers))
     by_signal: dict[str, list[_Meaning]] = defaultdict(list)
     for meaning in states:
         by_signal[meaning.field].append(meaning)

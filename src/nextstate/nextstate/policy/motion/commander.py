@@ -56,6 +56,7 @@ class Commander:
         self._pieces: deque[tuple[float, Trajectory]] = deque()  # each from a stamp on
         self._execution: Execution | None = None
         self._stream: Stream | None = None
+        self._posture = robot.home  # in which the stream began
         self._pose: pinocchio.SE3 | None = None  # one that the solver has yet to arrive at
 
     @property
@@ -166,14 +167,14 @@ class Commander:
             self._end(Code.INVALID_GOAL, "a streamed set-point has replaced it")
             clearance = Clearance(self._robot, self._checker, last)
             known = self._robot, self._limits, clearance, present.stamp, present.reference
-            self._stream = Stream(*known)
+            self._stream, self._posture = Stream(*known), last
             self._add(present.stamp, self._stream)
         # Several in one tick count as one. With none, the solver goes on with its pose.
         for target, _ in self._set_points:
             self._pose = target if isinstance(target, pinocchio.SE3) else None
             last = last if self._pose is not None else np.where(np.isnan(target), last, target)
         if self._pose is not None:
-            last, has_arrived = self.poses.solve(self._pose, last)
+            last, has_arrived = self.poses.solve(self._pose, last, self._posture)
             self._pose = None if has_arrived else self._pose
         if self._set_points:
             self._stream.set_points.add(last, now - self._set_points[-1][1])

@@ -8,6 +8,7 @@ from nextstate.core.arrays import Array, clip
 from nextstate.robot.robot import Robot
 
 _LATE = 2  # ticks by which a command is taken to act late
+_AT_THE_END = 0.05  # of the range
 _LEAST_LEAD = 0.003  # of the range: less is within an encoder's step, and would move nothing
 
 
@@ -56,13 +57,18 @@ class Gripper:
         last: Array = np.where(np.isnan(self._set_point), self._position, self._set_point)
         if not may_move:
             self._target = np.full_like(last, np.nan)
-        self._target = np.where(np.isnan(self._target), last, self._target)
         stride, lead = self._speed * self._period, self._grip / self._stiffness
         target = self._target
-        if self._kind != "position" and may_move:
-            # Gains that are stable at this rate are soft, so a range's end means the full grip.
-            target = target - lead * (target <= self._lower) + lead * (target >= self._upper)
-            last = np.where(target == self._target, clip(last, self._lower, self._upper), last)
+        if self._kind != "position":
+            # Gains that are stable at this rate are soft. So an end of the range means the full
+            # grip, unless the jaw has got there and would only press on its stop.
+            is_end = (target <= self._lower) | (target >= self._upper)
+            short = target - self._position
+            presses = is_end & (np.abs(short) > _AT_THE_END * (self._upper - self._lower))
+            within = clip(last, self._lower, self._upper)
+            last = np.where(presses | np.isnan(target), last, within)
+            target = target + presses * np.sign(short) * lead
+        target = np.where(np.isnan(target), last, target)
         wanted = last + clip(target - last, -stride, stride)
         centre = self._position
         if self._kind == "position":

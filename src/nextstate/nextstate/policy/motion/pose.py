@@ -14,6 +14,7 @@ from nextstate.robot.rotations import rotation_matrix
 
 _TURN = 0.1  # of the reach, that a radian of turn counts for: position comes first
 _LEAST_DAMPING = 0.02  # of the reach
+_POSTURE = 0.05  # 1/rad^2
 _LONGEST_STEP = 0.2  # rad
 _STEPS, _ARRIVED = 12, 1e-5  # rad
 
@@ -43,8 +44,12 @@ class PoseSolver:
             raise InputError(f"its frame '{frame}' is no fixed link. Accepted: {accepted}, or none")
         return pinocchio.SE3(base) * pinocchio.SE3(rotation_matrix(orientation / size), position)
 
-    def solve(self, target: pinocchio.SE3, start: Array) -> tuple[Array, bool]:
-        """Some steps toward a target, and whether more would change nothing."""
+    def solve(self, target: pinocchio.SE3, start: Array, posture: Array) -> tuple[Array, bool]:
+        """Some steps toward a target, and whether more would change nothing.
+
+        An error pulls toward ``posture``. So an elbow never quite straightens for a target that is
+        out of reach, and does not come back bent the other way.
+        """
         robot, position = self._robot, start
         for _ in range(_STEPS):
             pose, jacobian = robot.dynamics.link_pose(position, self.link)
@@ -56,7 +61,8 @@ class PoseSolver:
             jacobian *= ~np.where(pull > 0, position >= robot.upper, position <= robot.lower)
             damping = error @ error / 2 + (_LEAST_DAMPING * robot.reach) ** 2
             normal = jacobian.T @ jacobian + damping * np.eye(len(position))
-            step = np.linalg.solve(normal, error @ jacobian)
+            back = _POSTURE * (error @ error) * (posture - position) / robot.radian
+            step = np.linalg.solve(normal, error @ jacobian + back)
             size = float(np.abs(step).max())
             step *= robot.radian * min(_LONGEST_STEP / (size + 1e-12), 1.0)
             position = clip(position + step, robot.lower, robot.upper)

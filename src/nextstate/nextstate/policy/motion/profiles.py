@@ -12,7 +12,7 @@ from nextstate.robot.robot import Robot
 SPEED_SHARE = 0.95  # of the velocity limit, at which the monitor trips: tracking needs some room
 GENTLE = 0.3  # of the limits, for a move that nobody has timed
 _BRISK = 12.0  # rad/s^2
-_EFFORT_SHARE = 0.4  # of a motor's limit, that accelerating its own joint may take
+_EFFORT_SHARE = 0.6  # of a motor's limit, that acceleration may take
 _RISE_TIME = 0.03  # s from no acceleration to the most
 
 
@@ -27,8 +27,12 @@ class MotionLimits:
     @classmethod
     def of(cls, robot: Robot) -> "MotionLimits":
         """The robot file's, with an acceleration that its motors can give where it has none."""
-        inertia = robot.dynamics.mass_matrix(robot.home).diagonal()
-        derived = np.minimum(_BRISK * robot.radian, _EFFORT_SHARE * robot.max_effort / inertia)
+        inertia, effort = (
+            np.abs(robot.dynamics.mass_matrix(robot.home)),
+            _EFFORT_SHARE * robot.max_effort,
+        )
+        derived = np.minimum(_BRISK * robot.radian, effort / inertia.diagonal())
+        derived *= min((effort / (inertia @ derived)).min(), 1.0)  # all joints may set off at once
         acceleration = np.where(
             np.isfinite(robot.max_acceleration), robot.max_acceleration, derived
         )

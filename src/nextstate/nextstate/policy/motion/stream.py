@@ -18,6 +18,8 @@ _FIRST_INTERVAL = 0.02  # s, until one is known
 _PHASE_PULL = 0.3  # of a set-point's lateness that is believed; the rest is taken for jitter
 _BEHIND = 0.9  # intervals by which set-points are read late, so that there is one on each side
 _SMOOTHING = 0.04  # s of a moving average, which takes out a time-optimal generator's chatter
+_FASTEST = 0.8  # of the speed limit: an arm overshoots its speed where the acceleration ends
+_OUT_OF_STEP = 0.15  # s by which one joint may arrive before another
 _NEAR = 0.2  # rad from its set-point, within which an arm has joined a stream
 _LIMIT_ROOM = 0.01  # rad from a joint's limit, for the tracking error
 _LIMIT_TIME = 2.0  # times the braking time, in which a joint may near its limit
@@ -123,7 +125,10 @@ class Stream:
         target = clip(target, *self._range)
         if not self._has_joined:  # a leader arm may start anywhere
             self._has_joined = bool((np.abs(target - position) < _NEAR * robot.radian).all())
-        fastest = self._limits.velocity * (1.0 if self._has_joined else GENTLE)
+        fastest = self._limits.velocity * (_FASTEST if self._has_joined else GENTLE)
+        # After a step the joints go about straight, or the tool would swing far out of its way.
+        needed = np.abs(target - position) / fastest + _OUT_OF_STEP
+        fastest = fastest * needed / needed.max()
         # The monitor wants a joint to be able to stop short of its limit at any moment.
         time = max(_LIMIT_TIME * robot.spec.safety.braking_time, robot.period)
         upward, downward = (robot.upper - position) / time, (position - robot.lower) / time

@@ -4,10 +4,11 @@ import re
 from xml.etree.ElementTree import Element
 
 from nextstate.robot.description import urdf
-from nextstate.robot.spec.robot import GripperJointSpec, JointSpec
+from nextstate.robot.spec.robot import CommandKind, GripperJointSpec, JointSpec
 
 _GRIPPER = re.compile(r"grip|finger|jaw|knuckle|claw", re.I)
 _OF_A_WRIST = re.compile(r"roll|pitch|yaw|rotat|wrist", re.I)
+_SATURATING = 0.25  # of its range: a real servo gives all that it has within this error
 _GENTLE_FORCE, _GENTLE_TORQUE = 20.0, 0.5  # N; N m
 
 
@@ -35,9 +36,12 @@ def gripper_joints(robot: Element, joints: tuple[str, ...]) -> list[str]:
     return found if len(found) < len(joints) else []
 
 
-def gripper_entry(robot: Element, servo: JointSpec) -> GripperJointSpec:
+def gripper_entry(robot: Element, servo: JointSpec, kind: CommandKind) -> GripperJointSpec:
     """From the entry that the joint would have as a position-controlled arm's."""
     slides = urdf.by_name(robot, "joint")[servo.name].get("type") == "prismatic"
     grip = min(servo.max_effort, _GENTLE_FORCE if slides else _GENTLE_TORQUE)
     fields = servo.model_dump(include=set(GripperJointSpec.model_fields))
+    if kind == "position":  # too soft a guess would let it grip harder than its limit
+        least = servo.max_effort / (_SATURATING * (fields["upper"] - fields["lower"]))
+        fields["stiffness"] = max(fields["stiffness"], float(f"{least:.2g}"))
     return GripperJointSpec(**fields | {"max_effort": grip})

@@ -19,11 +19,11 @@ from nextstate.robot.description.description import (
     resolve_description,
 )
 from nextstate.robot.description.packages import Packages, package_folders, package_of
-from nextstate.robot.description.urdf import Notes
+from nextstate.robot.description.urdf import Notes, Tree, end
 from nextstate.robot.drafting.gripper import gripper_entry, gripper_joints
 from nextstate.robot.drafting.joint_defaults import describe_joints
 from nextstate.robot.robot import Robot
-from nextstate.robot.spec.robot import CommandKind, CommandSpec, GripperSpec, RobotSpec
+from nextstate.robot.spec.robot import CommandKind, CommandSpec, GripperSpec, JointSpec, RobotSpec
 
 RATE = 100.0  # Hz
 _COMPENSATED = 0.8  # share of the mass; a model often leaves out its gripper
@@ -107,7 +107,9 @@ def draft_robot_file(
     joints, policy = describe_joints(description, kind, 1 / RATE, notes, gently and is_arm)
     robot = ElementTree.fromstring(description.urdf)
     _note_commands(robot, kind, notes)
-    gripper = _gripper(description, notes) if is_arm and gently else None
+    gripper = _gripper(description, kind, notes) if is_arm and gently else None
+    if is_arm and gently:
+        joints = _from_base_to_tip(robot, joints)
     fingers = [joint.name for joint in gripper.joints] if gripper else []
     if description.floating_base:
         notes.add(
@@ -136,11 +138,27 @@ def draft_robot_file(
     return Draft(spec, description.assumptions + notes.lines())
 
 
-def _gripper(description: Description, notes: Notes) -> GripperSpec | None:
+def _from_base_to_tip(robot: ElementTree.Element, joints: list[JointSpec]) -> list[JointSpec]:
+    """As controllers and arrays have them. Only a joint that comes before its carrier is moved."""
+    tree, left = Tree(robot), list(joints)
+
+    def is_carried(joint: JointSpec) -> bool:
+        above = (tree.joints[each.name] for each in left if each is not joint)
+        link = end(tree.joints[joint.name], "child")
+        return any(link in tree.subtree(end(each, "child")) for each in above)
+
+    ordered = []
+    while left:
+        ordered.append(next(joint for joint in left if not is_carried(joint)))
+        left.remove(ordered[-1])
+    return ordered
+
+
+def _gripper(description: Description, kind: CommandKind, notes: Notes) -> GripperSpec | None:
     robot = ElementTree.fromstring(description.urdf)
     if not (names := gripper_joints(robot, description.joints)):
         return None
-    servos = describe_joints(description, "position", 1 / RATE, Notes())[0]
+    servos = describe_joints(description, "position", 1 / RATE, Notes(), gently=True)[0]
     fingers = [each for each in servos if each.name in names and each.lower is not None]
     if not fingers:
         return None
@@ -148,7 +166,7 @@ def _gripper(description: Description, notes: Notes) -> GripperSpec | None:
         "These are taken for a gripper, with a gentle grip and guessed gains",
         *(each.name for each in fingers),
     )
-    return GripperSpec(joints=[gripper_entry(robot, each) for each in fingers])
+    return GripperSpec(joints=[gripper_entry(robot, each, kind) for each in fingers])
 
 
 def _with_clear_home(robot: Robot, notes: Notes) -> RobotSpec:

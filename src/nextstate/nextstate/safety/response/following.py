@@ -80,6 +80,10 @@ class Following:
         _, first_reference, first_effort = self._anchor
         error, period = np.abs(reference - position), self._robot.period
         pushed = (np.abs(effort - first_effort) > self._push) & (error > self._least_error)
+        robot = self._robot
+        if any(pushed.tolist()) and robot.servo.is_identity and not robot.has_contacts:
+            # After hard braking, the command changes as much on its way back to the load.
+            pushed &= np.abs(effort - robot.dynamics.gravity(position)) > self._push
         self._still += period
         self._pushing = self._pushing + period if any(pushed.tolist()) else 0.0
         if self._pushing > _PUSH_TIME:

@@ -21,6 +21,7 @@ _EVALUATIONS = 8  # of a suspect alone; several together get twice as many
 _AS_GOOD, _ALIKE = 1.15, 0.002  # errors tie within this factor, plus this share of the travel
 _TINY, _SMALL = 0.01, 0.04  # of the travel: no gap; and none unless the causes remove half
 _EXPLAINS = 0.2  # of the error, the least that the causes have to remove
+_MOST_CAUSES = 5  # a fit that needs more is bending them to an effect that is no suspect
 _TRIES = 4  # sets of suspects that are refitted, of those that a linearisation proposes
 
 Values = dict[Suspect, Array]
@@ -66,7 +67,8 @@ def find_causes(
     removed = 1 - error(chosen) / before
     if before < (_SMALL if removed < 0.5 else _TINY) * travel:
         return "none", rows
-    return "unexplained" if removed < _EXPLAINS else str(rows[0]["cause"]), rows
+    is_explained = removed >= _EXPLAINS and len(chosen) <= _MOST_CAUSES
+    return "unexplained" if not is_explained else str(rows[0]["cause"]), rows
 
 
 class _Fitter:

@@ -95,7 +95,7 @@ def _motors(base: Parameters) -> Suspect:
         return Suspect(
             "motor gain",
             np.zeros(count),
-            (-4.0, 4.0),
+            (-2.5, 0.8),
             lambda p, x: replace(p, gain=np.exp(x)),
             lambda p: _listed(p.gain, "times the commanded torque"),
         )

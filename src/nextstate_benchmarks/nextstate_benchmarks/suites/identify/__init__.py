@@ -9,14 +9,16 @@ from nextstate_benchmarks.suites import Request, Row
 from nextstate_benchmarks.suites.identify import mujoco_sysid, payload
 from nextstate_benchmarks.suites.identify.pendulums import double_pendulum, single_pendulum
 from nextstate_benchmarks.suites.identify.servo import xl330
+from nextstate_benchmarks.suites.identify.so101 import so101
 from nextstate_benchmarks.suites.identify.tx40 import tx40
 
-# Each task on real logs, with its folder under the data folder's joint_logs.
+# Each task on real logs, with its folder under the data folder.
 _REAL: dict[str, tuple[str, Callable[[Path, Request], list[Row]]]] = {
-    "double_pendulum": ("dfki_double_pendulum", double_pendulum),
-    "tx40": ("figaroh_staubli_tx40", tx40),
-    "xl330": ("bam_xl330", xl330),
-    "single_pendulum": ("dfki_simple_pendulum", single_pendulum),
+    "double_pendulum": ("joint_logs/dfki_double_pendulum", double_pendulum),
+    "tx40": ("joint_logs/figaroh_staubli_tx40", tx40),
+    "xl330": ("joint_logs/bam_xl330", xl330),
+    "single_pendulum": ("joint_logs/dfki_simple_pendulum", single_pendulum),
+    "so101": ("arm_logs/sage_so101", so101),
 }
 _SIMULATED = {"payload": payload.offline, "online_payload": payload.online}
 TASKS = (*_REAL, *_SIMULATED)
@@ -29,12 +31,12 @@ def run(request: Request) -> dict[str, Any]:
     for task, (name, measure) in _REAL.items():
         if not request.wants(task):
             continue
-        folder = request.data / "joint_logs" / name if request.data else None
+        folder = request.data / name if request.data else None
         if folder is not None and folder.is_dir():
             request.progress(task)
             rows += measure(folder, request)
             continue
-        problem = f"{task} needs --data (or NEXTSTATE_DATA), a folder that holds joint_logs/{name}"
+        problem = f"{task} needs --data (or NEXTSTATE_DATA), a folder that holds {name}"
         if request.task == task:
             raise InputError(problem)
         notes.append(f"Not run: {problem}.")
