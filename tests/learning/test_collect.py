@@ -1,6 +1,7 @@
 from contextlib import closing
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from nextstate.control.model_files import load_model
@@ -10,6 +11,10 @@ from nextstate.learning import collect
 from nextstate.learning.collect import Collector, CollectSettings
 from nextstate.learning.fit import fit_model
 from nextstate.learning.journal import Journal
+from nextstate.logs.reading import read_log
+from nextstate.policy.motion.path import Points
+from nextstate.policy.motion.planning import TrajectoryPlanner
+from nextstate.policy.motion.replay import replay_time, save_path
 from nextstate.robot.robot import Robot
 from nextstate.runtime.in_process import InProcessRig
 from nextstate.sim.gaps import effects as fx
@@ -168,3 +173,19 @@ def test_a_check_is_run_again_if_the_trial_would_differ_from_it(rig, iiwa, tmp_p
     journal = run(rig, iiwa, tmp_path, 1, seed=7)
     assert journal.episodes["round01_check"].bag.endswith("attempt2")
     assert journal.episodes["round01_explore1"].bag.endswith("explore1")
+
+
+def test_it_explores_along_a_user_s_path_and_has_the_graph_s_model_to_beat(rig, iiwa, tmp_path):
+    first = run(rig, iiwa, tmp_path / "first", 1)
+    rig.start_model = first.best_model
+    poses = iiwa.home + np.outer([0.1, 0.5, 0.2], np.ones(7))
+    path = TrajectoryPlanner(iiwa).checked(Points(np.arange(3.0), poses))
+    save_path(path, file := tmp_path / "path.npz")
+    settings = CollectSettings(1, 1, 2.0, path=(file, replay_time(iiwa, path)))
+    with closing(Journal(tmp_path / "second", "iiwa")) as journal:
+        Collector(rig, iiwa, journal, settings, print).run()
+    wanted = read_log(tmp_path / "second/bags/round01_explore1", iiwa).reference
+    assert np.nanmax(wanted, axis=0) == pytest.approx(poses[1], abs=0.02)
+    assert wanted[-1] == pytest.approx(poses[2], abs=1e-3)
+    errors = first.rounds[0].tracking_rms
+    assert journal.rounds[0].tracking_rms["old"] < (errors["old"] + errors["new"]) / 2

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from mcap.reader import make_reader
 from mcap.writer import CompressionType, Writer
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from nextstate.core.errors import InputError
 from nextstate.logs import blocks
@@ -254,3 +255,31 @@ def test_published_bags_give_their_true_count_unchanged(shared_data, tmp_path, f
     before = fingerprint(copy)
     assert read_all(copy).messages == messages
     assert fingerprint(copy) == before
+
+
+def test_a_second_publisher_on_another_clock_does_not_stretch_the_log(foreign_bag, iiwa):
+    bag = add_states(foreign_bag(), iiwa.joints)
+    for at, pose in zip(TIME[3::10], POSITION[3::10], strict=True):
+        bag.joint_state("/joint_states", at + 0.004, iiwa.joints, pose, stamp=at + 47.7)
+    log = read_log(bag.write(), iiwa)
+    np.testing.assert_allclose(log.time, TIME)
+    assert "another clock" in log.notes[0]
+
+
+def test_a_trajectory_controller_s_state_gives_the_commands(foreign_bag, arm):
+    robot, bag = arm(kind="position"), foreign_bag()
+    bag.store, kind = (
+        get_typestore(Stores.ROS2_JAZZY),
+        "control_msgs/msg/JointTrajectoryControllerState",
+    )
+    points = "".join(f"trajectory_msgs/JointTrajectoryPoint {name}\n" for name in "abcd")
+    bag.store.register(
+        get_types_from_msg(f"std_msgs/Header header\nstring[] names\n{points}", kind)
+    )
+    for at, pose in zip(TIME, POSITION, strict=True):
+        bag.trajectory("", at, list(robot.joints), [pose + 0.2, pose, 0 * pose, pose + 0.1])
+        made = bag.messages.pop()[2]
+        state = bag.store.types[kind](made.header, made.joint_names, *made.points)
+        bag.messages.append(("/arm_controller/controller_state", at + 0.001, state))
+    log = read_log(add_states(bag, robot.joints).write(), robot)
+    np.testing.assert_allclose(log.command, POSITION + 0.1)

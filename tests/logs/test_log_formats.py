@@ -60,12 +60,15 @@ def test_an_rtde_recording(tmp_path, iiwa):
     assert read_log(tmp_path / "ur.csv", iiwa).position == pytest.approx(POSITION)
 
 
-def test_what_ros2_topic_echo_prints(tmp_path, iiwa):
+@pytest.mark.parametrize("separator", [",", ";", ", "])
+def test_what_ros2_topic_echo_prints(tmp_path, iiwa, separator):
     rows = [
         [1700000000, i * 10**7, "", *iiwa.joints[::-1], *q[::-1], "", ""]
         for i, q in enumerate(POSITION)
     ]
-    (tmp_path / "echo.csv").write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
+    (tmp_path / "echo.csv").write_text(
+        "".join(separator.join(map(str, row)) + "\n" for row in rows)
+    )
     log = read_log(tmp_path / "echo.csv", iiwa)
     assert log.position == pytest.approx(POSITION)
     assert log.time - log.time[0] == pytest.approx(TIME, abs=1e-6)

@@ -64,6 +64,8 @@ def test_each_distance_belongs_to_its_joint():
         ([fx.Friction(dry=0.2)], "friction"),
         ([fx.MotorGain(gain=0.85)], "motor gain"),
         ([fx.Delay(seconds=0.02)], "delay"),
+        ([fx.EncoderOffset(offset=[0.0, 0.08, 0.0])], "encoder zeros"),
+        ([fx.Payload(mass=0.5), fx.MotorGain(gain=0.9), fx.Friction(dry=0.05)], "payload"),
     ],
 )
 def test_the_cause_is_named(arm, effects, cause):

@@ -44,8 +44,8 @@ def verdict(summary: dict[str, Any]) -> str:
         return "No gap to speak of: the simulator's error is small beside the motion."
     if name == "unexplained":
         return (
-            "None of the usual causes explains the gap, alone or together. Check the encoders' "
-            "zeros, and look for cables, play and contacts."
+            "None of the usual causes explains the gap, alone or together. Look "
+            "for cables, play and contacts."
         )
     first, *more = (each for each in summary["causes"] if each["size"] or each["cause"] == name)
     if more:

@@ -10,6 +10,7 @@ from scipy import optimize
 from nextstate.core.arrays import Array, rms
 from nextstate.robot.robot import Robot
 from nextstate.sysid.gap.suspects import Suspect, suspects
+from nextstate.sysid.gap.zeros import fit_zeros, misses
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.replay import replay, replay_changes
 from nextstate.sysid.offline.rigid_body import RigidBody
@@ -21,6 +22,7 @@ _EVALUATIONS = 8  # of a suspect alone; several together get twice as many
 _AS_GOOD, _ALIKE = 1.15, 0.002  # errors tie within this factor, plus this share of the travel
 _TINY, _SMALL = 0.01, 0.04  # of the travel: no gap; and none unless the causes remove half
 _EXPLAINS = 0.2  # of the error, the least that the causes have to remove
+_STANDS_OUT = 0.6  # likewise
 _MOST_CAUSES = 5  # a fit that needs more is bending them to an effect that is no suspect
 _TRIES = 4  # sets of suspects that are refitted, of those that a linearisation proposes
 
@@ -48,7 +50,12 @@ def find_causes(
     left = {suspect: error(values) for suspect, values in alone.items()}
     # A saturation has no slope until it bites, so it is only ever tried alone.
     together = fitter.fewest([each for each in every if each.name != "saturation"], slack)
-    enough = _AS_GOOD * min(error(together), *left.values()) + slack
+    best, least = min(left.values()), _EXPLAINS
+    if len(together) <= _MOST_CAUSES:
+        best = min(best, error(together))
+    else:  # then only a suspect that stands out alone is named
+        least = _STANDS_OUT
+    enough = _AS_GOOD * best + slack
     sufficient = [suspect for suspect in every if left[suspect] <= enough]
     chosen = alone[sufficient[0]] if sufficient else together
     rows: list[dict[str, Any]] = []
@@ -63,12 +70,19 @@ def find_causes(
                 "among_best": suspect in chosen or suspect in sufficient,
             }
         )
-    rows.sort(key=lambda row: (-row["size"], -row["removes"]))
     removed = 1 - error(chosen) / before
+    zeros = fit_zeros(rigid, described, fitted)
+    left_by_zeros = rms(misses(rigid, described, held_out, zeros))
+    removes = 1 - left_by_zeros / before
+    if is_zero := _AS_GOOD * left_by_zeros + slack < error(chosen):
+        rows, removed = [row | {"size": 0.0, "among_best": False} for row in rows], removes
+    fit = f"{', '.join(f'{each:.3f}' for each in zeros)} rad too high"
+    figures = {"size": is_zero * removes, "removes": removes, "fit": fit, "among_best": is_zero}
+    rows.append({"cause": "encoder zeros", **figures})
+    rows.sort(key=lambda row: (-row["size"], -row["removes"]))
     if before < (_SMALL if removed < 0.5 else _TINY) * travel:
         return "none", rows
-    is_explained = removed >= _EXPLAINS and len(chosen) <= _MOST_CAUSES
-    return "unexplained" if not is_explained else str(rows[0]["cause"]), rows
+    return "unexplained" if removed < least else str(rows[0]["cause"]), rows
 
 
 class _Fitter:

@@ -23,7 +23,7 @@ def run(request: Request) -> dict[str, Any]:
 
 def _beside_pid(request: Request) -> Iterator[Row]:
     numbers = [
-        n for n in range(2 if request.quick else 40) if not is_walker("report", n, request.data)
+        n for n in range(2 if request.quick else 75) if not is_walker("report", n, request.data)
     ]
     cases = [draw_case("report", number, request.data) for number in numbers]
     pairs = []
