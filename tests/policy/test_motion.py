@@ -234,3 +234,36 @@ def test_steps_of_a_pose_stop_no_arm_whose_wrist_is_weak_and_whose_speed_limit_i
             arm.run(2.5)
             assert not arm.commander.obstruction
         assert not rig.monitor.take_alarms()
+
+
+def test_a_point_that_is_due_at_once_is_checked_from_where_the_arm_is(iiwa):
+    near = iiwa.home + (iiwa.upper[0] - 0.05) * np.eye(7)[0]
+    beyond = Points(np.array([0.05]), near[None] + 0.2 * np.eye(7)[0])
+    with pytest.raises(RefusalError, match="leaves its position limits"):
+        TrajectoryPlanner(iiwa).follow(beyond, Present(0.0, at_rest(near)))
+
+
+def test_a_jump_between_two_checked_samples_is_refused(iiwa):
+    poses = iiwa.home + np.outer([0, 0, 1, 1], np.eye(7)[0])
+    with pytest.raises(RefusalError, match=r"at 1\.00 s"):
+        TrajectoryPlanner(iiwa).checked(Points(np.array([0, 1.003, 1.004, 2]), poses))
+
+
+def test_a_last_point_too_fast_to_brake_is_refused(iiwa):
+    with pytest.raises(RefusalError, match="beyond its max_velocity"):
+        TrajectoryPlanner(iiwa).checked(Points(np.ones(1), iiwa.home[None], np.full((1, 7), 1e6)))
+
+
+def test_a_gripper_waits_for_its_first_point(iiwa):
+    points = Points(np.array([3.0]), iiwa.home[None], grip=Points(np.array([3.0]), np.ones((1, 1))))
+    execution = TrajectoryPlanner(iiwa).follow(points, Present(0.0, at_rest(iiwa.home)))
+    assert execution.grip_at(2.9) is None and execution.grip_at(3.0) == 1
+
+
+def test_a_stream_that_comes_back_far_away_is_joined_gently(arm, iiwa):
+    arm.commander.stream(iiwa.home, 0.0)
+    arm.run(1.0)
+    arm.commander.stream(iiwa.home + 2 * np.eye(7)[0], 0.0)
+    arm.run(1.5)
+    fastest = np.abs(np.diff(arm.references, axis=0)).max() / iiwa.period
+    assert 0.2 < fastest / iiwa.max_velocity[0] < 0.35

@@ -1,5 +1,6 @@
 """The only code that publishes to the robot's controller."""
 
+import math
 import time
 
 import numpy as np
@@ -7,6 +8,7 @@ from std_msgs.msg import Float64MultiArray
 
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import State
+from nextstate.safety.limits import Limits
 from nextstate_ros import topics, wire
 from nextstate_ros.node import StackNode
 
@@ -25,6 +27,9 @@ class CommandSender:
         self.has_sent = False
         self._gripper = None if node.settings.simulated else node.robot.spec.gripper
         self._grip: Array | None = None  # the newest, which outlasts the policy node
+        self._gripped, self._max_age = -math.inf, Limits(node.robot).max_age  # s
+        command = (self._gripper.command or node.robot.spec.command) if self._gripper else None
+        self._grips_by_velocity = command is not None and command.kind == "velocity"
         if self._gripper:
             node.subscribe(topics.GRIP, self._on_grip, wakes=False)
             if own := self._gripper.command:
@@ -57,22 +62,39 @@ class CommandSender:
 
     def leave(self) -> None:
         """A controller repeats its last command forever, so a velocity has to end at zero."""
-        if self._robot.spec.command.kind == "velocity":
-            zero = np.zeros(len(self._robot.joints))
-            for _ in range(_LAST_WORDS):  # a message can lose the race with its publisher's end
+        self._gripped = -math.inf
+        for _ in range(_LAST_WORDS):  # a message can lose the race with its publisher's end
+            if self._robot.spec.command.kind == "velocity":
+                zero = np.zeros(len(self._robot.joints))
                 self.send(zero, State(self._robot.home, zero))
-                time.sleep(_BETWEEN_LAST_WORDS)
+            elif self._grips_by_velocity and self.has_sent:
+                self._publish_grip()
+            else:
+                return
+            time.sleep(_BETWEEN_LAST_WORDS)
 
     def _on_grip(self, message: Float64MultiArray) -> None:
         if len(message.data) == len(self._robot.gripper_joints):
-            self._grip = np.array(message.data)
+            self._grip, self._gripped = np.array(message.data), time.monotonic()
 
     def _publish(self, values: Array) -> None:
-        robot, timing = self._robot, (time.time(), self._robot.period)
-        joints, own = robot.joints, self._gripper.command if self._gripper else None
-        if self._grip is not None and not own:
-            joints, values = robot.commanded, np.concatenate([values, self._grip])
-        self._publisher.publish(wire.message_for(robot.spec.command, joints, values, *timing))
-        if self._grip is not None and own:
-            grip = wire.message_for(own, robot.gripper_joints, self._grip, *timing)
-            self._grip_publisher.publish(grip)
+        robot, joints = self._robot, self._robot.joints
+        if (grip := self._current_grip()) is not None and robot.commanded != joints:
+            joints, values = robot.commanded, np.concatenate([values, grip])
+        message = wire.message_for(robot.spec.command, joints, values, time.time(), robot.period)
+        self._publisher.publish(message)
+        self._publish_grip()
+
+    def _publish_grip(self) -> None:
+        """To the gripper's own controller, if it has one."""
+        robot, own = self._robot, self._gripper.command if self._gripper else None
+        if own and (grip := self._current_grip()) is not None:
+            message = wire.message_for(own, robot.gripper_joints, grip, time.time(), robot.period)
+            self._grip_publisher.publish(message)
+
+    def _current_grip(self) -> Array | None:
+        """An old position or effort keeps the grip within its limit. An old velocity does not."""
+        is_old = time.monotonic() - self._gripped > self._max_age
+        if self._grip is not None and self._grips_by_velocity and is_old:
+            return 0.0 * self._grip
+        return self._grip

@@ -48,7 +48,7 @@ class TrajectoryServer:
             start_parameter_services=False,
             enable_rosout=False,
         )
-        self._played: tuple[int, Execution | RefusalError] | None = None
+        self._played: tuple[int, Execution] | None = None
         self._renewed = 0.0
         topic = topics.JOINT_TRAJECTORY
         if self.robot.spec.command.topic.lstrip("/") != topic.name:
@@ -86,9 +86,8 @@ class TrajectoryServer:
     def _serve(self) -> None:
         while not self._is_closing:
             self._executor.spin_once(timeout_sec=LEASE / 4)
-            played = self._played and self._played[1]
-            if isinstance(played, Execution) and time.monotonic() - self._renewed > LEASE:
-                played.is_cancelled = True  # its client has died
+            if self._played and time.monotonic() - self._renewed > LEASE:
+                self._played[1].is_cancelled = True  # its client has died
 
     def _present(self) -> Present:
         if (present := self.commander.present) is None:
@@ -106,21 +105,22 @@ class TrajectoryServer:
 
     def _on_play(self, request: Play.Request, response: Play.Response) -> Play.Response:
         if len(request.time) and not (self._played and self._played[0] == request.id):
-            self._played = request.id, self._play(request)
+            try:
+                self._played = request.id, self._play(request)
+            except RefusalError as error:  # the one before goes on, and so does its lease
+                response.is_over, response.is_refused, response.message = True, True, str(error)
+                return response
         if not (self._played and self._played[0] == request.id):
             response.is_over, response.message = True, "a newer trajectory has replaced it"
             return response
         played, self._renewed = self._played[1], time.monotonic()
-        if isinstance(played, RefusalError):
-            response.is_over, response.is_refused, response.message = True, True, str(played)
-            return response
         played.is_cancelled |= request.cancel
         if result := played.result:
             response.is_over, response.message = True, result[1]
             response.tracking_rms = float(played.tracking_rms)
         return response
 
-    def _play(self, request: Play.Request) -> Execution | RefusalError:
+    def _play(self, request: Play.Request) -> Execution:
         shape = len(request.time), len(self.robot.joints)
         try:
             position, velocity = np.reshape(request.position, shape), unpack(request.velocity)
@@ -128,13 +128,10 @@ class TrajectoryServer:
             fingers = np.reshape(
                 request.grip, (len(request.grip_time), len(self.robot.gripper_joints))
             )
-        except ValueError:
-            return RefusalError("its points are not of this robot")
+        except ValueError as error:
+            raise RefusalError("its points are not of this robot") from error
         grip = Points(np.array(request.grip_time), fingers) if fingers.size else None
-        try:
-            points = Points(np.array(request.time), position, velocity, grip=grip)
-            execution = self._planner.play(points, self._present())
-        except RefusalError as error:
-            return error
+        points = Points(np.array(request.time), position, velocity, grip=grip)
+        execution = self._planner.play(points, self._present())
         self.commander.submit(execution)
         return execution

@@ -15,6 +15,7 @@ from nextstate.robot.robot import Robot
 
 STEP = 0.01  # s between the points that are checked
 _OVERLAP = 0.002  # m; a mesh's convex hull is larger than the mesh
+_WOBBLE = 0.0002  # m by which a pair that overlaps from the start may come closer
 _STRIDE = 0.1  # of a pair's margin, by which it may always move between two looks
 _ROUNDING = 1e-6
 
@@ -26,7 +27,7 @@ class Clearance:
         """A pair that overlaps at ``start``, as on an arm that lies on its table, may part."""
         self._checker, self._levers = checker, checker.levers / robot.radian
         distances = checker.distances(start)
-        self._least = np.minimum(-checker.thickness, distances) - _OVERLAP
+        self._least = np.minimum(-checker.thickness - _OVERLAP, distances - _WOBBLE)
         self._accept(start, distances)
 
     def problem(self, pose: Array) -> str:

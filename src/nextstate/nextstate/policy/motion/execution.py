@@ -72,8 +72,8 @@ class Execution:
         return math.sqrt(self._squares[0] / self._squares[1]) if self._squares[1] else math.nan
 
     def grip_at(self, stamp: float) -> Array | None:
-        """Where the trajectory has the gripper, once the arm has got to its start."""
-        if self.grip is None or (time := stamp - self.origin) < self.path.start:
+        """Where the trajectory has the gripper, from its first point's time on."""
+        if self.grip is None or (time := stamp - self.origin) < self.grip.time[0]:
             return None
         return np.array([np.interp(time, self.grip.time, row) for row in self.grip.position.T])
 

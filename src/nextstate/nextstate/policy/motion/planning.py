@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from ruckig import RuckigError
 
 from nextstate.core.arrays import Array
 from nextstate.policy.motion.checks import STEP, PathChecker
@@ -15,6 +16,7 @@ from nextstate.robot.robot import Robot
 
 LONGEST = 3600.0  # s
 MOST_OFFSET = 0.25  # rad from the present reference, which a trajectory's start is eased across
+_ACROSS = 12  # poses that are checked on that
 _SOON = 0.1  # s; a first point that is due sooner is a start, and no goal to be reached by then
 
 
@@ -45,7 +47,7 @@ class TrajectoryPlanner:
             raise RefusalError(f"it ends in {points.time[-1] - now:.0f} s. Accepted: {LONGEST:g}")
         if points.time[0] > now + _SOON:
             points = points.after(now, present.reference)
-        path = Path.through(points, self._limits)
+        path = self._through(points)
         offset = np.abs(path.at(now).position - present.reference.position) / self._robot.radian
         if offset.max() > MOST_OFFSET:
             joint = int(offset.argmax())
@@ -54,7 +56,7 @@ class TrajectoryPlanner:
                 f"{offset[joint] * self._robot.radian[joint]:.3g}. Start where the arm is, or give "
                 "the first point time to be reached"
             )
-        self._check(path, min(max(now, path.start), path.end))
+        self._check(path, min(max(now, path.start), path.end), present.reference.position)
         return Execution(
             path, origin, start is not None, Tolerances.default(self._robot), grip=points.grip
         )
@@ -76,16 +78,36 @@ class TrajectoryPlanner:
     def checked(self, points: Points) -> Path:
         """The path through points, wherever the robot is."""
         _check_points(points)
-        path = Path.through(points, self._limits)
+        path = self._through(points)
         if path.end - path.start > LONGEST:
             raise RefusalError(f"it lasts {path.end - path.start:.0f} s. Accepted: {LONGEST:g}")
-        self._check(path, path.start)
+        self._check(path, path.start, points.position[0])
         return path
 
-    def _check(self, path: Path, start: float) -> None:
-        times = _times(start, path.end)
-        if problem := self._checker.problem(times, path.sample(times)):
+    def _check(self, path: Path, start: float, pose: Array) -> None:
+        """From a pose, across whatever lies between that and the path at ``start``."""
+        knots = path.polynomials.x  # a jump may lie between two samples
+        times = np.concatenate([_times(start, path.end), knots, (knots[1:] + knots[:-1]) / 2])
+        times = np.unique(times[times >= start])
+        samples, across = path.sample(times), np.linspace(pose, path.at(start).position, _ACROSS)
+        rows = (
+            np.vstack([across, samples.position]),
+            *(np.vstack([0 * across, each]) for each in (samples.velocity, samples.acceleration)),
+        )
+        if problem := self._checker.problem(np.append([start] * _ACROSS, times), Waypoint(*rows)):
             raise RefusalError(problem)
+
+    def _through(self, points: Points) -> Path:
+        if (
+            points.velocity is not None
+            and (fast := abs(points.velocity[-1]) > self._robot.max_velocity).any()
+        ):
+            joint = self._robot.joints[int(fast.argmax())]
+            raise RefusalError(f"at {points.time[-1]:.2f} s, {joint} moves beyond its max_velocity")
+        try:
+            return Path.through(points, self._limits)
+        except RuckigError as error:
+            raise RefusalError("it ends too fast to be braked") from error
 
 
 def _times(start: float, end: float) -> Array:

@@ -34,6 +34,7 @@ class SetPoints:
         self._values: deque[Array] = deque(maxlen=8)
         self._intervals: deque[float] = deque(maxlen=15)
         self._arrived = -math.inf
+        self.is_joined = False  # whether the arm has been near them since their last pause
         self.interval = _FIRST_INTERVAL  # s
 
     @property
@@ -53,6 +54,7 @@ class SetPoints:
             time = max(expected + _PHASE_PULL * (arrival - expected), arrival - self.interval)
             time = max(min(time, arrival + self.interval / 2), self._times[-1] + 1e-6)
         else:
+            self.is_joined = False
             self._times.clear()
             self._values.clear()
         self._times.append(time)
@@ -104,7 +106,7 @@ class Stream:
         self._raw = deque(np.array(rows), maxlen=taps)
         self._request.current_position = self._raw[-1][0].tolist()
         self._smooth = deque([np.mean(self._raw, axis=0)], maxlen=round(_KEPT / robot.period) + 2)
-        self._stamp, self._has_joined = stamp, False  # of the last of those
+        self._stamp = stamp  # of the last of those
         self.obstruction = ""
 
     def advance(self, now: float, until: float) -> None:
@@ -123,9 +125,11 @@ class Stream:
     def _step(self, target: Array) -> Array:
         robot, request, position = self._robot, self._request, self._raw[-1][0]
         target = clip(target, *self._range)
-        if not self._has_joined:  # a leader arm may start anywhere
-            self._has_joined = bool((np.abs(target - position) < _NEAR * robot.radian).all())
-        fastest = self._limits.velocity * (_FASTEST if self._has_joined else GENTLE)
+        if not self.set_points.is_joined:  # a leader arm may start anywhere
+            self.set_points.is_joined = bool(
+                (np.abs(target - position) < _NEAR * robot.radian).all()
+            )
+        fastest = self._limits.velocity * (_FASTEST if self.set_points.is_joined else GENTLE)
         # After a step the joints go about straight, or the tool would swing far out of its way.
         needed = np.abs(target - position) / fastest + _OUT_OF_STEP
         fastest = fastest * needed / needed.max()

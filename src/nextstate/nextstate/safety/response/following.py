@@ -10,6 +10,7 @@ from nextstate.robot.robot import Robot
 _MOVED = 0.01  # rad or m; less may be noise, or the give of a brake
 _PUSH = 0.25  # of the effort limit, beyond what the file's friction can hold
 _PUSH_TIME = 0.2  # s
+_BRAKING_TIME = 0.3  # s that the last bit of a move may take
 _LEAST_ERROR = 0.002  # rad or m; a joint that is on its reference is only carrying a load
 _LEAST_SERVO_ERROR = 0.02  # a stiff servo's estimated effort is large whenever it is a little late
 # rad or rad/s. The real servo may be far softer than its file says; the observer reaches this.
@@ -42,6 +43,8 @@ class Following:
         # The position, reference and effort when a joint last moved.
         self._anchor: tuple[Array, Array, Array] | None = None
         self._still = self._pushing = 0.0  # s
+        self._reference: list[float] = []
+        self._was_moving = False  # that is, the reference
         self._saturated = self._never = np.zeros(len(robot.joints))  # s
         self._unsaturated_error = np.full(len(robot.joints), np.inf)
         self._stall = np.full((3, len(robot.joints)), np.inf)  # see ``_stalled_joint``
@@ -73,10 +76,14 @@ class Following:
             )
 
     def _standing(self, position: Array, reference: Array, effort: Array) -> str | None:
+        was_moving, self._was_moving = self._was_moving, reference.tolist() != self._reference
+        self._reference = reference.tolist()
         if self._anchor is None or max(map(abs, (position - self._anchor[0]).tolist())) > _MOVED:
             self._anchor = position, reference, effort
             self._still = self._pushing = 0.0
             return None
+        if was_moving and not self._was_moving and self._still < _BRAKING_TIME:
+            self._anchor = self._anchor[0], self._anchor[1], effort  # the last one was braking
         _, first_reference, first_effort = self._anchor
         error, period = np.abs(reference - position), self._robot.period
         pushed = (np.abs(effort - first_effort) > self._push) & (error > self._least_error)
