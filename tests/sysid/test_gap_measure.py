@@ -145,3 +145,16 @@ def test_a_robot_at_rest_is_refused(arm, tmp_path, capsys):
     arguments = save_table(log, tmp_path / "log.csv"), "--robot", arm.path, "--out", tmp_path / "o"
     status, _, error = run(capsys, "gap", *arguments)
     assert status == 2 and "too short a time" in error and not (tmp_path / "o").exists()
+
+
+def test_identify_ranks_the_causes_and_puts_a_load_on_the_link_that_carries_it(
+    arm, tmp_path, capsys
+):
+    table = save_table(record(arm, [fx.Payload(mass=1.0)], 8.0), tmp_path / "log.csv")
+    text = run(capsys, "identify", table, "--robot", arm.path, "--out", tmp_path / "out", "--json")[
+        1
+    ]
+    summary = json.loads(text)
+    assert summary["causes"][0]["cause"] == "payload"
+    added = [body["mass"] - body["described_mass"] for body in summary["bodies"]]
+    assert added == pytest.approx([0, 0, 1.0], abs=0.1)

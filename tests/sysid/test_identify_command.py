@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pinocchio
 import pytest
+import yaml
 from typer.testing import CliRunner
 
 from nextstate.cli.app import build_app
@@ -81,11 +82,19 @@ def record(path, robot, seed):
     return write_table(path, robot, time, position=positions, command=commands)
 
 
+def write_robot_file(folder):
+    """With the outer joint first, as a user may list them."""
+    run("init", folder / "arm.urdf", "--out", folder / "arm.yaml")
+    spec = yaml.safe_load((folder / "arm.yaml").read_text())
+    assert spec["joints"][0]["name"] == "shoulder"  # init goes from the base to the tip
+    (folder / "arm.yaml").write_text(yaml.safe_dump(spec | {"joints": spec["joints"][::-1]}))
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("identify")
     (folder / "arm.urdf").write_text(ARM)
-    run("init", folder / "arm.urdf", "--out", folder / "arm.yaml")
+    write_robot_file(folder)
     return folder
 
 
@@ -206,7 +215,7 @@ def test_the_parameters_know_their_logs_and_suit_the_written_robot_file(folder, 
 )
 def test_another_robot_with_the_same_joint_names_is_refused(folder, summary, tmp_path, old, new):
     (tmp_path / "arm.urdf").write_text(ARM.replace(old, new))
-    run("init", tmp_path / "arm.urdf", "--out", tmp_path / "arm.yaml")
+    write_robot_file(tmp_path)
     with pytest.raises(InputError, match="another place or axis of <b>elbow than"):
         load_parameters(folder / "out", load_robot(tmp_path / "arm.yaml"))
 

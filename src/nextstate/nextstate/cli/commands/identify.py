@@ -42,6 +42,7 @@ def identify(
     from nextstate.report.identification import write_report
     from nextstate.robot.robot import load_robot
     from nextstate.sysid.audit.auditing import refuse_wrong_logs
+    from nextstate.sysid.gap.causes import causes_in
     from nextstate.sysid.offline import identification
     from nextstate.sysid.offline.weighing import weigh
     from nextstate.sysid.results.findings import summarise
@@ -67,8 +68,11 @@ def identify(
             load = weigh(target, read, empty[0], payload, gears)
         said = [replace(log, notes=()) for log in read]
         model, about_model = write_inverse_model(target, said, folder, output.progress)
-        result = identification.identify(target, read, gears, output.progress, model)
-        summary = summarise(result, load, notes) | about_model
+        output.progress("looking for the causes of the gap")
+        causes = causes_in(target, read)
+        carried = next((each["load"] for each in causes if "load" in each), None)
+        result = identification.identify(target, read, gears, output.progress, model, carried)
+        summary = summarise(result, load, notes) | about_model | {"causes": causes}
         write_models(result, folder)
         write_report(result, summary, folder / "report.html")
         (folder / "summary.json").write_text(json_text.dumps(summary, indent=2) + "\n")
@@ -99,6 +103,8 @@ def _print(summary: dict[str, Any], out: Path, json: bool) -> None:
         ("joint", "description", "identified.urdf", "full model"),
         ((printable(name), *(f"{1e3 * e:.1f}" for e in errors)) for name, *errors in columns),
     )
+    for rank, cause in enumerate(summary["causes"], 1):
+        print(printable(f"Cause {rank}: {cause['cause']} ({cause['fit']})"))
     print("Left out, for want of evidence:", ", ".join(summary["left_out"]) or "nothing")
     if "payload" in summary:
         low, high = summary["payload"]["interval_kg"]

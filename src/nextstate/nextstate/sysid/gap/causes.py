@@ -8,13 +8,17 @@ import numpy as np
 from scipy import optimize
 
 from nextstate.core.arrays import Array, rms
+from nextstate.core.errors import InputError
+from nextstate.logs.log import Log
 from nextstate.robot.robot import Robot
 from nextstate.sysid.gap.suspects import Suspect, suspects
 from nextstate.sysid.gap.zeros import fit_zeros, misses
+from nextstate.sysid.offline.identification import starting_point
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.replay import replay, replay_changes
 from nextstate.sysid.offline.rigid_body import RigidBody
 from nextstate.sysid.offline.torque_balance import TorqueBalance
+from nextstate.sysid.offline.trials import split_logs
 from nextstate.sysid.offline.windows import Windows
 
 _WINDOWS, _NUDGE = 24, 1e-5
@@ -70,6 +74,8 @@ def find_causes(
                 "among_best": suspect in chosen or suspect in sufficient,
             }
         )
+        if suspect.name == "payload":  # its ten inertial parameters, in its body's frame
+            rows[-1]["load"] = (fitter.model(own).bodies - described.bodies).sum(0).tolist()
     removed = 1 - error(chosen) / before
     zeros = fit_zeros(rigid, described, fitted)
     left_by_zeros = rms(misses(rigid, described, held_out, zeros))
@@ -83,6 +89,17 @@ def find_causes(
     if before < (_SMALL if removed < 0.5 else _TINY) * travel:
         return "none", rows
     return "unexplained" if removed < least else str(rows[0]["cause"]), rows
+
+
+def causes_in(robot: Robot, logs: Sequence[Log]) -> list[dict[str, Any]]:
+    """Only those that explain the first log's gap, the largest first. None if it is too short."""
+    described = starting_point(robot, logs[:1], None)
+    try:
+        split = split_logs(logs[:1], robot, described.drive)
+    except InputError:
+        return []
+    verdict, rows = find_causes(robot, described, split.fitted.windows, split.held_out.windows)
+    return [] if verdict in ("none", "unexplained") else [row for row in rows if row["size"]]
 
 
 class _Fitter:

@@ -82,12 +82,18 @@ def identify(
     gears: Array | None = None,
     progress: Callable[[str], None] = lambda message: None,
     model: Model | None = None,
+    load: Sequence[float] | None = None,
 ) -> Identification:
     """Fit logs. ``gears`` (J, J) gives motor angles from joint angles, where they are known.
 
-    An inverse ``model`` of the same logs settles what this fit alone would get wrong.
+    An inverse ``model`` of the same logs settles what this fit alone would get wrong. A ``load``,
+    as ten inertial parameters, is expected on the body that carries loads. Without that, the fit
+    spreads one over several links, which move alike.
     """
-    start = starting_point(robot, logs, gears)
+    start = described = starting_point(robot, logs, gears)
+    if load is not None:
+        carrier = np.eye(len(robot.joints))[robot.payload_body]
+        start = replace(start, bodies=start.bodies + np.outer(carrier, load))
     rigid, measured = RigidBody(robot), is_measured(logs, robot)
 
     progress("fitting, with a fifth of the data held out")
@@ -115,7 +121,7 @@ def identify(
         if not are_overruled(evidence, full.parameters, held.parameters):
             full, anchor = held, model
     urdf = fit_urdf(robot, full, evidence.broadened(rigid, full), measured)
-    trial = {"description": start, "urdf": urdf.parameters, "full": full.parameters}
+    trial = {"description": described, "urdf": urdf.parameters, "full": full.parameters}
     predictions = {name: replay(rigid, each, held_out).position for name, each in trial.items()}
 
     progress("refining on all of the data")

@@ -101,7 +101,7 @@ def _terms(result: Identification) -> list[dict[str, Any]]:
 
 
 def _bodies(result: Identification) -> list[dict[str, Any]]:
-    fit, described = result.full, result.full.space.start.bodies
+    fit, described = result.full, result.robot.dynamics.body_parameters
     margins = Z95 * np.sqrt(np.diag(fit.covariance()))[fit.space.places["bodies"]][::10]
     inertia, deviation = joint_inertias(result)
     entries = []
