@@ -51,6 +51,8 @@ def test_a_killed_parent_leaves_a_whole_bag_and_no_process(robot, tmp_path):
     with Command("sim", **arguments) as command:
         command.wait_until_up()
         wait_for((tmp_path / "bag").exists, "the first tick")
+        # A bag of tick 0 alone reads like one whose ticks are not numbered.
+        wait_for(lambda: sum(f.stat().st_size for f in tmp_path.glob("bag/*")) > 20_000, "ticks")
         command.process.kill()
         wait_for(lambda: not command.nodes, "the nodes to end")
     assert (tmp_path / "bag" / "metadata.yaml").is_file()
