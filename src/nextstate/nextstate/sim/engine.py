@@ -13,6 +13,7 @@ from nextstate.core.arrays import Array, clip
 from nextstate.core.errors import InputError
 from nextstate.core.ticks import State
 from nextstate.robot.robot import Robot
+from nextstate.robot.scene.ground import Ground
 from nextstate.robot.servo import Servo
 from nextstate.sim.backlash import GearPlay
 
@@ -73,6 +74,7 @@ class BodyChanges:
     ground_hardness: float = 1.0  # times the stiffness of contacts, at the same time constant
     stop_hardness: float = 1.0  # the same for the joints' end stops
     pushes: tuple[Force, ...] = ()
+    ground: Ground | None = None  # in place of the flat floor
 
 
 @dataclass(frozen=True)

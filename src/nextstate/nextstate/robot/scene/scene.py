@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from nextstate.robot.description.urdf import Notes
 from nextstate.robot.description.xml_reader import read_xml
 from nextstate.robot.scene.coordinates import FreeCoordinates
 from nextstate.robot.scene.from_urdf import urdf_spec
+from nextstate.robot.scene.ground import Reach
 
 if TYPE_CHECKING:
     from nextstate.robot.robot import Robot
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 try:
     import mujoco
 
+    from nextstate.robot.scene.blocks import reach_of, replace_floor
     from nextstate.robot.scene.feet import bare_feet, shoe
 except ImportError as error:
     raise extras.missing("mujoco", "a floating base") from error
@@ -35,15 +38,17 @@ _TO_WXYZ, _TO_XYZW = [3, 0, 1, 2], [1, 2, 3, 0]
 _FLOOR_NAME = re.compile("floor|ground|terrain|plane", re.IGNORECASE)
 _LIFTED = 10.0  # m, clear of the floor
 _FALLEN_HEIGHT = 0.4  # of the starting height
+_ELBOW_ROOM = 0.2  # m of level ground around a robot that stands
 
 
 class Scene:
     """The description with a free or planar base, a floor at height 0, and a servo on each joint.
 
     ``model`` is shared: copy it before changing it. Actuator ``j`` drives the robot's joint ``j``.
+    With ``blocks``, that many boxes take the floor's place, for a ``Ground`` to be laid from.
     """
 
-    def __init__(self, robot: "Robot", visuals: bool = False) -> None:
+    def __init__(self, robot: "Robot", visuals: bool = False, blocks: int = 0) -> None:
         self._robot = robot
         self.notes = Notes()
         with self._explained():
@@ -59,12 +64,13 @@ class Scene:
         self._check_base()
         self._free = None if self.planar else FreeCoordinates(self.positions, self.dofs)
         self.floor = int(np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE)[0])
-        self.soles = self._geoms_that_meet_the_floor()
+        self.soles = self._geoms_that_meet(self.floor)
         self.substeps = round(robot.period / model.opt.timestep)
         self.mass = float(model.body_subtreemass[self.base_body])  # kg
         self._origin = model.body_pos[self.base_body][[0, 2]] - model.qpos0[:2]  # of a planar base
         self._data = mujoco.MjData(model)
         self._give_feet_shapes(spec)
+        self.blocks = self._replace_floor(spec, blocks) if blocks else []  # geoms
         self.height = robot.spec.base.height or self._standing_height(robot.home)
         self.min_height = robot.spec.base.min_height or _FALLEN_HEIGHT * self.height
 
@@ -74,6 +80,18 @@ class Scene:
         root = self.model.body_rootid
         ours = np.flatnonzero(root == root[self.base_body])
         return [name for index in ours if (name := self.model.body(int(index)).name)]
+
+    @cached_property
+    def reach(self) -> Reach:
+        """How much ground the robot needs around its base."""
+        return reach_of(self.model, self.soles, self.planar, self._robot.period)
+
+    @cached_property
+    def clearing(self) -> float:
+        """How far the level ground on which the robot starts has to extend, in m."""
+        self._standing_height(self._robot.home)
+        away = np.abs(self._data.geom_xpos[self.soles, :2]).max(axis=1)
+        return float(max(away + self.model.geom_rbound[self.soles])) + _ELBOW_ROOM
 
     def standing(self, position: Array) -> State:
         """Upright and at rest at the origin, with no foot in the floor."""
@@ -251,8 +269,8 @@ class Scene:
                 "Accepted: none, a free joint, or slides along x and z and a hinge about y"
             )
 
-    def _geoms_that_meet_the_floor(self) -> list[int]:
-        model, floor = self.model, self.floor
+    def _geoms_that_meet(self, floor: int) -> list[int]:
+        model = self.model
         meets = (model.geom_contype & model.geom_conaffinity[floor]) | (
             model.geom_conaffinity & model.geom_contype[floor]
         )
@@ -269,12 +287,20 @@ class Scene:
             with self._explained():
                 shoe(spec, self.model, self._data, feet, self.floor)
                 self.model = self._compile(spec)
-            self._data, self.soles = mujoco.MjData(self.model), self._geoms_that_meet_the_floor()
+            self._data, self.soles = mujoco.MjData(self.model), self._geoms_that_meet(self.floor)
         if not self.soles:
             raise InputError(
                 f"{self._robot.description.path}: no part of the robot can touch the floor. Give "
                 "its feet collision shapes, or put their meshes where the description names them"
             )
+
+    def _replace_floor(self, spec: Any, count: int) -> list[int]:
+        with self._explained():
+            boxes = replace_floor(spec, self.floor, count)
+            self.model = model = self._compile(spec)
+        self.floor = int(np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE)[0])
+        self._data, self.soles = mujoco.MjData(model), self._geoms_that_meet(boxes[0].id)
+        return [box.id for box in boxes]
 
     def _standing_height(self, position: Array) -> float:
         state = State(position, np.zeros_like(position), Base.upright(_LIFTED))

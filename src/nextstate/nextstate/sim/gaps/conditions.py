@@ -11,6 +11,7 @@ from pydantic import ValidationError, ValidatorFunctionWrapHandler, WrapValidato
 from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
 from nextstate.robot.robot import Robot
+from nextstate.robot.scene.ground import Ground
 from nextstate.sim.engine import BodyChanges, EffortLaw, Force, Load, MassChange
 
 
@@ -47,6 +48,7 @@ class Conditions:
     gravity_scale: float = 1.0
     tilt: Array = field(default_factory=lambda: np.eye(3))  # from the floor's frame to a level one
     ground_friction: float = 1.0
+    ground: Ground | None = None
     delay: float = 0.0  # s
     jitter: float = 0.0  # s
     lag: float = 0.0  # s
@@ -106,6 +108,7 @@ class Conditions:
             viscous_friction=self.viscous_friction,
             ground_friction=self.ground_friction,
             pushes=tuple(self.pushes),
+            ground=None if self.ground is None or self.ground.is_flat else self.ground,
         )
 
     def spread(self, value: PerJoint, name: str, rest: float = 0.0, signed: bool = False) -> Array:

@@ -5,36 +5,16 @@ from dataclasses import replace
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 from transforms3d.euler import euler2mat
 
 from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
-from nextstate.core.schema import Schema
 from nextstate.core.ticks import State
 from nextstate.sim.engine import Force, Load, MassChange
 from nextstate.sim.gaps.conditions import Conditions, PerJoint, Point
-
-
-class Effect(Schema):
-    """One difference between source and target, present from ``start`` until ``end`` (s)."""
-
-    start: NonNegativeFloat = 0.0
-    end: PositiveFloat | None = None
-
-    @model_validator(mode="after")
-    def _check_times(self) -> "Effect":
-        if self.end is not None and self.end <= self.start:
-            raise ValueError(f"end ({self.end}) must come after start ({self.start})")
-        return self
-
-    def is_active(self, time: float) -> bool:
-        """Whether it acts at a time since the reset."""
-        return self.start <= time < (self.end or math.inf)
-
-    def apply(self, now: Conditions) -> None:
-        """Add this effect to the conditions."""
-        raise NotImplementedError
+from nextstate.sim.gaps.effect import Effect
+from nextstate.sim.gaps.terrain import RoughGround, Slope, Steps
 
 
 class Payload(Effect):
@@ -329,6 +309,9 @@ AnyEffect = Annotated[
     | Stiction
     | Backlash
     | GroundFriction
+    | RoughGround
+    | Slope
+    | Steps
     | Tilt
     | Quantisation
     | ImuError

@@ -2,12 +2,14 @@
 
 import math
 from collections import deque
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
 from nextstate.core.arrays import Array, matrix_of
 from nextstate.core.ticks import Imu, State
+from nextstate.robot.scene.ground import Ground
 from nextstate.sim.backlash import GearPlay, stiction_relief
 from nextstate.sim.engine import Drive, Engine
 from nextstate.sim.gaps.effects import ThermalDrift
@@ -39,16 +41,22 @@ class Target:
         self._backlash = GearPlay(robot, engine.physics_step)
         self._servos_take_play = not (robot.has_contacts or robot.servo.is_identity)
         self._active: list[bool] | None = None
+        self._ground: Ground | None = None
         self.reset(0)
 
     def reset(self, seed: int, position: Array | None = None) -> None:
-        """Start over at rest, at home unless a position is given. The seed draws the noise."""
+        """Start over at rest, at home unless a position is given.
+
+        The seed draws the noise, and rough ground.
+        """
         robot = self._robot
         self._rng = np.random.default_rng([seed, 0x7A6])
         self._motor_rng = np.random.default_rng([seed, 0x307])
         self._jitter_rng = np.random.default_rng([seed, 0x717])
         self._motor_noise: dict[float, Array] = {}  # of unit variance, by time constant
-        self._ticks = 0
+        self._ticks, self._seed = 0, seed
+        if self._ground and self._ground.roughness and self._ground.seed != seed:
+            self._active = None
         self._update_conditions()
         self._hold(robot.at_rest(robot.start_pose(seed) if position is None else position))
 
@@ -59,6 +67,11 @@ class Target:
     def true_state(self) -> State:
         """The state without sensor errors, for scoring and drawing."""
         return self._state
+
+    def ground_level(self) -> float:
+        """The ground's height under a floating base, in m, for scoring."""
+        x, y, _ = self._state.floating_base.position.tolist()
+        return self._ground.height(x, y) if self._ground else 0.0
 
     def coming_noise(self) -> Array | float:
         """The motors' random torque over the next tick, for a benchmark's oracle alone."""
@@ -171,7 +184,9 @@ class Target:
         if active != self._active or self._drifts:
             self._now = self._gap.conditions(self._robot, time)
         if active != self._active:
-            self._engine.set_parameters(self._now.parameters())
+            parameters = self._now.parameters()
+            self._ground = parameters.ground and replace(parameters.ground, seed=self._seed)
+            self._engine.set_parameters(replace(parameters, ground=self._ground))
             if self._now.backlash is None:
                 self._backlash.centre()
         self._active = active

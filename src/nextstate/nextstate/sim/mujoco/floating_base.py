@@ -5,6 +5,8 @@ import copy
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import State
 from nextstate.robot.robot import Robot
+from nextstate.robot.scene.blocks import lay
+from nextstate.robot.scene.ground import Paving
 from nextstate.robot.scene.scene import Scene
 from nextstate.robot.servo import Servo
 from nextstate.sim.engine import BodyChanges, Drive, EffortLaw, Engine
@@ -15,22 +17,16 @@ from nextstate.sim.mujoco.window import Viewer, mujoco
 class MuJoCoFloatingEngine(Engine):
     """Servos are MuJoCo's own actuators, whose damping it integrates implicitly."""
 
+    _gain: Array | float
+    _servo: Servo | None
+
     def __init__(self, robot: Robot, window: bool = False) -> None:
         super().__init__(robot, window)
-        self._scene = scene = Scene(robot, visuals=True) if window else robot.scene
+        scene = robot.scene
         self.substeps, self.physics_step = scene.substeps, float(scene.model.opt.timestep)
         self._window = Viewer(window)
-        self._model = copy.copy(scene.model)
-        self._data = mujoco.MjData(self._model)
-        # Views, since MuJoCo makes a new one on each access.
-        self._qpos, self._qvel, self._ctrl = self._data.qpos, self._data.qvel, self._data.ctrl
-        self._applied, self._warm_start = self._data.qfrc_applied, self._data.qacc_warmstart
-        self._options = self._model.opt
-        self._gain: Array | float = 1.0
-        self._servo: Servo | None = None
+        self._load(0, robot.at_rest())
         self.set_parameters(BodyChanges())
-        self.set_state(robot.at_rest())
-        self._window.show(self._model, self._data, scene.base_body)
 
     def set_state(self, state: State) -> None:
         self._qpos[:], self._qvel[:] = self._scene.coordinates(state)
@@ -46,6 +42,8 @@ class MuJoCoFloatingEngine(Engine):
         if drive.gain is not self._gain or drive.servo is not self._servo:
             self._gain, self._servo = drive.gain, drive.servo
             write_motor_gain(model, self.robot, drive.gain, drive.servo)
+        if self._paving and self._paving.follow(self.read_state().floating_base.position):
+            lay(model, self._scene.blocks, self._paving.blocks)
         self._options.timestep = drive.pace * self.physics_step
         self._warm_start.fill(0.0)  # so that a tick depends on its state alone
         self._applied[dofs] = drive.offset
@@ -64,6 +62,12 @@ class MuJoCoFloatingEngine(Engine):
         self._window.sync()
 
     def set_parameters(self, parameters: BodyChanges) -> None:
+        ground, scene = parameters.ground, self.robot.scene
+        self._paving = Paving(ground, scene.reach) if ground else None
+        if (blocks := ground.block_count(scene.reach) if ground else 0) != len(self._scene.blocks):
+            self._load(blocks, self.read_state())
+        if self._paving:
+            lay(self._model, self._scene.blocks, self._paving.blocks)
         write_parameters(self._model, self.robot, parameters, self._scene)
         self._data.xfrc_applied[:] = 0.0
         for push in parameters.pushes:
@@ -71,3 +75,16 @@ class MuJoCoFloatingEngine(Engine):
 
     def close(self) -> None:
         self._window.close()
+
+    def _load(self, blocks: int, state: State) -> None:
+        robot, window = self.robot, self.window
+        self._scene = scene = Scene(robot, window, blocks) if window or blocks else robot.scene
+        self._model = copy.copy(scene.model)
+        self._data = mujoco.MjData(self._model)
+        # Views, since MuJoCo makes a new one on each access.
+        self._qpos, self._qvel, self._ctrl = self._data.qpos, self._data.qvel, self._data.ctrl
+        self._applied, self._warm_start = self._data.qfrc_applied, self._data.qacc_warmstart
+        self._options = self._model.opt
+        self._gain, self._servo = 1.0, None
+        self.set_state(state)
+        self._window.show(self._model, self._data, scene.base_body)

@@ -15,6 +15,7 @@ from nextstate.core.errors import InputError
 from nextstate.core.ticks import Base, State
 from nextstate.robot.robot import Robot
 from nextstate.robot.rotations import rotation_matrix
+from nextstate.robot.scene.ground import Ground, Paving
 from nextstate.robot.scene.scene import Scene
 from nextstate.sim.engine import BodyChanges, Drive, EffortLaw, Engine
 from nextstate.sim.mujoco.parameters import write_parameters
@@ -24,6 +25,7 @@ from nextstate.sim.pybullet.contact_materials import (
     own_material,
     spring_and_damper,
 )
+from nextstate.sim.pybullet.floor import Floor
 from nextstate.sim.pybullet.scene_urdf import UrdfWriter
 
 _FLOOR, _SOLE, _HULL = 1, 2, 4  # collision groups
@@ -71,6 +73,7 @@ class PyBulletFloatingEngine(Engine):
         self._state = robot.at_rest()
         self._masses: Array = np.empty(0)
         self._surfaces: Array = np.empty(0)
+        self._ground: Ground | None = None
         self.set_parameters(BodyChanges())
 
     def set_state(self, state: State) -> None:
@@ -102,6 +105,7 @@ class PyBulletFloatingEngine(Engine):
         if step != self._step:
             self._set_step(step)
         commands = drive.commands if drive.commands.ndim > 1 else [drive.commands] * self.substeps
+        self._floor.follow(self._state.floating_base.position)
         is_servo = self.robot.spec.command.kind != "effort"
         command_before, saturated_before = None, None
         for command in commands:
@@ -133,8 +137,12 @@ class PyBulletFloatingEngine(Engine):
         model = self._model
         write_parameters(model, self.robot, parameters, self._scene)
         masses = np.c_[model.body_mass, model.body_ipos, model.body_iquat, model.body_inertia]
-        if not np.array_equal(masses, self._masses):  # a loaded link's centre cannot be moved
-            self._masses, self._surfaces = masses, np.empty(0)
+        ground = parameters.ground
+        if (ground is None) != (self._ground is None):
+            self._writer = UrdfWriter(self._scene, self.window, meets_edges=ground is not None)
+        # A loaded link's centre cannot be moved.
+        if not np.array_equal(masses, self._masses) or ground != self._ground:
+            self._masses, self._surfaces, self._ground = masses, np.empty(0), ground
             self._build()
         surfaces = np.array([parameters.ground_friction, parameters.ground_softness])
         if not np.array_equal(surfaces, self._surfaces):
@@ -183,14 +191,12 @@ class PyBulletFloatingEngine(Engine):
         self._inertia = np.ones(len(self._geared))
         geared = [self._joints[index] for index in self._geared]
         self._wheels = client.add_flywheels(self._body, geared, self._inertia)
-        plane = pybullet.createCollisionShape(pybullet.GEOM_PLANE, physicsClientId=client.id)
-        place = model.geom_pos[self._scene.floor].tolist()
-        floor = pybullet.createMultiBody(0, plane, -1, place, physicsClientId=client.id)
-        client.change(floor, -1, lateralFriction=1.0, contactStiffness=1e30, contactDamping=0.0)
-        self._filter_collisions(floor)
+        paving = Paving(self._ground, self._scene.reach) if self._ground else None
+        self._floor = Floor(client, paving)
+        self._filter_collisions()
         self.set_state(self._state)
 
-    def _filter_collisions(self, floor: int) -> None:
+    def _filter_collisions(self) -> None:
         body, client, links = self._body, self._client.id, self._links
         hulls = [part for part in self._writer.colliders if part.meets is not None]
         for link in (-1, *links.values()):
@@ -203,7 +209,7 @@ class PyBulletFloatingEngine(Engine):
                 pair = links[one.link], links[other.link]
                 pybullet.setCollisionFilterPair(body, body, *pair, 0, client)
         self._forgetful = [(body, links[part.link], _HULL, _HULL) for part in hulls]
-        self._forgetful.append((floor, -1, _FLOOR, _SOLE))
+        self._forgetful += [(floor, -1, _FLOOR, _SOLE) for floor in self._floor.bodies]
 
     def _set_materials(self) -> None:
         """PyBullet multiplies frictions, puts springs in series and adds dampers."""
@@ -248,7 +254,8 @@ class PyBulletFloatingEngine(Engine):
         client, scene = self._client.id, self._scene
         yaw, pitch, distance = pybullet.getDebugVisualizerCamera(client)[8:11]
         x, y, _ = self._state.floating_base.position.tolist()
-        pybullet.resetDebugVisualizerCamera(distance, yaw, pitch, [x, y, scene.height / 2], client)
+        z = scene.height / 2 + (self._ground.height(x, y) if self._ground else 0.0)
+        pybullet.resetDebugVisualizerCamera(distance, yaw, pitch, [x, y, z], client)
 
 
 def _untranslated(scene: Scene) -> list[str]:

@@ -21,6 +21,7 @@ _GEOM, _JOINT = mujoco.mjtGeom, mujoco.mjtJoint
 _UNTURNED = np.array([1.0, 0.0, 0.0, 0.0])  # wxyz, as everything in the model
 _CORNERS = np.array(list(itertools.product((-1.0, 1.0), repeat=3)))
 _POINT = 1e-5  # m, the radius of a box's corner
+_INSET = 0.1  # of a shape's least half size, which keeps it clear of a flat floor
 _LIGHTEST = 1e-9  # kg; with no mass at all, PyBullet would fix the base
 _HIDDEN_GROUP = 3  # MuJoCo's viewer draws the groups below it
 
@@ -35,10 +36,13 @@ class Collider:
 
 
 class UrdfWriter:
-    """Body ``n`` is the link ``body<n>``, and joint ``n`` is ``joint<n>``, zero at its ``ref``."""
+    """Body ``n`` is the link ``body<n>``, and joint ``n`` is ``joint<n>``, zero at its ``ref``.
 
-    def __init__(self, scene: Scene, visuals: bool) -> None:
-        self._scene, self._visuals = scene, visuals
+    ``meets_edges`` is for ground that is not flat.
+    """
+
+    def __init__(self, scene: Scene, visuals: bool, meets_edges: bool = False) -> None:
+        self._scene, self._visuals, self._meets_edges = scene, visuals, meets_edges
         model = self._model = scene.model
         self.bodies: list[int] = np.flatnonzero(model.body_rootid == scene.base_body).tolist()
         # A URDF link has its origin at its joint.
@@ -149,6 +153,8 @@ class UrdfWriter:
             for centre in _rotation(model.geom_quat[geom]).apply(centres):
                 geometry = self._geometry(link, "collision", geom, centre)
                 SubElement(geometry, "sphere", radius=spell([radius + margin]))
+            if self._meets_edges:  # one can come between those spheres
+                self._add_shape(link, "collision", geom, margin - _INSET * size[size > 0].min())
 
     def _add_visuals(self, body: int) -> None:
         model, link = self._model, self._links[f"body{body}"]

@@ -13,7 +13,7 @@ from nextstate.logs.segments import to_segments
 from nextstate.robot.robot import Robot
 from nextstate.runtime.in_process import InProcessRig
 from nextstate.sim.gaps.conditions import Conditions
-from nextstate.sim.gaps.effects import Effect
+from nextstate.sim.gaps.effect import Effect
 from nextstate_benchmarks.suites.safety.arms import Draw
 from nextstate_benchmarks.suites.safety.rig import Driver, HardwareRig
 
