@@ -7,15 +7,16 @@ from dataclasses import replace
 import mujoco
 import numpy as np
 import pytest
-from engine_rigs import ODDITY, TABLE, rig
+from engine_rigs import ODDITY, TABLE, rig, skip_unless_installed
 from scipy.spatial.transform import Rotation
 
 from nextstate.core.errors import InputError
 from nextstate.core.ticks import Base, State
-from nextstate.robot.robot import load_robot
+from nextstate.robot.robot import Robot, load_robot
 from nextstate.sim.engine import BodyChanges, Drive, Force, Load, MassChange, make_engine
 
 NAMES = ("mujoco", "pybullet")
+on_every_engine = pytest.mark.parametrize("name", [*NAMES, "gazebo"], indirect=True)
 LIGHT_HAND = {"rotor_inertia": 0, "home": 0.8, "max_effort": 1}
 
 
@@ -27,6 +28,12 @@ def engines(request, tmp_path_factory):
         robot = load_robot(request.param)
     with closing(make_engine(NAMES[0], robot)) as one, closing(make_engine(NAMES[1], robot)) as two:
         yield one, two
+
+
+@pytest.fixture
+def name(request):
+    skip_unless_installed(request.param)
+    return request.param
 
 
 def flying(robot):
@@ -122,7 +129,7 @@ def test_a_state_puts_the_base_body_where_it_says(engines):
     assert flat(scene.state(data.qpos, data.qvel)) == pytest.approx(flat(state))
 
 
-@pytest.mark.parametrize("name", NAMES)
+@on_every_engine
 def test_a_load_moves_as_a_model_compiled_with_it(name, tmp_path):
     box = '<geom type="box" size="0.05 0.04 0.03"/>'
     ends = []
@@ -137,7 +144,7 @@ def test_a_load_moves_as_a_model_compiled_with_it(name, tmp_path):
     assert ends[0] == pytest.approx(ends[1], abs=1e-5)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@on_every_engine
 def test_a_joint_stops_at_limits_that_are_counted_from_its_ref(name, tmp_path):
     robot = rig(tmp_path, ODDITY, True, turn={"home": 0.8, "rotor_inertia": 0.01})
     with closing(make_engine(name, robot)) as engine:
@@ -147,7 +154,7 @@ def test_a_joint_stops_at_limits_that_are_counted_from_its_ref(name, tmp_path):
             assert end.position[0] == pytest.approx(limit, abs=0.01)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@on_every_engine
 @pytest.mark.parametrize(
     ("floor", "contact", "friction"),
     [
@@ -180,7 +187,7 @@ def test_soft_ground_gives_way_equally_in_both_engines(tmp_path):
     assert heights[2:] == pytest.approx(heights[:2], abs=2e-5)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@on_every_engine
 @pytest.mark.parametrize("excluded", [False, True])
 def test_parts_collide_unless_they_are_excluded(name, excluded, tmp_path):
     description = TABLE.replace("<inertial", '<geom type="capsule" size="0.03 0.02"/><inertial')
@@ -212,9 +219,50 @@ def test_pybullet_takes_links_up_to_its_limit(tmp_path):
         make_engine("pybullet", with_frames(125))
 
 
-def test_gazebo_refuses_a_floating_base():
-    with pytest.raises(InputError, match="for a floating base: pybullet, mujoco"):
-        make_engine("gazebo", load_robot("hopper"))
+def test_gazebo_agrees_in_flight_and_on_the_floor_and_repeats_itself(engines):
+    skip_unless_installed("gazebo")
+    robot = engines[0].robot
+    fine = robot.spec.simulation.model_copy(update={"physics_step": 0.001})
+    robot = Robot(robot.spec.model_copy(update={"simulation": fine}), robot.description, robot.path)
+    with closing(make_engine("mujoco", robot)) as one, closing(make_engine("gazebo", robot)) as two:
+        commands, limb = gentle_commands(one), robot.links[-1]
+        some = np.linspace(0.5, 1.0, len(robot.joints))
+        drive = Drive(commands, some, 0.1 * some, lambda now, motor: 0.1 * now.position - motor / 5)
+        changes = BodyChanges(
+            loads=(Load(limb, 3.0, (0.1, 0.05, 0.02)),),
+            rotor_inertia=some / 20,
+            gravity=(1.0, 0.0, -5.0),
+            viscous_friction=some,
+            pushes=(Force(limb, (5.0, 3.0, 2.0)),),
+        )
+        ends = [flat(after(engine, flying(robot), drive, changes)) for engine in (one, two)]
+        assert ends[1] == pytest.approx(ends[0], abs=2e-4)
+        still = Drive(robot.home * (robot.spec.command.kind == "position"))
+        ticks = round(0.3 / robot.period)
+        ends = [after(engine, robot.at_rest(), still, ticks=ticks) for engine in (one, two, two)]
+    assert ends[1].base.position == pytest.approx(ends[0].base.position, abs=0.02)
+    assert flat(ends[2]) == pytest.approx(flat(ends[1]), abs=1e-9)
+
+
+def test_gazebo_survives_a_command_that_is_not_finite():
+    skip_unless_installed("gazebo")
+    robot = load_robot("hopper")
+    with closing(make_engine("gazebo", robot)) as engine:
+        assert np.isnan(after(engine, robot.at_rest(), Drive(np.full(3, np.nan))).position).all()
+        assert np.isfinite(flat(after(engine, robot.at_rest(), Drive(np.zeros(3))))).all()
+
+
+def test_a_heavy_rotor_lands_in_gazebo_as_in_pybullet():
+    """Hopper's rotors outweigh its foot eightfold, and Gazebo has none."""
+    skip_unless_installed("gazebo")
+    robot = load_robot("hopper")
+    start, ends = robot.at_rest(np.array([-0.3, -0.6, 0.3])), []
+    start.base.velocity[2] = -2.0
+    for name, rotors in [("pybullet", 1.0), ("gazebo", 1.0), ("pybullet", 0.01)]:
+        with closing(make_engine(name, robot)) as engine:
+            changes = BodyChanges(rotor_inertia=np.full(3, rotors))
+            ends.append(after(engine, start, Drive(np.zeros(3)), changes, ticks=8).position)
+    assert np.abs(ends[1] - ends[0]).max() < 0.1 * np.abs(ends[2] - ends[0]).max()
 
 
 def test_the_reacher_moves_alike_in_both_fixed_base_engines():

@@ -15,7 +15,7 @@ from nextstate.sim.gaps.target import Target
 
 G = 9.81
 TICK = 0.01
-FLOATING = ["pybullet floating", "mujoco floating"]
+FLOATING = ["pybullet floating", "mujoco floating", "gazebo floating"]
 on_a_floor = pytest.mark.parametrize("engine", FLOATING, indirect=True)
 on_one_engine = pytest.mark.parametrize("engine", ["mujoco floating"], indirect=True)
 

@@ -19,7 +19,7 @@ from nextstate.sim.gaps import effects as fx
 from nextstate.sim.gaps.gap import Gap, load_gap
 from nextstate.sim.gaps.target import Target
 
-ENGINES = ["mujoco", "pybullet"]
+ENGINES = ["mujoco", "pybullet", "gazebo"]
 GROUNDS = {
     "slope": Ground(0.5, slope=-0.2),
     "steps": Ground(0.5, step_height=0.05, step_length=0.4, flight=3),

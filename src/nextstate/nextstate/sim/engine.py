@@ -22,11 +22,12 @@ EffortLaw = Callable[[State], Array]
 _ENGINES = {
     "pybullet": ("nextstate.sim.pybullet.fixed_base", "PyBulletEngine"),
     "mujoco": ("nextstate.sim.mujoco.fixed_base", "MuJoCoEngine"),
-    "gazebo": ("nextstate.sim.gazebo", "GazeboEngine"),
+    "gazebo": ("nextstate.sim.gazebo.fixed_base", "GazeboEngine"),
 }
 _FLOATING_ENGINES = {
     "pybullet": ("nextstate.sim.pybullet.floating_base", "PyBulletFloatingEngine"),
     "mujoco": ("nextstate.sim.mujoco.floating_base", "MuJoCoFloatingEngine"),
+    "gazebo": ("nextstate.sim.gazebo.floating_base", "GazeboFloatingEngine"),
 }
 ENGINE_NAMES = tuple(_ENGINES)
 
@@ -220,8 +221,7 @@ def make_engine(name: str, robot: Robot, window: bool = False) -> Engine:
     """Start an engine by name. Each is imported only when asked for."""
     engines = _FLOATING_ENGINES if robot.has_free_base else _ENGINES
     if name not in engines:
-        scope = " for a floating base" if robot.has_free_base else ""
-        raise InputError(f"engine: got '{name}'. Accepted{scope}: {', '.join(engines)}")
+        raise InputError(f"engine: got '{name}'. Accepted: {', '.join(engines)}")
     module, class_name = engines[name]
     engine: Engine = getattr(importlib.import_module(module), class_name)(robot, window)
     return engine

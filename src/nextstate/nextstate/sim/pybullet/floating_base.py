@@ -2,11 +2,9 @@
 
 import copy
 import itertools
-import logging
 import math
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -17,16 +15,17 @@ from nextstate.robot.robot import Robot
 from nextstate.robot.rotations import rotation_matrix
 from nextstate.robot.scene.ground import Ground, Paving
 from nextstate.robot.scene.scene import Scene
-from nextstate.sim.engine import BodyChanges, Drive, EffortLaw, Engine
-from nextstate.sim.mujoco.parameters import write_parameters
-from nextstate.sim.pybullet.client import Client, pybullet
-from nextstate.sim.pybullet.contact_materials import (
+from nextstate.sim.contact_materials import (
     floor_materials,
     own_material,
     spring_and_damper,
 )
+from nextstate.sim.engine import BodyChanges, Drive, EffortLaw, Engine
+from nextstate.sim.mujoco.parameters import write_parameters
+from nextstate.sim.pybullet.client import Client, pybullet
 from nextstate.sim.pybullet.floor import Floor
 from nextstate.sim.pybullet.scene_urdf import UrdfWriter
+from nextstate.sim.translation import warn_of_omissions
 
 _FLOOR, _SOLE, _HULL = 1, 2, 4  # collision groups
 _NO_INERTIA = 1e-9  # kg m^2
@@ -49,10 +48,7 @@ class PyBulletFloatingEngine(Engine):
         super().__init__(robot, window)
         self._scene = scene = Scene(robot, visuals=True) if window else robot.scene
         self.substeps, self.physics_step = scene.substeps, float(scene.model.opt.timestep)
-        if missing := _untranslated(scene):
-            logging.getLogger(__name__).warning(
-                "%s: PyBullet leaves out its %s", robot.description.path, ", ".join(missing)
-            )
+        warn_of_omissions("PyBullet", scene, robot.description.path)
         self._model = model = copy.copy(scene.model)  # holds the parameters, and is never stepped
         self._writer = UrdfWriter(scene, window)
         if self._writer.link_count > _MOST_LINKS:
@@ -256,27 +252,3 @@ class PyBulletFloatingEngine(Engine):
         x, y, _ = self._state.floating_base.position.tolist()
         z = scene.height / 2 + (self._ground.height(x, y) if self._ground else 0.0)
         pybullet.resetDebugVisualizerCamera(distance, yaw, pitch, [x, y, z], client)
-
-
-def _untranslated(scene: Scene) -> list[str]:
-    model: Any = scene.model
-    free = slice(0 if scene.planar else scene.base_dofs)
-    collides = (model.geom_contype | model.geom_conaffinity) != 0
-    found = {
-        "equality constraints": model.eq_active0,
-        "tendon forces": np.c_[
-            model.tendon_limited,
-            model.tendon_stiffness,
-            model.tendon_damping,
-            model.tendon_frictionloss,
-        ],
-        "fluid forces": [model.opt.density, model.opt.viscosity],
-        "gravity compensation": model.body_gravcomp,
-        "free joint's armature and friction": (
-            model.dof_armature + model.dof_damping + model.dof_frictionloss
-        )[free],
-        "obstacles": np.delete(
-            collides & (model.body_rootid[model.geom_bodyid] != scene.base_body), scene.floor
-        ),
-    }
-    return [name for name, values in found.items() if np.any(values)]

@@ -15,7 +15,8 @@ from scipy.spatial.transform import Rotation
 from nextstate.core.arrays import Array
 from nextstate.robot.description.urdf import spell
 from nextstate.robot.scene.scene import Scene
-from nextstate.sim.pybullet.contact_materials import floor_materials, own_material, self_collisions
+from nextstate.sim.contact_materials import floor_materials, own_material, self_collisions
+from nextstate.sim.translation import surface
 
 _GEOM, _JOINT = mujoco.mjtGeom, mujoco.mjtJoint
 _UNTURNED = np.array([1.0, 0.0, 0.0, 0.0])  # wxyz, as everything in the model
@@ -183,22 +184,8 @@ class UrdfWriter:
         elif kind == _GEOM.mjGEOM_BOX:
             SubElement(geometry, "box", size=spell(2 * (size + margin)))
         else:
-            self._meshes[f"geom{geom}.obj"] = _as_obj(*_surface(model, geom))
+            self._meshes[f"geom{geom}.obj"] = _as_obj(*surface(model, geom))
             SubElement(geometry, "mesh", filename=f"geom{geom}.obj")
-
-
-def _surface(model: Any, geom: int) -> tuple[Array, Any]:
-    """The vertices and triangles of a mesh or an ellipsoid."""
-    if model.geom_type[geom] == _GEOM.mjGEOM_ELLIPSOID:
-        from scipy.spatial import ConvexHull
-
-        grid = np.array(list(itertools.product(np.linspace(-1, 1, 9), repeat=3)))
-        shell = grid[np.abs(grid).max(axis=1) == 1]
-        vertices = model.geom_size[geom] * shell / np.linalg.norm(shell, axis=1, keepdims=True)
-        return vertices, ConvexHull(vertices).simplices
-    mesh = model.geom_dataid[geom]
-    vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
-    return vertices, model.mesh_face[model.mesh_faceadr[mesh] :][: model.mesh_facenum[mesh]]
 
 
 def _as_obj(vertices: Array, faces: Any) -> str:

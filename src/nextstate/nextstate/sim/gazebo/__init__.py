@@ -1,0 +1,1 @@
+"""Gazebo Harmonic, stepped inside this process."""
