@@ -117,7 +117,6 @@ def test_a_table_without_the_whole_base_is_refused_by_name(stool, tmp_path):
     "words",
     [
         "gap LOG",
-        "detect LOG --model M",
         "excite --out O",
         "hybrid LOG --out O",
         "identify LOG --out O",

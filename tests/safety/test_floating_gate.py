@@ -153,7 +153,6 @@ def test_a_push_that_topples_ends_the_episode_in_the_damping_fallback(stool):
         log = rig.run_episode(EpisodePlan(duration=3.0, layers=DIRECT)).log
         assert rig.planner.outcome is Outcome.INTERRUPTED
         assert "fallen" in rig.monitor.reason
-        assert "only falls" in rig.monitor.status()["detector"]
         assert stool.scene.has_fallen(rig.target.true_state().base)
         step = rig.tick()
     np.testing.assert_array_equal(step.command, step.measurement.state.position)

@@ -15,12 +15,13 @@ from nextstate.control.model_files import load_model
 from nextstate.core.errors import InputError
 from nextstate.core.ticks import DIRECT, EpisodePlan, Layers
 from nextstate.learning.from_logs import train_from_logs
+from nextstate.learning.logged_base import with_estimated_base
 from nextstate.logs import reading
 from nextstate.logs.log import Log
 from nextstate.robot.robot import Robot, load_robot
 from nextstate.runtime import simulation
 from nextstate.runtime.trajectory_file import load_trajectory
-from nextstate.safety.detection.replay import require_detectable, summarise_changes
+from nextstate.safety.detection.replay import summarise_changes
 from nextstate.sim.gaps.gap import Gap, load_gap
 
 __all__ = ["Log", "detect", "read_log", "simulate", "train"]
@@ -82,9 +83,8 @@ def train(
 def detect(log: Log | StrPath, *, robot: StrPath, model: StrPath | None = None) -> dict[str, Any]:
     """Find where a log's robot changed. Returns what ``nextstate detect --json`` prints."""
     loaded = load_robot(os.fspath(robot))
-    require_detectable(loaded)
     frozen = None if model is None else load_model(_path(model), loaded)
-    return summarise_changes(loaded, frozen, _log(log, loaded))
+    return summarise_changes(loaded, frozen, with_estimated_base(_log(log, loaded), loaded))
 
 
 def _path(path: StrPath) -> Path:

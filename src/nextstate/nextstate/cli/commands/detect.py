@@ -25,14 +25,15 @@ def detect(
 ) -> None:
     """Find where in a log the robot changed, or departs from a model."""
     from nextstate.control.model_files import load_model
+    from nextstate.learning.logged_base import with_estimated_base
     from nextstate.logs.reading import read_log
     from nextstate.robot.robot import load_robot
-    from nextstate.safety.detection.replay import require_detectable, summarise_changes
+    from nextstate.safety.detection.replay import summarise_changes
 
     loaded = load_robot(robot)
-    require_detectable(loaded)
     frozen = None if model is None else load_model(model, loaded)
-    result = summarise_changes(loaded, frozen, read_log(log, loaded, mapping))
+    read = with_estimated_base(read_log(log, loaded, mapping), loaded)
+    result = summarise_changes(loaded, frozen, read)
     if json:
         print_json(result)
         return

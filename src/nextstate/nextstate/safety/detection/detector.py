@@ -10,7 +10,7 @@ from nextstate.control.model import Model
 from nextstate.control.physics import PhysicsLayer
 from nextstate.core.arrays import Array, is_finite
 from nextstate.core.errors import InputError
-from nextstate.core.ticks import Estimate, Mode
+from nextstate.core.ticks import Estimate, Measurement, Mode
 from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm
 from nextstate.safety.detection.signals import (
@@ -20,6 +20,7 @@ from nextstate.safety.detection.signals import (
     ErrorSignals,
     Signals,
     Transition,
+    TransitionStream,
 )
 from nextstate.safety.detection.thresholds import Thresholds
 
@@ -41,7 +42,8 @@ _ONSET = 0.2  # of its range, below which a signal had not yet begun to rise
 class Detector:
     """Says whether the robot still behaves as it did a moment ago, and as its model was trained.
 
-    Only a model with enough held-out data lets it ask for the fallback.
+    Only a model with enough held-out data lets it ask for the fallback. Each tick, call
+    ``observe``, then ``sent``.
     """
 
     def __init__(self, robot: Robot, model: Model | None = None) -> None:
@@ -64,10 +66,14 @@ class Detector:
         is_early = not self.model.id and self._recent[-1][0] - self.change.stamp < _HEAD_START
         return Mode.RUNNING if is_early else Mode.CAUTION
 
-    @property
-    def experience(self) -> float:
-        """The s of motion that the ranges rest on, for the median joint."""
-        return float(np.median(self._thresholds.experience))
+    def describe(self) -> str:
+        """Its state, for diagnostics."""
+        if (calibration := self.model.calibration) is None:
+            seconds = np.median(self._thresholds.experience)
+            return f"calibrating itself, on {seconds:.0f} s of motion"
+        if self.stale:
+            return "the model is stale: the robot has changed, so train again"
+        return calibration.describe()
 
     def may_give_up(self, stamp: float) -> bool:
         """Whether the transition that ends at a stamp could make it ask for the fallback."""
@@ -82,6 +88,7 @@ class Detector:
 
     def restart(self) -> None:
         """Start watching afresh, with what has been learned."""
+        self._transitions = TransitionStream(self._robot, self._physics)
         self._signals = ErrorSignals(self._robot, self._physics, self.model)
         if self._estimate:
             self._signals.adopt(self._estimate)
@@ -101,8 +108,16 @@ class Detector:
         if estimate.model_id == self.model.id and is_finite(estimate.values):
             self._newest = estimate
 
-    def update(self, transition: Transition) -> Alarm | None:
-        """Judge one transition. A change raises one alarm, however long it lasts."""
+    def observe(self, measurement: Measurement) -> Alarm | None:
+        """Judge the tick that ends here. A change raises one alarm, however long it lasts."""
+        transition = self._transitions.observe(measurement, self.model)
+        return self._judge(transition) if transition else None
+
+    def sent(self, command: Array | None) -> None:
+        """Record the command that answered the latest measurement."""
+        self._transitions.sent(command)
+
+    def _judge(self, transition: Transition) -> Alarm | None:
         stamp = transition.stamp
         self._age_estimates(stamp)
         signals = self._signals.update(transition)

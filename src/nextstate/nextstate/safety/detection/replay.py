@@ -11,14 +11,11 @@ from nextstate.logs.log import Log, Segment
 from nextstate.logs.segments import to_segments
 from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm
-from nextstate.safety.detection.detector import Detector
-from nextstate.safety.detection.signals import TransitionStream, samples
+from nextstate.safety.detection.signals import samples
+from nextstate.safety.detection.supervisor import make_detector
 from nextstate.sysid.online.identifier import Identifier
 
-
-def require_detectable(robot: Robot) -> None:
-    """Refuse a robot that has no change detector."""
-    robot.require_fixed_base("detect", "On a floating one the monitor detects only falls.")
+_OF_MOTORS = ("limb", "joints", "strength")  # what a floating robot's alarm may add
 
 
 def summarise_changes(robot: Robot, model: Model | None, log: Log) -> dict[str, Any]:
@@ -32,6 +29,7 @@ def summarise_changes(robot: Robot, model: Model | None, log: Log) -> dict[str, 
             "change_time": round(float(alarm.change_stamp or alarm.stamp) - start, 6),
             "joint": alarm.joint,
             "message": alarm.message,
+            **{key: getattr(alarm, key) for key in _OF_MOTORS if hasattr(alarm, key)},
         }
         for alarm in detect_changes(robot, model, segments)
     ]
@@ -46,24 +44,24 @@ def summarise_changes(robot: Robot, model: Model | None, log: Log) -> dict[str, 
 
 
 def detect_changes(robot: Robot, model: Model | None, segments: list[Segment]) -> list[Alarm]:
-    """The alarms that the monitor would raise. Identification runs too, as recovery needs it.
+    """The alarms that the monitor would raise. On a fixed base, recovery needs identification.
 
     A log cannot be stopped: where the fallback would latch, the detector waits for recovery.
     """
-    detector, identifier = Detector(robot, model), Identifier(robot, model)
+    detector = make_detector(robot, model)
+    identifier = None if robot.has_contacts else Identifier(robot, model)
     alarms, tick = [], 0
     for segment in segments:
-        transitions = TransitionStream(robot, identifier.physics)
         detector.restart()
         for stamp, state, command in samples(segment):
             tick += 1  # never 0, so that what was learned carries over a break in the log
             measurement = Measurement(tick, stamp, state)
-            transition = transitions.observe(measurement, detector.model)
-            if transition and (alarm := detector.update(transition)):
+            if alarm := detector.observe(measurement):
                 alarms.append(alarm)
-            transitions.sent(command)
+            detector.sent(command)
             mode = Mode.RUNNING if detector.mode is Mode.RUNNING else Mode.CAUTION
-            if estimate := identifier.on_step(Step(measurement, mode, command)):
+            if identifier and (estimate := identifier.on_step(Step(measurement, mode, command))):
                 detector.on_estimate(estimate)
-        identifier.on_step(Step(measurement, Mode.DISARMED, None))
+        if identifier:
+            identifier.on_step(Step(measurement, Mode.DISARMED, None))
     return alarms

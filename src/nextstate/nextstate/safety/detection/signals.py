@@ -9,10 +9,10 @@ import numpy as np
 
 from nextstate.control.model import Model
 from nextstate.control.physics import PhysicsLayer
-from nextstate.control.regressor.hindsight import SLIDING_SPEED, STUCK_SPEED, Hindsight, Label
+from nextstate.control.regressor.hindsight import Hindsight, Label, sliding_weight
 from nextstate.core.arrays import Array, matrix_of
 from nextstate.core.kernels import Matrix, OwnVector, Vector, kernel
-from nextstate.core.ticks import Estimate, Measurement, State
+from nextstate.core.ticks import Base, Estimate, Measurement, State
 from nextstate.logs.log import Segment
 from nextstate.robot.dynamics import SLIP_SPEED
 from nextstate.robot.robot import Robot
@@ -85,8 +85,9 @@ class TransitionStream:
 def samples(segment: Segment) -> Iterator[tuple[float, State, Array]]:
     """Each tick's stamp, state and command."""
     signals = (segment.time, segment.position, segment.velocity, segment.command)
-    for stamp, position, velocity, command in zip(*signals, strict=True):
-        yield float(stamp), State(position, velocity), command
+    for row, (stamp, position, velocity, command) in enumerate(zip(*signals, strict=True)):
+        base = None if segment.base is None else Base.of(segment.base[row])
+        yield float(stamp), State(position, velocity, base), command
 
 
 @dataclass(frozen=True)
@@ -149,8 +150,9 @@ class ErrorSignals:
         """The signals after one more transition."""
         label, rows, count = transition.label, self._rows, len(self.error)
         velocity = label.motion.state.velocity
-        sticking = _sticking(self._loose, velocity, label.window[-2:, count:], self._lingering)
-        sliding, stuck = sticking[0], sticking[1]
+        ends = label.window[-2:, count:]
+        sliding = sliding_weight(np.minimum(*np.abs(ends)))
+        stuck = _sticking(self._loose, sliding, velocity, ends, self._lingering)
         self._recent = [(transition, stuck), *self._recent[:1]]
         error = self.error = self._now.error(transition, stuck)
         as_trained = self._trained.error(transition, stuck) if self._trained else error
@@ -206,17 +208,17 @@ def _slip(before: Vector, after: Vector, velocity: Vector, seconds: float) -> Ar
 
 
 @kernel
-def _sticking(loose: OwnVector, velocity: Vector, ends: Matrix, lingering: float) -> Array:
-    """Rows of how surely each joint slides, and of the friction's sign where it may not.
+def _sticking(
+    loose: OwnVector, sliding: Vector, velocity: Vector, ends: Matrix, lingering: float
+) -> Array:
+    """The friction's sign, as far as a joint may not be sliding. It updates ``loose`` too.
 
     ``ends`` are the velocities at the tick's start and end.
     """
-    rows = np.empty((2, len(velocity)))
+    stuck = np.empty(len(velocity))
     for j in range(len(velocity)):
-        speed = min(abs(ends[0, j]), abs(ends[1, j]))
-        sliding = min(max((speed - STUCK_SPEED) / (SLIDING_SPEED - STUCK_SPEED), 0.0), 1.0)
-        rows[0, j], rows[1, j] = sliding, (1 - sliding) * math.tanh(velocity[j] / SLIP_SPEED)
+        stuck[j] = (1 - sliding[j]) * math.tanh(velocity[j] / SLIP_SPEED)
         # Gears take a moment to cross their play after a reversal, which may fall between ticks.
         has_turned = ends[0, j] * ends[1, j] < 0
-        loose[j] = 1.0 if has_turned else max(1 - sliding, lingering * loose[j])
-    return rows
+        loose[j] = 1.0 if has_turned else max(1 - sliding[j], lingering * loose[j])
+    return stuck

@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nextstate.control.model import Model
-from nextstate.control.physics import PhysicsLayer
 from nextstate.core.arrays import Array, Mask
 from nextstate.core.ticks import Estimate, Measurement, Mode
 from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm
 from nextstate.safety.detection.detector import Detector
-from nextstate.safety.detection.signals import TransitionStream
+
+if TYPE_CHECKING:
+    from nextstate.safety.detection.floating import FloatingDetector
 
 _FLAG_MEMORY = 0.5  # s
 _RAISE, _LOWER = 0.3, 0.05  # shares of recent ticks at which a flag goes up, and down again
@@ -42,34 +43,35 @@ class _Flag:
         return self.is_up and not was_up
 
 
+def make_detector(robot: Robot, model: Model | None) -> "Detector | FloatingDetector":
+    """The change detector for a robot's kind of base."""
+    if not robot.has_contacts:
+        return Detector(robot, model)
+    from nextstate.safety.detection.floating import FloatingDetector  # fixed bases need no MuJoCo
+
+    return FloatingDetector(robot, model)
+
+
 class ModeSupervisor:
     """Chooses between running, caution and fallback. Each tick, call ``judge``, then ``sent``."""
 
     def __init__(self, robot: Robot, report: Callable[[Alarm], None]) -> None:
         self._robot = robot
         self._report = report
-        self._detector: Detector | None = None
-        self.forget()
-
-    @cached_property
-    def _physics(self) -> PhysicsLayer:
-        return PhysicsLayer(self._robot)
+        self.load_model(None)
+        self.restart()
 
     def load_model(self, model: Model | None) -> None:
         """Swap the model. With none, the detector calibrates itself as the robot moves."""
-        if not self._robot.has_contacts:
-            self._detector = Detector(self._robot, model)  # a refusal leaves the old one
-            self._transitions = TransitionStream(self._robot, self._physics)
+        self._detector = make_detector(self._robot, model)  # a refusal leaves the old one
 
     def on_estimate(self, estimate: Estimate) -> None:
         """Take the online estimate."""
-        if self._detector:
-            self._detector.on_estimate(estimate)
+        self._detector.on_estimate(estimate)
 
     def forget(self) -> None:
         """Start a fresh run, with the model as it was trained."""
-        if self._detector:
-            self._detector.forget()
+        self._detector.forget()
         self.restart()
 
     def restart(self) -> None:
@@ -77,13 +79,11 @@ class ModeSupervisor:
         self._saturation = _Flag(self._robot.period, len(self._robot.joints))
         self._strangeness = _Flag(self._robot.period, 1)
         self._familiarity = 1.0
-        if self._detector:
-            self._transitions = TransitionStream(self._robot, self._physics)
-            self._detector.restart()
+        self._detector.restart()
 
     def may_stop(self, measurement: Measurement) -> bool:
         """Whether ``judge`` could ask for the fallback."""
-        return self._detector is not None and self._detector.may_give_up(measurement.stamp)
+        return self._detector.may_give_up(measurement.stamp)
 
     def judge(self, measurement: Measurement, familiarity: float) -> tuple[Mode, str]:
         """The mode for this tick, and why."""
@@ -91,10 +91,8 @@ class ModeSupervisor:
         if self._strangeness.rises(not familiarity >= _FAMILIAR):
             message = "the robot is outside the training data, where the network does not help"
             self._report(Alarm("unfamiliar", measurement.stamp, message))
-        if (detector := self._detector) is None:
-            return Mode.RUNNING, ""
-        transition = self._transitions.observe(measurement, detector.model)
-        if transition and (alarm := detector.update(transition)):
+        detector = self._detector
+        if alarm := detector.observe(measurement):
             self._report(alarm)
         if detector.change is None or detector.mode is Mode.RUNNING:
             return Mode.RUNNING, ""
@@ -103,8 +101,7 @@ class ModeSupervisor:
 
     def sent(self, command: Array, saturated: Mask, stamp: float) -> None:
         """Learn the command that answered a measurement, and which motors it asks all of."""
-        if self._detector:
-            self._transitions.sent(command)
+        self._detector.sent(command)
         if self._saturation.rises(saturated):
             joint = self._robot.joints[int(self._saturation.shares.argmax())]
             message = f"{joint} is at its effort limit, which no model can make up for"
@@ -112,21 +109,10 @@ class ModeSupervisor:
 
     def status(self) -> dict[str, str]:
         """Readable values for diagnostics."""
-        status = {
-            "detector": self._describe_detector(),
+        margin = 0.0 if self._detector.change else max(1 - self._detector.level, 0.0)
+        return {
+            "detector": self._detector.describe(),
             "saturation": f"{self._saturation.shares.max():.2f}",
             "familiarity": f"{self._familiarity:.2f}",
+            "detector_margin": f"{margin:.2f}",
         }
-        if self._detector:
-            margin = 0.0 if self._detector.change else max(1 - self._detector.level, 0.0)
-            status["detector_margin"] = f"{margin:.2f}"
-        return status
-
-    def _describe_detector(self) -> str:
-        if (detector := self._detector) is None:
-            return "off: on a floating base only falls are detected, not changes"
-        if (calibration := detector.model.calibration) is None:
-            return f"calibrating itself, on {detector.experience:.0f} s of motion"
-        if detector.stale:
-            return "the model is stale: the robot has changed, so train again"
-        return calibration.describe()

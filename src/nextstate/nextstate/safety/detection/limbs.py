@@ -1,0 +1,105 @@
+"""A floating robot's limbs, and its torque balance whatever its feet stand on."""
+
+import re
+from dataclasses import dataclass
+
+import mujoco
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from nextstate.core.arrays import Array
+from nextstate.robot.robot import Robot
+from nextstate.sim.floating.balance import Balances
+
+_LEVEL = 0.25  # of the standing height; a limb that ends this near the floor is a leg
+_RIGID = 1e-6  # a foot's compliance, in units of the robot's own at that point
+
+
+@dataclass(frozen=True)
+class Limb:
+    """A chain of joints with no branch in it."""
+
+    name: str  # such as "FL leg"
+    joints: tuple[int, ...]  # from the trunk outward, as indices into the robot file's
+    sole: int | None  # a leg's lowest shape
+
+
+def find_limbs(robot: Robot) -> list[Limb]:
+    """Every joint is in one."""
+    scene, model = robot.scene, robot.scene.model
+    index = {dof: joint for joint, dof in enumerate(scene.dofs.tolist())}
+    parents = model.dof_parentid.tolist()
+    chains: list[list[int]] = []
+    for dof in sorted(index):
+        if parents[dof] in index and parents.count(parents[dof]) == 1:
+            next(chain for chain in chains if chain[-1] == parents[dof]).append(dof)
+        else:
+            chains.append([dof])
+    data = mujoco.MjData(model)
+    data.qpos[:] = scene.coordinates(robot.at_rest())[0]
+    mujoco.mj_kinematics(model, data)
+
+    def sole(last_dof: int) -> int | None:
+        carried = model.body_weldid[model.geom_bodyid] == model.dof_bodyid[last_dof]
+        heights = {
+            geom: mujoco.mj_geomDistance(model, data, scene.floor, geom, 1e3, None)
+            for geom in scene.soles
+            if carried[geom]
+        }
+        low = [geom for geom, height in heights.items() if height < _LEVEL * scene.height]
+        return min(low, key=heights.__getitem__, default=None)
+
+    limbs = []
+    for chain in chains:
+        joints, foot = tuple(index[dof] for dof in chain), sole(chain[-1])
+        limbs.append(Limb(_name([robot.joints[j] for j in joints], foot is not None), joints, foot))
+    return limbs
+
+
+def _name(joints: list[str], is_leg: bool) -> str:
+    """After the words that its joints' names share, such as FL or left."""
+    words = [re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", joint) for joint in joints]
+    shared = [word for word in words[0] if all(word in others for others in words)]
+    telling = [word for word in shared if word.lower() not in ("joint", "leg")]
+    kind = "leg" if is_leg else "limb"
+    return f"{' '.join(telling)} {kind}" if telling else f"{kind} of {joints[0]}"
+
+
+class BalancesOnAnyGround(Balances):
+    """Leaves the force on every foot free, whether or not it seems to be down.
+
+    Most of what remains says that the legs' torques together carry the trunk. No height enters,
+    so a step or a slope cannot pass for a dead motor, as a missed contact otherwise does.
+    """
+
+    def __init__(self, robot: Robot, limbs: list[Limb]) -> None:
+        super().__init__(robot)
+        self._model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
+        # A leg with joints enough to lay its foot flat has an ankle, and bears torques there too.
+        flat = 3 if robot.scene.planar else 5
+        self._feet = [
+            (limb.sole, len(limb.joints) >= flat) for limb in limbs if limb.sole is not None
+        ]
+
+    def _projection(self) -> Array:
+        model, data = self._model, self._data
+        mass, rows = np.empty((model.nv, model.nv)), [data.efc_J.reshape(-1, model.nv)[: data.nefc]]
+        mujoco.mj_fullM(model, data, mass)
+        for sole, is_flat in self._feet:
+            jacobian = np.empty((6, model.nv))
+            mujoco.mj_jac(
+                model, data, jacobian[:3], jacobian[3:], self._lowest(sole), model.geom_bodyid[sole]
+            )
+            rows.append(jacobian if is_flat else jacobian[:3])
+        scale = solve_triangular(
+            np.linalg.cholesky(mass), np.eye(model.nv), lower=True, check_finite=False
+        )
+        held = np.vstack(rows).dot(scale.T)
+        held /= np.sqrt((held * held).sum(1, keepdims=True)) + 1e-12
+        return np.linalg.solve(held.T.dot(held) / _RIGID + np.eye(model.nv), scale)
+
+    def _lowest(self, sole: int) -> Array:
+        """The shape's point that is nearest to a level floor."""
+        ends = np.empty(6)
+        mujoco.mj_geomDistance(self._model, self._data, self._scene.floor, sole, 1e3, ends)
+        return ends[3:]
