@@ -1,10 +1,13 @@
 import faulthandler
+import gc
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 import yaml
 
+from nextstate.core import extras
 from nextstate.robot.robot import load_robot
 
 # Workers take files in order, and a long one that starts last would leave the other worker idle.
@@ -21,6 +24,11 @@ _STDERR = pytest.StashKey[int]()
 
 def pytest_configure(config):
     config.stash[_STDERR] = os.dup(2)  # as it is before a test's output is captured
+    gc.set_threshold(50_000)  # each full collection walks through every library that was imported
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def _end_the_worker_if_it_hangs(item):
@@ -46,6 +54,14 @@ def pytest_runtest_logfinish():
 @pytest.fixture(scope="session")
 def iiwa():
     return load_robot("iiwa")
+
+
+@pytest.fixture
+def without_network(monkeypatch):
+    """Models are trained as where torch is not installed, which saves seconds on each."""
+    monkeypatch.setattr(
+        extras, "find_spec", lambda name: None if name == "torch" else find_spec(name)
+    )
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,6 @@
 import json
 import shutil
 import subprocess
-import sys
 import time
 import urllib.request
 from contextlib import closing, contextmanager
@@ -11,9 +10,11 @@ from contextlib import closing, contextmanager
 import imageio.v3
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 from websockets.sync.client import connect
 
 import nextstate
+from nextstate.cli.app import build_app
 from nextstate.logs.reading import read_log
 from nextstate.report.film import write_film
 from nextstate.report.playback import Playback
@@ -21,8 +22,8 @@ from nextstate.report.viewer import Viewer
 
 
 def simulate(*words):
-    command = [sys.executable, "-P", "-m", "nextstate", "simulate", "--robot", "iiwa", "--json"]
-    return subprocess.run([*command, *map(str, words)], capture_output=True, text=True)
+    words = ["simulate", "--robot", "iiwa", "--json", *map(str, words)]
+    return CliRunner().invoke(build_app(), words, catch_exceptions=False)
 
 
 def write_waypoints(path, robot, move):
@@ -41,8 +42,8 @@ def test_a_table_is_tracked_better_than_directly(iiwa, tmp_path):
 
 def test_a_table_that_breaks_a_limit_leaves_no_bag(iiwa, tmp_path):
     table = write_waypoints(tmp_path / "way.csv", iiwa, 2.5)
-    result = simulate("--trajectory", table, "--record", tmp_path / "bag")
-    assert result.returncode and "leaves its position limits" in result.stderr
+    with pytest.raises(nextstate.InputError, match="leaves its position limits"):
+        simulate("--trajectory", table, "--record", tmp_path / "bag")
     assert not (tmp_path / "bag").exists()
 
 

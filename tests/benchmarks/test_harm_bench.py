@@ -91,7 +91,7 @@ def test_a_stop_is_counted_and_a_refusal_fails_the_case(monkeypatch):
     assert "refused: the log is wrong" in harm.line(found)
 
 
-def test_a_model_is_trained_and_its_timing_is_read():
+def test_a_model_is_trained_and_its_timing_is_read(without_network):
     case = harm.draw_case("development", 2, None)
     case = replace(case, gap=Gap().plus(fx.Delay(seconds=0.02), fx.Payload(mass=1.0)))
     found = harm.run_case(case, ["direct", "model"], SHORT)

@@ -1,3 +1,4 @@
+import shutil
 from contextlib import closing
 from dataclasses import replace
 
@@ -19,6 +20,7 @@ from nextstate.robot.robot import Robot
 from nextstate.runtime.in_process import InProcessRig
 from nextstate.sim.gaps import effects as fx
 from nextstate.sim.gaps.gap import Gap
+from nextstate.sysid.audit.auditing import refuse_wrong_segments
 
 GAP = Gap(
     effects=[
@@ -30,14 +32,30 @@ GAP = Gap(
 )
 
 
+@pytest.fixture(scope="module", autouse=True)
+def only_the_rounds():
+    """These tests spare themselves the audit, the network and the simulated trial."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(collect, "refuse_wrong_segments", lambda *_: None)
+        patch.setattr(
+            collect, "train_and_try", lambda robot, data, *_: (fit_model(robot, data), {})
+        )
+        yield
+
+
 @pytest.fixture
-def rig(iiwa, monkeypatch):
-    # These tests are about the rounds, so they spare themselves the network.
-    monkeypatch.setattr(
-        collect, "train_and_try", lambda robot, data, *_: (fit_model(robot, data), {})
-    )
+def rig(iiwa):
     with closing(InProcessRig(iiwa, GAP)) as rig:
         yield rig
+
+
+@pytest.fixture(scope="module")
+def first(iiwa, tmp_path_factory):
+    """The journal of a first round. A test that goes on from it takes a copy."""
+    with closing(InProcessRig(iiwa, GAP)) as rig:
+        journal = run(rig, iiwa, tmp_path_factory.mktemp("first"), 1)
+        assert rig.controller.model.id == load_model(journal.best_model, iiwa).id
+    return journal
 
 
 def run(rig, robot, folder, rounds, seed=0):
@@ -47,10 +65,10 @@ def run(rig, robot, folder, rounds, seed=0):
     return journal
 
 
-def test_a_worse_model_is_not_swapped_in(rig, iiwa, tmp_path, monkeypatch):
-    first = run(rig, iiwa, tmp_path, 1)
+def test_a_worse_model_is_not_swapped_in(rig, iiwa, first, tmp_path, monkeypatch):
+    shutil.copytree(first.folder, tmp_path, symlinks=True, dirs_exist_ok=True)
     good = load_model(tmp_path / "model", iiwa)
-    assert first.rounds[0].accepted and rig.controller.model.id == good.id
+    assert first.rounds[0].accepted
     assert all("explore" in bag for bag in first.rounds[0].trained_on)
 
     errors = first.rounds[0].tracking_rms
@@ -122,9 +140,10 @@ def test_hardware_does_not_set_off_again_after_a_stray(iiwa, tmp_path):
 
 
 @pytest.mark.parametrize("has_incumbent", [False, True])
-def test_no_model_stays_the_best_that_loses_to_direct(rig, iiwa, tmp_path, has_incumbent):
+def test_no_model_stays_the_best_that_loses_to_direct(rig, iiwa, first, tmp_path, has_incumbent):
     rounds = 1 + has_incumbent
-    run(rig, iiwa, tmp_path, rounds - 1)
+    if has_incumbent:
+        shutil.copytree(first.folder, tmp_path, symlinks=True, dirs_exist_ok=True)
     run_episode = rig.run_episode
 
     def with_a_perfect_direct(plan, bag):
@@ -161,6 +180,7 @@ def test_bags_that_contradict_the_robot_file_make_no_model(rig, iiwa, tmp_path, 
         return replace(log, command=log.command * [1, -1, 1, 1, 1, 1, 1])
 
     monkeypatch.setattr(collect, "read_log", mirrored)
+    monkeypatch.setattr(collect, "refuse_wrong_segments", refuse_wrong_segments)
     with pytest.raises(InputError, match=iiwa.joints[1]):
         run(rig, iiwa, tmp_path, 1)
     assert not (tmp_path / "models").exists()
@@ -175,8 +195,9 @@ def test_a_check_is_run_again_if_the_trial_would_differ_from_it(rig, iiwa, tmp_p
     assert journal.episodes["round01_explore1"].bag.endswith("explore1")
 
 
-def test_it_explores_along_a_user_s_path_and_has_the_graph_s_model_to_beat(rig, iiwa, tmp_path):
-    first = run(rig, iiwa, tmp_path / "first", 1)
+def test_it_explores_along_a_user_s_path_and_has_the_graph_s_model_to_beat(
+    rig, iiwa, first, tmp_path
+):
     rig.start_model = first.best_model
     poses = iiwa.home + np.outer([0.1, 0.5, 0.2], np.ones(7))
     path = TrajectoryPlanner(iiwa).checked(Points(np.arange(3.0), poses))

@@ -12,7 +12,6 @@ import yaml
 from rl_tools import LIFT
 
 from nextstate.core.errors import InputError
-from nextstate.learning import fit
 from nextstate.rl.runs import TrainingRun, sweep
 from nextstate.rl.spreading import spreading
 from nextstate_benchmarks.suites.training import friction, tasks, throughput
@@ -74,8 +73,7 @@ def test_a_ray_cluster_runs_a_sweep(cluster, tmp_path):
         assert events.name.split(".")[-2] != str(os.getpid())
 
 
-def test_a_comparison_gives_each_cell_once_and_charges_for_logs(monkeypatch):
-    monkeypatch.setattr(fit, "_with_network", lambda robot, data, plain, seed: plain)
+def test_a_comparison_gives_each_cell_once_and_charges_for_logs(without_network):
     task = tasks.lift(quick=True)
     task = replace(
         task,

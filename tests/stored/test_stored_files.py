@@ -106,7 +106,7 @@ def test_a_hybrid_twin_follows_its_log_better_than_its_engine(arm):
     assert with_networks < 0.7 * rms(np.array([*misses(make_engine("pybullet", arm))]))
 
 
-def test_a_collection_resumes(arm, tmp_path):
+def test_a_collection_resumes(arm, tmp_path, without_network):
     folder = shutil.copytree(ARM / "collection", tmp_path / "collection")
     with (
         closing(InProcessRig(arm, load_gap(ARM / "gap.yaml", arm))) as rig,
