@@ -7,15 +7,19 @@ import pytest
 from rl_tools import LIFT, make_job
 
 from nextstate.control.network import Coverage
+from nextstate.policy.learned.goals import Goal
+from nextstate.policy.learned.policy import LearnedPolicy
 from nextstate.rl.methods.twin import HybridNetwork
+from nextstate.rl.ranges import TERRAIN
 from nextstate.rl.simulation.fleet import Fleet
-from nextstate.rl.simulation.rows import to_rows
+from nextstate.rl.simulation.rows import to_rows, to_state
 from nextstate.rl.simulation.simulator import Simulator
 from nextstate.robot.robot import load_robot
 from nextstate.sim.engine import Drive, make_engine
 from nextstate.sim.gaps import effects as fx
 from nextstate.sim.gaps.gap import Gap
 from nextstate.sim.gaps.target import Target
+from nextstate.sim.gaps.terrain import Slope, Steps
 from nextstate.sysid.gap.hybrid.engines import wrap
 from nextstate.sysid.gap.hybrid.networks import Correction
 
@@ -48,6 +52,29 @@ def test_each_robot_moves_as_a_target_with_the_same_gap(name, cores):
             for command in commands:
                 t.step(command)
             np.testing.assert_allclose(row, to_rows(t.true_state()), atol=1e-4)
+
+
+def test_robots_hop_over_their_own_ground_as_targets_do_with_heights_above_it():
+    robot, goal = load_robot("hopper"), Goal(0.0, np.zeros(3), np.zeros(3))
+    policy, rows = LearnedPolicy(robot), []
+    values = np.array([[0, 0, 0], [0, 0.03, -0.01], [0.01, 0, 0], [0.01, 0, 0]])
+    with closing(Fleet(Simulator(robot), TERRAIN, 4, 0)) as fleet:
+        fleet.configure(fleet.everyone[:2], values[:2])
+        fleet.configure(fleet.everyone[2:], values[2:])  # they need more boxes
+        fleet.place(fleet.everyone, np.tile(to_rows(robot.at_rest()), (4, 1)))
+        for _ in range(200):
+            fleet.step(np.array([policy.act(to_state(row, 3), goal) for row in fleet.rows]))
+    for effects in ([], [Slope(angle=0.03), Steps(height=-0.01)]):
+        with closing(Target(make_engine("mujoco", robot), Gap(effects=effects))) as target:
+            target.reset(0, robot.home)
+            for _ in range(201):
+                row = to_rows(target.true_state())
+                row[8] -= target.ground_level()
+                target.step(policy.act(to_state(row, 3), goal))
+            rows.append(row)
+    assert target.ground_level() > 0.01
+    np.testing.assert_allclose(fleet.rows[:2], rows, atol=0.02)
+    assert np.abs(fleet.rows[2] - fleet.rows[3]).max() > 0.05
 
 
 @pytest.mark.parametrize("kind", ["actuator", "residual"])

@@ -67,6 +67,8 @@ def test_a_stopped_run_goes_on_from_its_checkpoint(tmp_path):
         ("ranges: {mass: [2, 1]}", "ranges.mass: got [2.0, 1.0]"),
         ("ranges: {mass: [0, 1]}", "factors above zero"),
         ("ranges: gone.yaml", "gone.yaml: cannot be read"),
+        ("ranges: {step_height: [0, 0.05]}", "step_height: needs a robot with a floating base"),
+        ("ranges: {slope: [-10, 10]}", "up to 0.7 rad"),
         ("ranges: {ground_friction: [1, 2]}", "needs a robot with a floating base"),
         ("reward: {function: 'own.py:one'}", "shape ()"),
         ("reward: {function: 'own.py:gone'}", "cannot load"),

@@ -12,12 +12,22 @@ from pydantic import model_validator
 from nextstate.core import schema
 from nextstate.core.arrays import Array
 from nextstate.core.files import write_atomically
+from nextstate.robot.scene.ground import HIGHEST_STEP, ROUGHEST, STEEPEST
 from nextstate.robot.spec.policy import Range
 
 FORMAT_VERSION = 1
 FACTORS = ("mass", "gravity", "motor_gain", "ground_friction")
 NOISES = ("motor_noise", "position_noise", "velocity_noise", "encoder_offset")
+TERRAIN = ("rough_ground", "slope", "step_height")
 LONGEST_DELAY = 0.3  # s
+
+_SIGNED = ("delay", "slope", "step_height")
+_LARGEST = {
+    "delay": (LONGEST_DELAY, "s"),
+    "rough_ground": (ROUGHEST, "m"),
+    "slope": (STEEPEST, "rad"),
+    "step_height": (HIGHEST_STEP, "m"),
+}
 
 
 class Ranges(schema.Schema):
@@ -31,6 +41,9 @@ class Ranges(schema.Schema):
     dry_friction: Range | None = None  # N m
     viscous_friction: Range | None = None  # N m s/rad
     ground_friction: Range | None = None  # factor
+    rough_ground: Range | None = None  # m
+    slope: Range | None = None  # rad
+    step_height: Range | None = None  # m
     delay: Range | None = None  # s; a negative one shortens an identified delay
     lag: Range | None = None  # s
     motor_noise: Range | None = None  # N m; these four are standard deviations
@@ -43,9 +56,10 @@ class Ranges(schema.Schema):
         for name, (low, high) in self.given().items():
             if name in FACTORS and low <= 0:
                 raise ValueError(f"{name}: got {low}. Accepted: factors above zero")
-            if name == "delay" and max(-low, high) > LONGEST_DELAY:
-                raise ValueError(f"delay: got {[low, high]}. Accepted: up to {LONGEST_DELAY} s")
-            if name != "delay" and low < 0:
+            if name in _LARGEST and max(-low, high) > _LARGEST[name][0]:
+                largest, unit = _LARGEST[name]
+                raise ValueError(f"{name}: got {[low, high]}. Accepted: up to {largest} {unit}")
+            if name not in _SIGNED and low < 0:
                 raise ValueError(f"{name}: got {low}. Accepted: zero or more")
         return self
 

@@ -11,7 +11,7 @@ import numpy as np
 from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
 from nextstate.logs.log import Segment
-from nextstate.rl.ranges import LONGEST_DELAY, NOISES, Box
+from nextstate.rl.ranges import LONGEST_DELAY, NOISES, TERRAIN, Box
 from nextstate.rl.simulation.fleet import Fleet
 from nextstate.rl.simulation.rows import segment_rows
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from nextstate.rl.job import Job
 
 RANGES_FILE = "ranges.yaml"
+NOTHING_TO_FIT = "ranges: it can fit no noise or ground. Accepted: mass, delay and the like"
 _CANDIDATES = 64  # that are simulated together
 
 
@@ -58,9 +59,10 @@ class ReplayWindows:
 
 
 def identifiable(box: Box) -> Box:
-    """The ranges that a replay can tell apart. Noise makes no simulation likelier."""
+    """The ranges that a replay can tell apart. Noise and a drawn ground make none likelier."""
     ends = zip(box.names, box.low, box.high, strict=True)
-    return Box.of({name: (low, high) for name, low, high in ends if name not in NOISES})
+    unknowable = (*NOISES, *TERRAIN)
+    return Box.of({name: (low, high) for name, low, high in ends if name not in unknowable})
 
 
 def narrowed(box: Box, names: Sequence[str], low: Array, high: Array) -> Box:

@@ -18,6 +18,7 @@ from nextstate.rl.actors import Acting, Actor
 from nextstate.rl.export import export
 from nextstate.rl.job import Job
 from nextstate.rl.learner import Learner
+from nextstate.rl.ranges import TERRAIN
 from nextstate.rl.robot_files import POLICY_FILE, ROBOT_FILE, robot_file_text
 from nextstate.rl.run_folder import (
     BOARD,
@@ -43,7 +44,7 @@ def check(job: Job) -> None:
         "reward.tilt": recipe.reward.tilt,
         "reward.speed": recipe.reward.speed,
         "reward.top_speed": recipe.reward.top_speed,
-        "ranges.ground_friction": recipe.ranges.ground_friction,
+        **{f"ranges.{n}": getattr(recipe.ranges, n) for n in ("ground_friction", *TERRAIN)},
     }
     if not robot.has_free_base and (
         fields := [name for name, value in needs_base.items() if value]

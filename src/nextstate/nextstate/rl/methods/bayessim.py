@@ -12,7 +12,14 @@ from nextstate.core.arrays import Array
 from nextstate.rl.actors import as_tensor
 from nextstate.rl.part import Method, Part
 from nextstate.rl.ranges import Box
-from nextstate.rl.replay import RANGES_FILE, ReplayWindows, identifiable, narrowed, replay
+from nextstate.rl.replay import (
+    NOTHING_TO_FIT,
+    RANGES_FILE,
+    ReplayWindows,
+    identifiable,
+    narrowed,
+    replay,
+)
 from nextstate.rl.simulation.rows import velocities
 from nextstate.rl.supervised import Regressor, fit
 
@@ -49,7 +56,7 @@ class _BayesSimPart(Part[BayesSim]):
     def _infer(self) -> Box:
         job, prior, period = self.job, identifiable(self.job.box), self.job.robot.period
         if not prior.names:
-            raise self.refusal("ranges: it can fit no noise. Accepted: mass, delay and the like")
+            raise self.refusal(NOTHING_TO_FIT)
         job.progress(f"bayessim: replaying the logs in {self.method.samples} simulators")
         values = prior.draw(np.random.default_rng([job.recipe.seed, 0xBA]), self.method.samples)
         windows = ReplayWindows.cut(job.segments, period, _TICKS, _WINDOWS)

@@ -10,7 +10,14 @@ from scipy.special import softmax, xlogy
 from nextstate.core.arrays import Array
 from nextstate.rl.part import Method, Part
 from nextstate.rl.ranges import Box
-from nextstate.rl.replay import RANGES_FILE, ReplayWindows, identifiable, narrowed, replay
+from nextstate.rl.replay import (
+    NOTHING_TO_FIT,
+    RANGES_FILE,
+    ReplayWindows,
+    identifiable,
+    narrowed,
+    replay,
+)
 from nextstate.rl.simulation.rows import velocities
 
 if TYPE_CHECKING:
@@ -46,7 +53,7 @@ class _SimOptPart(Part[SimOpt]):
         job, prior = self.job, identifiable(self.job.box)
         rng, size = np.random.default_rng([job.recipe.seed, 0x50]), len(prior.names)
         if not size:
-            raise self.refusal("ranges: it can fit no noise. Accepted: mass, delay and the like")
+            raise self.refusal(NOTHING_TO_FIT)
         windows = ReplayWindows.cut(job.segments, job.robot.period, _TICKS, _WINDOWS)
         mean, covariance, mismatches = np.zeros(size), np.eye(size) / 3, []
         for number in range(1, self.method.rounds + 1):

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import State
-from nextstate.rl.ranges import LONGEST_DELAY, NOISES
+from nextstate.rl.ranges import LONGEST_DELAY, NOISES, TERRAIN
 from nextstate.rl.simulation.rows import to_state
 from nextstate.rl.simulation.simulator import BODY_NAMES, Simulator
+from nextstate.robot.scene.ground import Ground
 from nextstate.sim.gaps.effects import MotorNoise
 
 Indices = NDArray[np.intp]
@@ -19,7 +20,10 @@ _NOISE_MEMORY = MotorNoise.model_fields["time_constant"].default  # s
 
 
 class Fleet:
-    """``rows``, shape (N, R), are the true states, and ``values`` (N, P) those of ``names``."""
+    """``rows``, shape (N, R), are the true states, and ``values`` (N, P) those of ``names``.
+
+    A base's height counts from the ground under it, as observations and the fall check need it.
+    """
 
     def __init__(self, simulator: Simulator, names: Sequence[str], size: int, seed: int) -> None:
         self._simulator, self._names = simulator, tuple(names)
@@ -37,6 +41,7 @@ class Fleet:
         ticks = math.ceil(LONGEST_DELAY / robot.period) + 3 if remembers else 1
         self._commands = np.zeros((size, ticks, joints))  # newest first, as are the past rows
         self._past = np.zeros((size, ticks if simulator.groundings else 1, self.rows.shape[1]))
+        self._grounds: dict[int, Ground | None] = {}  # by robot, if the ground is randomised
         self._is_fresh = np.ones(size, dtype=bool)
         self._motor, self._hum, self._offset = np.zeros((3, size, joints))
 
@@ -52,8 +57,13 @@ class Fleet:
         lag[indices] += simulator.lag
         if self._reshapes:
             named = (dict(zip(self._names, row, strict=True)) for row in values.tolist())
-            bodies = map(simulator.body_with, named)
-            self._bodies.reshape(list(zip(indices.tolist(), bodies, strict=True)))
+            has_terrain = bool(set(TERRAIN) & set(self._names))
+            seeds = self._rng.integers(2**31, size=len(values)) if has_terrain else 0 * indices
+            bodies = map(simulator.body_with, named, seeds.tolist())
+            changes = list(zip(indices.tolist(), bodies, strict=True))
+            self._bodies.reshape(changes)
+            if has_terrain:
+                self._grounds.update((index, body.parameters.ground) for index, body in changes)
 
     def place(self, indices: Indices, rows: Array) -> None:
         """Start some robots anew. Their first command stands for all before it."""
@@ -75,7 +85,8 @@ class Fleet:
         outside = efforts + self._motor_noise()
         for grounding in groundings:
             outside = outside + grounding.effort(self._past, self._commands)
-        self.rows = self._bodies.step(self.rows, acting, outside, push)
+        after = self._bodies.step(self._lifted(self.rows, 1.0), acting, outside, push)
+        self.rows = self._lifted(after, -1.0)
         for grounding in groundings:
             self.rows = grounding.nudged(self._past, self._commands, self.rows)
 
@@ -96,6 +107,17 @@ class Fleet:
     def close(self) -> None:
         """Release the simulators."""
         self._bodies.close()
+
+    def _lifted(self, rows: Array, sign: float) -> Array:
+        """With the ground's height added to each base's, or taken off it."""
+        if not self._grounds:
+            return rows
+        rows, x = rows.copy(), 2 * self._joints
+        places = rows[:, x : x + 2].tolist()
+        for index, ground in self._grounds.items():
+            if ground:
+                rows[index, x + 2] += sign * ground.height(*places[index])
+        return rows
 
     def _acting(self, rows: Array, commands: Array) -> Array:
         """Record a tick, and give what the motors follow on each physics step of it."""

@@ -13,6 +13,10 @@ from nextstate.core.arrays import Array
 from nextstate.rl.simulation.bodies import Body
 from nextstate.rl.simulation.rows import to_rows, to_state
 from nextstate.robot.robot import Robot
+from nextstate.robot.scene.blocks import lay
+from nextstate.robot.scene.ground import Ground, Paving
+from nextstate.robot.scene.scene import Scene
+from nextstate.sim.engine import BodyChanges
 from nextstate.sim.mujoco.fixed_base import MuJoCoEngine
 from nextstate.sim.mujoco.parameters import write_motor_gain, write_parameters
 
@@ -25,9 +29,8 @@ class _Rollouts:
     """A model for each robot. They are one and the same until a robot is reshaped."""
 
     def __init__(self, model: Any, substeps: int, size: int, cores: int) -> None:
-        self.substeps, self.described = substeps, model
-        self._models = [model] * size
-        self._data = [mujoco.MjData(model) for _ in range(cores)]
+        self.substeps, self._size, self._cores = substeps, size, cores
+        self._describe(model)
         self._pool = rollout.Rollout(nthread=cores if cores > 1 else 0)
         width = mujoco.mj_stateSize(model, mujoco.mjtState.mjSTATE_FULLPHYSICS)
         self._start, self._states = np.zeros((size, width)), np.zeros((size, substeps, width))
@@ -37,6 +40,10 @@ class _Rollouts:
 
     def close(self) -> None:
         self._pool.close()
+
+    def _describe(self, model: Any) -> None:
+        self.described, self._models = model, [model] * self._size
+        self._data = [mujoco.MjData(model) for _ in range(self._cores)]
 
     def _own_model(self, index: int) -> Any:
         if self._models[index] is self.described:
@@ -64,15 +71,32 @@ class FloatingBodies(_Rollouts):
 
     def __init__(self, robot: Robot, size: int, cores: int) -> None:
         super().__init__(robot.scene.model, robot.scene.substeps, size, cores)
-        self._robot = robot
+        self._robot, self._scene = robot, robot.scene
+        self._shapes = dict.fromkeys(range(size), Body(BodyChanges(), np.ones(len(robot.joints))))
+        self._pavings: dict[int, Paving] = {}
 
     def reshape(self, changes: Sequence[tuple[int, Body]]) -> None:
+        robot = self._robot
+        self._shapes.update(changes)
+        grounds = [ground for _, body in changes if (ground := body.parameters.ground)]
+        blocks = max((ground.block_count(robot.scene.reach) for ground in grounds), default=0)
+        if blocks > len(self._scene.blocks):  # a batch's models all have the same geoms
+            self._scene, changes = Scene(robot, blocks=blocks), list(self._shapes.items())
+            self._describe(self._scene.model)
         for index, body in changes:
-            write_parameters(self._own_model(index), self._robot, body.parameters)
-            write_motor_gain(self._own_model(index), self._robot, body.gain)
+            model = self._own_model(index)
+            write_parameters(model, robot, body.parameters, self._scene)
+            write_motor_gain(model, robot, body.gain)
+            if self._scene.blocks:
+                ground = body.parameters.ground or Ground(robot.scene.clearing)
+                self._pavings[index] = paving = Paving(ground, robot.scene.reach)
+                lay(model, self._scene.blocks, paving.blocks)
 
     def step(self, rows: Array, commands: Array, efforts: Array, push: Array | None) -> Array:
         scene, model, (size, _, joints) = self._robot.scene, self.described, commands.shape
+        for index, paving in self._pavings.items():
+            if paving.follow(rows[index, 2 * joints :]):
+                lay(self._models[index], self._scene.blocks, paving.blocks)
         pushed = 0 if push is None else 6 * model.nbody
         control = np.zeros((size, self.substeps, joints + model.nv + pushed))
         control[..., :joints], control[..., joints + scene.dofs] = commands, efforts[:, None]

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from nextstate.core.arrays import Array
+from nextstate.rl.ranges import FACTORS, TERRAIN
 from nextstate.rl.simulation.bodies import Bodies, Body, EngineBodies
 from nextstate.robot.robot import Robot
+from nextstate.robot.scene.ground import Ground
 from nextstate.sim.engine import BodyChanges, Load, MassChange
 from nextstate.sim.gaps.effects import Payload
 
-BODY_NAMES = frozenset(
-    "mass payload gravity motor_gain dry_friction viscous_friction ground_friction".split()  # noqa: SIM905
-)
+BODY_NAMES = frozenset((*FACTORS, "payload", "dry_friction", "viscous_friction", *TERRAIN))
 _PAYLOAD_PLACE = Payload.model_fields["offset"].default
 
 
@@ -58,8 +58,11 @@ class Simulator:
 
         return WorkerBodies(robot, cores) if cores > 1 else EngineBodies(robot)
 
-    def body_with(self, values: Mapping[str, float]) -> Body:
-        """The body under randomised values, each of which acts as the gap effect of its name."""
+    def body_with(self, values: Mapping[str, float], seed: int = 0) -> Body:
+        """The body under randomised values, each of which acts as the gap effect of its name.
+
+        The seed draws rough ground.
+        """
         robot = self.robot
         body = self.body or Body(BodyChanges(), np.ones(len(robot.joints)))
         base, (x, y, z) = body.parameters, body.parameters.gravity
@@ -83,5 +86,12 @@ class Simulator:
             dry_friction=friction("dry_friction"),
             viscous_friction=friction("viscous_friction"),
             ground_friction=base.ground_friction * values.get("ground_friction", 1.0),
+            ground=self._ground_with(values, seed),
         )
         return Body(parameters, body.gain * values.get("motor_gain", 1.0))
+
+    def _ground_with(self, values: Mapping[str, float], seed: int) -> Ground | None:
+        rough, slope, step = (values.get(name, 0.0) for name in TERRAIN)
+        if not (rough or slope or step):
+            return None
+        return Ground(self.robot.scene.clearing, slope, step, roughness=rough, seed=seed)
