@@ -13,6 +13,7 @@ from nextstate.sysid.online.contact import ContactGate
 from nextstate.sysid.online.rls import GaussianEstimate
 from nextstate.sysid.online.rotors import RoughRotors
 from nextstate.sysid.online.shrinkage import Shrinkage
+from nextstate.sysid.online.step_response import StepFit, StepResponses
 from nextstate.sysid.online.tracking import ParameterTracker
 from nextstate.sysid.rows.smoothing import row_stride
 from nextstate.sysid.rows.source import make_rows
@@ -22,6 +23,7 @@ _SIGMAS = 2.0  # standard deviations
 _HEAVY_SIDE = 0.5  # standard deviations
 _SHRINK_EVERY = 2  # updates
 _TRAVEL_TIME, _LEAST_TRAVEL = 0.3, 0.01  # s, rad: with less, the robot stands still
+_YOUTH = 3.0  # s of motion for which the arming test's evidence counts
 
 
 class Identifier:
@@ -51,6 +53,7 @@ class Identifier:
         self._shrinkage = None if self.model.id else Shrinkage(self._unknowns, self._tracker.belief)
         is_blind = self._robot.servo.is_identity and not self.model.id
         self._rough = RoughRotors(self._robot) if is_blind else None
+        self._tested: StepFit | None = None
         self._shrunk, self._updates = self._tracker.belief, 0
         self._rows: list[Array] = []
         self._gate = ContactGate(self._stride * self._robot.period, self._shrunk)
@@ -66,6 +69,9 @@ class Identifier:
         if is_moving and tick % self._stride == 0:  # at rest a load is reported as a contact too
             self._go_back_to(self._gate.update(step.contact is not None, self._tracker.belief))
         self._add(step.measurement, is_moving)
+        if self._rough and self._is_young:
+            known = self._unknowns.candidates, self._sensors.noise.velocity
+            self._tested = self._responses.add(step, *known) or self._tested
         self._sent.push(step.command if step.mode.in_control else None)
         alarmed = step.mode is Mode.CAUTION and self._mode is Mode.RUNNING
         alarmed = alarmed and not self._gate.is_closed
@@ -108,12 +114,23 @@ class Identifier:
             # Rotors take over whatever is shrunk away, and feedback on too much is unstable.
             rotors = self.physics.rotor_inertia
             values[rotors] = np.minimum(values[rotors], np.maximum(belief.values[rotors], 0.0))
+        if (tested := self._tested) and self._is_young:
+            # Until a joint reverses, its friction and its load pass for inertia too.
+            rotors = self.physics.rotor_inertia
+            values[rotors] = np.minimum(values[rotors], tested.inertia)
+            if deviation > tested.deviation:
+                timing, deviation = tested.timing, tested.deviation
         return Estimate(tick, self.model.id, values, deviations, timing, deviation)
 
     def close(self) -> None:
         """It holds nothing."""
 
+    @property
+    def _is_young(self) -> bool:
+        return self._updates * self._stride * self._robot.period < _YOUTH
+
     def _forget_history(self) -> None:
+        self._responses = StepResponses(self._robot)
         self._sensors = RunningNoise(len(self._robot.joints), self._robot.period)
         self._sent = CommandHistory(self._robot.period)
         self._mode = Mode.DISARMED

@@ -37,10 +37,10 @@ class Unknowns:
         self.physics = PhysicsLayer(robot)
         self._period = robot.period
         self._start = acting_weights(timing, robot.period)
-        self._candidates, self.shapes, self._places = _shapes(timing, robot.period)
+        self.candidates, self.shapes, self._places = _shapes(timing, robot.period)
         self.count = len(self.physics.names)
         self.size = self.count + len(self.shapes)
-        self._lateness = np.array([each.seconds(robot.period) for each in self._candidates])
+        self._lateness = np.array([each.seconds(robot.period) for each in self.candidates])
 
     @property
     def lowest(self) -> Array:
@@ -71,7 +71,7 @@ class Unknowns:
 
     def likeliest(self, values: Array, covariance: Array) -> Timing:
         """The delay and lag that fit best."""
-        return self._candidates[int(self._misfits(values, covariance).argmin())]
+        return self.candidates[int(self._misfits(values, covariance).argmin())]
 
     def deviation(self, timing: Timing, values: Array, covariance: Array) -> float:
         """How far delay and lag together may be from a timing's, as an rms in s."""
