@@ -33,7 +33,7 @@ def test_the_timing_is_known_on_arming(late):
     with rig_with(*WORN, late) as rig:
         estimate = estimate_after_arming(rig)
     missed = estimate.timing.seconds(ROBOT.period) - 0.02 - RIG_DELAY
-    assert abs(missed) < estimate.timing_deviation < 0.03
+    assert abs(missed) < 2 * estimate.timing_deviation < 0.03
 
 
 def test_steps_that_drown_in_noise_leave_it_unknown():

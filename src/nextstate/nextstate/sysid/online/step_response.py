@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from nextstate.control.model import UNKNOWN_TIMING
+from nextstate.control.prior import usual_payload
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import Mode, Step, Timing
 from nextstate.robot.robot import Robot
@@ -24,6 +25,7 @@ _SLIDING = 3.0  # times a velocity's noise
 _LEAST_SAMPLES = 5  # of one stroke
 _LIGHTEST = 0.5  # of a joint's described inertia; or any lag would fit, on a joint light enough
 _CAUTION = 4.0  # samples that count as one, since friction and the neighbours are not white noise
+_DECISIVE = 0.02  # s of deviation; with more, it is better to wait for a motion
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class StepFit:
 
     timing: Timing
     deviation: float  # s, of delay and lag together
-    inertia: Array  # kg m^2 that each joint has shown beyond the description's; infinite if unseen
+    inertia: Array  # kg m^2 that only its rotor explains, for each joint; infinite if unseen
 
 
 class StepResponses:
@@ -43,7 +45,7 @@ class StepResponses:
         self._steps: deque[Step] = deque(maxlen=round(_LONGEST_TEST / robot.period))
 
     def add(self, step: Step, timings: list[Timing], noise: Array) -> StepFit | None:
-        """The fit, on the first Step after a test has passed. ``noise`` is the velocities'."""
+        """A decisive fit, on the first Step after a test. ``noise`` is the velocities'."""
         if step.mode is Mode.DISARMED and step.command is not None:
             self._steps.append(step)
             return None
@@ -52,14 +54,16 @@ class StepResponses:
         self._steps.clear()
         return fit
 
-    def _fit(self, timings: list[Timing], noise: Array) -> StepFit:
+    def _fit(self, timings: list[Timing], noise: Array) -> StepFit | None:
         period, states = self._robot.period, [each.measurement for each in self._steps]
         time = np.array([each.stamp for each in states])
         velocity = np.array([each.state.velocity for each in states])
         command = np.array([each.command for each in self._steps])
         dynamics, position = self._robot.dynamics, states[-1].state.position
-        # Its neighbours may give way, or friction may hold them.
-        free, held = dynamics.free_inertia(position), dynamics.mass_matrix(position).diagonal()
+        # A joint's neighbours may give way. Or friction holds them, and the tool has a load.
+        free, levers = dynamics.free_inertia(position), self._robot.tool_jacobian(position)
+        held = dynamics.mass_matrix(position).diagonal()
+        held = held + usual_payload(self._robot) * np.square(levers).sum(axis=0)
         weights = np.array([acting_weights(each, period) for each in timings])
         costs, mobility = np.zeros((2, len(free), len(timings)))
         for j in range(len(free)):
@@ -75,10 +79,11 @@ class StepResponses:
         variance = np.average((lateness - lateness[best]) ** 2, weights=chances)
         # With no evidence, it is as unsure as identification is at its start.
         deviation = UNKNOWN_TIMING * np.sqrt(variance / np.average(lateness**2, weights=prior))
+        # A lag is much like more inertia and damping, and as little as half of it is found.
+        deviation = float(np.hypot(deviation, timings[best].lag + period / 2))
         with np.errstate(divide="ignore"):
             inertia = np.maximum(1 / mobility[:, best] - held, 0.0)
-        # A lag is much like more inertia and damping, and as little as half of it is found.
-        return StepFit(timings[best], float(np.hypot(deviation, lateness[best])), inertia)
+        return StepFit(timings[best], deviation, inertia) if deviation < _DECISIVE else None
 
 
 def _strokes(
