@@ -2,10 +2,13 @@
 
 import numpy as np
 import onnx
+import yaml
 from onnx import TensorProto, helper, numpy_helper
 from scipy.spatial.transform import Rotation
 
 from nextstate.core.ticks import Base, State
+from nextstate.policy.learned.goals import Goal
+from nextstate.policy.learned.policy import LearnedPolicy
 
 LEGS = {"FL": (1, 1), "FR": (1, -1), "RL": (-1, 1), "RR": (-1, -1)}
 JOINTS = [f"{leg}_hip_joint" for leg in LEGS]
@@ -125,3 +128,40 @@ def random_state(rng, joints):
 
 def in_base(state, vector):
     return Rotation.from_quat(state.base.orientation).inv().apply(vector)
+
+
+def write_yaml(path, data):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(yaml.dump(data, sort_keys=False))  # tuples and slices get Python's tags
+    return path
+
+
+def ticks(robot, count=4):
+    """Random states and velocity commands, each with the command that the policy then gives."""
+    policy, rng = LearnedPolicy(robot), np.random.default_rng(0)
+    for tick in range(count):
+        state, velocity = random_state(rng, len(robot.joints)), rng.normal(size=3)
+        yield state, velocity, policy.act(state, Goal(tick * robot.period, velocity, np.zeros(3)))
+
+
+def isaac_term(function, **fields):
+    return {"func": f"isaaclab.envs.mdp.observations:{function}", "params": {}} | fields
+
+
+def isaac_env(terms, actuators, pose, **action):
+    """As Isaac Lab dumps a velocity task, at 25 Hz."""
+    ranges = {"lin_vel_x": (-0.5, 1.0), "lin_vel_y": (-0.5, 0.5), "ang_vel_z": (-1.0, 1.0)}
+    action = {
+        "class_type": "isaaclab.envs.mdp.actions.joint_actions:JointPositionAction",
+        "joint_names": [".*"],
+        "offset": 0.0,
+        "use_default_offset": True,
+    } | action
+    return {
+        "sim": {"dt": 0.005},
+        "decimation": 8,
+        "scene": {"robot": {"init_state": {"joint_pos": pose}, "actuators": actuators}},
+        "observations": {"policy": {"concatenate_terms": True, **terms}, "critic": {}},
+        "actions": {"joint_pos": action},
+        "commands": {"base_velocity": {"ranges": ranges}},
+    }

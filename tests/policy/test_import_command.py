@@ -3,12 +3,15 @@ import json
 import numpy as np
 import pytest
 import yaml
-from synthetic_exports import arm_urdf, linear, table_mjcf, weights
+from onnx import helper
+from synthetic_exports import arm_urdf, linear, save, table_mjcf, weights
 from typer.testing import CliRunner
 
 from nextstate.cli.app import build_app
 from nextstate.core.errors import InputError
 from nextstate.policy.importers.importer import import_policy
+from nextstate.policy.learned.goals import Goal
+from nextstate.policy.learned.policy import LearnedPolicy
 
 
 def run(*words):
@@ -77,3 +80,20 @@ def test_missing_weights_a_wrong_robot_and_a_used_folder_are_refused(tmp_path):
     assert not out.exists()
     with pytest.raises(InputError, match="already exists"):
         import_policy(onnx, arm, tmp_path)
+
+
+@pytest.mark.parametrize(("cosine", "at_rest"), [(0.0, [1, -1, 0, 0]), (-0.1, [-1, -1, 0, 0])])
+def test_playgrounds_phase_stands_at_pi_if_the_normaliser_saw_that(tmp_path, cosine, at_rest):
+    mean = np.float32([0] * 24 + [cosine, cosine, 0, 0])
+    nodes = [
+        helper.make_node("Sub", ["obs", "mean"], ["centred"]),
+        helper.make_node("MatMul", ["centred", "w"], ["actions"]),
+    ]
+    constants = {"mean": mean, "w": np.zeros((28, 4), np.float32)}
+    onnx = save(tmp_path / "policy.onnx", nodes, {"obs": [1, 28]}, ["actions"], constants)
+    robot = import_policy(onnx, table_mjcf(tmp_path / "table.xml"), tmp_path / "out").check.robot
+    observations = LearnedPolicy(robot).observations
+    for speed, wanted in ((0.0, at_rest), (0.5, [1, -1, 0, 0])):
+        goal = Goal(0.0, np.array([speed, 0, 0]), np.zeros(3))
+        seen = observations.observe(robot.at_rest(), goal, np.zeros(4))
+        np.testing.assert_allclose(seen[-4:], wanted, atol=1e-9)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import yaml
-from synthetic_exports import as_csv, wrapped
+from synthetic_exports import as_csv, isaac_env, isaac_term, linear, wrapped, write_yaml
 
 from nextstate.policy.importers.checking import check_policy
 from nextstate.policy.importers.importer import import_policy
@@ -85,3 +85,32 @@ def test_a_missing_action_scale_is_suggested(go1, tmp_path):
 def test_an_action_scale_inside_the_network_is_recognised(go1, tmp_path):
     check = exported_again(go1, tmp_path, np.eye(48), 0.5 * np.eye(12))
     assert "may apply the action scale itself" in check.warnings[1]
+
+
+@pytest.mark.parametrize("order", [BY_DEPTH, range(12)], ids=["PhysX", "Newton"])
+def test_the_order_that_env_yaml_leaves_open_is_found_by_walking(go1, tmp_path, order):
+    order = np.array(order)
+    before = np.eye(48)[[*range(9), *(9 + order), *(21 + order), *(33 + order), 45, 46, 47]]
+    source = go1.path.parent / "policy.onnx"
+    onnx = wrapped(source, tmp_path / "policy.onnx", before, np.eye(12)[:, order])
+    functions = ("base_lin_vel", "base_ang_vel", "projected_gravity", "joint_pos_rel")
+    terms = {name: isaac_term(name) for name in (*functions, "joint_vel_rel", "last_action")}
+    terms["asked"] = isaac_term("generated_commands", params={"command_name": "base_velocity"})
+    motors = {"legs": {"joint_names_expr": [".*"], "stiffness": 35, "damping": 0.5}}
+    pose = dict(zip(go1.joints, go1.home.tolist(), strict=True))
+    write_yaml(tmp_path / "env.yaml", isaac_env(terms, motors, pose, scale=0.5) | {"decimation": 4})
+    check = import_policy(onnx, go1.description.path, tmp_path / "out").check
+    assert check.robot.spec.policy.joints == [go1.joints[index] for index in order]
+    assert check.warnings == []
+
+
+def test_where_an_actor_takes_its_encoders_output_is_found_by_walking(go1, tmp_path):
+    """The encoder picks the newest velocity out of two ticks, and the actor takes no other."""
+    encoder = linear(tmp_path / "history.onnx", np.eye(96)[:, 48:51])
+    before = np.vstack([np.eye(48)[:3], np.zeros((3, 48)), np.eye(48)[3:]])
+    metadata = {"joint_names": as_csv(go1.joints), "observation_names": GO1_TERMS}
+    source, metadata["action_scale"] = go1.path.parent / "policy.onnx", "0.5"
+    onnx = wrapped(source, tmp_path / "actor.onnx", before, np.eye(12), metadata)
+    imported = import_policy(onnx, go1.description.path, tmp_path / "out", encoder=encoder)
+    assert "takes the encoder's output first is a guess" in "".join(imported.assumptions)
+    assert_follows(roll_out(load_robot(tmp_path / "out")), 0.1)

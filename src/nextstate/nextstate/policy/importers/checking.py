@@ -79,7 +79,7 @@ def _causes(robot: Robot, network: Callable[[Array], Array] | None) -> Iterator[
     if policy.file and not OnnxFile(robot.path.parent / policy.file).normalises():
         yield (
             "The network does not normalise its input. If it was trained with an observation "
-            "normaliser, export it again with that."
+            "normaliser, export it again with that, or for Stable-Baselines3 pass --vecnormalize."
         )
         yield _USUAL_CAUSES
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from nextstate.policy.importers.facts import Facts
 from nextstate.policy.importers.onnx_file import COPY
-from nextstate.policy.importers.reading import Interpretation
+from nextstate.policy.importers.reading import Interpretation, value_at
 from nextstate.robot.description import urdf
 from nextstate.robot.description.description import Description
 from nextstate.robot.description.mjcf import JointHints
@@ -37,7 +37,7 @@ def draft(
     terms = [term["term"] for term in reading.observations]
     floats = description.floating_base or any(term.startswith(_BASE_TERMS) for term in terms)
     order = reading.command_order or [name for name in description.joints if name in reading.joints]
-    if locked := [name for name in description.joints if name not in order]:
+    if locked := [name for name in description.joints if name not in (*order, *facts.base_joints)]:
         notes.add("Joints that the policy does not know are locked", *locked)
     joints = _Joints(reading, replace(description, floating_base=floats), facts, notes)
     entries = joints.of_walker() if floats else joints.of_arm()
@@ -49,7 +49,7 @@ def draft(
     task = dict(reading.task) if floats else {"kind": "reach"}
     if floats and "motion_command" in terms:
         task = dict.fromkeys(("forward", "sideways", "turning"), (0.0, 0.0))
-    return {
+    fields = {
         "name": parse_xml(description.urdf, description.path).attrib["name"],
         "floating_base": floats,
         "simulation": simulation,
@@ -64,10 +64,23 @@ def draft(
             "default_pose": [joints.pose[name] for name in reading.joints],
             "observations": reading.observations,
             "stack": reading.stack,
+            "history_order": reading.history_order,
             "action": reading.action,
         },
         "task": task,
     }
+    return fields | {key: fields.get(key, {}) | part for key, part in reading.sections.items()}
+
+
+def without_gains(reading: Interpretation, description: Description) -> list[str]:
+    """The joints with a position servo whose stiffness neither file gives."""
+    return [
+        name
+        for index, name in enumerate(reading.joints)
+        if reading.kind == "position"
+        and value_at(reading.stiffness, index) is None
+        and not description.hints.get(name, JointHints()).stiffness
+    ]
 
 
 class _Joints:
@@ -82,8 +95,9 @@ class _Joints:
         self._elements = urdf.by_name(self._root, "joint")
         self._hints = {name: self._stated(i, name) for i, name in enumerate(reading.joints)}
         self.pose = {name: hints.home or 0.0 for name, hints in self._hints.items()}
-        if all(hints.home is None for hints in self._hints.values()):
-            notes.add("Neither file gives a default pose, so it is zero")
+        if unplaced := [name for name, hints in self._hints.items() if hints.home is None]:
+            some = unplaced if len(unplaced) < len(self._hints) else []
+            notes.add("Neither file gives a default pose, so it is zero", *some)
 
     def of_arm(self) -> dict[str, dict[str, Any]]:
         """The entries that ``init`` would write, around the policy's pose and gains."""
@@ -93,7 +107,10 @@ class _Joints:
         for line in guessed.lines():
             if not line.startswith(("home", "policy.", "The task")):  # which are the tracker's
                 self._notes.add(line.removesuffix("."))
-        return {joint.name: joint.model_dump() | self._place(joint.name) for joint in joints}
+        entries = {joint.name: joint.model_dump() | self._place(joint.name) for joint in joints}
+        for name, entry in entries.items():
+            entry["max_effort"] = self._max_effort(name) or entry["max_effort"]
+        return entries
 
     def of_walker(self) -> dict[str, dict[str, Any]]:
         """Entries with a motor for each joint, whatever the description has."""
@@ -107,7 +124,8 @@ class _Joints:
         """``reach`` is the command, from the default pose, at which a guessed motor saturates."""
         hints, kind = self._hints[name], self._reading.kind
         entry: dict[str, Any] = {"name": name, **self._place(name)}
-        stiffness, gain = hints.stiffness or _STIFFNESS_PER_KG * mass, 1.0
+        stiffness = hints.stiffness or self._reading.gain_factor * _STIFFNESS_PER_KG * mass
+        gain = 1.0
         if kind != "effort":
             gain = entry["damping"] = hints.damping or self._guess(
                 "damping", name, _DAMPING_TIME * stiffness
@@ -115,7 +133,7 @@ class _Joints:
         if kind == "position":
             gain = entry["stiffness"] = hints.stiffness or self._guess("stiffness", name, stiffness)
         entry["max_velocity"] = max(2 * self._limit(name, "velocity"), _LEG_SPEED)
-        entry["max_effort"] = self._limit(name, "effort") or self._guess(
+        entry["max_effort"] = self._max_effort(name) or self._guess(
             "max_effort", name, max(gain * reach, _NO_GAIN)
         )
         entry["rotor_inertia"] = hints.rotor_inertia
@@ -131,13 +149,23 @@ class _Joints:
             passive = urdf.number(self._elements[name].find("dynamics"), "damping")
             is_moved = self._description.floating_base  # a scene takes it out of the joint
             damping = max(passive * is_moved, _NO_GAIN)
-        if reading.damping is not None:
-            damping = reading.damping[index] or damping or _NO_GAIN
+        if (given := value_at(reading.damping, index)) is not None:
+            damping = given or damping or _NO_GAIN
         stiffness = hints.stiffness
-        if reading.stiffness is not None:
-            stiffness = reading.stiffness[index] or _NO_GAIN
-        home = hints.home if reading.default_pose is None else reading.default_pose[index]
-        return replace(hints, stiffness=stiffness, damping=damping, home=home)
+        if (given := value_at(reading.stiffness, index)) is not None:
+            stiffness = given or _NO_GAIN
+        home = hints.home if (given := value_at(reading.default_pose, index)) is None else given
+        rotor = value_at(reading.rotor_inertia, index) or hints.rotor_inertia
+        return replace(hints, stiffness=stiffness, damping=damping, home=home, rotor_inertia=rotor)
+
+    def _max_effort(self, name: str) -> float:
+        """The training's limit, unless the description's motor is weaker. Zero if unknown."""
+        trained = value_at(self._reading.max_effort, self._reading.joints.index(name)) or 0.0
+        trained, rated = trained if trained < _NO_LIMIT else 0.0, self._limit(name, "effort")
+        if 0 < rated < trained and self._reading.kind != "effort":
+            self._notes.add("max_effort is the description's, which is below the export's", name)
+            return rated
+        return trained or rated
 
     def _place(self, name: str) -> dict[str, float | None]:
         lower, upper = joint_range(self._elements[name])

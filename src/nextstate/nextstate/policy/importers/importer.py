@@ -1,6 +1,7 @@
-"""From an ONNX file and a description to a folder with a robot file and a copy of the policy."""
+"""From an export and a description to a folder with a robot file and a copy of the policy."""
 
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,30 +10,28 @@ from nextstate.core import schema
 from nextstate.core.errors import InputError
 from nextstate.core.files import new_folder, refuse_existing, write_atomically
 from nextstate.policy.importers.checking import Check, check_policy
-from nextstate.policy.importers.deploy import DeployReader
-from nextstate.policy.importers.deploy_file import deploy_beside
-from nextstate.policy.importers.drafting import draft
+from nextstate.policy.importers.drafting import draft, without_gains
+from nextstate.policy.importers.export import GUESS, Export, Files
 from nextstate.policy.importers.facts import read_facts
-from nextstate.policy.importers.layouts import guesses, starter
-from nextstate.policy.importers.metadata import Metadata, has_metadata
-from nextstate.policy.importers.motion_file import build_in, read_motion
-from nextstate.policy.importers.onnx_file import COPY, OnnxFile
+from nextstate.policy.importers.formats.layouts import starter
+from nextstate.policy.importers.networks import Converter
+from nextstate.policy.importers.onnx_file import COPY
 from nextstate.policy.importers.reading import Interpretation, TermNames
 from nextstate.policy.importers.robot_text import robot_text
 from nextstate.policy.importers.rollout import RolloutResult, roll_out
 from nextstate.policy.learned.entry_points import entry_point_file, load_entry_point
 from nextstate.policy.learned.interface import Actions, Observations
 from nextstate.policy.learned.motion import MotionClip, holds_motion
-from nextstate.policy.learned.onnx_policy import OnnxPolicy
 from nextstate.policy.learned.terms import TERMS
 from nextstate.robot.description.description import load_description, resolve_description
-from nextstate.robot.description.urdf import Notes
+from nextstate.robot.description.urdf import Notes, listing
 from nextstate.robot.drafting.robot_file import reference_from
 from nextstate.robot.robot import FILE_IN_FOLDER, Robot, load_robot
 from nextstate.robot.spec.robot import RobotSpec
 
-GUESS, NOTHING = "guess", "none"  # the formats of an export that says nothing
+NOTHING = "none"  # the format of an export that says nothing, and fits no known layout
 _MOST_ROLLOUTS = 36
+_GAIN_FACTORS = (1.0, 2.0, 0.5)
 
 
 @dataclass(frozen=True)
@@ -49,22 +48,31 @@ class Imported:
 
 
 def import_policy(
-    onnx: Path,
+    policy: Path,
     description: str | Path,
     out: Path,
-    deploy: Path | None = None,
+    configs: Sequence[Path] = (),
     terms: Mapping[str, str] | None = None,
+    encoder: Path | None = None,
+    vecnormalize: Path | None = None,
+    convert: Converter | None = None,
 ) -> Imported:
-    """Write the folder ``out``, whole or not at all. ``terms`` says what unknown names mean."""
+    """Write the folder ``out``, whole or not at all.
+
+    ``terms`` says what unknown names mean. TorchScript is refused without a way to ``convert`` it.
+    """
     refuse_existing(out)
-    importer = _Importer(OnnxFile(onnx), str(description), out)
     names = TermNames({name: _supplied(name, term) for name, term in (terms or {}).items()})
-    with new_folder(out) as folder:
-        try:
-            imported = importer.write(folder, deploy or deploy_beside(onnx), names)
-        except InputError as error:  # the scratch folder is about to go
-            text = str(error).replace(str(folder / FILE_IN_FOLDER), str(importer.source))
-            raise InputError(text.replace(str(folder / COPY), str(onnx))) from error
+    with tempfile.TemporaryDirectory() as scratch:
+        export = Export(Files(policy, configs, encoder, vecnormalize), convert, Path(scratch))
+        importer = _Importer(export, str(description), out)
+        with new_folder(out) as folder:
+            try:
+                imported = importer.write(folder, names)
+            except InputError as error:  # the scratch folder is about to go
+                text = str(error).replace(str(folder / FILE_IN_FOLDER), str(export.source))
+                text = text.replace(str(folder / COPY), str(policy))
+                raise InputError("\n".join([text, *export.warnings, *export.hints()])) from error
     return replace(imported, check=replace(imported.check, robot=load_robot(out.absolute())))
 
 
@@ -81,87 +89,85 @@ def _supplied(name: str, term: str) -> str:
 
 
 class _Importer:
-    def __init__(self, file: OnnxFile, reference: str, out: Path) -> None:
-        self._file, self._out = file, out
-        self.source = file.path  # of what is said about the policy
+    def __init__(self, export: Export, reference: str, out: Path) -> None:
+        self._export, self._out = export, out
         self._description = load_description(resolve_description(reference, Path()))
         self._reference = reference_from(reference, self._description, out.resolve(), {})
         self._facts = read_facts(self._description)
 
-    def write(self, folder: Path, deploy: Path | None, names: TermNames) -> Imported:
-        self._path = folder / FILE_IN_FOLDER
-        copy = self._file.copy_into(folder)
-        self._network = OnnxPolicy(copy)
-        form, readings = self._read(deploy, names)
-        if deploy is not None:
-            self._add_motion(readings[0], deploy, copy)
-        network = self._network
+    def write(self, folder: Path, names: TermNames) -> Imported:
+        self._path, export = folder / FILE_IN_FOLDER, self._export
+        readings = export.read(folder, self._description, self._facts, names)
+        form = export.format if readings else NOTHING
         if readings:
-            reading, verdict = self._choose(readings)
+            reading, verdict = self._choose_with_encoder(self._sized(readings))
             robot, notes = self._robot(reading)
-            check = check_policy(robot, network, verdict)
+            check = check_policy(robot, export.network, verdict)
             if form == GUESS and not verdict.behaves:
                 check.warnings.append(f"No known layout behaves. {self._way_on()}")
         else:
-            form, reading = NOTHING, starter(self._description, self._facts, network)
+            reading = export.completed(starter(export.context))
             robot, notes = self._robot(reading)
             check = self._check_starter(robot)
-        found = self._about_description(robot)
-        assumptions = (*(f"{line}." for line in reading.assumptions), *notes.lines(), *found)
-        assumptions = tuple(dict.fromkeys(assumptions))
-        size_to_fill = network.input_size if form in (GUESS, NOTHING) else None
+        check.warnings.extend([*self._doubts(reading, check, form), *export.warnings])
+        if not (check.verdict and check.verdict.behaves):
+            check.warnings.extend(export.hints())
+        said = (f"{line}." for line in (*export.assumptions, *reading.assumptions))
+        assumptions = tuple(dict.fromkeys((*said, *notes.lines(), *self._about_description(robot))))
+        size_to_fill = export.network.input_size if form in (GUESS, NOTHING) else None
         write_atomically(self._path, robot_text(robot.spec, assumptions, size_to_fill))
         return Imported(form, check, assumptions)
 
-    def _read(self, deploy: Path | None, names: TermNames) -> tuple[str, list[Interpretation]]:
-        description, facts, network = self._description, self._facts, self._network
-        metadata = Metadata(self._file, description, facts)
-        if deploy is not None:
-            self.source, reader = deploy, DeployReader(deploy, description, facts)
-            readings = reader.readings(names, list(network.inputs), metadata.joints())
-            origin = f"The policy is described by {deploy}"
-            return "deploy.yaml", [
-                replace(each, assumptions=(origin, *each.assumptions)) for each in readings
-            ]
-        if has_metadata(self._file):
-            readings = metadata.readings(names, network.output_size)
-            if metadata.gives_history:
-                return metadata.format, readings
-            return metadata.format, self._with_history(readings)
-        names.find([], {}, str(self.source))
-        return GUESS, guesses(description, facts, network)
-
-    def _add_motion(self, reading: Interpretation, deploy: Path, copy: Path) -> None:
-        terms = [term["term"] for term in reading.observations if term["term"] in TERMS]
-        if any(term.startswith("motion_") for term in terms) and not self._network.has_clock:
-            sizes = len(reading.joints), len(self._facts.bodies)
-            build_in(copy, read_motion(deploy, *sizes, 1 / reading.rate))
-            self._network = OnnxPolicy(copy)
-
-    def _with_history(self, readings: list[Interpretation]) -> list[Interpretation]:
-        """Older exporters leave the history out, and then only the network's size tells it."""
-        robot, _ = self._robot(readings[0])
-        motion = MotionClip(self._network) if holds_motion(self._network) else None
-        size = Observations(robot, Actions(robot), motion).size
-        history, rest = divmod(self._network.input_size, max(size, 1))
+    def _sized(self, readings: list[Interpretation]) -> list[Interpretation]:
+        """With the histories that only the networks' sizes tell."""
+        export = self._export
+        if export.has_open_encoder:
+            return [export.networks.for_both(each, self._width(each)) for each in readings]
+        if not export.has_open_history:
+            return readings
+        history, rest = divmod(export.network.input_size, self._width(readings[0]))
         if rest or history == 1:
             return readings
         note = f"The metadata gives no history; the network's size suggests {history} ticks"
         return [
             replace(
-                each,
-                observations=[term | {"history": history} for term in each.observations],
-                assumptions=(*each.assumptions, note),
-            )
+                each, observations=[term | {"history": history} for term in each.observations]
+            ).assuming(note)
             for each in readings
         ]
 
+    def _width(self, reading: Interpretation) -> int:
+        """How many values a tick has."""
+        robot, network = self._robot(reading)[0], self._export.network
+        motion = MotionClip(network) if holds_motion(network) else None
+        return max(1, sum(Observations(robot, Actions(robot), motion).widths))
+
+    def _choose_with_encoder(
+        self, readings: list[Interpretation]
+    ) -> tuple[Interpretation, RolloutResult]:
+        """Nothing says where the actor takes its encoder's output, so both ends are tried."""
+        export = self._export
+        if not export.has_open_encoder:
+            return self._choose(readings)
+        tried = []
+        for is_first, place in ((False, "last"), (True, "first")):
+            export.place_latent(is_first)
+            reading, verdict = self._choose(readings)
+            note = f"That the actor takes the encoder's output {place} is a guess"
+            tried.append((reading.assuming(note), verdict))
+            if verdict.behaves:
+                return tried[-1]
+        export.place_latent(False)
+        return tried[0]
+
     def _choose(self, readings: list[Interpretation]) -> tuple[Interpretation, RolloutResult]:
         """The first that behaves. Failing that, the likeliest."""
+        if self._export.format != GUESS and without_gains(readings[0], self._description):
+            readings = [replace(r, gain_factor=gain) for r in readings for gain in _GAIN_FACTORS]
         tried: list[tuple[Interpretation, RolloutResult]] = []
         for reading in readings[:_MOST_ROLLOUTS]:
             robot, _ = self._robot(reading)
-            verdict = roll_out(robot, self._network, hasty=bool(tried))
+            verdict = roll_out(robot, self._export.network, hasty=bool(tried))
             if verdict.behaves and (verdict.is_judged or not tried):
                 return reading, verdict
             tried.append((reading, verdict))
@@ -169,10 +175,34 @@ class _Importer:
                 break
         return tried[0]
 
+    def _doubts(self, reading: Interpretation, check: Check, form: str) -> list[str]:
+        """The guesses that could harm a real robot, unless the rollout has settled them."""
+        verdict, doubts = check.verdict, []
+        walks = verdict and verdict.behaves and verdict.is_judged and check.robot.has_free_base
+        if reading.is_order_guessed and not walks:
+            doubts.append(
+                "The order of policy.joints is a guess that the rollout does not confirm. "
+                "Compare it with the training's before arming."
+            )
+        if form != NOTHING and (joints := without_gains(reading, self._description)):
+            tested = (
+                "It walks with them, but other gains may too"
+                if walks
+                else "The rollout does not confirm them"
+            )
+            doubts.append(
+                f"No file gives the gains of {listing(joints)}, so they are guesses. {tested}. "
+                "Before arming, put the training's stiffness and damping into robot.yaml, or "
+                "import again with an env.yaml that has them."
+            )
+        return doubts
+
     def _robot(self, reading: Interpretation) -> tuple[Robot, Notes]:
         notes = Notes()
         fields = draft(reading, self._description, self._facts, notes)
-        spec = schema.validate(RobotSpec, fields | {"description": self._reference}, self.source)
+        spec = schema.validate(
+            RobotSpec, fields | {"description": self._reference}, self._export.source
+        )
         return Robot(spec, self._description, self._path), notes
 
     def _about_description(self, robot: Robot) -> tuple[str, ...]:
@@ -184,7 +214,7 @@ class _Importer:
         return (*kept, *robot.scene.notes.lines())
 
     def _check_starter(self, robot: Robot) -> Check:
-        network, actions = self._network, Actions(robot)
+        network, actions = self._export.network, Actions(robot)
         observations = Observations(robot, actions)
         warning = (
             f"The export does not describe its observation. The network takes "

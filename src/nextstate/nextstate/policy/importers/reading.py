@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,8 @@ from nextstate.robot.description.description import Description
 from nextstate.robot.spec.robot import CommandKind
 
 Term = dict[str, Any]  # the fields of a ``TermSpec``
+Column = Sequence[float | None]  # one for each joint, None where unknown; or else empty
+Rates = Sequence[tuple[float, tuple[str, ...]]]  # Hz to try, each with what it assumes
 USUAL_RATE = 50.0  # Hz
 MJLAB_GAIT = {"period": 0.6, "still_below": 0.1}  # in unitree_rl_mjlab
 
@@ -39,13 +41,37 @@ class Interpretation:
     action: dict[str, Any]  # the fields of an ``ActionSpec``
     rate: float = USUAL_RATE
     kind: CommandKind = "position"
-    default_pose: list[float] | None = None
-    stiffness: list[float] | None = None
-    damping: list[float] | None = None
+    default_pose: Column = ()
+    stiffness: Column = ()
+    damping: Column = ()
+    max_effort: Column = ()
+    rotor_inertia: Column = ()
+    gain_factor: float = 1.0  # on the gains that have to be guessed
+    is_order_guessed: bool = False
     command_order: list[str] | None = None  # the robot's; None is the description's
     stack: str = "by_term"
+    history_order: list[int] | None = None
     task: dict[str, Any] = field(default_factory=dict)
+    sections: dict[str, Any] = field(default_factory=dict)  # others of the robot file
     assumptions: tuple[str, ...] = ()
+
+    def assuming(self, *assumptions: str) -> "Interpretation":
+        """With more to tell the user."""
+        return replace(self, assumptions=(*self.assumptions, *assumptions))
+
+    def with_term(self, name: str, new_name: str = "", **params: Any) -> "Interpretation":
+        """With one term renamed, or given the parameters that it does not have yet."""
+        observations = [
+            term | {"term": new_name or name, "params": params | term.get("params", {})}
+            if term["term"] == name
+            else term
+            for term in self.observations
+        ]
+        return replace(self, observations=observations)
+
+    def observes(self, name: str) -> bool:
+        """Whether it has a term."""
+        return any(term["term"] == name for term in self.observations)
 
 
 class TermNames:
@@ -96,6 +122,16 @@ def finite_range(ends: Sequence[float] | None) -> list[float] | None:
 def one_if_equal(values: Sequence[float]) -> float | list[float]:
     """A number for all where that says the same."""
     return values[0] if len(set(values)) == 1 else list(values)
+
+
+def value_at(column: Column, index: int) -> float | None:
+    """A joint's value, if it is known."""
+    return column[index] if column else None
+
+
+def rate_of(period: float) -> float:
+    """In Hz, without the noise of a product of floats."""
+    return float(f"{1 / period:.6g}")
 
 
 def match_joints(names: Sequence[str], description: Description, source: str) -> list[str]:

@@ -36,7 +36,11 @@ def robot_text(spec: RobotSpec, assumptions: Sequence[str], size_to_fill: int | 
     if size_to_fill is not None:
         parts.append(_indented(comment(_SPEC.format(size=size_to_fill, terms=", ".join(TERMS)))))
     parts += [_indented(_rows("observations", terms))]
-    parts += [_indented(comment(_ACTION))] if spec.command.kind == "position" else []
+    parts += (
+        [_indented(comment(_ACTION))]
+        if spec.command.kind == "position" and spec.policy.action.offset is None
+        else []
+    )
     parts += [_indented("action:\n" + _indented(_block(action)))]
     parts += [comment(_JOINTS), _rows("joints", joints), _yaml(last, None) if last else ""]
     return "".join(parts)

@@ -91,7 +91,10 @@ class _Rollout:
         """The states under one goal, or None if the rollout cannot go on."""
         robot, policy, verdict = self._robot, self._policy, self._verdict
         states = [self._target.true_state()]
-        for _ in range(max(3, round(_STAGE / robot.period))):
+        # A runner has never seen what follows the end of its episode.
+        is_runner = robot.spec.task.kind == "run"
+        stage = min(_STAGE, robot.spec.task.duration / len(_COMMANDS)) if is_runner else _STAGE
+        for _ in range(max(3, round(stage / robot.period))):
             state = states[-1]
             if policy.motion:
                 wanted = policy.motion.joints()[0]

@@ -4,6 +4,7 @@ Training uses the same two classes on batches, so an export sees what it was tra
 """
 
 import copy
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -73,19 +74,18 @@ class Observations:
         self._robot, self._actions, self._motion = robot, actions, motion
         self._specs = robot.spec.policy.observations
         self._terms = [self._find(index) for index in range(len(self._specs))]
-        self._by_tick = robot.spec.policy.stack == "by_tick"
-        if self._by_tick and len({spec.history for spec in self._specs}) > 1:
-            raise InputError(f"{robot.path}: policy.stack: by_tick needs one history for all terms")
+        self._blocks = self._stacked_together()
+        self._rows = [self._rows_of(spec.history) for spec in self._specs]
         self._scales = [np.array(spec.scale) for spec in self._specs]
         self._histories: dict[int, Array] = {}  # by term, shape (..., history, size)
         self.widths = self._probe()
-        self.size = sum(w * spec.history for w, spec in zip(self.widths, self._specs, strict=True))
+        self.size = sum(w * len(rows) for w, rows in zip(self.widths, self._rows, strict=True))
 
     def describe(self) -> str:
         """Each term with its size, for messages."""
         return ", ".join(
-            f"{spec.term} {width}" + (f" x {spec.history}" if spec.history > 1 else "")
-            for spec, width in zip(self._specs, self.widths, strict=True)
+            f"{spec.term} {width}" + (f" x {len(rows)}" if spec.history > 1 else "")
+            for spec, width, rows in zip(self._specs, self.widths, self._rows, strict=True)
         )
 
     def reset(self) -> None:
@@ -113,12 +113,38 @@ class Observations:
                 values = np.minimum(np.maximum(values, spec.clip[0]), spec.clip[1])
             if spec.scale != 1.0 and not spec.scale_first:
                 values = values * self._scales[index]
-            if spec.history > 1 or self._by_tick:
+            if spec.history > 1:
                 values = self._stack(index, spec, np.asarray(values), restarted)
-                values = values if self._by_tick else values.reshape(*values.shape[:-2], -1)
             parts.append(values)
+        batch = last_action.shape[:-1]
+        for block in self._blocks:  # from the last, so that the others keep their places
+            ticks = np.concatenate(parts[block], axis=-1).take(self._rows[block.start], axis=-2)
+            parts[block] = [ticks.reshape(*batch, -1)]
         joined = np.concatenate(parts, axis=-1) if parts else last_action[..., :0]
-        return joined.reshape(*last_action.shape[:-1], -1)
+        return joined.reshape(*batch, -1)
+
+    def _stacked_together(self) -> list[slice]:
+        """Each run of terms whose ticks are kept together, the last run first."""
+        by_tick, blocks = self._robot.spec.policy.stack == "by_tick", []
+        for history, run in itertools.groupby(enumerate(self._specs), lambda each: each[1].history):
+            places = [index for index, _ in run]
+            if history > 1 and by_tick:
+                blocks.append(slice(places[0], places[-1] + 1))
+            elif history > 1:
+                blocks += [slice(index, index + 1) for index in places]
+        return blocks[::-1]
+
+    def _rows_of(self, history: int) -> NDArray[np.intp]:
+        """The rows of a history, which is kept oldest first, in the network's order."""
+        order = self._robot.spec.policy.history_order
+        if order is None or history == 1:
+            return np.arange(history)
+        if max(order) >= history:
+            raise InputError(
+                f"{self._robot.path}: policy.history_order: got {max(order)}, and a term has a "
+                f"history of {history}. Accepted: 0 for the newest tick, up to {history - 1}"
+            )
+        return np.array([history - 1 - age for age in order])
 
     def _view(self, state: State, goal: Goal, last_action: Array) -> View:
         order, pose = self._actions.order, self._actions.default_pose

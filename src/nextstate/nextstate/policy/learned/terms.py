@@ -117,6 +117,18 @@ def heading(view: View) -> Array:
     return view.rotation[..., :2, 0]
 
 
+def base_qpos(view: View, skip: int = 0) -> Array:
+    """The base's part of MuJoCo's ``qpos``, less its first values, as Gymnasium gives it."""
+    scene = view.robot.scene
+    return scene.coordinates(view.state)[0][..., int(skip) : 3 if scene.planar else 7]
+
+
+def base_qvel(view: View) -> Array:
+    """The base's part of MuJoCo's ``qvel``."""
+    scene = view.robot.scene
+    return scene.coordinates(view.state)[1][..., : scene.base_dofs]
+
+
 def joint_pos(view: View, joints: Names = None) -> Array:
     """As measured."""
     return _of_joints(view, view.position, joints)
@@ -137,9 +149,16 @@ def joint_vel(view: View, joints: Names = None) -> Array:
     return _of_joints(view, view.velocity, joints)
 
 
-def last_action(view: View) -> Array:
+def last_action(view: View, low: Numbers = None, high: Numbers = None) -> Array:
     """The policy's last output, before scaling; zero when it takes over."""
-    return view.last_action
+    if low is None and high is None:
+        return view.last_action
+    return np.asarray(np.clip(view.last_action, low, high))
+
+
+def constant(view: View, values: Sequence[float] = (0.0,)) -> Array:
+    """Settings that the policy takes and nobody changes, such as a gait's."""
+    return np.zeros((*view.position.shape[:-1], len(values))) + values
 
 
 def velocity_commands(view: View) -> Array:
@@ -153,14 +172,21 @@ def gait_phase(
     offsets: Sequence[float] = (0.0,),
     order: str = "sin_cos",
     still_below: float = 0.0,
+    still_at: float | None = None,
 ) -> Array:
-    """A clock for each offset (in turns). It reads zero while the command is ``still_below``."""
+    """A clock for each offset (in turns).
+
+    While the command is ``still_below``, each stands ``still_at`` so many turns, or reads zero.
+    """
     if order not in ("sin_cos", "cos_sin") or period <= 0:
         raise InputError("params: accepted are a positive period, and order sin_cos or cos_sin")
     angle = 2 * np.pi * (np.asarray(view.goal.time)[..., None] / period + np.asarray(offsets))
-    parts = [np.sin(angle), np.cos(angle)]
     moving = np.linalg.norm(view.goal.velocity, axis=-1, keepdims=True) >= still_below
-    return np.asarray(moving * np.concatenate(parts[:: 1 if order == "sin_cos" else -1], axis=-1))
+    if still_at is not None:
+        angle = np.where(moving, angle, 2 * np.pi * still_at)
+    parts = [np.sin(angle), np.cos(angle)]
+    clocks = np.concatenate(parts[:: 1 if order == "sin_cos" else -1], axis=-1)
+    return np.asarray(moving * clocks) if still_at is None else clocks
 
 
 def goal_point(view: View) -> Array:
@@ -221,6 +247,7 @@ TERMS: dict[str, Term] = {
             base_quat_xyzw,
             base_quat_wxyz,
         ),
+        *(base_qpos, base_qvel, constant),
         *(motion_command, motion_anchor_pos_b, motion_anchor_ori_b),
     )
 }

@@ -6,6 +6,7 @@ from pydantic import (
     AfterValidator,
     Field,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     model_validator,
@@ -85,7 +86,9 @@ class PolicySpec(Schema):
     observations: list[TermSpec] = []
     stack: Literal["by_term", "by_tick"] = "by_term"
     """``by_term`` keeps each term's history together, as Isaac Lab and mjlab do. ``by_tick`` stacks
-    whole observations, and needs one history for all terms."""
+    whole observations: neighbouring terms with the same history go together."""
+    history_order: list[NonNegativeInt] | None = Field(None, min_length=1)
+    """Which ticks of a history the network takes, in its order. 0 is the newest."""
     action: ActionSpec = ActionSpec()
 
     @property

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from nextstate.cli.output import JsonOption, RobotOption, pairs, print_json, print_table, progress
+from nextstate.core import extras
 from nextstate.core.text import printable
 
 if TYPE_CHECKING:
@@ -13,17 +14,39 @@ if TYPE_CHECKING:
 
 
 def import_command(
-    onnx: Annotated[Path, typer.Argument(metavar="ONNX", help="The exported policy.")],
+    policy: Annotated[
+        Path,
+        typer.Argument(
+            metavar="POLICY", help="An ONNX or TorchScript file, or a LEAPP bundle's YAML."
+        ),
+    ],
     description: Annotated[
         str, typer.Option(metavar="FILE", help="The URDF, xacro or MJCF that it was trained on.")
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write. It must be new.")],
-    deploy: Annotated[
-        Path | None,
+    config: Annotated[
+        list[Path] | None,
         typer.Option(
-            metavar="YAML", help="Unitree's deploy.yaml, if it is not in its usual place."
+            "--config",
+            "--deploy",
+            metavar="YAML",
+            help="A file that describes the policy, if it is not in its usual place. "
+            "May be repeated.",
         ),
     ] = None,
+    encoder: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A network whose output the policy takes.")
+    ] = None,
+    vecnormalize: Annotated[
+        Path | None,
+        typer.Option(metavar="PKL", help="Stable-Baselines3's normaliser, if the export lacks it."),
+    ] = None,
+    trust_torchscript: Annotated[
+        bool,
+        typer.Option(
+            "--trust-torchscript", help="Run a TorchScript file's code once, to convert it to ONNX."
+        ),
+    ] = False,
     term: Annotated[
         list[str] | None,
         typer.Option(
@@ -38,7 +61,10 @@ def import_command(
     from nextstate.policy.importers.importer import import_policy
 
     terms = pairs(term or [], "=", "--term", "NAME=file.py:function")
-    imported = import_policy(onnx, description, out, deploy, terms)
+    convert = _convert if trust_torchscript else None
+    imported = import_policy(
+        policy, description, out, config or (), terms, encoder, vecnormalize, convert
+    )
     if json:
         print_json(imported.summary())
     else:
@@ -63,8 +89,14 @@ def check_command(robot: RobotOption, json: JsonOption = False) -> None:
         raise typer.Exit(1)
 
 
-def _print_check(check: "Check") -> None:
+def _convert(source: Path, target: Path) -> None:
+    extras.require("train", "converting TorchScript")
+    from nextstate.cli.commands.policy.torchscript import convert
 
+    convert(source, target)
+
+
+def _print_check(check: "Check") -> None:
     terms = check.summary()["observations"]
     rows = [(printable(term["term"]), str(term["size"]), str(term["history"])) for term in terms]
     print_table(("observation", "size", "history"), rows)
@@ -83,6 +115,5 @@ def _print_check(check: "Check") -> None:
 
 
 def _warn(check: "Check") -> None:
-
     for warning in check.warnings:
         progress(f"warning: {printable(warning)}")

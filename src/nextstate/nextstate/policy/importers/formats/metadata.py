@@ -4,12 +4,13 @@ import math
 from dataclasses import replace
 
 from nextstate.core.errors import InputError
-from nextstate.policy.importers.facts import Facts
+from nextstate.policy.importers.facts import Facts, at_centre_of_mass
 from nextstate.policy.importers.onnx_file import OnnxFile
 from nextstate.policy.importers.reading import (
     MJLAB_GAIT,
-    USUAL_RATE,
+    Column,
     Interpretation,
+    Rates,
     Term,
     TermNames,
     accepted_params,
@@ -20,9 +21,9 @@ from nextstate.policy.importers.reading import (
 )
 from nextstate.robot.description.description import Description
 
-_OTHER_RATES = (100.0, 25.0, 200.0)  # Hz
 _OTHER_GAITS = (0.8, 0.5, 1.0)  # s
 _HISTORY_KEYS = ("observation_terms_history_length", "observation_history_lengths")
+_MOTOR = (1.0, 0.0)  # the gains that mjlab exports for an actuator whose PD law is in Python
 _VELOCITY_WORDS = ("twist", "vel", "joystick")
 
 
@@ -44,36 +45,45 @@ class Metadata:
         """A list of joints, as the description names them."""
         return match_joints(self._words(key), self._description, self._source(key))
 
-    def readings(self, names: TermNames, action_size: int) -> list[Interpretation]:
+    def readings(self, names: TermNames, action_size: int, rates: Rates) -> list[Interpretation]:
         """No key gives the rate or a gait's period, so the usual ones are offered."""
         if "joint_names" not in self._file.metadata:
-            raise InputError(f"{self._source('joint_names')}: is missing. Accepted: with --deploy")
+            raise InputError(f"{self._source('joint_names')}: is missing. Accepted: with --config")
         joints = self.joints()
         driven = self._driven(joints, action_size)
         scale = self._numbers("action_scale") or [1.0]
         if len(scale) > 1:
             check_count(scale, len(driven), "action", self._source("action_scale"))
+        stiffness, damping = self._gains(joints, driven)
         first = Interpretation(
             joints=joints,
             observations=self._observations(names),
             action={"scale": one_if_equal(scale), "joints": None if driven == joints else driven},
             default_pose=self._for_joints("default_joint_pos", joints, joints),
-            stiffness=self._for_joints("joint_stiffness", joints, driven),
-            damping=self._for_joints("joint_damping", joints, driven),
+            stiffness=stiffness,
+            damping=damping,
         )
         if "action_scale" not in self._file.metadata:
-            first = _assuming(first, "The metadata has no action_scale, so it is taken as 1")
+            first = first.assuming("The metadata has no action_scale, so it is taken as 1")
+        if None in stiffness:
+            first = first.assuming(
+                "The metadata's stiffness of 1 and damping of 0 stand for an explicit actuator, "
+                "and are not used"
+            )
         gaits = [first]
-        if any(term["term"] == "gait_phase" for term in first.observations):
+        if first.observes("gait_phase"):
             periods = (MJLAB_GAIT["period"], *_OTHER_GAITS)
             gaits = [_with_gait(first, period) for period in periods]
-        return [
-            _assuming(
-                replace(gait, rate=rate), f"The metadata gives no rate; {rate:g} Hz is a guess"
-            )
-            for rate in (USUAL_RATE, *_OTHER_RATES)
-            for gait in gaits
-        ]
+        return [replace(gait, rate=hz).assuming(*notes) for hz, notes in rates for gait in gaits]
+
+    def _gains(self, joints: list[str], driven: list[str]) -> tuple[Column, Column]:
+        stiffness = self._for_joints("joint_stiffness", joints, driven)
+        damping = self._for_joints("joint_damping", joints, driven)
+        if not stiffness or not damping:
+            return stiffness, damping
+        pairs = zip(stiffness, damping, strict=True)
+        known = [(None, None) if pair == _MOTOR else pair for pair in pairs]
+        return [pair[0] for pair in known], [pair[1] for pair in known]
 
     def _driven(self, joints: list[str], action_size: int) -> list[str]:
         """``joint_names`` includes passive joints, which only the description can tell apart."""
@@ -82,9 +92,9 @@ class Metadata:
         actuated = [name for name in joints if name in self._facts.actuated]
         return actuated if len(actuated) == action_size else joints
 
-    def _for_joints(self, key: str, joints: list[str], some: list[str]) -> list[float] | None:
+    def _for_joints(self, key: str, joints: list[str], some: list[str]) -> list[float]:
         if not (values := self._numbers(key)):
-            return None
+            return []
         if len(values) == len(some) != len(joints):
             return [values[some.index(name)] if name in some else 0.0 for name in joints]
         check_count(values, len(joints), "of joint_names", self._source(key))
@@ -112,8 +122,9 @@ class Metadata:
             }
             for term, scale, clip, history in zip(terms, scales, clips, histories, strict=True)
         ]
-        # mjlab reads the description's sensors, and Isaac Lab the base itself.
-        return observations if self._is_beyond_mimic else self._facts.at_sensors(observations)
+        if self._is_beyond_mimic:  # which trains in Isaac Lab
+            return at_centre_of_mass(observations, self._description)
+        return self._facts.at_sensors(observations)
 
     def _command(self) -> str:
         """The term that ``command`` stands for, or "" if it is neither a velocity nor a motion."""
@@ -167,14 +178,6 @@ class Metadata:
         return f"{self._file.path}: metadata: {key}"
 
 
-def _assuming(reading: Interpretation, assumption: str) -> Interpretation:
-    return replace(reading, assumptions=(*reading.assumptions, assumption))
-
-
 def _with_gait(reading: Interpretation, period: float) -> Interpretation:
-    params = {"params": MJLAB_GAIT | {"period": period}}
-    terms = [
-        term | params if term["term"] == "gait_phase" else term for term in reading.observations
-    ]
     note = f"The metadata gives no gait period; {period:g} s is a guess"
-    return _assuming(replace(reading, observations=terms), note)
+    return reading.with_term("gait_phase", "", **MJLAB_GAIT | {"period": period}).assuming(note)
