@@ -114,3 +114,67 @@ def write_stool(tmp_path_factory):
 @pytest.fixture(scope="session")
 def stool(write_stool):
     return write_stool()
+
+
+_DOG_LEG = """<body name="{leg}_hip" pos="{x} {y} {z}"><joint name="{leg}_hip_joint" axis="1 0 0"/>
+  <geom size="0.04" mass="0.6"/><body name="{leg}_thigh"><joint name="{leg}_thigh_joint"/>
+  <geom type="capsule" size="0.02" fromto="0 0 0 0 0 -0.2" mass="0.8"/>
+  <body name="{leg}_calf" pos="0 0 -0.2"><joint name="{leg}_calf_joint" range="-2.7 -0.5"/>
+  <geom size="0.02" pos="0 0 -0.2" mass="0.2" contype="1"/></body></body></body>"""
+_DOG = """<mujoco><compiler angle="radian"/>
+  <default><joint axis="0 1 0"/><geom contype="0" conaffinity="0"/></default>
+  <worldbody><body name="trunk"><freejoint/>{site}
+  <geom type="box" size="0.2 0.1 0.05" pos="0 0 {z}" mass="6"/>{legs}</body></worldbody></mujoco>"""
+_DOG_POLICIES = """def sway():
+    return lambda seen: [0.0, 0.1 * seen[0], 0.0] * 4
+def squat():
+    return lambda seen: [-0.4, 0.2, 0.0] * 4
+"""
+
+
+@pytest.fixture(scope="session")
+def write_dog(tmp_path_factory):
+    """Makes quadrupeds with a Go2's joint names, of which only the feet collide.
+
+    The policy stands, and leans by the forward command. A second, ``squat``, has other gains and
+    the reverse joint order. ``z`` is the trunk's height above the root frame.
+    """
+
+    def write(site="", z=0.0, **changes):
+        folder = tmp_path_factory.mktemp("dog")
+        places = {"FR": (0.2, -0.15), "FL": (0.2, 0.15), "RR": (-0.2, -0.15), "RL": (-0.2, 0.15)}
+        legs = "".join(_DOG_LEG.format(leg=leg, x=x, y=y, z=z) for leg, (x, y) in places.items())
+        (folder / "dog.xml").write_text(_DOG.format(site=site, z=z, legs=legs))
+        (folder / "policies.py").write_text(_DOG_POLICIES)
+        kinds = {"hip": (-0.8, 0.0, 0.8), "thigh": (-1.0, 0.8, 3.0), "calf": (-2.7, -1.6, -0.5)}
+        motor = {"max_velocity": 30, "max_effort": 25, "rotor_inertia": 0.01, "damping": 1.0}
+        joints = [
+            {"name": f"{leg}_{kind}_joint", "lower": low, "home": home, "upper": high, **motor}
+            for leg in places
+            for kind, (low, home, high) in kinds.items()
+        ]
+
+        def spec(function, stiffness, order):
+            terms = [{"term": "velocity_commands"}]
+            return {
+                "name": "dog",
+                "description": "dog.xml",
+                "floating_base": True,
+                "rate": 50,
+                "command": {"kind": "position", "interface": "impedance", "topic": "joint_command"},
+                "joints": [joint | {"stiffness": stiffness} for joint in joints[::order]],
+                "policy": {"kind": "python", "entry_point": f"policies.py:{function}"}
+                | {"observations": terms},
+            }
+
+        (folder / "squat.yaml").write_text(yaml.safe_dump(spec("squat", 45, -1)))
+        own = spec("sway", 30, 1) | {"policies": {"squat": "squat.yaml"}}
+        (folder / "dog.yaml").write_text(yaml.safe_dump(own | changes))
+        return load_robot(folder / "dog.yaml")
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def dog(write_dog):
+    return write_dog()

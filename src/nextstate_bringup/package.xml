@@ -9,6 +9,7 @@
   <!-- gz_ros2_control.launch.py is optional, and docs/gazebo.md lists what else it needs. -->
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
+  <exec_depend>nav_msgs</exec_depend>
   <exec_depend>nextstate</exec_depend>
   <exec_depend>nextstate_inverse_dynamics</exec_depend>
   <exec_depend>nextstate_monitor</exec_depend>

@@ -39,7 +39,9 @@ setup(
         "nextstate.ros": [
             "up = nextstate_bringup.supervisor:up",
             "start_simulated_rig = nextstate_bringup.rig:start_simulated_rig",
-            "ask_monitor = nextstate_bringup.operating:ask_monitor",
+            "trigger = nextstate_bringup.operating:trigger",
+            "node_command = nextstate_bringup.operating:node_command",
+            "select_policy = nextstate_bringup.operating:select_policy",
             "play_trajectory = nextstate_bringup.playing:play_trajectory",
             "attach_rig = nextstate_bringup.rig:attach_rig",
             "survey_robot = nextstate_bringup.surveying:survey_robot",

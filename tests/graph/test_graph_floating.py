@@ -90,12 +90,12 @@ def test_odometry_has_its_twist_in_the_bases_frame(stool):
 
 def test_an_imu_without_an_orientation_is_unusable(stool):
     level = np.array([0, 0, 0, 1, 0, 0, 0, 0, 0, 9.81])
-    message = base_wire.imu_message(stool, 1.0, Imu.of(level))
+    message = base_wire.imu_message("base", 1.0, Imu.of(level))
     np.testing.assert_array_equal(base_wire.imu_of(message).row(), level)
     message.orientation_covariance[0] = -1
     assert base_wire.imu_of(message) is None
     for broken in (0 * level, level + np.nan):
-        assert base_wire.imu_of(base_wire.imu_message(stool, 1.0, Imu.of(broken))) is None
+        assert base_wire.imu_of(base_wire.imu_message("base", 1.0, Imu.of(broken))) is None
 
 
 def test_hardware_takes_a_floating_robot_with_a_policy(stool):

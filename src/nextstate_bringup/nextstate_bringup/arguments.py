@@ -14,7 +14,7 @@ from nextstate.sim.gaps.gap import load_gap
 from nextstate_bringup.graph import LAYOUTS
 from nextstate_bringup.plan import DEFAULTS, refuse_unknown
 from nextstate_ros.hardware import check_for_hardware
-from nextstate_ros.parameters import adapt_mode, task_name
+from nextstate_ros.parameters import adapt_mode, start_name, task_name
 from nextstate_ros.priority import HIGHEST, cpu_numbers
 from nextstate_ros.settings import Settings
 
@@ -46,7 +46,9 @@ def resolve(target: str, given: Mapping[str, str]) -> tuple[Settings, str]:
         return settings, namespace
     values["engine"] = values["engine"] or robot.source_engine
     load_gap(values["gap"], robot, seed)
-    return _for_simulation(settings, values), namespace
+    if start_name(values["start"]) == "passive" and not robot.has_free_base:
+        raise InputError("start: got 'passive'. Accepted for a fixed base: active")
+    return _for_simulation(replace(settings, start=values["start"]), values), namespace
 
 
 def require_adaptation(adapt: str) -> None:

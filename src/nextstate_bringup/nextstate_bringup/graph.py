@@ -45,9 +45,13 @@ class NodeSpec:
 
 _URGENT = ("priority", "cpus")
 BRIDGE = NodeSpec(
-    "nextstate_sim_bridge", "sim_bridge_node", ("engine", "gap", "seed", "window", "paused")
+    "nextstate_sim_bridge",
+    "sim_bridge_node",
+    ("engine", "gap", "seed", "start", "window", "paused"),
 )
-MONITOR = NodeSpec("nextstate_monitor", "monitor_node", ("model", *_URGENT), sends_commands=True)
+MONITOR = NodeSpec(
+    "nextstate_monitor", "monitor_node", ("model", "start", *_URGENT), sends_commands=True
+)
 CONTROL_PATH = [  # in the order of a tick
     NodeSpec("nextstate_policy", "policy_node", ("task", "seed", "adapt", *_URGENT)),
     NodeSpec("nextstate_inverse_dynamics", "inverse_dynamics_node", ("model", *_URGENT)),
@@ -85,9 +89,13 @@ def node_variables() -> dict[str, str]:
 
 def greeting(settings: Settings, namespace: str) -> str:
     """What a person reads once every node is active."""
+    option = f" --namespace {namespace}" if namespace else ""
+    if settings.start == "passive":
+        return (
+            f"The graph is up, and the robot passive. Ctrl-C ends it. Next: nextstate stand{option}"
+        )
     if settings.simulated:
         return "The graph is up. Ctrl-C ends it."
-    option = f" --namespace {namespace}" if namespace else ""
     return f"The graph is up, and disarmed. Ctrl-C ends it. To arm: nextstate arm{option}"
 
 

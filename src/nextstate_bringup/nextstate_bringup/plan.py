@@ -18,6 +18,7 @@ from nextstate_ros.supervision import BAD_INPUT
 _COMMON = {"robot": "", "model": "", "adapt": Settings.adapt, "record": "", "namespace": ""}
 _COMMON |= {"seed": "0", "layout": Settings.layout, "priority": str(Settings.priority), "cpus": ""}
 _SIMULATION = {"engine": "", "gap": "none", "lockstep": "false", "window": "false"}
+_SIMULATION |= {"start": Settings.start}
 DEFAULTS = {  # of each target
     "sim": _COMMON | {"robot": "iiwa", "task": "exercise"} | _SIMULATION,
     "hardware": _COMMON | {"task": "hold"},

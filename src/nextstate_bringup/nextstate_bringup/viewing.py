@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from nav_msgs.msg import Odometry
 from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 
@@ -14,7 +15,7 @@ from nextstate.robot.robot import Robot
 from nextstate.runtime.snapshot import Snapshot
 from nextstate_bringup import arguments
 from nextstate_bringup.client import GraphClient
-from nextstate_ros import topics, wire
+from nextstate_ros import base_wire, topics, wire
 from nextstate_ros.convert import seconds_of
 
 _KEPT = 200  # states, among which the one that a reference belongs to is looked for
@@ -36,6 +37,11 @@ class MotionWatcher:
         # Best effort, so that a slow viewer never holds the policy node up.
         reference = replace(topics.REFERENCE, qos=topics.EVERY_TICK)
         client.listen(reference, partial(self._on_joints, self._references))
+        self._base: Array | None = None
+        if robot.has_free_base:
+            is_estimated = robot.spec.base.state == "estimate"
+            odometry = topics.BASE_ESTIMATE if is_estimated else base_wire.odom_topic(robot)
+            client.listen(replace(odometry, qos=topics.EVERY_TICK), self._on_base)
         client.listen(topics.MODE, self._on_mode)
         client.listen(
             topics.ALARM, lambda m: self._alarms.append(f"{time.strftime('%X')} {m.data}")
@@ -52,7 +58,8 @@ class MotionWatcher:
             position = min(self._states, key=lambda state: abs(state[0] - stamp))[1]
         mode = self._mode if self._client.node.count_publishers(topics.MODE.name) else "no monitor"
         mode += "; the joint states have stopped" * (now - self._heard > _STALE)
-        return Snapshot(now - self._started, position, reference, mode, tuple(self._alarms))
+        alarms = tuple(self._alarms)
+        return Snapshot(now - self._started, position, reference, mode, alarms, self._base)
 
     def close(self) -> None:
         """Leave the graph."""
@@ -66,6 +73,10 @@ class MotionWatcher:
         kept.append((seconds_of(message.header.stamp), np.array(position)))
         if kept is self._states:
             self._heard = time.monotonic()
+
+    def _on_base(self, message: Odometry) -> None:
+        if base := base_wire.base_of(message):
+            self._base = base.row()
 
     def _on_mode(self, message: String) -> None:
         self._mode = message.data

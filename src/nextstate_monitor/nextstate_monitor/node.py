@@ -1,26 +1,26 @@
 """The monitor node: proposals in, the robot's commands out."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
-from typing import cast
+from typing import get_args
 
 from nextstate_msgs import msg
-from rclpy.callback_groups import ReentrantCallbackGroup
 from sensor_msgs.msg import Imu, JointState
 from std_msgs.msg import Empty, String
-from std_srvs.srv import Trigger
 
 from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
 from nextstate.core.ticks import Mode, Step
+from nextstate.runtime.parts import make_monitor
 from nextstate.safety.alarm import Verdict
 from nextstate.safety.fallback.shutdown import Braking
 from nextstate.safety.legged import make_limits
-from nextstate.safety.monitor import Monitor
+from nextstate.safety.legged_monitor import Goal, LeggedMonitor
 from nextstate_monitor.pace import Pace
-from nextstate_monitor.preflight import Preflight, Waiting
+from nextstate_monitor.preflight import Preflight
+from nextstate_monitor.requests import Requests
 from nextstate_monitor.sender import CommandSender
 from nextstate_monitor.steps import StepPublisher
 from nextstate_monitor.stop_action import StopCaller
@@ -33,6 +33,7 @@ from nextstate_ros.node import StackNode
 from nextstate_ros.process import run_node
 from nextstate_ros.states import StateReader
 from nextstate_ros.turns import Turn, Turns
+from nextstate_ros.waiting import Waiting
 
 _PEERS = ("sim_bridge", "sysid", "watchdog", "recorder")  # a proposal proves the other two
 _PATIENCE = 30.0  # s after which a simulation starts without some of them
@@ -40,14 +41,14 @@ _LISTENING = 0.05  # s for reading what arrived during a stall, before acting ag
 _LINGER = 0.5  # s of fallback before the process ends, at least
 _PACING = 3.0  # s that a request to arm waits for enough ticks to judge the machine by
 _UNGUARDED = 0.1  # s without a sign of the watchdog's life, beyond the inputs' greatest age
-_LEVELS = {Mode.DISARMED: OK, Mode.RUNNING: OK, Mode.CAUTION: WARN, Mode.FALLBACK: ERROR}
+_LEVELS = dict.fromkeys(Mode, OK) | {Mode.CAUTION: WARN, Mode.FALLBACK: ERROR}
 
 
 class MonitorNode(StackNode):
     """On hardware it starts disarmed. In a simulation it arms on each tick 0."""
 
     name = "monitor"
-    parameters = ("model", "cpus")
+    parameters = ("model", "start", "cpus")
     urgent = speaks_for_graph = True
 
     def load(self) -> None:
@@ -61,14 +62,15 @@ class MonitorNode(StackNode):
     def connect(self) -> None:
         settings = self.settings
         self._refuse_second_monitor()
-        self._monitor = Monitor(self.robot, self._slot.model, auto_arm=settings.simulated)
+        self._monitor = make_monitor(
+            self.robot, self._slot.model, settings.simulated, settings.start == "passive"
+        )
         self._sender = CommandSender(self)
         self._out = StepPublisher(self, self._monitor)
         self._states = StateReader(self)
         self._pace = Pace(self.robot.period)
         self._waiting = Waiting(self)
         self._preflight = Preflight(self, self._stop, self._waiting)
-        self._arming: Verdict | None = Verdict(False, "")  # None while a request is under way
         self._stops = 0
         self._sent: Array | None = None
         self._takeover = self._released = 0
@@ -86,6 +88,7 @@ class MonitorNode(StackNode):
             # In a process of its own, it can check a state while the policy node works on it.
             self.subscribe(wire.state_topic(self.robot), self._on_state, wakes=not self.handoff)
             if self.robot.has_free_base:
+                self._imu_of = base_wire.ImuReader(self.robot, settings.simulated)
                 self.subscribe(base_wire.imu_topic(self.robot), self._on_imu, wakes=False)
             if (
                 self.robot.has_free_base
@@ -98,10 +101,7 @@ class MonitorNode(StackNode):
         self.subscribe(topics.ESTIMATE, turns.take(Turn.ESTIMATE, self._on_estimate))
         on_proposal = self.meter.around(self._on_proposal)
         self.subscribe(topics.PROPOSAL, turns.take(Turn.INPUT, on_proposal))
-        # In the default group, the waiting request would lock every other callback out.
-        self.serve(Trigger, "arm", self._on_arm, ReentrantCallbackGroup())
-        for name, act in (("stop", self._request_stop), ("reset", self._reset)):
-            self.serve(Trigger, name, partial(self._on_request, act))
+        self._take_requests()
         self._slot.serve(self._monitor.load_model)
         identity = Identity.of(self.robot, settings.simulated)
         self.publisher(topics.IDENTITY).publish(String(data=identity.text()))
@@ -141,6 +141,14 @@ class MonitorNode(StackNode):
         if self._monitor.mode.in_control and not is_guarded:
             return "no watchdog runs"
         return self._stop.problem or self._slot.problem or self._pace.problem
+
+    def _take_requests(self) -> None:
+        quick = {"stop": self._request_stop, "reset": self._reset}
+        slow: dict[str, Callable[[], Awaitable[Verdict]]] = {"arm": self._arm}
+        slow |= {goal: partial(self._pose, goal) for goal in get_args(Goal)}
+        requests = Requests(self, self._waiting, quick, slow, self._announce)
+        if isinstance(monitor := self._monitor, LeggedMonitor):
+            requests.listen_to_gamepad(lambda: monitor.next_posture)
 
     def _refuse_second_monitor(self) -> None:
         """In a simulation the bridge has already made sure of being alone."""
@@ -187,7 +195,7 @@ class MonitorNode(StackNode):
 
     def _on_imu(self, message: Imu) -> None:
         self._preflight.keep("imu", message)
-        if imu := base_wire.imu_of(message):
+        if imu := self._imu_of(message):
             self._monitor.on_imu(imu, convert.seconds_of(message.header.stamp), self.arrival())
 
     def _on_estimate(self, message: msg.Estimate) -> None:
@@ -242,12 +250,12 @@ class MonitorNode(StackNode):
     def _send(self, step: Step) -> Step:
         """Returns what was really done."""
         if self._has_stalled():  # while it was deciding
-            step = replace(step, command=None)
+            step = replace(step, command=None, drive=None)
         if step.command is not None:
             # The fallback does not answer the proposal's state, which may be a rejected one.
             answers_proposal = step.mode.in_control or self.settings.lockstep
             basis = step.measurement if answers_proposal else self._monitor.measurement
-            self._sender.send(step.command, (basis or step.measurement).state)
+            self._sender.send(step.command, (basis or step.measurement).state, step.drive)
         self._sent = step.command
         return step
 
@@ -259,49 +267,50 @@ class MonitorNode(StackNode):
             self._takeover, self._sent = message.takeover, None
             self._monitor.watchdog_took_over(time.monotonic(), convert.unpack(message.command))
 
-    def _on_request(
-        self, act: Callable[[float], Verdict], _: Trigger.Request, response: Trigger.Response
-    ) -> object:
-        return self._respond(act(self._now()), response)
-
-    def _respond(self, verdict: Verdict, response: Trigger.Response) -> object:
-        response.success, response.message = verdict.ok, verdict.message
+    def _announce(self, verdict: Verdict) -> None:
         self.get_logger().info(verdict.message)
         self._out.publish_changes()
-        return response
-
-    async def _on_arm(self, _: Trigger.Request, response: Trigger.Response) -> object:
-        """A request that comes while another is under way gets that one's answer."""
-        if self._arming is not None:
-            self._arming = None
-            self._arming = await self._arm()
-        await self._waiting.until(lambda: self._arming is not None)
-        return self._respond(cast(Verdict, self._arming), response)
 
     async def _arm(self) -> Verdict:
-        monitor, stops = self._monitor, self._stops
-        if monitor.mode is Mode.DISARMED and (obstacle := self._obstacle()):
+        monitor = self._monitor
+        if monitor.mode in (Mode.DISARMED, Mode.POSTURE) and (obstacle := self._obstacle()):
             return Verdict(False, f"cannot arm: {obstacle}")
         if self.settings.simulated:  # its robot is made from the file
             return monitor.arm(self._now())
         if verdict := monitor.answer_at_once(self._now()):
             return verdict
-        impatient = time.monotonic() + _PACING + 20 * self.robot.period
-        await self._waiting.until(lambda: self._pace.is_known or time.monotonic() > impatient)
-        if obstacle := await self._preflight.failure() or self._pace.overload() or self._obstacle():
+        if obstacle := await self._check():
             return Verdict(False, f"cannot arm: {obstacle}")
-        # The check has taken the loop's time, and the test needs fresh states.
-        checked = time.monotonic()
-        await self._waiting.until(lambda: time.monotonic() > checked + 2 * self.robot.period)
-        if self._stops != stops:
-            return Verdict(False, "cannot arm: stop was requested")
         monitor.test_and_arm(self._now())
         await self._waiting.until(lambda: not monitor.is_testing)
         return monitor.verdict
 
-    def _request_stop(self, now: float) -> Verdict:
+    async def _pose(self, goal: Goal) -> Verdict:
+        monitor = self._monitor
+        if not isinstance(monitor, LeggedMonitor):
+            return Verdict(False, f"cannot {goal}: the robot has a fixed base")
+        if verdict := monitor.refuse_posture(goal, self._now()):
+            return verdict
+        if not monitor.mode.moves and (obstacle := self._obstacle() or await self._check()):
+            return Verdict(False, f"cannot {goal}: {obstacle}")
+        return monitor.stand(self._now()) if goal == "stand" else monitor.lie(self._now())
+
+    async def _check(self) -> str | None:
+        """Why a real robot may not be moved. One that stands was checked before it rose."""
+        if self.settings.simulated or self._monitor.mode is Mode.POSTURE:
+            return None
+        stops, impatient = self._stops, time.monotonic() + _PACING + 20 * self.robot.period
+        await self._waiting.until(lambda: self._pace.is_known or time.monotonic() > impatient)
+        if obstacle := await self._preflight.failure() or self._pace.overload() or self._obstacle():
+            return obstacle
+        # The check has taken the loop's time, and what follows needs fresh states.
+        checked = time.monotonic()
+        await self._waiting.until(lambda: time.monotonic() > checked + 2 * self.robot.period)
+        return "stop was requested" if self._stops != stops else None
+
+    def _request_stop(self) -> Verdict:
         self._stops += 1
-        return self._monitor.stop(now)
+        return self._monitor.stop(self._now())
 
     def _obstacle(self) -> str | None:
         if self._ending:
@@ -312,8 +321,8 @@ class MonitorNode(StackNode):
             return "no watchdog runs. A graph that has just started needs some seconds"
         return self._states.problem or self._sender.problem
 
-    def _reset(self, now: float) -> Verdict:
-        verdict = self._monitor.reset(now)
+    def _reset(self) -> Verdict:
+        verdict = self._monitor.reset(self._now())
         if verdict.ok:
             self._released = self._takeover
             self._stop.rearm()

@@ -2,41 +2,18 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
-
-from rclpy.task import Future
 
 from nextstate.runtime.preflight.checks import preflight
 from nextstate_monitor.stop_action import StopCaller
 from nextstate_ros.node import StackNode
 from nextstate_ros.survey import ControllerQuery, Heard, sensor_topics, survey_of
+from nextstate_ros.waiting import Waiting
 
 # Messages of each topic. Checking more would hold up a fallback that has the robot meanwhile.
 _KEPT = 200
 _LISTENING = 1.0  # s
-
-
-class Waiting:
-    """Lets a service wait for a condition while the node goes on. Call ``poll`` on a timer."""
-
-    def __init__(self, node: StackNode) -> None:
-        self._node = node
-        self._waiting: list[tuple[Callable[[], bool], Future]] = []
-
-    async def until(self, condition: Callable[[], bool]) -> None:
-        """Return once it holds."""
-        if not condition():
-            self._waiting.append((condition, future := Future(executor=self._node.executor)))
-            await future
-
-    def poll(self) -> None:
-        """Resume those whose condition has come true."""
-        for entry in [each for each in self._waiting if each[0]()]:
-            self._waiting.remove(entry)
-            entry[1].set_result(None)
-            self._node.executor.wake()
 
 
 class Preflight:

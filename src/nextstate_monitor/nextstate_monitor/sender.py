@@ -7,9 +7,10 @@ import numpy as np
 from std_msgs.msg import Float64MultiArray
 
 from nextstate.core.arrays import Array
-from nextstate.core.ticks import State
+from nextstate.core.ticks import JointCommand, State
+from nextstate.robot.drives import joint_command
 from nextstate.safety.limits import Limits
-from nextstate_ros import topics, wire
+from nextstate_ros import convert, topics, wire
 from nextstate_ros.node import StackNode
 
 _LAST_WORDS, _BETWEEN_LAST_WORDS = 6, 0.05  # messages, s
@@ -21,7 +22,13 @@ class CommandSender:
     def __init__(self, node: StackNode) -> None:
         self._node = node
         self._robot = node.robot
-        self._publisher = node.publisher(wire.command_topic(node.robot))
+        self._publisher = node.publisher(wire.command_topic(node.robot, node.settings.simulated))
+        named = None if node.settings.simulated else node.robot.spec.command.gain_topics
+        self._gain_publishers = {
+            field: node.publisher(topics.Topic(name, Float64MultiArray, topics.NEWEST))
+            for field, name in named or ()
+            if name
+        }
         self._state_topic = node.resolve_topic_name(node.robot.spec.state_topic)
         self._bridge = node.resolve_topic_name("sim_bridge")
         self.has_sent = False
@@ -38,8 +45,9 @@ class CommandSender:
     @property
     def problem(self) -> str | None:
         """Why a command would not reach the robot."""
-        if not self._publisher.get_subscription_count():
-            return f"no controller listens on {self._publisher.topic_name}"
+        for publisher in (self._publisher, *self._gain_publishers.values()):
+            if not publisher.get_subscription_count():
+                return f"no controller listens on {publisher.topic_name}"
         if self._gripper and self._grip is None:
             return (
                 f"no state of {', '.join(self._robot.gripper_joints)} has come. If another program "
@@ -54,11 +62,18 @@ class CommandSender:
         # By name, each time: when the bridge gives way to a robot, their number stays the same.
         return set(self._node.publishers_of(self._state_topic)) == {self._bridge}
 
-    def send(self, command: Array, state: State) -> None:
-        """Publish a command, gravity included, that was computed for this state."""
-        if self.may_send():
+    def send(self, command: Array, state: State, drive: JointCommand | None = None) -> None:
+        """Publish a command, gravity included, that was computed for this state.
+
+        A robot that takes gains gets it as ``drive``.
+        """
+        if not self.may_send():
+            return
+        if drive is None:
             self._publish(self._robot.to_wire(command, state))
-            self.has_sent = True
+        else:
+            self._publish_drive(drive)
+        self.has_sent = True
 
     def leave(self) -> None:
         """A controller repeats its last command forever, so a velocity has to end at zero."""
@@ -66,7 +81,9 @@ class CommandSender:
         for _ in range(_LAST_WORDS):  # a message can lose the race with its publisher's end
             if self._robot.spec.command.kind == "velocity":
                 zero = np.zeros(len(self._robot.joints))
-                self.send(zero, State(self._robot.home, zero))
+                state = State(self._robot.home, zero)
+                drive = joint_command(self._robot, zero, state, None)
+                self.send(zero, state, drive if self._robot.takes_gains else None)
             elif self._grips_by_velocity and self.has_sent:
                 self._publish_grip()
             else:
@@ -84,6 +101,23 @@ class CommandSender:
         message = wire.message_for(robot.spec.command, joints, values, time.time(), robot.period)
         self._publisher.publish(message)
         self._publish_grip()
+
+    def _publish_drive(self, drive: JointCommand) -> None:
+        if self._gain_publishers:
+            self._publish_apart(drive)
+        else:
+            self._publisher.publish(wire.joint_command_message(self._robot, drive))
+        self._publish_grip()
+
+    def _publish_apart(self, drive: JointCommand) -> None:
+        """The controllers may take them a cycle apart, so no stiffness meets an old position."""
+        position, stiffness = drive.position, drive.gains.stiffness
+        if "effort" not in self._gain_publishers and stiffness.all():
+            position = position + drive.effort / stiffness
+        self._publisher.publish(Float64MultiArray(data=convert.pack(position)))
+        fields = vars(drive) | vars(drive.gains)
+        for field, publisher in self._gain_publishers.items():
+            publisher.publish(Float64MultiArray(data=convert.pack(fields[field])))
 
     def _publish_grip(self) -> None:
         """To the gripper's own controller, if it has one."""

@@ -20,6 +20,7 @@ class StepPublisher:
         self._modes = node.publisher(topics.MODE)
         self._alarms = node.publisher(topics.ALARM)
         self._mode: Mode | None = None
+        self._reason = ""
         self._episode = 0
 
     def publish(self, step: Step, tick: msg.Tick | None = None) -> None:
@@ -36,9 +37,11 @@ class StepPublisher:
     def publish_changes(self) -> None:
         """Whatever has happened to the monitor since the last call."""
         monitor = self._monitor
-        if monitor.mode is not self._mode:
-            self._mode = monitor.mode
+        is_new = monitor.mode is not self._mode
+        if is_new:
             self._modes.publish(String(data=monitor.mode.value))
+        if is_new or (monitor.mode is Mode.POSTURE and monitor.reason != self._reason):
+            self._mode, self._reason = monitor.mode, monitor.reason
             self._log.info(monitor.mode.value + (f": {monitor.reason}" if monitor.reason else ""))
         for alarm in monitor.take_alarms():
             text = f"{alarm.kind}: {alarm.message}"

@@ -98,7 +98,7 @@ class WatchdogNode(StackNode):
         was_active = watchdog.active
         command = watchdog.on_timer(now)
         if command is not None and watchdog.measurement is not None:
-            self._sender.send(command, watchdog.measurement.state)
+            self._sender.send(command, watchdog.measurement.state, watchdog.drive(command))
         if watchdog.active and not was_active:
             self._takeover = 1 + secrets.randbelow(2**32 - 1)
             self.get_logger().error("the monitor went silent: running the fallback")

@@ -13,3 +13,4 @@ float64[] direct          # the action for the state as measured; empty if the p
 float64[] goal_position   # what the task wants at the start; empty if it does not say
 float64[] goal_velocity
 float64 lead              # s from the measurement to the start
+float64[] gains           # stiffnesses, then dampings; empty for the robot file's

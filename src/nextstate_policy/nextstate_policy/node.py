@@ -10,14 +10,17 @@ from nextstate.core.errors import InputError
 from nextstate.core.ticks import ADAPT, EpisodePlan, Measurement
 from nextstate.policy.motion.planning import TrajectoryPlanner
 from nextstate.policy.planner import Planner
+from nextstate.policy.runners import LearnedRunner
 from nextstate.policy.tracking.workspace import workspace_of
 from nextstate.safety.inputs.joint_states import TickPacer
 from nextstate.sim.engine import make_engine
+from nextstate_policy.base_estimate import BaseEstimatePublisher
 from nextstate_policy.episodes import Episodes
 from nextstate_policy.gripping import Gripping
 from nextstate_policy.sensing import Sensed, Sensing
 from nextstate_policy.set_points import SetPointReader
 from nextstate_policy.steering import Steering
+from nextstate_policy.switching import Switching
 from nextstate_policy.trajectories import TrajectoryServer
 from nextstate_ros import convert, topics, wire
 from nextstate_ros.diagnostics import WARN, Health
@@ -68,6 +71,9 @@ class PolicyNode(StackNode):
             self._planner.plan,
         )
         self._trajectories = self._take_commands()
+        self._switching = self._take_gamepad()
+        is_estimated = self.robot.has_free_base and spec.base.state == "estimate"
+        self._base_estimate = BaseEstimatePublisher(self) if is_estimated else None
         self._sensing = Sensing(self, turns.take(Turn.INPUT, self._on_state))
         self._timed_tick = self.meter.around(self._run_tick)
         self.serve(RunEpisode, "episode", self._on_episode)
@@ -83,6 +89,8 @@ class PolicyNode(StackNode):
         rms = math.sqrt(self._squared_error / max(self._errors, 1))
         self._squared_error, self._errors = 0.0, 0
         values = {"tracking_error_rad": f"{rms:.5f}"}
+        if self._switching:
+            values["policy"] = self._switching.selected
         problem = self._sensing.problem or self._states.problem or self._obstruction
         return Health(WARN, problem, values) if problem else Health(values=values)
 
@@ -99,6 +107,15 @@ class PolicyNode(StackNode):
             lambda: planner.refusal,
             lambda: self._clocks,
         )
+
+    def _take_gamepad(self) -> Switching | None:
+        runner = self._planner.runner
+        if not (self.robot.has_free_base and isinstance(runner, LearnedRunner)):
+            return None
+        switching = Switching(self, runner)
+        if self._steering:
+            self._steering.listen_to_gamepad(lambda: runner.velocity_range, switching.select)
+        return switching
 
     def _start_over(self) -> None:
         self._due: tuple[Measurement, float] | None = None  # with the robot's own stamp
@@ -136,6 +153,8 @@ class PolicyNode(StackNode):
             self._gripping.tick(commander.grip, may_move=not self._planner.refusal)
         if self._reference.get_subscription_count():
             self._reference.publish(wire.joint_state_message(self.robot, stamp, desired.reference))
+        if self._base_estimate:
+            self._base_estimate.publish(desired.measurement.state.floating_base, stamp)
         error = self._planner.asked - measurement.state.position
         self._squared_error += float(error @ error)
         self._errors += len(error)

@@ -46,6 +46,7 @@ class Sensing:
             node.subscribe(wire.state_topic(robot), lambda message: deliver(Sensed(message)))
             return
         self._window = ImuWindow(robot.period)
+        self._imu_of = base_wire.ImuReader(robot, settings.simulated)
         readers: list[tuple[Any, Any]] = [(base_wire.imu_topic(robot), self._read_imu)]
         if robot.spec.base.state == "odom":
             readers.append((base_wire.odom_topic(robot), base_wire.base_of))
@@ -64,13 +65,13 @@ class Sensing:
 
     def _read_imu(self, message: ImuMessage) -> Imu | None:
         stamp = seconds_of(message.header.stamp) or self._node.arrival()
-        return (imu := base_wire.imu_of(message)) and self._window.averaged(imu, stamp)
+        return (imu := self._imu_of(message)) and self._window.averaged(imu, stamp)
 
     def _on_reading(
         self, synchroniser: SensorSynchroniser, topic: str, read: Callable[[Any], Any], message: Any
     ) -> None:
         if (reading := read(message)) is None:
-            self._node.warn(f"dropped a message on {topic}: not finite, or without an orientation")
+            self._node.warn(f"dropped a message on {topic}: not finite, or with a field absent")
             return
         stamp = seconds_of(message.header.stamp)
         synchroniser.add_reading(topic, stamp, reading, self._node.arrival())

@@ -1,13 +1,16 @@
-"""Velocity commands for a learned policy, from ``cmd_vel``."""
+"""Velocity commands for a learned policy, from ``cmd_vel`` and the gamepad's sticks."""
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 from geometry_msgs.msg import Twist, TwistStamped
+from sensor_msgs.msg import Joy
 
 from nextstate.core.arrays import Array
+from nextstate.policy.gamepad import Gamepad
 from nextstate_ros import topics
 from nextstate_ros.node import StackNode
 
@@ -24,7 +27,7 @@ class Steering:
     def __init__(self, node: StackNode) -> None:
         self._node = node
         self._command: Array | None = None
-        self._heard = -math.inf
+        self._heard = self._deflected = -math.inf  # s: when a command came; and a stick's
         self._topic = topics.CMD_VEL
         self._cancel = node.subscribe(self._topic, self._on_message, wakes=False)
         node.every(_TIMEOUT, self._look_at_publishers)
@@ -36,6 +39,21 @@ class Steering:
             return self._command
         return np.zeros(3)
 
+    def listen_to_gamepad(self, ranges: Callable[[], Array], switch: Callable[[], None]) -> None:
+        """A deflected stick overrules ``cmd_vel``, and a centred one leaves the robot to it."""
+        gamepad, deflected = Gamepad(self._node.robot.spec.gamepad), set[str]()  # pads
+
+        def on_joy(message: Joy) -> None:
+            pad = message.header.frame_id
+            if "switch" in gamepad.presses(message.buttons, pad):
+                switch()
+            command, now = gamepad.velocity(message.axes, ranges()), self._node.arrival()
+            if command.any() or pad in deflected:
+                self._command, self._heard, self._deflected = command, now, now
+            (deflected.add if command.any() else deflected.discard)(pad)
+
+        self._node.subscribe(topics.JOY, on_joy, wakes=False)
+
     def forget_if_stale(self) -> None:
         """Let a new episode have its own commands, unless somebody is steering now."""
         if not self._is_fresh:
@@ -46,6 +64,8 @@ class Steering:
         return time.monotonic() - self._heard <= _TIMEOUT
 
     def _on_message(self, message: Twist | TwistStamped) -> None:
+        if time.monotonic() - self._deflected <= _TIMEOUT:
+            return
         twist = getattr(message, "twist", message)
         command = np.array([twist.linear.x, twist.linear.y, twist.angular.z])
         if not np.isfinite(command).all():

@@ -11,7 +11,7 @@ from nextstate.core.arrays import Array
 from nextstate.core.ticks import Base, Imu
 from nextstate.robot.odometry import base_of_odometry, odometry_row, unit_quaternion
 from nextstate.robot.robot import Robot
-from nextstate_ros.convert import time_message
+from nextstate_ros.convert import seconds_of, time_message
 from nextstate_ros.topics import SENSOR, Topic
 
 _ABSENT = -1.0  # as the first element of a covariance (REP 145)
@@ -28,10 +28,10 @@ def odom_topic(robot: Robot) -> Topic:
     return Topic(robot.spec.base.odom_topic, Odometry, SENSOR, drives_ticks=True)
 
 
-def imu_message(robot: Robot, stamp: float, imu: Imu) -> ImuMessage:
-    """A reading in the base link's frame."""
+def imu_message(frame: str, stamp: float, imu: Imu) -> ImuMessage:
+    """A reading, in the frame of that name."""
     message = ImuMessage()
-    message.header.stamp, message.header.frame_id = time_message(stamp), robot.scene.base_link
+    message.header.stamp, message.header.frame_id = time_message(stamp), frame
     _fill(message.orientation, imu.orientation)
     _fill(message.angular_velocity, imu.angular_velocity)
     _fill(message.linear_acceleration, imu.acceleration)
@@ -39,10 +39,33 @@ def imu_message(robot: Robot, stamp: float, imu: Imu) -> ImuMessage:
 
 
 def imu_of(message: ImuMessage) -> Imu | None:
-    """The reading, or None unless it is finite and has an orientation."""
+    """The reading, or None unless it is finite and has an orientation and a gyro."""
     row = _numbers(message.orientation, message.angular_velocity, message.linear_acceleration)
     row[:4] = unit_quaternion(row[:4])
-    return Imu.of(row) if _is_sane(row) and message.orientation_covariance[0] != _ABSENT else None
+    marks = message.orientation_covariance[0], message.angular_velocity_covariance[0]
+    return Imu.of(row) if _is_sane(row) and _ABSENT not in marks else None
+
+
+class ImuReader:
+    """Takes each message from where the IMU sits to the base's origin and axes.
+
+    A simulation's is there already. So is one in the base link's frame, without ``base.imu``.
+    """
+
+    def __init__(self, robot: Robot, simulated: bool = False) -> None:
+        self._mount = None if simulated or robot.imu_mount.is_at_origin else robot.imu_mount
+        self._base_frame = None if robot.spec.base.imu else robot.scene.base_link
+        self._stamp, self._spin = math.nan, np.zeros(3)
+
+    def __call__(self, message: ImuMessage) -> Imu | None:
+        """As ``imu_of``."""
+        imu = imu_of(message)
+        if imu is None or self._mount is None or message.header.frame_id == self._base_frame:
+            return imu
+        row, stamp = self._mount.turned(imu.row()), seconds_of(message.header.stamp)
+        seconds = stamp - self._stamp if stamp > self._stamp else math.inf
+        rate, self._stamp, self._spin = (row[4:7] - self._spin) / seconds, stamp, row[4:7]
+        return Imu.of(self._mount.at_origin(row, rate))
 
 
 def odom_message(robot: Robot, stamp: float, base: Base) -> Odometry:

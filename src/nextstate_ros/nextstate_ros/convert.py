@@ -18,6 +18,7 @@ from nextstate.core.ticks import (
     Desired,
     EpisodePlan,
     Estimate,
+    Gains,
     Imu,
     Layers,
     Measurement,
@@ -76,6 +77,14 @@ def _state(position: Sequence[float], velocity: Sequence[float], base: Sequence[
     return State(np.array(position), np.array(velocity), Base.of(np.array(base)) if base else None)
 
 
+def _pack_gains(gains: Gains | None) -> "array[float]":
+    return pack(np.concatenate([gains.stiffness, gains.damping]) if gains else None)
+
+
+def _gains(values: Sequence[float]) -> Gains | None:
+    return Gains(*np.reshape(values, (2, -1))) if len(values) else None
+
+
 class _TickReader:
     """Remembers the last tick, which the nodes of one process hand on as it is."""
 
@@ -112,6 +121,7 @@ def desired_message(desired: Desired) -> msg.Desired:
         goal_position=pack(desired.goal.position if desired.goal else None),
         goal_velocity=pack(desired.goal.velocity if desired.goal else None),
         lead=float(desired.lead),
+        gains=_pack_gains(desired.gains),
     )
 
 
@@ -125,6 +135,7 @@ def desired_of(message: msg.Desired) -> Desired:
         unpack(message.direct),
         _state(message.goal_position, message.goal_velocity, ()) if message.goal_position else None,
         message.lead,
+        _gains(message.gains),
     )
 
 
@@ -137,6 +148,8 @@ def proposal_message(proposal: Proposal, tick: msg.Tick) -> msg.Proposal:
         authority=float(proposal.restraint.authority),
         bandwidth=float(proposal.restraint.bandwidth),
         contact=pack(proposal.contact),
+        action=pack(proposal.action),
+        gains=_pack_gains(proposal.gains),
     )
 
 
@@ -144,8 +157,9 @@ def proposal_of(message: msg.Proposal) -> Proposal:
     command, disturbance = np.array(message.command), unpack(message.disturbance)
     restraint = Restraint(message.authority, message.bandwidth)
     (measurement, reference), contact = _read_tick(message.tick), unpack(message.contact)
+    known = message.familiarity, disturbance, restraint, contact
     return Proposal(
-        measurement, reference, command, message.familiarity, disturbance, restraint, contact
+        measurement, reference, command, *known, unpack(message.action), _gains(message.gains)
     )
 
 
@@ -159,6 +173,7 @@ def step_message(step: Step, tick: msg.Tick) -> msg.Step:
         authority=float(step.restraint.authority),
         bandwidth=float(step.restraint.bandwidth),
         contact=pack(step.contact),
+        halts=step.halts,
     )
 
 
@@ -173,6 +188,7 @@ def step_of(message: msg.Step) -> Step:
         unpack(message.disturbance),
         Restraint(message.authority, message.bandwidth),
         unpack(message.contact),
+        message.halts,
     )
 
 

@@ -146,7 +146,7 @@ def _taker(subscription: Any, is_quiet: bool) -> tuple[int | None, Callable[[], 
 
     def empty() -> None:
         for _ in range(depth):
-            if (taken := take(kind, False)) is None:
+            if (taken := take(kind, subscription.raw)) is None:
                 return
             callback(*taken)
 

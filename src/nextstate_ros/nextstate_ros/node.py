@@ -128,7 +128,7 @@ class StackNode(LifecycleNode):
         events = SubscriptionEventCallbacks(use_default_callbacks=False)
         qos = topic.qos_in(self.settings.lockstep)
         subscription = self.create_subscription(
-            topic.type, topic.name, deliver, qos, event_callbacks=events
+            topic.type, topic.name, deliver, qos, event_callbacks=events, raw=topic.raw
         )
         self.sources.append(subscription)
         if not (wakes or self.settings.lockstep):

@@ -12,7 +12,7 @@ from nextstate.core.ticks import ADAPT
 from nextstate_ros.priority import HIGHEST, cpu_numbers
 from nextstate_ros.settings import DESCRIPTIONS, Settings
 
-_TASKS = ("hold", "exercise")
+_TASKS, _STARTS = ("hold", "exercise"), ("active", "passive")
 _ACCEPTED = {bool: "true or false", int: "a whole number from 0", str: "text, in quotes if need be"}
 
 
@@ -37,6 +37,13 @@ def task_name(text: str, name: str = "task") -> str:
     return text
 
 
+def start_name(text: str, name: str = "start") -> str:
+    """How a simulation starts."""
+    if text not in _STARTS:
+        raise InputError(f"{name}: got '{text}'. Accepted: {', '.join(_STARTS)}")
+    return text
+
+
 def _declare(node: Node, name: str) -> Any:
     default = getattr(Settings, name)
     accepted = _ACCEPTED[type(default)]
@@ -55,6 +62,8 @@ def _declare(node: Node, name: str) -> Any:
         raise InputError(f"parameter {name}: got {value}. Accepted: 0 to {HIGHEST}")
     if name == "cpus":
         cpu_numbers(value)
+    if name == "start":
+        start_name(value, "parameter start")
     if name == "task":
         task_name(value, "parameter task")
     return value

@@ -28,6 +28,9 @@ class Settings:
     seed: int = _parameter(0, "From 0. Draws the task, the sensor noise and the demo gap.")
     engine: str = _parameter("", "The target: pybullet, mujoco or gazebo. Empty takes the source.")
     gap: str = _parameter("none", "How the target differs: none, demo, or a gap file.")
+    start: str = _parameter(
+        "active", "active, or passive: a legged robot lies or hangs, and waits to be stood up."
+    )
     window: bool = _parameter(False, "Show the simulator's window.")
     paused: bool = _parameter(False, "Stand still until a client asks for an episode.")
     record: str = _parameter("", "A new folder for a bag of the whole run. Empty records none.")

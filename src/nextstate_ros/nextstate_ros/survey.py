@@ -34,7 +34,7 @@ def sensor_topics(robot: Robot) -> dict[str, tuple[Topic, Callable[[Any], Any]]]
     if not robot.has_free_base:
         return {}
     topics: dict[str, tuple[Topic, Callable[[Any], Any]]] = {
-        "imu": (base_wire.imu_topic(robot), base_wire.imu_of)
+        "imu": (base_wire.imu_topic(robot), base_wire.ImuReader(robot))
     }
     if robot.spec.base.state == "odom":
         topics["odom"] = base_wire.odom_topic(robot), base_wire.base_of

@@ -1,13 +1,14 @@
 """The graph's topics, each with its type and QoS, so that both ends always agree."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseStamped, Twist
+from nav_msgs.msg import Odometry
 from nextstate_msgs.msg import Desired, Estimate, Heartbeat, Proposal, Step
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
-from sensor_msgs.msg import JointState
+from sensor_msgs.msg import JointState, Joy
 from std_msgs.msg import Empty, Float64MultiArray, String
 from trajectory_msgs.msg import JointTrajectory
 
@@ -38,6 +39,11 @@ class Topic:
     type: Any
     qos: QoSProfile
     drives_ticks: bool = False  # lockstep stalls if one such message is lost
+    raw: bool = False  # a subscriber gets the serialised bytes
+
+    def published(self) -> "Topic":
+        """A sensor's topic for its publisher: reliable, which every kind of subscriber hears."""
+        return replace(self, qos=QUEUED)
 
     def qos_in(self, lockstep: bool) -> QoSProfile:
         """In lockstep a message must also reach a subscriber that is discovered after it."""
@@ -50,6 +56,8 @@ STEP = Topic("monitor/step", Step, _reliable(_BACKLOG), drives_ticks=True)
 ESTIMATE = Topic("sysid/estimate", Estimate, NEWEST, drives_ticks=True)
 REFERENCE = Topic("reference", JointState, QUEUED)
 CMD_VEL = Topic("cmd_vel", Twist, EVERY_TICK)
+JOY = Topic("joy", Joy, SENSOR)
+BASE_ESTIMATE = Topic("base_estimate/odom", Odometry, QUEUED)
 JOINT_TRAJECTORY = Topic("joint_trajectory", JointTrajectory, NEWEST)
 TARGET_JOINT = Topic("target_joint", JointState, SET_POINTS)
 TARGET_POSE = Topic("target_pose", PoseStamped, EVERY_TICK)

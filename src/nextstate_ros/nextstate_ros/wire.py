@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 from builtin_interfaces.msg import Duration
+from nextstate_msgs import msg
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
 from nextstate.core.arrays import Array
-from nextstate.core.ticks import State
+from nextstate.core.ticks import Gains, JointCommand, State
 from nextstate.robot.robot import Robot
 from nextstate.robot.spec.robot import CommandSpec
 from nextstate_ros.convert import pack, time_message
@@ -20,6 +21,7 @@ _COMMAND_TYPES = {
     "forward": Float64MultiArray,
     "trajectory": JointTrajectory,
     "joint_state": JointState,
+    "impedance": msg.JointCommand,
 }
 _POINT_FIELDS = {"position": "positions", "velocity": "velocities", "effort": "effort"}
 
@@ -29,8 +31,10 @@ def state_topic(robot: Robot) -> Topic:
     return Topic(robot.spec.state_topic, JointState, SENSOR, drives_ticks=True)
 
 
-def command_topic(robot: Robot) -> Topic:
-    """Where the robot's controller listens."""
+def command_topic(robot: Robot, simulated: bool = False) -> Topic:
+    """Where the robot's controller listens. A simulation takes gains in one message."""
+    if simulated and robot.spec.command.gain_topics:
+        return topic_of(CommandSpec(interface="impedance", topic="joint_command"))
     return topic_of(robot.spec.command)
 
 
@@ -68,6 +72,30 @@ def message_for(
     point = JointTrajectoryPoint(**{_POINT_FIELDS[spec.kind]: values})
     point.time_from_start = Duration(sec=period.sec, nanosec=period.nanosec)
     return JointTrajectory(joint_names=list(joints), points=[point])
+
+
+def joint_command_message(robot: Robot, command: JointCommand) -> msg.JointCommand:
+    """A command with its gains."""
+    return msg.JointCommand(
+        name=list(robot.joints),
+        position=pack(command.position),
+        velocity=pack(command.velocity),
+        stiffness=pack(command.gains.stiffness),
+        damping=pack(command.gains.damping),
+        effort=pack(command.effort),
+    )
+
+
+def joint_command_of(robot: Robot, message: msg.JointCommand) -> JointCommand | None:
+    """In the robot's joint order, or None unless it is whole, finite, and has no negative gain."""
+    names = list(message.name)
+    fields = message.position, message.velocity, message.stiffness, message.damping, message.effort
+    if set(map(len, fields)) != {len(names)} or not set(robot.joints) <= set(names):
+        return None
+    rows = np.array(fields)[:, [names.index(joint) for joint in robot.joints]]
+    if not (np.isfinite(rows).all() and rows[2:4].min() >= 0):
+        return None
+    return JointCommand(rows[0], rows[1], Gains(rows[2], rows[3]), rows[4])
 
 
 def command_of(robot: Robot, message: Any) -> Array | None:

@@ -1,15 +1,16 @@
 """The simulation bridge: a target with a reality gap, behind a ros2_control robot's topics."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 from nextstate_msgs import msg
 from nextstate_msgs.srv import RunEpisode
 from rosgraph_msgs.msg import Clock
+from std_msgs.msg import String
 
 from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
+from nextstate.core.ticks import JointCommand, Mode
 from nextstate.sim.engine import make_engine
 from nextstate.sim.gaps.gap import load_gap
 from nextstate.sim.gaps.target import Target
@@ -26,13 +27,14 @@ class SimBridgeNode(StackNode):
     """Its stamps count simulated time from the last reset."""
 
     name = "sim_bridge"
-    parameters = ("engine", "gap", "seed", "window", "paused")
+    parameters = ("engine", "gap", "seed", "start", "window", "paused")
 
     def load(self) -> None:
         settings = self.settings
         gap = load_gap(settings.gap, self.robot, settings.seed)
         self._engine = settings.engine or self.robot.source_engine
-        self._target = Target(make_engine(self._engine, self.robot, settings.window), gap)
+        engine = make_engine(self._engine, self.robot.with_solid_trunk(), settings.window)
+        self._target = Target(engine, gap, settings.start == "passive")
         timeout = _TIMEOUT_AGES * self.robot.spec.safety.max_input_age
         self._timeout_ticks = math.ceil(timeout / self.robot.period) + 1
 
@@ -40,27 +42,26 @@ class SimBridgeNode(StackNode):
         self._target.close()
 
     def connect(self) -> None:
-        states = replace(wire.state_topic(self.robot), qos=topics.QUEUED)
+        states = wire.state_topic(self.robot).published()
         self._refuse_other_publishers(self.discovered_publishers_of(states.name))
         self._states = self.publisher(states)
         if self.robot.has_free_base:
-            self._imu = self.publisher(replace(base_wire.imu_topic(self.robot), qos=topics.QUEUED))
-            self._odom = self.publisher(
-                replace(base_wire.odom_topic(self.robot), qos=topics.QUEUED)
-            )
+            self._imu = self.publisher(base_wire.imu_topic(self.robot).published())
+            self._odom = self.publisher(base_wire.odom_topic(self.robot).published())
         self._clock_out = self.publisher(_CLOCK)
         self._episode = 0
         self._next_seed: int | None = None
-        self._command: Array | None = None
+        self._command: Array | JointCommand | None = None
         self._step: msg.Step | None = None
         self._tick = self._silent_ticks = 0
         self._paused = True
-        self.subscribe(wire.command_topic(self.robot), self._on_command)
+        self.subscribe(wire.command_topic(self.robot, simulated=True), self._on_command)
         self.serve(RunEpisode, "episode", self._on_episode)
         self.every(0.5, self._look_for_other_publishers)
         if self.settings.lockstep:
             self.subscribe(topics.STEP, self.meter.around(self._on_step))
         else:
+            self.subscribe(topics.MODE, self._on_mode)
             self.every(self.robot.period, self.meter.around(self._on_timer))
         if not self.settings.paused:
             self._reset(self.settings.seed)
@@ -100,7 +101,8 @@ class SimBridgeNode(StackNode):
         return response
 
     def _on_command(self, message: Any) -> None:
-        command = wire.command_of(self.robot, message)
+        read = wire.joint_command_of if self.robot.takes_gains else wire.command_of
+        command = read(self.robot, message)
         if command is None:
             self.warn("dropped a command without a finite value for each joint")
             return
@@ -108,13 +110,18 @@ class SimBridgeNode(StackNode):
         self._advance_if_answered()
 
     def _on_step(self, message: msg.Step) -> None:
-        self._step = message
+        self._step, self._target.mode = message, Mode(message.mode)
         self._advance_if_answered()
+
+    def _on_mode(self, message: String) -> None:
+        self._target.mode = Mode(message.data)
 
     def _advance_if_answered(self) -> None:
         """In lockstep a tick ends with its Step, and with the command if the Step sent one."""
         step = self._step
-        if step is None or (len(step.command) and self._command is None):
+        if step is None or (
+            (len(step.command) or Mode(step.mode).in_control) and self._command is None
+        ):
             return
         self._step = None
         self._paused = bool(step.tick.outcome) and self._next_seed is None
@@ -147,7 +154,7 @@ class SimBridgeNode(StackNode):
         robot, stamp = self.robot, self._tick * self.robot.period
         state, imu = self._target.measure(), self._target.imu()
         if imu is not None:  # first, so that the joint states need not wait for them
-            self._imu.publish(base_wire.imu_message(robot, stamp, imu))
+            self._imu.publish(base_wire.imu_message(robot.scene.base_link, stamp, imu))
             self._odom.publish(base_wire.odom_message(robot, stamp, state.floating_base))
         message = wire.joint_state_message(robot, stamp, state)
         self._states.publish(message)

@@ -48,7 +48,7 @@ class Base:
 
 @dataclass(frozen=True)
 class Imu:
-    """A reading of an IMU at the base's origin, with the base's axes."""
+    """An IMU's reading. Inside the stack it is for the base's origin, with the base's axes."""
 
     orientation: Array  # unit quaternion, xyzw
     angular_velocity: Array  # rad/s
@@ -110,6 +110,24 @@ class Measurement:
 
 
 @dataclass(frozen=True)
+class Gains:
+    """A drive's own feedback, shape (J,)."""
+
+    stiffness: Array  # N m/rad
+    damping: Array  # N m s/rad
+
+
+@dataclass(frozen=True)
+class JointCommand:
+    """torque = stiffness * (position - q) + damping * (velocity - dq) + effort, shape (J,)."""
+
+    position: Array
+    velocity: Array
+    gains: Gains
+    effort: Array
+
+
+@dataclass(frozen=True)
 class Layers:
     """Which corrections are added to the policy's action. With none, transfer is direct."""
 
@@ -152,6 +170,7 @@ class Desired:
     direct: Array | None = None  # the action for the state as measured, if the policy can tell
     goal: State | None = None  # what the task wants at the time of ``start``, if it says
     lead: float = 0.0  # s from the measurement to ``start``
+    gains: Gains | None = None  # those that the policy wants, if they are not the robot file's
 
 
 @dataclass(frozen=True)
@@ -165,12 +184,15 @@ class Proposal:
     disturbance: Array | None = None  # N m beside the policy's action that the command allows for
     restraint: Restraint = Restraint()
     contact: Array | None = None  # N m that adaptation adds along a direction that is blocked
+    action: Array | None = None  # the policy's own part of the command, if the drives take gains
+    gains: Gains | None = None  # as in ``Desired``
 
 
 class Mode(Enum):
     """The monitor's mode."""
 
     DISARMED = "disarmed"
+    POSTURE = "posture"  # it stands a legged robot up, holds it, or lays it down
     RUNNING = "running"
     CAUTION = "caution"
     FALLBACK = "fallback"
@@ -180,6 +202,11 @@ class Mode(Enum):
         """Whether the inverse model's commands reach the motors."""
         return self in (Mode.RUNNING, Mode.CAUTION)
 
+    @property
+    def moves(self) -> bool:
+        """Whether there is anything to stop."""
+        return self.in_control or self is Mode.POSTURE
+
 
 @dataclass(frozen=True)
 class Step:
@@ -187,12 +214,16 @@ class Step:
 
     measurement: Measurement
     mode: Mode
-    command: Array | None  # after limits; None when nothing was sent
+    # After limits. None when nothing was sent, and in control under other gains than the robot
+    # file's, since nothing may be learned from that.
+    command: Array | None
     proposed: Array | None = None
     reference: State | None = None
     disturbance: Array | None = None  # the proposal's
     restraint: Restraint = Restraint()  # likewise
     contact: Array | None = None  # likewise
+    halts: bool = False  # whether a walker is to come to rest, for a posture to take over
+    drive: JointCommand | None = None  # what a robot that takes gains was sent; not on the topic
 
 
 @dataclass(frozen=True)

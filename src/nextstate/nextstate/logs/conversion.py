@@ -95,6 +95,17 @@ def from_amperes(log: Log, robot: Robot) -> Log:
     return replace(log, notes=(*log.notes, note))
 
 
+def with_imu_at_base(log: Log, robot: Robot) -> Log:
+    """Another program has logged the IMU where it sits."""
+    if log.imu is None or not robot.has_free_base or (mount := robot.imu_mount).is_at_origin:
+        return log
+    rows = mount.turned(log.imu)
+    seconds, change = (np.diff(each, axis=0, prepend=each[:1]) for each in (log.time, rows[:, 4:7]))
+    rate = np.nan_to_num(change / np.where(seconds > 0, seconds, np.inf)[:, None])
+    note = f"the IMU was taken to sit at {mount.source}"
+    return replace(log, imu=mount.at_origin(rows, rate), notes=(*log.notes, note))
+
+
 def in_robot_order(log: Log, robot: Robot, source: str) -> Log:
     """Only the robot's joints, in its order."""
     if log.joints == robot.joints:

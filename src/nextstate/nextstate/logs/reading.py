@@ -122,7 +122,7 @@ def _read_bag(path: Path, request: TopicSelection) -> LogSource:
 
 def _for_robot(log: Log, bag: BagContents | None, robot: Robot) -> Log:
     if bag is None or not bag.is_own:
-        log = conversion.from_amperes(log, robot)
+        log = conversion.with_imu_at_base(conversion.from_amperes(log, robot), robot)
         return conversion.restore_gravity(without_unfilled_commands(log, robot), robot)
     recorded_on = bag.labels.get(own_format.ROBOT_KEY, robot.spec.name)
     if recorded_on == robot.spec.name:

@@ -8,6 +8,7 @@ import numpy as np
 
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import (
+    DIRECT,
     Desired,
     EpisodePlan,
     Estimate,
@@ -112,6 +113,8 @@ class Planner:
             self._lose_control()
         self._in_control, self._authority = step.mode.in_control, step.restraint.authority
         self._step = step
+        if isinstance(self.runner, LearnedRunner):
+            self.runner.halts = step.halts
         self.predictor.on_step(step)
 
     def on_estimate(self, estimate: Estimate) -> None:
@@ -129,6 +132,8 @@ class Planner:
             self.commander.release("a client has taken the robot")
         self._has_begun_anew = False
         self._advance_task(measurement)
+        if desired := self._act_with_other_gains(measurement):
+            return desired
         start, ahead, layers = measurement.state, 0.0, self.plan.layers
         if layers.delay or layers.estimator:
             predicted = self.predictor.predict(measurement, layers)
@@ -157,6 +162,16 @@ class Planner:
         self._unblock()
         self.predictor.forget()
         self._expected: dict[int, tuple[State, int]] = {}  # and over how many ticks
+
+    def _act_with_other_gains(self, measurement: Measurement) -> Desired | None:
+        """The source and the model have the robot file's gains, so such a policy runs direct."""
+        runner, state = self.runner, measurement.state
+        repertoire = runner.acting_repertoire if isinstance(runner, LearnedRunner) else None
+        if not (repertoire and repertoire.changes_gains):
+            return None
+        action, self.asked = runner.act(state, measurement.stamp, 1.0), state.position
+        reference = State(state.position, state.velocity)
+        return Desired(measurement, reference, state, action, state, DIRECT, gains=repertoire.gains)
 
     def _take_commands(self, commander: Commander, measurement: Measurement, lead: float) -> None:
         if refusal := self.refusal:

@@ -14,6 +14,7 @@ from nextstate.policy.learned.onnx_policy import OnnxPolicy
 from nextstate.policy.learned.policy import LearnedPolicy
 from nextstate.policy.motion import path as motion
 from nextstate.policy.motion.replay import Replay, load_path
+from nextstate.policy.repertoire import OWN, Repertoire
 from nextstate.policy.tracking.clearance import ProximityGuard, WayIn, resting_place
 from nextstate.policy.tracking.task import (
     Approach,
@@ -154,6 +155,8 @@ class LearnedRunner:
         self._robot = robot
         self.policy = self._own = policy or LearnedPolicy(robot)
         self._guest: tuple[str, LearnedPolicy] | None = None
+        self.repertoire = Repertoire(robot, self._own) if robot.spec.policies else None
+        self.halts = False  # whether the monitor wants it at rest, whatever it is told
         self._holder = TrackerRunner(robot)
         self._is_acting = False
         self._goals: Goals | None = None
@@ -162,8 +165,17 @@ class LearnedRunner:
 
     def steer(self, velocity: Array | None) -> None:
         """Follow a velocity command, clipped to the task's ranges, or with None the plan's."""
-        lowest, highest = velocity_range(self._robot)
-        self._steering = None if velocity is None else np.clip(velocity, lowest, highest)
+        self._steering = None if velocity is None else np.clip(velocity, *self.velocity_range)
+
+    @property
+    def velocity_range(self) -> Array:
+        """The least and the greatest velocity command of the selected policy, shape (2, 3)."""
+        return self.repertoire.velocity_range if self.repertoire else velocity_range(self._robot)
+
+    @property
+    def acting_repertoire(self) -> Repertoire | None:
+        """The robot's policies, if it has several and one of them is acting."""
+        return self.repertoire if self._is_acting and self.policy is self._own else None
 
     def policy_of(self, plan: EpisodePlan) -> LearnedPolicy:
         """The robot's own, or the one that the plan names, which is loaded when first asked for."""
@@ -174,6 +186,8 @@ class LearnedRunner:
         return self._guest[1]
 
     def stand_by(self, measurement: Measurement) -> None:
+        if self._is_acting and self.repertoire:  # nobody expects a somersault on the next arming
+            self.repertoire.select(OWN)
         self._is_acting = False
         self._holder.stand_by(measurement)
 
@@ -186,6 +200,8 @@ class LearnedRunner:
             self.policy = self.policy_of(plan)
             self.policy.reset()
             self._is_acting, self._ticks = True, 0.0
+            if self.acting_repertoire:
+                self.acting_repertoire.start()
 
     def obstruction(self, measurement: Measurement) -> str:
         """A policy's own motion is not known ahead, and is not checked."""
@@ -205,7 +221,8 @@ class LearnedRunner:
         if self._is_acting:
             self.goal = self._goal(stamp)
             time, self._ticks = self._ticks * self._robot.period, self._ticks + pace
-            return self.policy.act(state, Goal(time, self.goal.velocity / pace, self.goal.point))
+            goal = Goal(time, self.goal.velocity / pace, self.goal.point)
+            return (self.acting_repertoire or self.policy).act(state, goal)
         if self._robot.has_free_base:
             return self._robot.servo.command(np.zeros_like(state.position), state.stilled())
         return self._holder.act(state, stamp, pace)
@@ -215,13 +232,16 @@ class LearnedRunner:
         if not self._is_acting:
             return None
         time = self._ticks * self._robot.period
-        return self.policy.peek(state, replace(self._goal(stamp), time=time))
+        goal = replace(self._goal(stamp), time=time)
+        return (self.acting_repertoire or self.policy).peek(state, goal)
 
     def waypoint(self, stamp: float) -> Waypoint | None:
         return None if self._is_acting else self._holder.waypoint(stamp)
 
     def _goal(self, stamp: float) -> Goal:
         """With no end and nobody steering, a robot must not wander off on drawn commands."""
+        if self.halts:
+            return replace(self.goal, velocity=np.zeros(3))
         if self._goals is None:
             steering = np.zeros(3) if self._steering is None else self._steering
             return replace(self.goal, velocity=steering)

@@ -24,6 +24,8 @@ from nextstate.robot.spec.robot import JointSpec, RobotSpec
 from nextstate.robot.spec.scene_file import SceneSpec, load_scene
 
 if TYPE_CHECKING:
+    from nextstate.robot.imu import ImuMount
+    from nextstate.robot.scene.legs import Legs
     from nextstate.robot.scene.scene import Scene
 
 _NEAR_STOP = 0.005  # rad or m
@@ -39,6 +41,10 @@ class Robot:
         self.description = replace(description, mounting=spec.mounting.rpy)
         self.path = path
         self.collides = True  # whether generated motion has to keep clear
+        self.has_solid_trunk = (
+            False  # whether it meets the floor even if the description's does not
+        )
+        self.takes_gains = spec.command.takes_gains
         self.joints = tuple(joint.name for joint in spec.joints)
         gripper = spec.gripper
         self.gripper_joints = tuple(joint.name for joint in gripper.joints) if gripper else ()
@@ -80,6 +86,20 @@ class Robot:
         from nextstate.robot.scene.scene import Scene  # fixed bases need no MuJoCo
 
         return Scene(self)
+
+    @cached_property
+    def legs(self) -> "Legs":
+        """A floating robot's."""
+        from nextstate.robot.scene.legs import Legs
+
+        return Legs(self)
+
+    @cached_property
+    def imu_mount(self) -> "ImuMount":
+        """A floating robot's."""
+        from nextstate.robot.imu import find_imu
+
+        return find_imu(self)
 
     @property
     def scene_file(self) -> Path | None:
@@ -182,6 +202,14 @@ class Robot:
         added = [JointSpec(**each.model_dump(), home=each.lower) for each in fingers]
         spec = self.spec.model_copy(update={"joints": self.spec.joints + added, "gripper": None})
         return Robot(spec, self.description, self.path)
+
+    def with_solid_trunk(self) -> "Robot":
+        """For a target that may lie down. Training scenes often let only the feet collide."""
+        if not (self.has_free_base and self.legs.is_stable):
+            return self
+        other = Robot(self.spec, self.description, self.path)
+        other.has_solid_trunk = True
+        return other
 
     def without_collisions(self) -> "Robot":
         """For trials that are only computed, whose task needs no room and is never blocked."""

@@ -35,3 +35,8 @@ def into_body(rotation: Array, vector: Array) -> Array:
     if rotation.ndim == 2 and vector.ndim == 1:
         return np.asarray(vector.dot(rotation))
     return np.asarray((vector[..., None, :] @ rotation)[..., 0, :])
+
+
+def angle_between(first: Array, second: Array) -> float:
+    """Of two directions, shape (3,), in rad."""
+    return float(np.arctan2(np.linalg.norm(np.cross(first, second)), first @ second))

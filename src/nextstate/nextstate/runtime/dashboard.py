@@ -15,6 +15,7 @@ NODES = ("policy", "inverse_dynamics", "monitor", "watchdog", "sysid", "recorder
 _SILENT = 3.0  # s without a report; each node sends one a second
 _LEVEL_STYLES = ("", "yellow", "bold red")
 _MODE_STYLES = {"running": "black on green", "caution": "black on yellow", "fallback": "on red"}
+_MODE_STYLES["posture"] = "black on cyan"
 _TERMS = {
     "rotor_inertia": "rotor kg m²",
     "dry_friction": "dry N m",

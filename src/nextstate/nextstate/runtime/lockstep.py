@@ -16,9 +16,8 @@ from nextstate.logs.recorder import BagRecorder
 from nextstate.policy.planner import Planner
 from nextstate.robot.odometry import base_of_odometry, odometry_row
 from nextstate.robot.robot import Robot
-from nextstate.runtime.parts import make_controller, make_identifier
+from nextstate.runtime.parts import make_controller, make_identifier, make_monitor
 from nextstate.runtime.rig import Episode
-from nextstate.safety.monitor import Monitor
 from nextstate.sim.engine import make_engine
 
 _TICKS_TO_ARM = 10  # the monitor arms itself on tick 0, or refuses for good
@@ -50,13 +49,13 @@ class LockstepLoop:
     resettable = True
     start_model: Path | None = None
 
-    def __init__(self, robot: Robot, plant: Plant) -> None:
+    def __init__(self, robot: Robot, plant: Plant, passive: bool = False) -> None:
         self._robot, self._plant = robot, plant
         self._source = make_engine(robot.source_engine, robot)
         self.planner = Planner(self._source)
         self.controller = make_controller(robot)
         self.identifier = make_identifier(robot)
-        self.monitor = Monitor(robot, auto_arm=True)
+        self.monitor = make_monitor(robot, simulated=True, passive=passive)
         self._ticks = 0
 
     def load_model(self, folder: Path | None) -> None:

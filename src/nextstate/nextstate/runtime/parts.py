@@ -1,4 +1,4 @@
-"""Which inverse model and identifier a robot gets. Nodes and the in-process loop both ask here."""
+"""Which inverse model, identifier and monitor a robot gets, in a node or in process."""
 
 from typing import Protocol
 
@@ -6,6 +6,8 @@ from nextstate.control.model import Model
 from nextstate.control.regressor.controller import InverseController
 from nextstate.core.ticks import Desired, Estimate, Proposal, Step
 from nextstate.robot.robot import Robot
+from nextstate.safety.legged_monitor import LeggedMonitor
+from nextstate.safety.monitor import Monitor
 from nextstate.sysid.online.identifier import Identifier
 
 
@@ -67,3 +69,12 @@ def make_identifier(robot: Robot, model: Model | None = None) -> OnlineIdentifie
     from nextstate.sysid.online.floating import FloatingIdentifier
 
     return FloatingIdentifier(robot, model)
+
+
+def make_monitor(
+    robot: Robot, model: Model | None = None, simulated: bool = False, passive: bool = False
+) -> Monitor:
+    """A simulation arms itself, unless its legged robot starts ``passive``."""
+    if robot.has_free_base:
+        return LeggedMonitor(robot, model, simulated, passive)
+    return Monitor(robot, model, simulated)

@@ -87,9 +87,19 @@ def survey_robot(robot: Robot, namespace: str) -> Survey:
     return cast(Survey, _load("survey_robot")(robot, namespace))
 
 
-def ask_monitor(request: str, namespace: str) -> Verdict:
-    """Call a running graph's ``arm``, ``stop`` or ``reset``."""
-    return cast(Verdict, _load("ask_monitor")(request, namespace))
+def trigger(service: str, namespace: str) -> Verdict:
+    """Call a running node's ``std_srvs/Trigger``, such as ``monitor/arm``."""
+    return cast(Verdict, _load("trigger")(service, namespace))
+
+
+def node_command(package: str, executable: str, robot: Robot, namespace: str) -> list[str]:
+    """The command line that starts a node for a real robot."""
+    return cast(list[str], _load("node_command")(package, executable, robot, namespace))
+
+
+def select_policy(name: str, namespace: str) -> Verdict:
+    """Switch a running graph's legged robot to one of its policies."""
+    return cast(Verdict, _load("select_policy")(name, namespace))
 
 
 def watch_graph(namespace: str) -> Watcher:

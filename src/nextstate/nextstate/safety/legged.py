@@ -6,9 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from nextstate.core.arrays import Array, Mask
-from nextstate.core.ticks import Base, Imu, Measurement, State
+from nextstate.core.ticks import Base, Gains, Imu, Measurement, State
+from nextstate.robot.drives import equivalent_command
 from nextstate.robot.robot import Robot
 from nextstate.safety.limits import Limits
+from nextstate.safety.postures import passive_gains
 
 _IMPACT = 2.0  # times its limit is the speed to which a footfall may drive a joint
 _STANCE = 0.6  # rad or m from home, within which a policy can be expected to take over
@@ -70,10 +72,14 @@ class LeggedLimits(Limits):
     def within_reach(self, command: Array, previous: Array | None, seconds: float) -> Array:
         return super().within_reach(command, previous if self._limits_rate else None, seconds)
 
+    def tilt(self, orientation: Array) -> str | None:
+        """A fall that an orientation alone shows."""
+        return self.fall(replace(Base.upright(self._robot.scene.height), orientation=orientation))
+
     def fall(self, base: Base) -> str | None:
         """In what way a base has fallen."""
         scene, (x, y, _, _) = self._robot.scene, base.orientation.tolist()
-        height = float(base.position[2])
+        height = float(scene.trunk_height(base))
         # Nearly every tick ends with this, which takes a tenth of the scene's time.
         is_well_up = math.hypot(x, y) < self._upright and height > scene.min_height
         if is_well_up or not scene.has_fallen(base):
@@ -81,7 +87,7 @@ class LeggedLimits(Limits):
         if not math.isfinite(x + y + height):
             return "the base's pose is not finite"
         if height < scene.min_height:
-            return f"the robot has fallen: its base is {height:.2f} m high, below base.min_height"
+            return f"the robot has fallen: its trunk is {height:.2f} m high, below base.min_height"
         tilt = 2 * math.asin(min(math.hypot(x, y), 1.0))
         return f"the robot has fallen: its base is tilted by {tilt:.2f} rad, beyond base.max_tilt"
 
@@ -97,7 +103,7 @@ class ImuFeed:
     def __init__(self, robot: Robot) -> None:
         self._limits = LeggedLimits(robot)
         self._topic = robot.spec.base.imu_topic
-        self._upright = Base.upright(robot.scene.height)
+        self.orientation: Array | None = None  # the latest
         self._stamp = math.nan
         self._heard: float | None = None
         self._fall: str | None = None
@@ -106,7 +112,7 @@ class ImuFeed:
         """Take a reading. A repeated stamp is no sign of life, unless it is zero."""
         if stamp != self._stamp or not stamp:
             self._stamp, self._heard = stamp, now
-        self._fall = self._limits.fall(replace(self._upright, orientation=imu.orientation))
+        self.orientation, self._fall = imu.orientation, self._limits.tilt(imu.orientation)
 
     def start_over(self, now: float) -> None:
         """A simulation has put the robot back on its feet."""
@@ -121,8 +127,27 @@ class ImuFeed:
         return self._fall
 
 
+class PassiveDrives:
+    """The fallback of a floating robot that takes gains: they damp, and so it sinks."""
+
+    def __init__(self, robot: Robot, state: State) -> None:
+        self._robot, self._state = robot, state
+        self.gains: Gains = passive_gains(robot)
+        if robot.fallback == "zero":
+            self.gains = Gains(self.gains.stiffness, self.gains.stiffness)
+
+    def command(self, measurement: Measurement) -> Array:
+        """The drives take no notice of it. Bags show it, and arming blends in from it."""
+        self._state = measurement.state
+        return self.blind_command()
+
+    def blind_command(self) -> Array:
+        """The same in the last state."""
+        return equivalent_command(self._robot, self._state.position, self.gains, self._state)
+
+
 class Damping:
-    """The fallback of a floating robot: it resists motion, carries nothing, and so sinks."""
+    """The same for a robot that takes no gains."""
 
     def __init__(self, robot: Robot, state: State) -> None:
         self._kind = robot.spec.command.kind

@@ -17,6 +17,7 @@ from nextstate.safety.legged import ImuFeed, make_limits
 from nextstate.safety.output_stage import OutputStage
 from nextstate.safety.response.response import ResponseChecks
 
+REQUESTED_STOP = "stop was requested"
 _ALARMS_KEPT = 256
 _MISSED_TICK = 1.5  # periods without a proposal after which the timer runs the fallback
 _HELD = "disarmed; the fallback keeps the robot until it is armed"
@@ -119,10 +120,7 @@ class Monitor:
         """Only the work that bears on the command. Send that, and then call ``review``."""
         measurement = proposal.measurement
         if self._auto_arm and measurement.tick == 0:
-            self._forget()
-            self.mode, self.reason = Mode.RUNNING, ""
-            if self._imu:
-                self._imu.start_over(now)
+            self._start_run(now)
         if self._auto_arm or not self._has_own_states:
             self._see(measurement, now)
         self._tick = measurement.tick
@@ -134,7 +132,8 @@ class Monitor:
         self._passed = self._pass(proposal, now, is_judged) if self.mode.in_control else None
         command = self._passed.command if self._passed else self._fall_back(now)
         asked = proposal.command, proposal.reference, proposal.disturbance, proposal.restraint
-        return Step(measurement, self.mode, command, *asked, proposal.contact)
+        drive = self._output.drive(command, proposal if self._passed else None)
+        return Step(measurement, self.mode, command, *asked, proposal.contact, drive=drive)
 
     def review(self, step: Step) -> Step:
         """The rest of the tick, which can change its mode between running and caution."""
@@ -146,6 +145,9 @@ class Monitor:
         if not is_judged:
             self._supervise(proposal)
         self._limited_ticks += command.tolist() != wanted.tolist()
+        if self._output.gains(proposal):
+            self._supervisor.restart()
+            return replace(step, mode=self.mode, command=None)
         self._supervisor.sent(command, saturated, proposal.measurement.stamp)
         self._response.update(proposal, command, saturated)
         return step if step.mode is self.mode else replace(step, mode=self.mode)
@@ -162,7 +164,8 @@ class Monitor:
             return None
         self._tick += 1  # never 0, which would start a fresh run
         stamp = self.measurement.stamp - self._skew.seconds  # Steps keep to the proposals' clock
-        return Step(replace(self.measurement, tick=self._tick, stamp=stamp), self.mode, command)
+        measurement = replace(self.measurement, tick=self._tick, stamp=stamp)
+        return Step(measurement, self.mode, command, drive=self._output.drive(command, None))
 
     def arm(self, now: float) -> Verdict:
         """Hand the robot to the stack untested, if every input is fresh and within limits."""
@@ -187,14 +190,14 @@ class Monitor:
 
     def stop(self, now: float, fault: str | None = None) -> Verdict:
         """Latch the fallback, on request or for a fault that only the caller can see."""
-        if not (self.mode.in_control or self._test):
+        if not (self.mode.moves or self._test):
             return Verdict(True, f"already stopped ({self.mode.value})")
-        self._latch(fault or "stop was requested", alarm=fault is not None)
+        self._latch(fault or REQUESTED_STOP, alarm=fault is not None)
         return Verdict(True, f"stopped; the fallback is '{self._robot.fallback}'")
 
     def reset(self, now: float) -> Verdict:
         """Clear the latch. The fallback keeps the robot until the next arming."""
-        if self.mode.in_control:
+        if self.mode.moves:
             return Verdict(False, "armed; stop first")
         if self._test:
             return Verdict(False, "the arming test is under way")
@@ -244,6 +247,12 @@ class Monitor:
         self._tick = self._limited_ticks = 0
         self._proposals = ProposalFeed(self._limits, self._skew)
         self._supervisor.forget()
+
+    def _start_run(self, now: float) -> None:
+        self._forget()
+        self.mode, self.reason = Mode.RUNNING, ""
+        if self._imu:
+            self._imu.start_over(now)
 
     def answer_at_once(self, now: float) -> Verdict | None:
         """To a request to arm, unless it may go ahead."""
@@ -360,7 +369,7 @@ class Monitor:
     def _latch(self, reason: str, alarm: bool = True) -> None:
         if self.mode is Mode.FALLBACK:
             return
-        if (self.mode.in_control or self._test) and self.measurement is not None:
+        if (self.mode.moves or self._test) and self.measurement is not None:
             if self.mode.in_control and self._response.following.may_be_wound_up:
                 self._output.distrust_commands()
                 self._output.expect_load(self.model)

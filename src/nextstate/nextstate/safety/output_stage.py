@@ -7,14 +7,16 @@ import numpy as np
 
 from nextstate.control.model import Model
 from nextstate.core.arrays import Array
-from nextstate.core.ticks import Measurement
+from nextstate.core.ticks import Gains, JointCommand, Measurement, Proposal
+from nextstate.robot.drives import file_gains, joint_command
 from nextstate.robot.robot import Robot
 from nextstate.safety.fallback.brake import gravity_share
 from nextstate.safety.fallback.laws import Fallback, LoadGauge, OpenLoop, modelled_load
 from nextstate.safety.fallback.runaway import Runaway
 from nextstate.safety.inputs.feed import StateFeed
-from nextstate.safety.legged import Damping
+from nextstate.safety.legged import Damping, PassiveDrives
 from nextstate.safety.limits import Limits
+from nextstate.safety.postures import PostureLaw
 
 _EARLIEST = 0.7  # of a period between two commands on a timer, which may fire more often
 _PARKING_TIME = 1.0  # s for which a position robot gets the fallback's command
@@ -124,7 +126,7 @@ class OutputStage:
         """Start the fallback, or another of its laws, carrying on with the present load."""
         robot = self._robot
         if robot.has_free_base:
-            self.run(Damping(robot, measurement.state))
+            self.run((PassiveDrives if robot.takes_gains else Damping)(robot, measurement.state))
             return
         self.run(Fallback(robot, measurement.state, self.load(), law))
         self._runaway = Runaway(robot, measurement, (law or robot.fallback) == "hold")
@@ -138,7 +140,8 @@ class OutputStage:
 
     def start_blend(self, measurement: Measurement) -> None:
         """The stack is in control, and the fallback only lends its command to ``blend``."""
-        self.take_over(measurement, "hold")
+        if not isinstance(self._law, PostureLaw):
+            self.take_over(measurement, "hold")
         self._runaway, self._blended = None, 0.0
 
     def blend(self, command: Array, now: float) -> Array:
@@ -146,8 +149,33 @@ class OutputStage:
         if self._blended >= 1 or (held := self.fallback_command(now)) is None:
             return command
         period = self._robot.period
-        x = self._blended = self._blended + period / max(self._limits.blend_time, period)
-        return command if x >= 1 else held + x * x * (3 - 2 * x) * (command - held)
+        self._blended += period / max(self._limits.blend_time, period)
+        return command if self._blended >= 1 else held + self._share * (command - held)
+
+    def gains(self, proposal: Proposal | None) -> Gains | None:
+        """For the command that answers a proposal, or else the fallback's. None is the file's."""
+        if not self._robot.takes_gains:
+            return None
+        held = self._law.gains if isinstance(self._law, PassiveDrives | PostureLaw) else None
+        if proposal is None:
+            return held
+        if held is None or self._blended >= 1:
+            return proposal.gains
+        wanted, share = proposal.gains or file_gains(self._robot), self._share
+        stiffness = held.stiffness + share * (wanted.stiffness - held.stiffness)
+        return Gains(stiffness, held.damping + share * (wanted.damping - held.damping))
+
+    def drive(self, command: Array | None, proposal: Proposal | None) -> JointCommand | None:
+        """The command that has just been sent, with its gains, if the robot takes those."""
+        measurement = proposal.measurement if proposal else self.feed.latest
+        if command is None or measurement is None or not self._robot.takes_gains:
+            return None
+        action = proposal.action if proposal and self._blended >= 1 else None
+        return joint_command(self._robot, command, measurement.state, self.gains(proposal), action)
+
+    @property
+    def _share(self) -> float:
+        return self._blended**2 * (3 - 2 * self._blended)
 
     def distrust_commands(self) -> None:
         """The latest commands may not have reached the motors, so they say nothing of the load."""

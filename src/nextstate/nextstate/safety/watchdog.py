@@ -1,7 +1,7 @@
 """The second guard, which takes over when the monitor goes silent."""
 
 from nextstate.core.arrays import Array
-from nextstate.core.ticks import Measurement, Mode
+from nextstate.core.ticks import JointCommand, Measurement, Mode
 from nextstate.robot.robot import Robot
 from nextstate.safety.legged import make_limits
 from nextstate.safety.output_stage import OutputStage
@@ -87,6 +87,10 @@ class Watchdog:
             self.active = True
         command = output.fallback_command(now) if output.is_due(now) else None
         return None if command is None else output.send(command, now)
+
+    def drive(self, command: Array) -> JointCommand | None:
+        """That command with its gains, if the robot takes those."""
+        return self._output.drive(command, None)
 
     def reset(self) -> None:
         """Give the robot back. Unless the monitor then commands it, this takes over again."""

@@ -1,18 +1,22 @@
-"""``nextstate arm``, ``stop`` and ``reset``."""
+"""``nextstate arm``, ``stop`` and ``reset``, and a legged robot's ``stand``, ``walk``, ``lie``."""
 
-from typing import Annotated
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from nextstate.cli import output
 from nextstate.core.text import printable
 
+if TYPE_CHECKING:
+    from nextstate.safety.alarm import Verdict
+
 Namespace = Annotated[str, typer.Option(help="The running graph's namespace.")]
 
 
 def register(app: typer.Typer) -> None:
     """Add the commands."""
-    for command in (arm, stop, reset):
+    for command in (arm, stop, reset, stand, walk, lie):
         app.command()(command)
 
 
@@ -34,10 +38,42 @@ def reset(namespace: Namespace = "", json: output.JsonOption = False) -> None:
     _ask("reset", namespace, json)
 
 
-def _ask(request: str, namespace: str, json: bool) -> None:
-    from nextstate.runtime.ros_support import ask_monitor
+def stand(namespace: Namespace = "", json: output.JsonOption = False) -> None:
+    """Check a legged robot, and bring it to its home pose. A biped has to hang meanwhile."""
+    _ask("stand", namespace, json)
 
-    verdict = ask_monitor(request, namespace)
+
+def walk(
+    policy: Annotated[
+        str | None, typer.Argument(help="One of the robot file's policies, or default.")
+    ] = None,
+    namespace: Namespace = "",
+    json: output.JsonOption = False,
+) -> None:
+    """Hand a standing robot to its policy, or switch a walking one to another."""
+    from nextstate.runtime.ros_support import select_policy, trigger
+
+    if policy and not (verdict := select_policy(policy, namespace)).ok:
+        report(verdict, json)
+    verdict = trigger("monitor/arm", namespace)
+    if policy and verdict.ok:
+        verdict = replace(verdict, message=f"the policy is '{policy}'; {verdict.message}")
+    report(verdict, json)
+
+
+def lie(namespace: Namespace = "", json: output.JsonOption = False) -> None:
+    """Halt a quadruped, lower it, and leave it passive."""
+    _ask("lie", namespace, json)
+
+
+def _ask(request: str, namespace: str, json: bool) -> None:
+    from nextstate.runtime.ros_support import trigger
+
+    report(trigger(f"monitor/{request}", namespace), json)
+
+
+def report(verdict: "Verdict", json: bool) -> None:
+    """Print a node's answer, and exit with 1 if it is a refusal."""
     if json:
         output.print_json({"ok": verdict.ok, "reason": verdict.message})
     else:

@@ -25,7 +25,8 @@ def up(
         typer.Argument(
             metavar="[NAME:=VALUE]...",
             help="robot, model, task (hold or exercise), adapt (on, shadow or off), record, "
-            "namespace, seed, layout, priority, cpus. For sim: engine, gap, lockstep, window.",
+            "namespace, seed, layout, priority, cpus. For sim: engine, gap, lockstep, window, "
+            "start (active or passive).",
         ),
     ] = None,
 ) -> None:

@@ -87,7 +87,8 @@ class FloatingController:
             self._forget()
         if self._last is None or not desired.layers.any:
             self._rest()
-            return Proposal(measurement, desired.reference, direct, restraint=self._restraint())
+            idle = Proposal(measurement, desired.reference, direct, restraint=self._restraint())
+            return idle if desired.gains is None else replace(idle, gains=desired.gains)
         self._observe(self._last, measurement)
         correction, disturbance, familiarity = self._correction(desired)
         if self._incoming is not None:
@@ -103,7 +104,9 @@ class FloatingController:
             self._change += self._robot.period / _REPORT_TIME * (change - self._change)
             command = direct
         reference, restraint = desired.reference, self._restraint()
-        return Proposal(measurement, reference, command, familiarity, disturbance, restraint)
+        action = desired.action if self._robot.takes_gains and not desired.layers.shadow else None
+        known = familiarity, disturbance, restraint
+        return Proposal(measurement, reference, command, *known, action=action)
 
     def status(self) -> dict[str, str]:
         """Readable values for diagnostics."""

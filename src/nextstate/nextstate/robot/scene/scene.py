@@ -17,6 +17,7 @@ from nextstate.core.ticks import Base, State
 from nextstate.robot.description.mjcf_compile import read_spec
 from nextstate.robot.description.urdf import Notes
 from nextstate.robot.description.xml_reader import read_xml
+from nextstate.robot.rotations import rotation_matrix
 from nextstate.robot.scene.coordinates import FreeCoordinates
 from nextstate.robot.scene.from_urdf import urdf_spec
 from nextstate.robot.scene.ground import Reach
@@ -70,9 +71,14 @@ class Scene:
         self._origin = model.body_pos[self.base_body][[0, 2]] - model.qpos0[:2]  # of a planar base
         self._data = mujoco.MjData(model)
         self._give_feet_shapes(spec)
+        if robot.has_solid_trunk:
+            self._give_trunk_a_shape(spec)
         self.blocks = self._replace_floor(spec, blocks) if blocks else []  # geoms
         self.height = robot.spec.base.height or self._standing_height(robot.home)
-        self.min_height = robot.spec.base.min_height or _FALLEN_HEIGHT * self.height
+        # The point whose height shows a fall, in the base's frame, which may lie anywhere.
+        self._trunk = np.zeros(3) if robot.spec.base.min_height else self._centre_of_trunk()
+        standing = self.height + float(self._trunk[2])
+        self.min_height = robot.spec.base.min_height or _FALLEN_HEIGHT * standing
 
     @property
     def links(self) -> list[str]:
@@ -95,7 +101,7 @@ class Scene:
 
     def standing(self, position: Array) -> State:
         """Upright and at rest at the origin, with no foot in the floor."""
-        height = max(self._robot.spec.base.height or 0.0, self._standing_height(position))
+        height = max(self._robot.spec.base.height or -math.inf, self._standing_height(position))
         return State(position, np.zeros_like(position), Base.upright(height))
 
     def coordinates(self, state: State) -> tuple[Array, Array]:
@@ -149,7 +155,11 @@ class Scene:
         """Whether the base is too low or too tilted; an array of answers for a batch."""
         x, y = base.orientation[..., 0], base.orientation[..., 1]
         upright = 1 - 2 * (x * x + y * y) >= math.cos(min(self._robot.spec.base.max_tilt, math.pi))
-        return ~(upright & (base.position[..., 2] >= self.min_height))
+        return ~(upright & (self.trunk_height(base) >= self.min_height))
+
+    def trunk_height(self, base: Base) -> Any:
+        """What ``min_height`` bounds; an array for a batch."""
+        return base.position[..., 2] + rotation_matrix(base.orientation)[..., 2, :] @ self._trunk
 
     def link_pose(self, state: State, link: str) -> tuple[Array, Array]:
         """A link's position and its (3, 3) rotation, in the world."""
@@ -293,6 +303,22 @@ class Scene:
                 f"{self._robot.description.path}: no part of the robot can touch the floor. Give "
                 "its feet collision shapes, or put their meshes where the description names them"
             )
+
+    def _centre_of_trunk(self) -> Array:
+        """Of the mass that is fixed to the base."""
+        self._standing_height(self._robot.home)
+        masses = self.model.body_mass * (self.model.body_weldid == self.base_body)
+        return np.asarray(masses @ self._data.xipos / masses.sum() - [0.0, 0.0, _LIFTED])
+
+    def _give_trunk_a_shape(self, spec: Any) -> None:
+        model = self.model
+        if self.base_body not in model.body_weldid[model.geom_bodyid[self.soles]]:
+            self._standing_height(self._robot.home)
+            with self._explained():
+                heaviest = np.argmax(model.body_mass * (model.body_weldid == self.base_body))
+                shoe(spec, model, self._data, [int(heaviest)], self.floor)
+                self.model = self._compile(spec)
+            self._data, self.soles = mujoco.MjData(self.model), self._geoms_that_meet(self.floor)
 
     def _replace_floor(self, spec: Any, count: int) -> list[int]:
         with self._explained():

@@ -2,11 +2,28 @@
 
 from typing import Literal
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, model_validator
 
 from nextstate.core.schema import Schema
 
 TOPIC = r"^/?[A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*$"
+
+
+class ImuSpec(Schema):
+    """Where the IMU sits on the trunk. By default the description's IMU site or link says."""
+
+    frame: str | None = None
+    """A link or site that is fixed to the base. By default the base link."""
+    xyz: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    """The IMU's position in that frame, in m."""
+    rpy: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    """Its roll, pitch and yaw there, as in a URDF's ``origin``."""
+
+    @model_validator(mode="after")
+    def _check_units(self) -> "ImuSpec":
+        if max(map(abs, self.rpy)) > 6.3 or max(map(abs, self.xyz)) > 3.0:
+            raise ValueError(f"got {list(self.xyz)} and {list(self.rpy)}. Accepted: m and radians")
+        return self
 
 
 class BaseSpec(Schema):
@@ -16,12 +33,14 @@ class BaseSpec(Schema):
     """``estimate`` a floating base from the IMU and the legs, or take it from ``odom``."""
     imu_topic: str = Field("imu", pattern=TOPIC)
     """Where the robot publishes ``sensor_msgs/Imu``."""
+    imu: ImuSpec | None = None
     odom_topic: str = Field("odom", pattern=TOPIC)
     """Where it publishes ``nav_msgs/Odometry``."""
     height: PositiveFloat | None = None
     """At which a simulation starts. By default the feet are on the floor."""
     min_height: PositiveFloat | None = None
-    """Below it, the robot has fallen. By default 40 % of that."""
+    """With its base below it, the robot has fallen. By default the trunk's centre is judged,
+    against 40 % of its standing height."""
     max_tilt: PositiveFloat = 1.0
     """Tilted further from upright, it has fallen."""
 

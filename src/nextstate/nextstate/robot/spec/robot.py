@@ -6,6 +6,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from nextstate.core.schema import Schema, up_to_version
 from nextstate.robot.spec.base import TOPIC, BaseSpec, SimulationSpec
+from nextstate.robot.spec.legged import GamepadSpec, PosturesSpec
 from nextstate.robot.spec.policy import PolicySpec, TaskSpec
 from nextstate.robot.spec.safety import SafetySpec
 
@@ -54,17 +55,44 @@ class JointSpec(Schema):
         return self
 
 
+class GainTopics(Schema):
+    """Further forward controllers, one for each other command interface of the joints."""
+
+    stiffness: str = Field(pattern=TOPIC)
+    """The commands of the one on the stiffness, often called ``kp``."""
+    damping: str = Field(pattern=TOPIC)
+    """Likewise, often ``kd``."""
+    velocity: str | None = Field(None, pattern=TOPIC)
+    """It gets zeros."""
+    effort: str | None = Field(None, pattern=TOPIC)
+    """It gets the feed-forward torque, which otherwise goes into the position."""
+
+
 class CommandSpec(Schema):
     """What the robot accepts, and where."""
 
     kind: CommandKind = "effort"
     """``effort``, ``velocity`` or ``position``."""
-    interface: Literal["forward", "trajectory", "joint_state"] = "forward"
-    """``forward``, ``trajectory`` or ``joint_state``."""
+    interface: Literal["forward", "trajectory", "joint_state", "impedance"] = "forward"
+    """``forward``, ``trajectory`` or ``joint_state``; or ``impedance``, whose messages carry a
+    position, a velocity, a stiffness, a damping and a feed-forward torque."""
     topic: str = Field("forward_effort_controller/commands", pattern=TOPIC)
     """Where the robot takes commands."""
     adds_gravity: bool | None = None
     """Whether the robot adds its own gravity torque. Hardware requires it of an effort robot."""
+    gain_topics: GainTopics | None = None
+    """For a ros2_control robot with gain interfaces, which takes positions on ``topic``."""
+
+    @property
+    def takes_gains(self) -> bool:
+        """Whether each command says with which stiffness and damping to follow it."""
+        return self.interface == "impedance" or self.gain_topics is not None
+
+    @model_validator(mode="after")
+    def _check_gain_topics(self) -> "CommandSpec":
+        if self.gain_topics and (self.kind, self.interface) != ("position", "forward"):
+            raise ValueError("gain_topics: needs kind: position and interface: forward")
+        return self
 
 
 class GripperJointSpec(Schema):
@@ -165,8 +193,28 @@ class RobotSpec(Schema):
     """A gripper that nextstate commands. Leave it out if another program does."""
     safety: SafetySpec = SafetySpec()
     policy: PolicySpec = PolicySpec()
+    policies: dict[str, str] = {}
+    """Further policies of a legged robot, by name: a folder from ``policy import``, or an ONNX
+    file that was trained as ``policy`` was. Absolute or relative to this file."""
+    postures: PosturesSpec = PosturesSpec()
+    gamepad: GamepadSpec = GamepadSpec()
     task: TaskSpec = TaskSpec()
     adaptation: AdaptationSpec = AdaptationSpec()
+
+    @model_validator(mode="after")
+    def _check_legged(self) -> "RobotSpec":
+        if self.policies and not (self.floating_base and self.policy.is_learned):
+            raise ValueError("policies: only a floating base with a learned policy can switch")
+        if "default" in self.policies or "" in self.policies:
+            raise ValueError("policies: 'default' is the name of policy, and a name is needed")
+        if (crouch := self.postures.crouch) is None:
+            return self
+        if len(crouch) != len(self.joints):
+            raise ValueError(f"postures.crouch: got {len(crouch)} values, not {len(self.joints)}")
+        for at, joint in zip(crouch, self.joints, strict=True):
+            if joint.lower is not None and not joint.lower <= at <= (joint.upper or 0.0):
+                raise ValueError(f"postures.crouch: {at} is beyond the limits of {joint.name}")
+        return self
 
     @model_validator(mode="after")
     def _check_joints(self) -> "RobotSpec":
@@ -179,6 +227,8 @@ class RobotSpec(Schema):
             raise ValueError("mounting: a floating base has none. Accepted: a fixed base")
         if self.gripper and self.policy.is_learned:
             raise ValueError("gripper: a policy's actions are for joints. Accepted: the tracker")
+        if self.gripper and (self.gripper.command or self.command).takes_gains:
+            raise ValueError("gripper.command: a gripper needs a controller that takes no gains")
         for index, finger in enumerate(self.gripper.joints if self.gripper else ()):
             if finger.name in names:
                 raise ValueError(f"gripper.joints[{index}].name: '{finger.name}' is listed twice")

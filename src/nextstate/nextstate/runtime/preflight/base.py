@@ -5,15 +5,14 @@ import numpy as np
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import Base, Imu
 from nextstate.robot.robot import Robot
-from nextstate.robot.rotations import rotation_matrix
+from nextstate.robot.rotations import angle_between, rotation_matrix
+from nextstate.runtime.preflight.imu import check_imu
 from nextstate.runtime.preflight.survey import Finding, Sensor, Survey
 from nextstate.safety.legged import LeggedLimits
 
 IMU_TYPE, ODOMETRY_TYPE = "sensor_msgs/msg/Imu", "nav_msgs/msg/Odometry"
 _RATE_TOLERANCE = 0.9
-_GRAVITY, _GRAVITY_TOLERANCE = 9.81, 2.0  # m/s^2
 _TILT_TOLERANCE = 0.15  # rad between the odometry's and the IMU's idea of up
-_AXES = "Publish it with the base link's axes (x forward, z up), and its quaternion as xyzw."
 
 
 def check_base(robot: Robot, survey: Survey) -> list[Finding]:
@@ -25,8 +24,7 @@ def check_base(robot: Robot, survey: Survey) -> list[Finding]:
         return [Finding("base", "fail", "the tracker cannot balance a floating base", fix)]
     findings = [_stream("imu", IMU_TYPE, robot, survey, survey.imu)]
     imu = Imu.of(np.array(survey.imu.rows)) if len(survey.imu.rows) else None
-    if imu:
-        findings += [_orientation(robot, imu), _acceleration(imu)]
+    findings += check_imu(robot, survey)
     if robot.spec.base.state == "odom":
         findings.append(_stream("odom", ODOMETRY_TYPE, robot, survey, survey.odom))
         if len(survey.odom.rows):
@@ -36,7 +34,7 @@ def check_base(robot: Robot, survey: Survey) -> list[Finding]:
 
 def _stream(name: str, kind: str, robot: Robot, survey: Survey, sensor: Sensor) -> Finding:
     if sensor.unusable:
-        detail = f"{sensor.unusable} messages on {sensor.topic} have no orientation, or a NaN"
+        detail = f"{sensor.unusable} messages on {sensor.topic} lack an orientation or a gyro"
         fix = "Fill in a unit quaternion; a bare IMU needs a filter such as imu_filter_madgwick."
         return Finding(name, "fail", detail, fix)
     if len(sensor.received) < 2:
@@ -53,31 +51,17 @@ def _stream(name: str, kind: str, robot: Robot, survey: Survey, sensor: Sensor) 
     return Finding(name, "pass", detail)
 
 
-def _orientation(robot: Robot, imu: Imu) -> Finding:
-    tilt = _angle(_up(imu.orientation[-1:]), np.array([0.0, 0.0, 1.0]))
-    detail = f"the base is tilted by {tilt:.2f} rad"
-    if tilt > robot.spec.base.max_tilt:
-        return Finding("imu_orientation", "fail", detail, f"Stand the robot up. {_AXES}")
-    return Finding("imu_orientation", "pass", detail)
-
-
-def _acceleration(imu: Imu) -> Finding:
-    """Averaged in the world's frame, so that a robot may be stepping."""
-    mean = (rotation_matrix(imu.orientation) @ imu.acceleration[..., None]).mean(axis=0)[:, 0]
-    detail = "on average ({:.1f}, {:.1f}, {:.1f}) m/s^2 in the world's frame".format(*mean)
-    if np.linalg.norm(mean - [0.0, 0.0, _GRAVITY]) <= _GRAVITY_TOLERANCE:
-        return Finding("imu_acceleration", "pass", detail)
-    fix = f"At rest it must read +{_GRAVITY} m/s^2 upward, gravity included (REP 145). {_AXES}"
-    return Finding("imu_acceleration", "fail", detail, fix)
-
-
 def _pose(robot: Robot, base: Base, imu: Imu | None) -> Finding:
     height = float(base.position[-1, 2])
     detail = f"the base is {height:.2f} m high; standing, it is {robot.scene.height:.2f}"
     if robot.scene.has_fallen(Base.upright(height)):
         fix = "Stand the robot up, and count z from the floor; or set base.state: estimate."
-        return Finding("odom_pose", "fail", detail, fix)
-    if imu and (apart := _angle(_up(base.orientation), _up(imu.orientation))) > _TILT_TOLERANCE:
+        may_lie = robot.legs.is_stable and height > 0  # planar odometry says 0
+        return Finding("odom_pose", "warn" if may_lie else "fail", detail, fix)
+    if (
+        imu
+        and (apart := angle_between(_up(base.orientation), _up(imu.orientation))) > _TILT_TOLERANCE
+    ):
         detail = f"its tilt and the IMU's differ by {apart:.2f} rad"
         return Finding("odom_pose", "fail", detail, "Make both describe the base link.")
     return Finding("odom_pose", "pass", detail)
@@ -93,7 +77,3 @@ def _fallback(robot: Robot) -> Finding:
 def _up(orientations: Array) -> Array:
     """The world's mean upward direction, in the base's frame."""
     return np.asarray(rotation_matrix(orientations)[:, 2].mean(axis=0))
-
-
-def _angle(first: Array, second: Array) -> float:
-    return float(np.arctan2(np.linalg.norm(np.cross(first, second)), first @ second))

@@ -67,10 +67,12 @@ def _command_topic(survey: Survey) -> Finding:
         return Finding("command_topic", "pass", f"{topic}, to {_nodes(right)}")
     if subscribers:
         detail = f"{_nodes(subscribers)} takes {subscribers[0].type} on {topic}, not {kind}"
-        fix = "Set command.interface to match: forward, trajectory or joint_state."
+        fix = "Set command.interface to match: forward, trajectory, joint_state or impedance."
     else:
         detail = f"nothing subscribes to {topic}"
         fix = f"Load the controller, or correct command.topic.{survey.others_of_type(kind, topic)}"
+        if any(each.node.endswith("/unitree") for each in survey.state_publishers):
+            fix = "Once the robot lies or hangs, take it from the vendor: nextstate unitree release"
     return Finding("command_topic", "fail", detail, fix)
 
 
@@ -140,6 +142,8 @@ def _stop_action(robot: Robot, survey: Survey) -> Finding:
             return Finding("stop_action", "fail", detail, fix)
         detail = f"none; by the file, the driver stops the robot after {timeout:g} s of silence"
         return Finding("stop_action", "pass", detail)
+    if action is None and robot.takes_gains and robot.has_free_base:
+        return Finding("stop_action", "pass", "none; the last command leaves the drives damping")
     if action is None and kind == "position":
         return Finding("stop_action", "pass", "none; the robot stays where it was last sent")
     if action is None:

@@ -121,6 +121,6 @@ def _limits(robot: Robot, states: list[Measurement]) -> Finding:
         return Finding("limits", "fail", beyond, fix)
     if refusal := limits.refusal(states[-1].state):
         return Finding(
-            "limits", "warn", refusal, "Stand it up before arming, which is refused now."
+            "limits", "warn", refusal, "Arming is refused now: `nextstate stand` comes first."
         )
     return Finding("limits", "pass", "the robot is within them")

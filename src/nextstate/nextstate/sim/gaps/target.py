@@ -8,28 +8,33 @@ from functools import lru_cache
 import numpy as np
 
 from nextstate.core.arrays import Array, matrix_of
-from nextstate.core.ticks import Imu, State
+from nextstate.core.ticks import Gains, Imu, JointCommand, Mode, State
 from nextstate.robot.scene.ground import Ground
+from nextstate.robot.servo import Servo
 from nextstate.sim.backlash import GearPlay, stiction_relief
 from nextstate.sim.engine import Drive, Engine
+from nextstate.sim.gantry import Gantry
 from nextstate.sim.gaps.effects import ThermalDrift
 from nextstate.sim.gaps.gap import Gap
 from nextstate.sim.gaps.sensors import read_imu, read_joints
 
 _LONGEST_DELAY = 2.0  # s of commands kept
+_SINKING_TIME = 4.0  # s in which a passive robot comes to lie or hang
 
 
 class Target:
     """Takes commands of the robot's kind and holds the last one. Brakes hold it until the first.
 
-    The brakes hold a floating base too, as a gantry would.
+    The brakes hold a floating base too. A ``passive`` one starts limp: a quadruped on the floor,
+    and a biped on a rope, which is worked by the monitor's ``mode``.
     """
 
     _state: State
     _before: State  # one tick ago
     _command: Array | None
 
-    def __init__(self, engine: Engine, gap: Gap) -> None:
+    def __init__(self, engine: Engine, gap: Gap, passive: bool = False) -> None:
+        self._passive, self.mode = passive, Mode.DISARMED
         self._engine = engine
         self._robot = robot = engine.robot
         self._gap = gap
@@ -42,6 +47,7 @@ class Target:
         self._servos_take_play = not (robot.has_contacts or robot.servo.is_identity)
         self._active: list[bool] | None = None
         self._ground: Ground | None = None
+        self._pulled = False  # by the gantry, on the last tick
         self.reset(0)
 
     def reset(self, seed: int, position: Array | None = None) -> None:
@@ -59,6 +65,9 @@ class Target:
             self._active = None
         self._update_conditions()
         self._hold(robot.at_rest(robot.start_pose(seed) if position is None else position))
+        self._gantry = Gantry(robot) if self._passive and not robot.legs.is_stable else None
+        if self._passive:
+            self._go_limp()
 
     def brake(self) -> None:
         """Stop dead and stay so until the next command."""
@@ -95,8 +104,12 @@ class Target:
             return None
         return read_imu(self._state.base, self._before.floating_base, self._now, self._rng)
 
-    def step(self, command: Array | None) -> None:
+    def step(self, command: Array | JointCommand | None) -> None:
         """Advance one tick under a new command, or with None under the last."""
+        if isinstance(command, JointCommand):
+            command = self._take_gains(command)
+        elif command is not None:
+            self._change_gains(None)
         if command is not None:
             if self._takes_amperes:
                 command = command * self._robot.torque_constant
@@ -105,6 +118,7 @@ class Target:
             self._command = command
         self._before = self._state
         if self._command is not None:
+            self._work_gantry()
             self._engine.drive(self._drive(self._command))
             self._state = self._engine.read_state()
         self._ticks += 1
@@ -123,7 +137,63 @@ class Target:
         )
         self._followed = math.inf  # how many physics steps old the acting command is
         self._command = None
+        self._gains: Gains | None = None  # of the last command, if it carried any
+        self._geared: tuple[Gains, Servo, Servo] | None = None  # see ``_servo``
         self._backlash.centre()
+
+    def _go_limp(self) -> None:
+        robot, self.mode = self._robot, Mode.DISARMED
+        zero, damping = 0 * robot.home, np.maximum(robot.servo.damping, 0.02 * robot.max_effort)
+        for _ in range(round(_SINKING_TIME / robot.period)):
+            self.step(JointCommand(zero, zero, Gains(zero, damping), zero))
+            self._ticks = 0
+        self._hold(self._state.stilled())
+
+    def _work_gantry(self) -> None:
+        if self._gantry and ((pull := self._gantry.pull(self._state, self.mode)) or self._pulled):
+            parameters = self._now.parameters()
+            pushes, self._pulled = parameters.pushes + pull, bool(pull)
+            self._engine.set_parameters(replace(parameters, ground=self._ground, pushes=pushes))
+
+    def _take_gains(self, command: JointCommand) -> Array:
+        """Returns the part of its torque that does not depend on the state, as a command."""
+        gains = command.gains
+        self._change_gains(gains)
+        pull = gains.stiffness * command.position + gains.damping * command.velocity
+        return np.asarray((pull + command.effort) / self._robot.servo.gain)
+
+    def _change_gains(self, gains: Gains | None) -> None:
+        """They act at once, so the commands in flight are rewritten to keep their torque."""
+        own, state = self._robot.servo, self._state
+        old, new = self._gains or own, gains or own
+        if (
+            old is new
+            or (old.stiffness == new.stiffness).all() & (old.damping == new.damping).all()
+        ):
+            return
+        self._gains = gains
+        if self._command is not None:
+            shift = (new.stiffness - old.stiffness) * state.position
+            shift = (shift + (new.damping - old.damping) * state.velocity) / own.gain
+            self._motor = self._motor + shift
+            self._in_flight = deque(np.array(self._in_flight) + shift, self._in_flight.maxlen)
+
+    def _servo(self) -> Servo:
+        """The gap's, with the commanded gains off by as much as the robot file's are."""
+        own, real, gains = self._robot.servo, self._now.servo, self._gains
+        if gains is None:
+            return real
+        if not (self._geared and self._geared[0] is gains and self._geared[1] is real):
+            stiffness, damping = (
+                asked * np.divide(actual, nominal, out=np.ones_like(asked), where=nominal > 0)
+                for asked, actual, nominal in (
+                    (gains.stiffness, real.stiffness, own.stiffness),
+                    (gains.damping, real.damping, own.damping),
+                )
+            )
+            servo = replace(real, stiffness=stiffness, damping=damping, is_identity=False)
+            self._geared = gains, real, servo
+        return self._geared[2]
 
     def _drive(self, command: Array) -> Drive:
         now = self._now
@@ -135,7 +205,7 @@ class Target:
             offset=self._noise_effort(),
             disturbance=self._outside_effort if outside else None,
             adds_gravity=self._adds_gravity,
-            servo=now.servo,
+            servo=self._servo(),
             backlash=None if play is None else (self._backlash, play),
         )
 

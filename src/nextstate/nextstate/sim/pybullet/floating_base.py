@@ -102,7 +102,7 @@ class PyBulletFloatingEngine(Engine):
             self._set_step(step)
         commands = drive.commands if drive.commands.ndim > 1 else [drive.commands] * self.substeps
         self._floor.follow(self._state.floating_base.position)
-        is_servo = self.robot.spec.command.kind != "effort"
+        is_servo = not servo.is_identity
         command_before, saturated_before = None, None
         for command in commands:
             position, velocity = self._position, self._velocity

@@ -1,0 +1,119 @@
+"""Standing up and lying down: slow, stiff motions through key poses, which need no policy."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import Gains, Measurement, State
+from nextstate.robot.drives import equivalent_command, file_gains
+from nextstate.robot.robot import Robot
+
+# These two give a Go2 a stiffness of about 70 and a damping of about 3, as its maker's code has.
+_SAG = 0.15  # rad that a joint gives under a foot's load, on a lever of the robot's height
+_DAMPING_TIME = 0.04  # s: damping over stiffness
+_BOW = 0.15  # rad by which a rising quadruped pitches, which shows how its IMU is turned
+_SETTLING = 0.4  # s in which the legs go from a gait to the home pose
+_RELAXING = 0.5  # s in which a lying robot's stiffness fades
+
+
+class Keyframe(NamedTuple):
+    """One point of a motion."""
+
+    pose: Array
+    seconds: float  # from the one before
+    stiffness: float = 1.0  # share of the standing stiffness
+
+
+def standing_gains(robot: Robot) -> Gains:
+    """Those of a posture. A biped hangs meanwhile, and keeps its policy's if that has any."""
+    own, given, legs = file_gains(robot), robot.spec.postures, robot.legs
+    if not robot.takes_gains:
+        return own
+    if given.stiffness:
+        stiffness = np.full(len(robot.joints), given.stiffness)
+    elif legs.is_stable or not own.stiffness.any():
+        needed = 9.81 * robot.scene.mass / max(legs.count, 1) * legs.height / _SAG
+        stiffness = np.maximum(own.stiffness, np.minimum(needed, robot.max_effort / (2 * _SAG)))
+    else:
+        stiffness = own.stiffness
+    damping = np.where(stiffness > own.stiffness, _DAMPING_TIME * stiffness, 0.0)
+    damping = np.maximum(damping, own.damping)
+    return Gains(stiffness, np.full_like(damping, given.damping) if given.damping else damping)
+
+
+def passive_gains(robot: Robot) -> Gains:
+    """No stiffness, so the drives need no state from here."""
+    damping = standing_gains(robot).damping
+    return Gains(np.zeros_like(damping), damping)
+
+
+def crouch(robot: Robot) -> Array:
+    """The pose in which a quadruped lies."""
+    given = robot.spec.postures.crouch
+    return robot.legs.crouch if given is None else np.array(given)
+
+
+def way_up(robot: Robot, position: Array) -> list[Keyframe]:
+    """A quadruped that lies gathers its feet first, and rises rear first."""
+    time, home = robot.spec.postures.time, robot.home
+    if not robot.legs.is_stable:
+        return [Keyframe(home, time)]
+    lying = crouch(robot)
+    if np.linalg.norm(position - home) < np.linalg.norm(position - lying):
+        return [Keyframe(home, time)]
+    return [Keyframe(pose, time / 2) for pose in (lying, robot.legs.bow(_BOW), home)]
+
+
+def way_out_of_gait(robot: Robot) -> list[Keyframe]:
+    """Every foot comes down."""
+    return [Keyframe(robot.home, _SETTLING)]
+
+
+def way_down(robot: Robot) -> list[Keyframe]:
+    """From any pose on its feet."""
+    lying = Keyframe(crouch(robot), robot.spec.postures.time)
+    return [lying, Keyframe(lying.pose, _RELAXING, 0.0)] if robot.takes_gains else [lying]
+
+
+class PostureLaw:
+    """Eases through keyframes from the motors' present torque, and holds the last."""
+
+    def __init__(
+        self, robot: Robot, state: State, torque: Array, keyframes: Sequence[Keyframe]
+    ) -> None:
+        self._robot = robot
+        self.gains = self._standing = standing_gains(robot)
+        start = state.position + torque / self.gains.stiffness
+        self._keyframes = [Keyframe(start, 0.0), *keyframes]
+        self._times = np.cumsum([each.seconds for each in self._keyframes])
+        self._elapsed, self._stamp = 0.0, np.inf
+        self._command = equivalent_command(robot, start, self.gains, state)
+
+    @property
+    def progress(self) -> float:
+        """How many keyframes have been passed, with the share of the next."""
+        return float(np.interp(self._elapsed, self._times, np.arange(len(self._times))))
+
+    @property
+    def is_over(self) -> bool:
+        """Whether it holds the last pose."""
+        return bool(self._elapsed >= self._times[-1])
+
+    def command(self, measurement: Measurement) -> Array:
+        """The command in a fresh state. After a stall the motion goes on, and does not catch up."""
+        self._elapsed += min(max(measurement.stamp - self._stamp, 0.0), 2 * self._robot.period)
+        self._stamp = measurement.stamp
+        index = min(int(self.progress), len(self._keyframes) - 2)
+        x, (start, end) = self.progress - index, self._keyframes[index : index + 2]
+        x = x * x * (3 - 2 * x)
+        share = start.stiffness + x * (end.stiffness - start.stiffness)
+        self.gains = Gains(share * self._standing.stiffness, self._standing.damping)
+        target = start.pose + x * (end.pose - start.pose)
+        self._command = equivalent_command(self._robot, target, self.gains, measurement.state)
+        return self._command
+
+    def blind_command(self) -> Array:
+        """The last one."""
+        return self._command
