@@ -33,6 +33,7 @@ FROM_PINS = {  # rosdep has no key for these, or too old a version
     *("charset_normalizer", "lz4", "mcap", "numba", "onnx", "pydantic", "pydantic_core", "typer"),
     *("ruckig", "zstandard"),
 }
+FROM_VENDORS = {"unitree_api"}
 NOT_IMPORTED = {  # loaded by name, or started as processes
     "nextstate_ros": {"controller_manager_msgs"},
     "nextstate_bringup": {
@@ -59,7 +60,7 @@ def imported_modules(folder):
 
 @pytest.mark.parametrize("package", PACKAGES, ids=lambda package: package.name)
 def test_a_manifest_lists_what_its_package_imports(package):
-    modules = imported_modules(package / package.name) - FROM_PINS
+    modules = imported_modules(package / package.name) - FROM_PINS - FROM_VENDORS
     wanted = {ROSDEP_KEYS.get(module, module) for module in modules - EXTRA_OF_MODULE.keys()}
     wanted |= NOT_IMPORTED.get(package.name, set())
     manifest = ElementTree.parse(package / "package.xml")
