@@ -14,6 +14,7 @@ import pytest
 from nextstate.core.errors import InputError
 from nextstate.demo import tracking
 from nextstate.demo.baseline import BARE
+from nextstate.demo.demo import QUICK, Demo
 from nextstate.demo.observer import ObserverTuning
 from nextstate.demo.tracking import score, tune_observer
 from nextstate.demo.worker import worker
@@ -47,12 +48,12 @@ def test_a_short_demo_closes_the_gap(tmp_path):
 
 def test_bad_arguments_get_a_message_and_leave_things_alone(tmp_path):
     (tmp_path / "bag.mcap").write_text("keep")
-    for arguments, message in [
-        (("--out", tmp_path), "already exists"),
-        (("--out", tmp_path / "new", "--engine", "ode"), "Accepted: pybullet"),
-    ]:
-        done = demo(*arguments)
-        assert done.returncode == 2 and message in done.stderr and "Traceback" not in done.stderr
+    done = demo("--out", tmp_path)
+    assert (
+        done.returncode == 2 and "already exists" in done.stderr and "Traceback" not in done.stderr
+    )
+    with pytest.raises(InputError, match="Accepted: pybullet"):
+        Demo(tmp_path / "new", "ode", 0, QUICK, print)
     assert [path.name for path in tmp_path.iterdir()] == ["bag.mcap"]
 
 

@@ -1,6 +1,7 @@
 """A small robot, real graphs around it, and a node that listens to them."""
 
 import importlib.util
+import json
 import os
 import shutil
 import signal
@@ -16,7 +17,9 @@ import numpy as np
 import psutil
 import yaml
 from std_srvs.srv import Trigger
+from typer.testing import CliRunner
 
+from nextstate.cli.app import build_app
 from nextstate.control.model import Model
 from nextstate.control.model_files import load_model, save_model
 from nextstate.robot.robot import load_robot
@@ -64,6 +67,19 @@ def write_model(folder, robot):
     values = 0.02 * np.sqrt(np.diag(untrained.covariance))
     save_model(replace(untrained, id="nudged", values=values), robot, folder)
     return load_model(folder, robot)
+
+
+def run_json(*words):
+    """A command's answer. In this process it is spared seconds of imports."""
+    words = [*map(str, words), "--json"]
+    return json.loads(CliRunner().invoke(build_app(), words, catch_exceptions=False).stdout)
+
+
+def largest_correction(desired, steps):
+    """How far the proposed commands were from the policy's own."""
+    direct = {(m.tick.episode, m.tick.stamp): m.direct for m in desired}
+    pairs = [(s.proposed, direct.get((s.tick.episode, s.tick.stamp))) for s in steps]
+    return max(np.abs(np.subtract(ours, theirs)).max() for ours, theirs in pairs if ours and theirs)
 
 
 def wait_for(condition, what):

@@ -1,6 +1,5 @@
-"""``adapt:=on|shadow|off`` on real graphs."""
+"""``adapt:=shadow|off`` on real graphs. test_graph_simulation.py has the default, ``on``."""
 
-import json
 import subprocess
 import sys
 from contextlib import closing
@@ -9,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import rclpy
-from graph_tools import Command, Probe, write_robot
+from graph_tools import Command, Probe, largest_correction, run_json, write_robot
 from rclpy.context import Context
 
 from nextstate.control.model import Model
@@ -29,42 +28,26 @@ from nextstate_ros.parameters import declare
 GAP = Gap().plus(fx.Payload(mass=0.5))
 
 
-def nextstate(*words):
-    command = [sys.executable, "-P", "-m", "nextstate", *map(str, words)]
-    return subprocess.run(command, capture_output=True, text=True)
-
-
-def largest_correction(desired, steps):
-    direct = {(m.tick.episode, m.tick.stamp): m.direct for m in desired}
-    pairs = [(s.proposed, direct.get((s.tick.episode, s.tick.stamp))) for s in steps]
-    return max(np.abs(np.subtract(ours, theirs)).max() for ours, theirs in pairs if ours and theirs)
-
-
-@pytest.mark.parametrize("adapt", ["on", "shadow", "off"])
-def test_only_on_corrects_whatever_a_client_asks_for(adapt, tmp_path):
+@pytest.mark.parametrize(("adapt", "layout"), [("shadow", "separate"), ("off", "single")])
+def test_nothing_is_corrected_whatever_a_client_asks_for(adapt, layout, tmp_path):
     robot, gap = write_robot(tmp_path), tmp_path / "gap.yaml"
     gap.write_text(GAP.to_yaml())
     given = {"robot": robot.path, "gap": gap, "adapt": adapt, "namespace": adapt}
-    layout = "single" if adapt == "off" else "separate"
     with Command("sim", **given, layout=layout) as graph, Probe(f"/{adapt}") as probe:
-        graph.wait_until_up()
         desired, steps = probe.collect(topics.DESIRED), probe.collect(topics.STEP)
+        graph.wait_until_up()
+        assert run_json("watch", "--namespace", adapt)["adaptation"].startswith(adapt)
         probe.until(lambda: len(desired) > 30 and len(steps) > 30)
-        assert (largest_correction(desired, steps) > 0) == (adapt == "on")
-        seen = json.loads(nextstate("watch", "--namespace", adapt, "--json").stdout)
-        assert seen["adaptation"].startswith(adapt)
-        if adapt != "on":
-            out = tmp_path / "out"
-            done = nextstate("collect", "--robot", robot.path, "--out", out, "--namespace", adapt)
-            assert done.returncode == 2 and f"adapt:={adapt}" in done.stderr
-        with closing(attach_rig(robot, adapt, adapting=adapt == "on")) as rig:
+        assert largest_correction(desired, steps) == 0
+        with pytest.raises(InputError, match=f"adapt:={adapt}"):
+            run_json(
+                "collect", "--robot", robot.path, "--out", tmp_path / "out", "--namespace", adapt
+            )
+        with closing(attach_rig(robot, adapt)) as rig:
             rig.run_episode(EpisodePlan(duration=0.5), tmp_path / "bag")
         probe.until(lambda: steps[-1].tick.outcome and desired[-1].tick.outcome)
         probe.more(desired, 30)  # it holds still with the episode's layers
-        later = [step for step in steps if step.tick.episode]
-        assert (largest_correction(desired, later) > 0) == (adapt == "on")
-        graph.press_ctrl_c()
-        assert graph.wait() == 0
+        assert largest_correction(desired, [step for step in steps if step.tick.episode]) == 0
 
 
 def test_the_argument_takes_what_yaml_makes_of_on_and_off():

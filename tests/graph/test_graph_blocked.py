@@ -13,7 +13,7 @@ def test_a_blocked_robot_holds_still_and_says_why(tmp_path):
     (tmp_path / "scene.yaml").write_text("floor: -1.0")  # the arm hangs down to -1.2
     robot = write_robot(tmp_path, scene="scene.yaml")
     why = "at home, lower collides with floor"
-    with Command("sim", robot=robot.path, lockstep="true") as graph:
+    with Command("sim", robot=robot.path, lockstep="true", layout="single") as graph:
         graph.wait_until_up()
         wait_for(lambda: f"holding still: {why}" in graph.output, "the reason in the log")
         with closing(attach_rig(robot, "")) as rig:

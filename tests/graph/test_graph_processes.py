@@ -48,7 +48,7 @@ def test_ctrl_c_after_a_nodes_death_leaves_a_whole_bag_and_no_process(robot, tmp
 
 def test_a_killed_parent_leaves_a_whole_bag_and_no_process(robot, tmp_path):
     arguments = {"robot": robot.path, "record": tmp_path / "bag", "lockstep": "true"}
-    with Command("sim", **arguments) as command:
+    with Command("sim", **arguments, layout="single") as command:
         command.wait_until_up()
         wait_for((tmp_path / "bag").exists, "the first tick")
         # A bag of tick 0 alone reads like one whose ticks are not numbered.
@@ -67,34 +67,20 @@ def test_a_node_that_dies_at_start_up_ends_the_others(robot, tmp_path):
     assert not (tmp_path / "bag").exists()
 
 
-def test_a_simulation_does_not_start_beside_a_robot(robot, shared_domain):
-    with Probe() as driver:
+def test_no_simulation_starts_beside_a_robot_and_no_monitor_beside_another(robot, shared_domain):
+    """Each listens for seconds before it decides, so they do that together."""
+    with Probe("/a") as driver, Probe("/b") as other:
         states = wire.state_topic(robot)
         driver.node.create_publisher(states.type, states.name, states.qos)
-        commands = driver.collect(wire.command_topic(robot))
-        with Command("sim", robot=robot.path) as command:
-            assert_refused(command, "/joint_states is also published by")
-        assert not driver.wait_until(lambda: commands, 0.1)
-
-
-def test_a_monitor_does_not_start_beside_another(robot, shared_domain):
-    with Probe() as other:
         other.node.create_publisher(topics.STEP.type, topics.STEP.name, topics.STEP.qos)
-        with Command("hardware", robot=robot.path) as command:
-            assert_refused(command, "a monitor already publishes")
-
-
-def test_a_simulation_falls_silent_when_a_robot_appears(robot):
-    with Command("sim", robot=robot.path) as command, Probe() as driver:
-        steps, commands = driver.collect(topics.STEP), driver.collect(wire.command_topic(robot))
-        driver.more(commands, 3)
-        states = wire.state_topic(robot)
-        driver.node.create_publisher(states.type, states.name, states.qos)
-        driver.until(lambda: "is also published by" in command.output)
-        driver.more(steps, 10)
-        commands.clear()
-        assert all(len(step.command) for step in driver.more(steps, 10))
-        assert not commands
+        commands = driver.collect(wire.command_topic(robot))
+        with (
+            Command("sim", robot=robot.path, namespace="a") as simulation,
+            Command("hardware", robot=robot.path, namespace="b") as hardware,
+        ):
+            assert_refused(simulation, "/a/joint_states is also published by")
+            assert_refused(hardware, "a monitor already publishes")
+        assert not driver.wait_until(lambda: commands, 0.1)
 
 
 @pytest.mark.parametrize(

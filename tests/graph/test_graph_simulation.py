@@ -9,6 +9,8 @@ from graph_tools import (
     LAUNCH_FILES,
     Command,
     Probe,
+    largest_correction,
+    run_json,
     wait_for,
     write_model,
     write_robot,
@@ -16,6 +18,8 @@ from graph_tools import (
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from nextstate_msgs.srv import LoadModel
+from rcl_interfaces.msg import Log
+from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from nextstate.core.errors import InputError
 from nextstate.core.ticks import EpisodePlan, Outcome
@@ -25,6 +29,7 @@ from nextstate.runtime.ros_support import attach_rig
 from nextstate_ros import topics, wire
 
 NODES = ("sim_bridge", "policy", "inverse_dynamics", "sysid", "monitor", "watchdog", "recorder")
+KEPT = QoSProfile(depth=1000, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +42,7 @@ def arguments_of(folder):
     right = write_robot(folder / "right", "position", "trajectory")
     return [
         {"robot": left.path, "namespace": "left", "record": folder / "007"},
-        {"robot": right.path, "namespace": "right", "seed": 1},
+        {"robot": right.path, "namespace": "right", "seed": 1, "layout": "single"},
     ]
 
 
@@ -90,6 +95,13 @@ def test_each_robot_arms_itself_and_follows_its_reference(folder, side):
     assert np.corrcoef(wanted.ravel(), measured.ravel())[0, 1] > 0.5
 
 
+def test_corrections_are_on_by_default(left):
+    desired, steps = left.collect(topics.DESIRED), left.collect(topics.STEP)
+    assert run_json("watch", "--namespace", "left")["adaptation"].startswith("on")
+    left.until(lambda: len(desired) > 30 and len(steps) > 30)
+    assert largest_correction(desired, steps) > 0
+
+
 def test_every_node_reports_and_estimates_have_names(left):
     reports, estimates = left.collect(topics.DIAGNOSTICS), left.collect(topics.ESTIMATE)
     expected = {f"/{side}/{node}" for side in ("left", "right") for node in NODES}
@@ -135,23 +147,44 @@ def test_a_silent_node_raises_an_alarm_that_is_saved_as_a_bag(left, folder):
     change(Transition.TRANSITION_DEACTIVATE)
     left.until(lambda: modes and modes[-1].data == "fallback")
     change(Transition.TRANSITION_ACTIVATE)
-    saved = wait_for(lambda: list(folder.glob("007_alarms/*/metadata.yaml")), "the alarm's bag")
-    in_control = read_log(saved[0].parent).in_control
-    assert in_control.any()
-    assert not in_control[-1]
+
+    def is_saved():  # on a busy machine, an alarm about the delay may have come first
+        bags = (read_log(file.parent) for file in folder.glob("007_alarms/*/metadata.yaml"))
+        return any(bag.in_control.any() and not bag.in_control[-1] for bag in bags)
+
+    wait_for(is_saved, "the alarm's bag")
 
 
-def test_a_client_restarts_the_simulation_for_each_episode(folder, tmp_path):
+def test_a_client_restarts_the_simulation_for_each_episode(left, folder, tmp_path):
     robot = load_robot(folder / "left" / "arm.yaml")
-    with closing(attach_rig(robot, "left")) as rig:
+    desired, steps = left.collect(topics.DESIRED), left.collect(topics.STEP)
+    with closing(attach_rig(robot, "left", adapting=True)) as rig:
         assert rig.resettable
         episode = rig.run_episode(EpisodePlan(seed=4, duration=1.0), tmp_path / "bag")
     assert episode.outcome is Outcome.COMPLETED
     assert episode.log.time[0] == 0
     assert episode.log.time[-1] == pytest.approx(1.0, abs=0.5)
     np.testing.assert_allclose(episode.log.position[0], robot.home)
+    left.until(lambda: steps and desired and steps[-1].tick.outcome and desired[-1].tick.outcome)
+    left.more(desired, 30)  # it holds still with the episode's layers
+    assert largest_correction(desired, [step for step in steps if step.tick.episode]) > 0
 
 
 def test_a_client_with_another_robot_is_refused(folder):
     with pytest.raises(InputError, match="command, joints: not as in"):
         attach_rig(load_robot(folder / "left" / "arm.yaml"), "right")
+
+
+def test_a_simulation_falls_silent_when_a_robot_appears(folder):
+    robot = load_robot(folder / "right" / "arm.yaml")
+    with Probe("/right") as driver:
+        steps, commands = driver.collect(topics.STEP), driver.collect(wire.command_topic(robot))
+        log = driver.collect(topics.Topic("/rosout", Log, KEPT))
+        driver.more(commands, 3)
+        states = wire.state_topic(robot)
+        driver.node.create_publisher(states.type, states.name, states.qos)
+        driver.until(lambda: any("is also published by" in entry.msg for entry in log))
+        driver.more(steps, 10)
+        commands.clear()
+        assert all(len(step.command) for step in driver.more(steps, 10))
+        assert not commands

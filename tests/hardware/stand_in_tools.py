@@ -15,6 +15,7 @@ from nextstate_ros import topics
 from nextstate_ros.convert import seconds_of
 
 STAND_IN = Path(__file__).parents[2] / "benchmarks" / "stand_in.py"
+WITHOUT_EXTRAS = Path(__file__).parents[1] / "api" / "without_extras.py"
 TRUTH = topics.Topic("truth", JointState, topics.QUEUED)
 TOLERABLE = ("shuffled", "extra", "split", "nan", "repeated_stamps")
 
@@ -37,7 +38,8 @@ def stand_in(robot, *options):
 
 
 def nextstate(*words, **options):
-    command = [sys.executable, "-P", "-m", "nextstate", *map(str, words)]
+    """A command as the base install runs it, which a robot has. It trains no network."""
+    command = [sys.executable, "-P", WITHOUT_EXTRAS, "nextstate", *map(str, words)]
     return subprocess.Popen(command, start_new_session=True, **options)
 
 
@@ -83,15 +85,15 @@ class Operator(Probe):
         wait_for(attempt, "arming")
         self.until(lambda: self.in_control)
 
-    def refusal(self, words):
-        """Wait until arming is refused for this reason. It must never be granted."""
+    def refusal(self, *reasons):
+        """Wait until arming is refused for one of these reasons. It must never be granted."""
 
         def is_refused():
             answer = self.trigger("monitor/arm")
             assert not answer.success
-            return words in answer.message
+            return any(words in answer.message for words in reasons)
 
-        wait_for(is_refused, f"a refusal with '{words}'")
+        wait_for(is_refused, f"a refusal with one of {reasons}")
 
     def speed(self, samples=1):
         return np.abs([message.velocity for message in self.truth[-samples:]]).max()

@@ -20,31 +20,44 @@ ARRAY, STATE = "std_msgs/msg/Float64MultiArray", "sensor_msgs/msg/JointState"
 COPIER = Endpoint("/arm/joint_state_publisher", STATE)
 
 
-def run_check(robot):
-    words = ("check", "--robot", robot.path, "--namespace", "lab", "--json")
-    with nextstate(*words, stdout=subprocess.PIPE) as process:
+def start_check(robot, namespace):
+    words = ("check", "--robot", robot.path, "--namespace", namespace, "--json")
+    return nextstate(*words, stdout=subprocess.PIPE)
+
+
+def failed_checks(process):
+    with process:
         result = json.load(process.stdout)
     assert result["ok"] == (process.returncode == 0)
     assert all(each["fix"] or each["status"] == "pass" for each in result["checks"])
     return {each["check"] for each in result["checks"] if each["status"] == "fail"}
 
 
-def test_a_live_robot_passes_and_then_fails_without_being_moved(tmp_path):
+def test_one_live_robot_passes_and_another_fails_and_neither_is_moved(tmp_path):
     safety = {"max_input_age": 2.0, "stop_action": {"kind": "trigger", "service": "brake"}}
     robot = write_robot(tmp_path / "right", rate=10, safety=safety)
     safety["stop_action"]["service"] = "absent"
     joints = [joint.model_dump() for joint in reversed(robot.spec.joints)]
     wrong = write_robot(tmp_path / "wrong", rate=500, safety=safety, joints=joints)
-    options = ("--rate", 50, "--namespace", "lab", "--best-effort", "--habits", *TOLERABLE)
-    with stand_in(robot, *options), Operator("/lab") as operator:
-        operator.more(operator.truth, 1)
-        assert run_check(robot) == set()
-        operator.set_habits("rival", "wrong_clock")
+    options = ("--rate", 50, "--best-effort", "--habits")
+    with (
+        stand_in(robot, "--namespace", "good", *options, *TOLERABLE),
+        stand_in(robot, "--namespace", "bad", *options, "rival", "wrong_clock"),
+        Operator("/good") as good,
+        Operator("/bad") as bad,
+    ):
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-        operator.node.create_subscription(Float64MultiArray, "in", lambda _: None, latched)
+        bad.node.create_subscription(Float64MultiArray, "in", lambda _: None, latched)
+        for operator in (good, bad):
+            operator.more(operator.truth, 1)
+        passing, failing = map(
+            failed_checks, [start_check(robot, "good"), start_check(wrong, "bad")]
+        )
+        assert passing == set()
         expected = {"rival_publishers", "rate", "controller", "stop_action", "qos"}
-        assert run_check(wrong) - {"clock_offset"} == expected
-        assert not any(len(message.effort) for message in operator.more(operator.truth, 15))
+        assert failing - {"clock_offset"} == expected
+        for operator in (good, bad):
+            assert not any(len(message.effort) for message in operator.more(operator.truth, 15))
 
 
 def states(robot, times=None, offset=0.0, names=None, position=None):
@@ -90,6 +103,11 @@ FAULTS = [
     ("jitter", "longest is 155", lambda r: {"samples": states(r)[:99] + states(r)[129:]}),
     ("jitter", "latches", lambda r: {"samples": states(r)[:99]}),
     ("clock_offset", "3.0000 s ahead", lambda r: {"samples": states(r, offset=3.0)}),
+    (
+        "limits",
+        "jump",
+        lambda r: {"samples": [*states(r)[:-1], *states(r, [1.995], position=0 * r.home)]},
+    ),
     ("limits", "joint_2 is at 2.5", lambda r: {"samples": states(r, position=np.full(7, 2.5))}),
 ]
 

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 import yaml
-from graph_tools import Command, write_robot
+from graph_tools import Command, run_json, write_robot
 from stand_in_tools import Operator, nextstate, stand_in
 
 from nextstate.robot.robot import load_robot
@@ -22,7 +22,7 @@ def operator(domain, iiwa, tmp_path_factory):
     path.write_text(yaml.safe_dump(spec))
     with (
         stand_in(load_robot(path), "--rotors", 0.1, 0.3, "--payload", 0.5),
-        Command("hardware", robot=path) as graph,
+        Command("hardware", robot=path, layout="single") as graph,
         Operator() as operator,
     ):
         graph.wait_until_up()
@@ -51,7 +51,7 @@ def test_a_right_file_arms_and_holds_the_pose(operator):
     operator.arm()
     operator.more(operator.truth, 150)
     assert operator.in_control and operator.travel(start) < 0.1
-    assert ask(operator, "reset") == {"ok": False, "reason": "armed; stop first"}
+    assert run_json("reset") == {"ok": False, "reason": "armed; stop first"}
     assert ask(operator, "stop")["ok"]
     operator.until(lambda: operator.mode == "fallback")
     assert not operator.is_braked
@@ -67,7 +67,7 @@ def test_a_file_with_a_wrong_unit_and_no_stop_action_does_not_arm(tmp_path):
     robot = write_robot(tmp_path, safety={"max_input_age": 100})
     with (
         stand_in(robot, "--namespace", "bare"),
-        Command("hardware", robot=robot.path, namespace="bare") as graph,
+        Command("hardware", robot=robot.path, namespace="bare", layout="single") as graph,
         Operator("bare") as operator,
     ):
         graph.wait_until_up()

@@ -4,19 +4,17 @@ The rate is halved and the timeouts are longer, for busy machines. How soon and 
 stops with the shipped file is for benchmarks/stand_in_targets.py to measure.
 """
 
-import json
 import os
-import signal
-import subprocess
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 import yaml
-from graph_tools import Command
-from stand_in_tools import TOLERABLE, Operator, nextstate, stand_in
+from graph_tools import Command, run_json
+from stand_in_tools import TOLERABLE, Operator, stand_in
 
 from nextstate.logs.reading import read_log
 from nextstate.robot.robot import load_robot
@@ -28,7 +26,7 @@ from nextstate_ros.settings import Settings
 
 LAYOUT = Path(__file__).parents[2] / "config" / "plotjuggler.xml"
 SPECS = {spec.executable: spec for stage in nodes.stages(Settings()) for spec in stage}
-NEEDLESS, NEEDED = ("sysid", "recorder"), ("watchdog", "policy", "inverse_dynamics", "monitor")
+NEEDLESS = ("sysid_node", "recorder_node")
 
 
 @pytest.fixture(scope="module")
@@ -84,7 +82,7 @@ def test_arming_is_refused_with_the_reason_and_nothing_is_sent(operator, command
     steps = operator.collect(topics.STEP)
     operator.set_habits("rival")
     operator.until(lambda: len(steps) > 10)
-    operator.refusal("jump")
+    operator.refusal("jump", "2 publishers")  # whichever it notices first
     operator.set_habits("silent")
     operator.pause(1.0)
     operator.refusal("stale")
@@ -102,9 +100,7 @@ def test_it_follows_the_reference_with_no_model(operator, commands):
 
 def test_watch_and_the_layout_show_the_running_graph(operator, robot):
     reports = operator.collect(topics.DIAGNOSTICS)
-    with nextstate("watch", "--json", stdout=subprocess.PIPE) as watch:
-        operator.until(lambda: watch.poll() is not None)
-        seen = json.load(watch.stdout)
+    seen = run_json("watch")
     assert seen["mode"] in ("running", "caution")
     assert seen["rate_hz"] > 0 and seen["latency_ms"] > 0 and seen["tracking_rms"] > 0
     assert seen["parameters"]["payload.m"]["value"] > 0.3
@@ -120,19 +116,18 @@ def test_watch_and_the_layout_show_the_running_graph(operator, robot):
     assert curves <= series
 
 
-@pytest.mark.parametrize("name", NEEDLESS)
-def test_it_carries_on_while_a_needless_node_is_stopped(graph, operator, commands, name):
+def test_it_carries_on_while_the_needless_nodes_are_stopped(graph, operator, commands):
     operator.arm()
-    (node := graph.node(f"{name}_node")).suspend()
-    try:
+    with ExitStack() as stopped:
+        for node in map(graph.node, NEEDLESS):
+            node.suspend()
+            stopped.callback(node.resume)
         operator.more(commands, 40)
-    finally:
-        node.resume()
     operator.more(commands, 10)
     assert operator.in_control
 
 
-@pytest.mark.parametrize("name", NEEDED[:3])
+@pytest.mark.parametrize("name", ["watchdog", "policy", "inverse_dynamics"])
 def test_it_is_held_while_a_needed_node_is_stopped(graph, operator, commands, name):
     operator.arm()
     operator.until_moving()
@@ -189,17 +184,19 @@ def test_lost_states_call_the_stop_action(graph, operator):
 
 def test_killing_each_node_in_turn(graph, operator, commands, spares):
     """The watchdog is the last one standing, and calls the stop action on shutdown."""
-    for name in (*NEEDLESS, *NEEDED):
+    operator.arm()
+    for name in NEEDLESS:
+        graph.node(name).kill()
+    operator.more(commands, 40)
+    assert operator.in_control
+    for names in (["watchdog_node"], ["policy_node", "inverse_dynamics_node"], ["monitor_node"]):
         operator.arm()
         operator.until_moving()
-        graph.node(f"{name}_node").send_signal(signal.SIGKILL)
-        if name in NEEDLESS:
-            operator.more(commands, 40)
-            assert operator.in_control
-        else:
-            assert_held(operator, commands)
-        if name in ("watchdog", "policy", "inverse_dynamics"):
-            spares.start([SPECS[f"{name}_node"]])
+        for name in names:
+            graph.node(name).kill()
+        assert_held(operator, commands)
+        if "monitor_node" not in names:
+            spares.start([SPECS[name] for name in names])
     assert len(operator.truth[-1].effort)
     spares.close()
     operator.until(lambda: not len(operator.truth[-1].effort))

@@ -43,7 +43,7 @@ def graph(domain, robot):
     options = ("--rotors", 0.7, 1.4, "--pose", 0.3, -0.3, 0.0, "--payload", 0.2)
     with (
         stand_in(robot.with_gripper_as_joints(), *options),
-        Command("hardware", robot=robot.path) as command,
+        Command("hardware", robot=robot.path, layout="single") as command,
     ):
         yield command.wait_until_up()
 

@@ -9,7 +9,7 @@ def test_it_tracks_from_positions_alone_and_is_left_at_zero_velocity(tmp_path):
     robot = write_robot(tmp_path, "velocity", "joint_state", safety=safety)
     with (
         stand_in(robot, "--rotors", 0.7, 1.4, "--habits", "no_velocity", "shuffled"),
-        Command("hardware", robot=robot.path, task="exercise") as graph,
+        Command("hardware", robot=robot.path, task="exercise", layout="single") as graph,
         Operator() as operator,
     ):
         graph.wait_until_up()

@@ -4,6 +4,7 @@ Official ROS 2 builds and starts executables with the system's Python, which lac
 needs only the standard library.
 """
 
+import gc
 import os
 import subprocess
 import sys
@@ -34,7 +35,12 @@ def executable(module: str, needs_ros: bool = True) -> Callable[[], None]:
         except InputError as error:
             print(f"error: {error}", file=sys.stderr)
             sys.exit(2)
-        import_module(module).main()
+        # Looking for garbage among the libraries' objects would take a tenth of the start-up.
+        gc.disable()
+        program = import_module(module)
+        gc.freeze()
+        gc.enable()
+        program.main()
 
     return run
 
