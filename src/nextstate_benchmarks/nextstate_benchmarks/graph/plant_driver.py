@@ -1,4 +1,8 @@
-"""Puts a benchmark's plant behind a ros2_control robot's topics, on a thread of its own."""
+"""Puts the endurance suite's plant behind a ros2_control robot's topics, on a thread of its own.
+
+The bridge and the stand-in cannot serve: they act on the newest command and keep to real time,
+whereas this checks every command, and runs hours of robot time as fast as the graph answers.
+"""
 
 import threading
 import time
@@ -13,7 +17,8 @@ from std_srvs.srv import Trigger
 
 from nextstate.core.ticks import Mode
 from nextstate.robot.robot import Robot
-from nextstate_benchmarks.suites.endurance.testbed import BRAKE_SERVICE, DrivenPlant
+from nextstate_benchmarks.suites.endurance.plant import FaultyPlant
+from nextstate_benchmarks.suites.endurance.testbed import BRAKE_SERVICE
 from nextstate_ros import topics, wire
 
 _DEPTH = 1000  # no command may go unseen, and no burst of states be cut short
@@ -24,7 +29,7 @@ _CALMING = 5  # ticks in real time after that, in which late answers arrive
 class PlantDriver:
     """Steps in real time, except while the plant may hurry and the graph answers every state."""
 
-    def __init__(self, robot: Robot, plant: DrivenPlant, context: Context) -> None:
+    def __init__(self, robot: Robot, plant: FaultyPlant, context: Context) -> None:
         self._robot, self._plant = robot, plant
         self._node = node = rclpy.create_node(
             "plant", context=context, start_parameter_services=False, enable_rosout=False

@@ -17,7 +17,7 @@ from nextstate.core.ticks import Mode
 from nextstate.robot.robot import load_robot
 from nextstate.safety.alarm import Verdict
 from nextstate_benchmarks.graph.plant_driver import PlantDriver
-from nextstate_benchmarks.suites.endurance.testbed import DrivenPlant
+from nextstate_benchmarks.suites.endurance.plant import FaultyPlant
 from nextstate_bringup import arguments, graph
 from nextstate_bringup.client import GraphClient
 from nextstate_bringup.domains import PrivateDomain
@@ -33,7 +33,7 @@ _LOG = topics.Topic("/rosout", Log, topics.QUEUED)
 class GraphTestbed:
     """Only the plant runs in this process. ``close`` ends everything."""
 
-    def __init__(self, robot_file: Path, model: Path, record: Path, plant: DrivenPlant) -> None:
+    def __init__(self, robot_file: Path, model: Path, record: Path, plant: FaultyPlant) -> None:
         given = {"robot": str(robot_file), "model": str(model), "record": str(record)}
         settings = arguments.resolve("hardware", given | {"task": "exercise"})[0]
         self._specs = {_name(spec): spec for stage in graph.stages(settings) for spec in stage}

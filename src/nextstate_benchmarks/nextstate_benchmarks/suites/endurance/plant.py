@@ -4,7 +4,7 @@ import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,13 +13,19 @@ from nextstate.core.ticks import State
 from nextstate.robot.robot import Robot
 from nextstate.safety.limits import Limits
 from nextstate.sim.gaps.target import Target
-from nextstate_benchmarks.suites.endurance.testbed import StateMessage
 
 Message = TypeVar("Message")
 # From a tick and a random number below 1, how many ticks late each copy of a message is.
 Delays = Callable[[int, float], tuple[int, ...]]
 
 _ROUNDING = 1 + 1e-9
+
+
+class StateMessage(NamedTuple):
+    """What one joint-state message holds."""
+
+    stamp: float  # s
+    state: State
 
 
 class Link(Generic[Message]):
@@ -79,7 +85,8 @@ class FaultyPlant:
         self.states: Link[StateMessage] = Link(seed=1)
         self.commands: Link[Array] = Link(seed=2)
         self.ticks = self.ticks_in_control = 0
-        self.may_hurry = self.is_braked = False
+        self.may_hurry = False  # whether a tick may end as soon as it has been answered
+        self.is_braked = False
         self.clock_offset = time.time()  # s
         self.clock_stands = self.garbles = self.is_carried_home = False
         self.stalls = 0  # of this process, which the graph cannot tell from lost states
