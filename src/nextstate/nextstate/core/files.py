@@ -1,11 +1,10 @@
 """Reading settings files, and writing outputs without losing anything."""
 
 import os
-import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import charset_normalizer
 
@@ -64,11 +63,9 @@ def new_folder(path: Path) -> Iterator[Path]:
     """Yield a scratch folder that appears at ``path`` whole, or not at all."""
     refuse_existing(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=f".{path.name}.", suffix=".partial", dir=path.parent))
-    try:
-        content = scratch / "content"  # unlike mkdtemp's folder, it follows the user's umask
+    prefix = f".{path.name}."
+    with TemporaryDirectory(".partial", prefix, path.parent, ignore_cleanup_errors=True) as scratch:
+        content = Path(scratch, "content")  # unlike that folder, it follows the user's umask
         content.mkdir()
         yield content
         content.replace(path)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextstate.core.arrays import Array
+from nextstate.core.arrays import Array, rms
 from nextstate.logs.log import Log
 from nextstate.robot.robot import Robot
 
@@ -48,7 +48,7 @@ def animate(robot: Robot, logs: list[Log], settle: float) -> list[ArmAnimation]:
                 wanted=";".join(map(_points, wanted)),
                 actual_trail=_points(actual[:, -1]),
                 wanted_trail=_points(wanted[:, -1]),
-                tip_error=float(np.sqrt((miss**2).mean())),
+                tip_error=rms(miss),
             )
         )
     return animations

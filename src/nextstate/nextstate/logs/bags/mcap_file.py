@@ -8,6 +8,9 @@ from typing import IO
 
 import lz4.frame
 import zstandard
+from mcap.data_stream import ReadDataStream
+from mcap.exceptions import EndOfFile
+from mcap.records import Channel, Metadata, Schema
 
 from nextstate.core.errors import InputError
 from nextstate.logs import own_format
@@ -15,8 +18,8 @@ from nextstate.logs.bags.records import BagTopic, Findings, Message, Messages, r
 from nextstate.logs.limits import MAX_RECORD_BYTES
 
 MAGIC = b"\x89MCAP0\r\n"
-_SCHEMA, _CHANNEL, _MESSAGE, _CHUNK, _METADATA, _DATA_END = 3, 4, 5, 6, 12, 15
-_FOOTER = 2
+_FOOTER, _SCHEMA, _CHANNEL, _MESSAGE, _CHUNK, _METADATA = 2, 3, 4, 5, 6, 12
+_MALFORMED = (struct.error, EndOfFile, UnicodeDecodeError)
 _RECORD = struct.Struct("<BQ")  # kind and length, 9 bytes
 _MESSAGE_HEAD = struct.Struct("<9xHIq")  # channel, sequence, receive time; the data is at 31
 _CHUNK_HEAD = struct.Struct("<16xQI")  # unpacked size, checksum
@@ -65,37 +68,33 @@ class McapFile:
                     channel, sequence, received = message_head(data, start)
                     found.append((topics[channel], received, sequence, data[start + 31 : end]))
                 elif kind in (_SCHEMA, _CHANNEL, _METADATA):
-                    self._declare(kind, io.BytesIO(data[start + 9 : end]))
-            except (KeyError, struct.error):
+                    self._declare(kind, ReadDataStream(io.BytesIO(data[start + 9 : end])))
+            except (KeyError, *_MALFORMED):
                 self._damaged += 1
             start = end
         return found
 
-    def _declare(self, kind: int, body: IO[bytes]) -> None:
+    def _declare(self, kind: int, body: ReadDataStream) -> None:
         if kind == _SCHEMA:
-            (schema,) = struct.unpack("<H", body.read(2))
-            self._types[schema] = _text(body)
+            schema = Schema.read(body)
+            self._types[schema.id] = schema.name
         elif kind == _CHANNEL:
-            channel, schema = struct.unpack("<HH", body.read(4))
-            name, encoding = _text(body), _text(body)
-            self._topics[channel] = self._findings.declare(
-                name, self._types.get(schema, ""), encoding
+            channel = Channel.read(body)
+            self._topics[channel.id] = self._findings.declare(
+                channel.topic, self._types.get(channel.schema_id, ""), channel.message_encoding
             )
-        elif _text(body) == own_format.METADATA_NAME:
-            (size,) = struct.unpack("<I", body.read(4))
-            end = body.tell() + size
-            while body.tell() < end:
-                key = _text(body)
-                self._findings.labels[key] = _text(body)
-            own_format.check_version(self._findings.labels, self._path)
+        elif (record := Metadata.read(body)).name == own_format.METADATA_NAME:
+            self._findings.labels.update(record.metadata)
+            own_format.check_version(record.metadata, self._path)
 
     def _unpack(self, chunk: bytes, whole: bool) -> bytes:
         """A chunk's records; of a cut chunk, as many as can be had."""
         body = io.BytesIO(chunk)
         try:
             size, checksum = _CHUNK_HEAD.unpack(body.read(_CHUNK_HEAD.size))
-            compression = _text(body)
-        except struct.error:
+            compression = ReadDataStream(body).read_prefixed_string()
+        except _MALFORMED:
+            self._damaged += whole
             return b""
         body.seek(8, io.SEEK_CUR)
         if size > MAX_RECORD_BYTES:
@@ -118,8 +117,3 @@ class McapFile:
             except RuntimeError:
                 return b""
         return b"" if compression else body.read(size)  # MCAP defines no other compression
-
-
-def _text(body: IO[bytes]) -> str:
-    (length,) = struct.unpack("<I", body.read(4))
-    return body.read(length).decode(errors="replace")

@@ -1,6 +1,8 @@
 """A description's collision shapes as convex solids, with capsules in place of missing ones."""
 
+import os
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -105,7 +107,8 @@ class Skeleton:
         if given.tag == "box":
             return Shape.box(link, body, urdf.numbers(given, "size", (0, 0, 0)), frame)
         if given.tag == "mesh":
-            hull = _hull(given.attrib["filename"], urdf.numbers(given, "scale", (1, 1, 1)))
+            file, scale = given.attrib["filename"], urdf.numbers(given, "scale", (1, 1, 1))
+            hull = _hull(file, tuple(scale), os.stat(file).st_mtime_ns)
             return hull and Shape(link, body, hull[0], frame, _moved(frame, hull[1]))
         radius, length = urdf.number(given, "radius"), urdf.number(given, "length")
         if given.tag == "sphere":
@@ -135,10 +138,11 @@ class Skeleton:
         return Shape(link, self.bodies[link], solid, frame, points, is_guess=True)
 
 
-def _hull(file: str, scale: Array) -> tuple[Any, Array] | None:
-    """A mesh's convex hull, and its vertices."""
+@lru_cache(maxsize=64)
+def _hull(file: str, scale: tuple[float, ...], _modified: int) -> tuple[Any, Array] | None:
+    """A mesh's convex hull, and its vertices. Every variant of a robot asks for the same ones."""
     try:
-        mesh = coal.MeshLoader().load(file, scale)
+        mesh = coal.MeshLoader().load(file, np.array(scale))
         vertices = np.array(mesh.vertices())
         if len(vertices) < 4 or np.linalg.matrix_rank(vertices - vertices[0], 1e-6) < 3:
             return None

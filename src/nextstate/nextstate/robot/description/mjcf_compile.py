@@ -18,18 +18,9 @@ from nextstate.robot.description.xml_reader import MAX_DEPTH, MAX_ELEMENTS, read
 
 MAX_INCLUDES = 200
 
-# None of these bears on the dynamics, and they name files and geoms that may be missing.
 MESHLESS_MASS = "Bodies whose mass comes from a missing mesh have a 4 cm ball's"
-_UNNEEDED = (
-    "sensor",
-    "visual",
-    "custom",
-    "size",
-    "texture",
-    "material",
-    "skin",
-    "hfield",
-)
+# None of these bears on the dynamics, and they name files and geoms that may be missing.
+_UNNEEDED = ("sensor", "visual", "custom", "size", "texture", "material", "skin", "hfield")
 
 
 def compile_mjcf(root: Element, path: Path, notes: Notes) -> tuple[Any, dict[str, dict[str, str]]]:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -51,7 +50,11 @@ def expand_xacro(path: Path, args: Mapping[str, str], packages: Packages, notes:
 
 
 class _Expansion:
-    """One run of xacro. It has no hooks, so three of its functions are replaced meanwhile."""
+    """One run of xacro. It has no hooks, so three of its functions are replaced meanwhile.
+
+    Its own ``$(find)`` needs a sourced ROS, its parser refuses undeclared prefixes and Windows'
+    encodings, and nothing bounds an expansion.
+    """
 
     def __init__(self, packages: Packages) -> None:
         import xacro
@@ -67,10 +70,11 @@ class _Expansion:
 
         from xacro import substitution_args
 
-        with ExitStack() as stack:
-            stack.enter_context(patch.multiple(self._xacro, parse=self._parse, eval_all=self._step))
-            stack.enter_context(patch.object(substitution_args, "_eval_find", self._find))
-            stack.enter_context(patch.dict(substitution_args._eval_dict, find=self._find))
+        with (
+            patch.multiple(self._xacro, parse=self._parse, eval_all=self._step),
+            patch.object(substitution_args, "_eval_find", self._find),
+            patch.dict(substitution_args._eval_dict, find=self._find),
+        ):
             document = self._xacro.process_file(str(path.absolute()), mappings=dict(args))
         return str(document.documentElement.toxml())
 

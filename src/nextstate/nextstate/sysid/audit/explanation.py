@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nextstate.core.arrays import Array
+from nextstate.core.arrays import Array, column_rms
 from nextstate.robot.description.urdf_simulation import joint_range
 from nextstate.robot.robot import Robot
 from nextstate.sysid.audit.bodies import NORMAL_TERMS, BodyTerms
@@ -108,7 +108,7 @@ class Explainer:
 
     def gravity_torque(self, hypothesis: Hypothesis) -> Array:
         """Its RMS on each joint, as described."""
-        return _rms(self._links(hypothesis)[1])
+        return column_rms(self._links(hypothesis)[1])
 
     def problem(self, hypothesis: Hypothesis) -> AuditRegression:
         """A servo's target is its command's lead over the state, which is torque over stiffness."""
@@ -118,7 +118,7 @@ class Explainer:
         scale = np.array(hypothesis.command_scales)[columns]
         target, is_servo = samples.command[:, columns] * scale, samples.kind != "effort"
         target = target - {"position": position, "velocity": velocity}.get(samples.kind, 0.0)
-        spread = target.std(axis=0) + 1e-3 * _rms(target) + 1e-9
+        spread = target.std(axis=0) + 1e-3 * column_rms(target) + 1e-9
         described, gravity, shared = self._links(hypothesis)
         described = described + robot.rotor_inertia * acceleration * (not robot.has_contacts)
         free_gains = is_servo or hypothesis.amperes
@@ -129,9 +129,9 @@ class Explainer:
         signs = np.sign(hypothesis.state_scales)
         heading = (samples.heading * signs)[:, list(hypothesis.states)]
         # Friction holds a resting joint against any torque within it.
-        offset = 0.2 * spread + (1 - np.abs(heading).mean(axis=0)) * _rms(target)
+        offset = 0.2 * spread + (1 - np.abs(heading).mean(axis=0)) * column_rms(target)
         own = [acceleration, velocity, heading]
-        widths = [spread / (_rms(each) + 1e-9) for each in own]
+        widths = [spread / (column_rms(each) + 1e-9) for each in own]
         own.append(np.ones_like(target))
         widths.append(np.clip(offset, *_SERVO_OFFSET) if is_servo else offset)
         least = np.full((len(spread), 4), -np.inf)
@@ -232,10 +232,6 @@ class Explainer:
         return np.asarray((beyond | (racing & np.isfinite(robot.lower))).mean(axis=0))
 
 
-def _rms(values: Array) -> Array:
-    return np.asarray(np.sqrt(np.mean(values**2, axis=0)))
-
-
 def _beyond_delay(lead: Array, slope: Array) -> Array:
     """The spread of a servo's lead without its trailing, which dwarfs what the links add."""
     delay = np.sum(lead * slope, axis=0) / (np.sum(slope**2, axis=0) + 1e-18)
@@ -244,7 +240,7 @@ def _beyond_delay(lead: Array, slope: Array) -> Array:
 
 def _log_gains(target: Array, described: Array, own: Array) -> Array:
     """A first guess from each joint alone, which is small where the links seem to play no part."""
-    most = _rms(target) / (_rms(described) + 1e-9) + 1e-12
+    most = column_rms(target) / (column_rms(described) + 1e-9) + 1e-12
     terms = np.concatenate([10 * (most * described)[..., None], own], axis=2).transpose(1, 0, 2)
     ridge = (
         0.01 * len(target) * (target.var(axis=0) + 1e-18)[:, None, None] * np.eye(terms.shape[2])
