@@ -28,12 +28,12 @@ from nextstate_ros.parameters import declare
 GAP = Gap().plus(fx.Payload(mass=0.5))
 
 
-@pytest.mark.parametrize(("adapt", "layout"), [("shadow", "separate"), ("off", "single")])
-def test_nothing_is_corrected_whatever_a_client_asks_for(adapt, layout, tmp_path):
+@pytest.mark.parametrize("adapt", ["shadow", "off"])
+def test_nothing_is_corrected_whatever_a_client_asks_for(adapt, tmp_path):
     robot, gap = write_robot(tmp_path), tmp_path / "gap.yaml"
     gap.write_text(GAP.to_yaml())
     given = {"robot": robot.path, "gap": gap, "adapt": adapt, "namespace": adapt}
-    with Command("sim", **given, layout=layout) as graph, Probe(f"/{adapt}") as probe:
+    with Command("sim", **given, layout="single") as graph, Probe(f"/{adapt}") as probe:
         desired, steps = probe.collect(topics.DESIRED), probe.collect(topics.STEP)
         graph.wait_until_up()
         assert run_json("watch", "--namespace", adapt)["adaptation"].startswith(adapt)

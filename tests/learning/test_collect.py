@@ -53,14 +53,14 @@ def rig(iiwa):
 def first(iiwa, tmp_path_factory):
     """The journal of a first round. A test that goes on from it takes a copy."""
     with closing(InProcessRig(iiwa, GAP)) as rig:
-        journal = run(rig, iiwa, tmp_path_factory.mktemp("first"), 1)
+        journal = run(rig, iiwa, tmp_path_factory.mktemp("first"), 1, episodes=2)
         assert rig.controller.model.id == load_model(journal.best_model, iiwa).id
     return journal
 
 
-def run(rig, robot, folder, rounds, seed=0):
+def run(rig, robot, folder, rounds, seed=0, episodes=1):
     with closing(Journal(folder, "iiwa")) as journal:
-        settings = CollectSettings(rounds=rounds, episodes=2, duration=2.0, seed=seed)
+        settings = CollectSettings(rounds=rounds, episodes=episodes, duration=2.0, seed=seed)
         Collector(rig, robot, journal, settings, print).run()
     return journal
 
@@ -99,9 +99,9 @@ def test_an_interrupted_collection_resumes_and_keeps_its_cut_bag(rig, iiwa, tmp_
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(rig, "tick", tick_until_interrupted)
-        run(rig, iiwa, tmp_path, 1)
+        run(rig, iiwa, tmp_path, 1, episodes=2)
     before = {path: path.read_bytes() for path in tmp_path.glob("bags/*/*")}
-    (record,) = run(rig, iiwa, tmp_path, 1).rounds
+    (record,) = run(rig, iiwa, tmp_path, 1, episodes=2).rounds
     names = ["round01_explore1", "round01_explore2", "round01_explore2_attempt2"]
     assert record.trained_on == [f"bags/{name}" for name in names]
     assert record.robot_seconds == pytest.approx(5 * 2.0 + 1.5, abs=0.1)

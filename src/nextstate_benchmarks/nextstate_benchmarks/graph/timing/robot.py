@@ -20,7 +20,8 @@ class TimedRobotNode(SimBridgeNode):
     """
 
     name = "timed_robot"
-    parameters = ("gap", "record", "paused")  # the file for the times; whether the brakes stay on
+    # The file for the times, and whether the brakes stay on.
+    parameters = ("gap", "record", "paused")  # type: ignore[assignment]
     urgent = True
     precedence = 30  # which by default gives the 50 of ros2_control's loop
 
