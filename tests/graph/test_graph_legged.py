@@ -10,10 +10,13 @@ import pytest
 from graph_tools import Command, Probe
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import Joy
+from std_msgs.msg import Float64MultiArray
 
 from nextstate.core.ticks import Imu
 from nextstate.robot.drives import joint_command
 from nextstate_ros import base_wire, topics, wire
+from nextstate_monitor.sender import CommandSender
+from nextstate_ros.settings import Settings
 
 
 def nextstate(*words):
@@ -79,3 +82,24 @@ def test_a_live_imu_is_turned_unless_it_is_in_the_bases_frame(write_dog):
     ):
         read = base_wire.ImuReader(robot, simulated)(base_wire.imu_message(frame, 1.0, rolling))
         np.testing.assert_allclose(read.row(), wanted.row(), atol=1e-6)
+
+
+def test_a_ros2_control_robot_gets_each_field_on_its_own_controller(write_dog):
+    named = {"stiffness": "kp/commands", "damping": "kd/commands", "velocity": "dq/commands"}
+    robot = write_dog(command={"kind": "position", "topic": "q/commands", "gain_topics": named})
+    with Probe() as probe:
+        node = probe.node
+        node.robot, node.settings = robot, Settings()
+        node.publisher = lambda topic: node.create_publisher(topic.type, topic.name, topic.qos)
+        sender = CommandSender(node)
+        assert "no controller listens" in sender.problem
+        heard = [
+            probe.collect(topics.Topic(f"{name}/commands", Float64MultiArray, topics.QUEUED))
+            for name in ("q", "kp", "kd", "dq")
+        ]
+        probe.until(lambda: sender.problem is None)
+        command, state = robot.home + 0.1, robot.at_rest()
+        sender.send(command, state, joint_command(robot, command, state, None, robot.home))
+        probe.until(lambda: all(heard))
+    wanted = [command, [30] * 12, [1] * 12, [0] * 12]  # the correction is folded into the position
+    np.testing.assert_allclose([messages[0].data for messages in heard], wanted)
