@@ -14,8 +14,8 @@ from std_msgs.msg import Float64MultiArray
 
 from nextstate.core.ticks import Imu
 from nextstate.robot.drives import joint_command
-from nextstate_ros import base_wire, topics, wire
 from nextstate_monitor.sender import CommandSender
+from nextstate_ros import base_wire, topics, wire
 from nextstate_ros.settings import Settings
 
 

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from nextstate.control.model_files import load_model
 from nextstate.core.errors import InputError
 from nextstate.robot.robot import load_robot
 from nextstate.sim.engine import ENGINE_NAMES
@@ -34,6 +33,8 @@ def resolve(target: str, given: Mapping[str, str]) -> tuple[Settings, str]:
     robot = load_robot(values["robot"])
     model, record = absolute(values["model"]), absolute(values["record"])
     if model:
+        from nextstate.control.model_files import load_model  # with Numba, half a second
+
         load_model(Path(model), robot)
     if record:
         _check_new_folder(Path(record))

@@ -47,7 +47,9 @@ class CommandSender:
         """Why a command would not reach the robot."""
         for publisher in (self._publisher, *self._gain_publishers.values()):
             if not publisher.get_subscription_count():
-                hint = ". Does the vendor's controller still have the robot?" * self._robot.takes_gains
+                hint = (
+                    ". Does the vendor's controller still have the robot?" * self._robot.takes_gains
+                )
                 return f"no controller listens on {publisher.topic_name}{hint}"
         if self._gripper and self._grip is None:
             return (

@@ -45,7 +45,9 @@ class Viewer:
                 flat_shading=True,
             )
         size, corners = self._figure.size, self._figure.corners(robot.home)
-        server.scene.add_grid("floor", 20 * size, 20 * size, cell_size=0.1, section_size=1.0)
+        self._floor = server.scene.add_grid(
+            "floor", 20 * size, 20 * size, cell_size=0.1, section_size=1.0
+        )
         server.initial_camera.look_at = centre = (corners.min(0) + corners.max(0)) / 2
         server.initial_camera.position = centre + size * np.array([0.6, -1.1, 0.4])
         self._status = server.gui.add_html("Waiting for joint states")
@@ -65,8 +67,9 @@ class Viewer:
         wanted = now.reference
         wanted = wanted if wanted is not None and np.isfinite(wanted).all() else None
         with self.server.atomic():
-            self._place(self._solid, now.position, now.base)
-            self._place(self._ghost, wanted, now.base)
+            base = self._follow(now.base)
+            self._place(self._solid, now.position, base)
+            self._place(self._ghost, wanted, base)
             self._status.content = self._describe(now, wanted)
             if wanted is not None:
                 self._extend_plot(now.time, 1e3 * rms(wanted - now.position))
@@ -93,11 +96,17 @@ class Viewer:
             for body, mesh in self._figure.bodies.items()
         }
 
+    def _follow(self, base: Array | None) -> Array | None:
+        """A walker stays in the middle of the picture, and the floor moves under it."""
+        if base is None or not np.isfinite(base).all():
+            return None
+        self._floor.position = np.append(-base[:2] % 1.0, 0.0)
+        return np.concatenate([[0.0, 0.0], base[2:]])
+
     def _place(
         self, meshes: dict[int, viser.MeshHandle], position: Array | None, base: Array | None
     ) -> None:
         is_known = position is not None and bool(np.isfinite(position).all())
-        base = base if base is not None and np.isfinite(base).all() else None
         frames = self._figure.frames(np.asarray(position), base) if is_known else {}
         for body, mesh in meshes.items():
             mesh.visible = is_known
