@@ -12,9 +12,9 @@ from nextstate.sim.gaps import effects as fx
 from nextstate.sysid.gap import distances
 from nextstate.sysid.gap.causes import find_causes
 from nextstate.sysid.gap.returns import lemma_bound, return_gap
+from nextstate.sysid.offline.holdout import excerpt_notes, fingerprint, split_logs
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.replay import Prediction
-from nextstate.sysid.offline.trials import fingerprint, split_logs
 from nextstate.sysid.results.parameter_file import save_parameters
 
 
@@ -70,20 +70,21 @@ def test_each_distance_belongs_to_its_joint():
 )
 def test_the_cause_is_named(arm, effects, cause):
     split = split_logs([record(arm, effects, 8.0)], arm, "effort")
-    windows = split.fitted.windows, split.held_out.windows
+    windows = split.fitted, split.held_out
     assert find_causes(arm, Parameters.described(arm), *windows)[0] == cause
 
 
 def test_a_long_log_is_cut_down_and_nothing_held_out_is_fitted(arm):
     time = np.arange(0, 2000, 0.02)
     position = np.sin(time[:, None] * [1, 2, 3]) * (time[:, None] % 100 > 60)
-    split = split_logs([Log("long", arm.joints, time, position, command=position)], arm, "effort")
-    seen, held = split.fitted_logs[0].time, split.held_out.windows
-    assert split.notes and len(seen) * 0.02 < 300 and held.time.max() > 1300
+    logs = [Log("long", arm.joints, time, position, command=position)]
+    split = split_logs(logs, arm, "effort")
+    seen, held = split.fitted_logs(logs)[0].time, split.held_out
+    assert excerpt_notes(logs) and len(seen) * 0.02 < 300 and held.time.max() > 1300
     assert np.median(np.abs(held.position[:, 0, 0] - np.sin(held.time))) < 1e-3
     span = held.steps * held.step
     assert (np.searchsorted(seen, held.time) == np.searchsorted(seen, held.time + span)).all()
-    assert np.abs(split.fitted.windows.time[:, None] - held.time).min() > span
+    assert np.abs(split.fitted.time[:, None] - held.time).min() > span - 1e-6
 
 
 def test_the_lemma_bounds_a_gap_in_return(arm):

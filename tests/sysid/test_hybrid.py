@@ -17,8 +17,8 @@ from nextstate.sim.gaps.gap import Gap
 from nextstate.sim.gaps.target import Target
 from nextstate.sysid.gap.engine_replay import replay_in
 from nextstate.sysid.gap.hybrid.hybrid_files import Hybrid, load_hybrid, save_hybrid
+from nextstate.sysid.offline.holdout import split_logs
 from nextstate.sysid.offline.parameters import Parameters
-from nextstate.sysid.offline.trials import split_logs
 from nextstate.sysid.results.parameter_file import save_parameters
 
 SHAPE = {"axes": ["0 1 0"] * 2, "homes": (0.6, 0.8)}
@@ -61,7 +61,7 @@ def share_left(hybrid, log, engine):
     trials, errors = split_logs([log], hybrid.robot, "effort").fitted.at_most(20), []
     for simulator in (hybrid.make_engine(engine), make_engine(engine, hybrid.robot)):
         with closing(simulator):
-            errors.append(replay_in(simulator, trials).position - trials.windows.position)
+            errors.append(replay_in(simulator, trials).position - trials.position)
     return np.abs(errors[0]).mean() / np.abs(errors[1]).mean()
 
 

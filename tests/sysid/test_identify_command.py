@@ -22,11 +22,11 @@ from nextstate.sim.gaps import effects as fx
 from nextstate.sim.gaps.gap import Gap
 from nextstate.sim.gaps.target import Target
 from nextstate.sysid.offline import inertias
+from nextstate.sysid.offline.holdout import fingerprint
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.replay import replay, replay_changes
 from nextstate.sysid.offline.rigid_body import RigidBody
 from nextstate.sysid.offline.runs import to_runs
-from nextstate.sysid.offline.trials import fingerprint
 from nextstate.sysid.offline.windows import cut_windows, margins
 from nextstate.sysid.results.export_mjcf import identified_mjcf
 from nextstate.sysid.results.parameter_file import fitted_logs, load_parameters
@@ -318,7 +318,7 @@ def test_bad_options_change_nothing(folder, summary, monkeypatch, options, messa
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "upgrade"),
+        ({"format_version": 3}, "upgrade"),
         ({"joints": ["a", "b"]}, "made for a, b"),
         ({"kinematics": [[0.0], []]}, "needs 2 rows of 19"),
         ({"terms": {"coulomb": [1.0]}}, "needs 2 numbers"),

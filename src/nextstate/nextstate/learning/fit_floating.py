@@ -14,10 +14,12 @@ from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
 from nextstate.core.extras import why_no_network
 from nextstate.core.ticks import Base, State
+from nextstate.learning.identified_walker import estimate_of
 from nextstate.logs.log import Segment
 from nextstate.robot.robot import Robot
 from nextstate.sim.floating.balance import Balance, Balances
 from nextstate.sim.motor import history_length
+from nextstate.sysid.offline.identification import Identification
 from nextstate.sysid.online.floating_regression import BalanceRegression, FloatingEstimate
 
 _MOST_TICKS, _STRETCH = 2000, 100  # more would cost time and tell little more
@@ -38,22 +40,31 @@ class LoggedTick:
 
 
 def fit_floating(
-    robot: Robot, segments: list[Segment], held_out: list[Segment] | None = None, seed: int = 0
+    robot: Robot,
+    segments: list[Segment],
+    held_out: list[Segment] | None = None,
+    seed: int = 0,
+    found: Identification | None = None,
 ) -> Model:
-    """The identified simulator and, if held-out segments vouch for it, a network."""
+    """The identified simulator and, if held-out segments vouch for it, a network.
+
+    Its parameters are those ``found``, or else a regression's. A robot that hung needs the former.
+    """
     blank = Model.untrained(robot)
-    transitions = logged_transitions(robot, segments)
-    balance, regression = _regression(robot, transitions)
     belief = described = FloatingEstimate(
         blank.values, blank.timing, np.sqrt(np.diag(blank.covariance))
     )
-    for _ in range(_PASSES):
-        belief = regression.improved(belief, described)
+    belief, noise = estimate_of(robot, found) if found else belief, blank.noise
+    if not found or found.robot.has_free_base:
+        balance, regression = _regression(robot, logged_transitions(robot, segments))
+        for _ in range(0 if found else _PASSES):
+            belief = regression.improved(belief, described)
+        noise = typical_error(_efforts(robot, balance, regression.errors(belief)))
     model = Model(
         id="",
         values=belief.values,
         covariance=np.diag(belief.deviations**2),
-        noise=typical_error(_efforts(robot, balance, regression.errors(belief))),
+        noise=noise,
         timing=belief.timing,
         data=tuple((Path(s.source).name, (len(s.time) - 1) * robot.period) for s in segments),
     )

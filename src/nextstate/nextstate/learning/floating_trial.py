@@ -46,7 +46,8 @@ def try_floating_model(
     """
     base = robot.spec.base.model_copy(update={"state": "odom"})  # the logs' base is the estimate
     robot = Robot(robot.spec.model_copy(update={"base": base}), robot.description, robot.path)
-    plant = _IdentifiedPlant(robot, model, logged_transitions(robot, held_out, _LOGGED_TICKS))
+    logged = logged_transitions(robot, held_out, _LOGGED_TICKS) if held_out else []
+    plant = _IdentifiedPlant(robot, model, logged)
     with closing(LockstepLoop(robot, plant)) as loop:
 
         def walk(tried: Model | None, layers: Layers) -> Walking:
@@ -98,8 +99,10 @@ class _IdentifiedPlant:
     def __init__(self, robot: Robot, model: Model, logged: list[LoggedTick]) -> None:
         self._robot, self._simulator = robot, IdentifiedSimulator(robot)
         self._simulator.use(model.values, model.timing)
-        self._noise = _sensor_noise(np.array([_row(each.state) for each in logged]))
-        self._torque_size = _slow_size(hindsight(robot, model, logged)[1])
+        self._noise, self._torque_size = 0 * _row(robot.at_rest()), 0 * robot.home
+        if logged:  # a log of the robot hanging shows neither as it is on the floor
+            self._noise = _sensor_noise(np.array([_row(each.state) for each in logged]))
+            self._torque_size = _slow_size(hindsight(robot, model, logged)[1])
         self.reset(0)
 
     def reset(self, seed: int) -> None:

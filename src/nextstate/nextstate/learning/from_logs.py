@@ -7,6 +7,7 @@ from typing import Any
 
 from nextstate.control.model import Model, parameter_names
 from nextstate.control.model_files import save_model
+from nextstate.core.errors import InputError
 from nextstate.core.extras import why_no_network
 from nextstate.core.files import refuse_existing
 from nextstate.learning.excerpts import excerpts
@@ -17,6 +18,10 @@ from nextstate.learning.vetting import UNEXPLAINED, is_unexplained, vet_logs, ve
 from nextstate.logs.log import Log, Segment
 from nextstate.logs.segments import to_segments
 from nextstate.robot.robot import Robot
+from nextstate.sysid.offline.floor_fit import as_supported
+from nextstate.sysid.offline.identification import Identification, identify
+from nextstate.sysid.offline.support import held
+from nextstate.sysid.results.findings import fitted_terms
 
 _JUDGED_TICKS = 12_000
 
@@ -37,9 +42,10 @@ def train_and_try(
     held_out: list[Segment],
     seed: int,
     progress: Callable[[str], None],
+    found: Identification | None = None,
 ) -> tuple[Model, dict[str, Any]]:
     """A model with only the layers that help, and what its trial expects, for a summary."""
-    model = train_model(robot, fitted, held_out, seed)
+    model = train_model(robot, fitted, held_out, seed, found)
     unseen = excerpts(held_out, _JUDGED_TICKS)
     progress("trying the model in closed loop, against direct and against no model")
     if not robot.inverts_simulator and is_unexplained(
@@ -57,20 +63,32 @@ def train_and_try(
 
 
 def model_from_logs(
-    robot: Robot, logs: Iterable[Log], seed: int, progress: Callable[[str], None]
+    robot: Robot,
+    logs: Iterable[Log],
+    seed: int,
+    progress: Callable[[str], None],
+    found: Identification | None = None,
 ) -> tuple[Model, dict[str, Any]]:
-    """A model and its summary."""
-    segments = []
-    for given in logs:
-        log = with_estimated_base(given, robot)
-        for note in log.notes:
-            progress(f"{log.source}: {note}")
-        segments += to_segments(log, robot)
+    """A model and its summary. ``found`` is a legged robot's fit to the same, audited logs."""
+    logs = (_with_base(log, robot, progress) for log in logs)
+    supported, is_audited = found.robot if found else robot, found is not None
+    if robot.has_free_base and not found:
+        logs = list(logs)
+        supported = as_supported(robot, logs)
+    walks = supported.has_free_base
+    shown = robot if walks or not robot.has_free_base else held(robot)
+    # A walker's network and trial need the floor, which logs without a base were not on.
+    segments = [
+        s for log in logs if log.base is not None or not walks for s in to_segments(log, shown)
+    ]
     fitted, held_out = hold_out(segments)
-    warnings = vet_logs(robot, segments)
+    warnings = vet_logs(shown, segments, is_audited=is_audited)
     seconds = sum(float(segment.time[-1] - segment.time[0]) for segment in segments)
     progress(f"training on {seconds:.1f} s of logs, with a fifth held out")
-    model, expected = train_and_try(robot, fitted, held_out, seed, progress)
+    if robot.has_free_base:
+        found = found or _identified(supported, list(logs))
+        fitted, held_out = (fitted, held_out) if walks else (segments, [])
+    model, expected = train_and_try(robot, fitted, held_out, seed, progress, found)
     unseen = excerpts(held_out, _JUDGED_TICKS)
     if not (robot.inverts_simulator or expected["expected_tracking_rms"]):
         warnings.append(UNEXPLAINED)
@@ -78,6 +96,7 @@ def model_from_logs(
     errors = {
         name: effort_error(robot, each, unseen).tolist()
         for name, each in (("description", described), ("model", model))
+        if unseen
     }
     summary = {
         "joints": list(robot.joints),
@@ -92,6 +111,27 @@ def model_from_logs(
         "warnings": [*warnings, *vet_model(robot, model), *filter(None, [why_no_network()])],
     }
     if robot.inverts_simulator:
-        found = zip(parameter_names(robot), model.values.tolist(), strict=True)
-        summary["parameters"] = {name: value for name, value in found if value}
+        named = zip(parameter_names(robot), model.values.tolist(), strict=True)
+        summary["parameters"] = {name: value for name, value in named if value}
+    if found and robot.inverts_simulator:
+        summary["identified"] = fitted_terms(found)
     return model, summary
+
+
+def _with_base(given: Log, robot: Robot, progress: Callable[[str], None]) -> Log:
+    log = with_estimated_base(given, robot)
+    for note in log.notes:
+        progress(f"{log.source}: {note}")
+    return log
+
+
+def _identified(supported: Robot, logs: list[Log]) -> Identification | None:
+    """Online identification's regression is rougher, but needs only a moment, and finds gravity."""
+    if not supported.has_free_base:
+        return identify(supported, logs)
+    if supported.spec.adaptation.unknown_gravity:
+        return None
+    try:
+        return identify(supported, logs)
+    except InputError:
+        return None

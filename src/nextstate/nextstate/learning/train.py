@@ -13,6 +13,7 @@ from nextstate.learning.dataset import Dataset
 from nextstate.learning.fit import fit_model
 from nextstate.logs.log import Segment
 from nextstate.robot.robot import Robot
+from nextstate.sysid.offline.identification import Identification
 
 _HELD_OUT_SHARE = 0.2
 _LEAST_SECONDS = 2.0
@@ -20,13 +21,22 @@ _LEAST_HELD_OUT = 0.2  # s
 _SAME_TASK = 0.03  # rad
 
 
-def train_model(robot: Robot, segments: list[Segment], held_out: list[Segment], seed: int) -> Model:
-    """Fit on ``segments``; ``held_out`` judges the network and calibrates the detector."""
+def train_model(
+    robot: Robot,
+    segments: list[Segment],
+    held_out: list[Segment],
+    seed: int,
+    found: Identification | None = None,
+) -> Model:
+    """Fit on ``segments``; ``held_out`` judges the network and calibrates the detector.
+
+    A walker's parameters are those ``found``, if given. Legs on a test stand then get no network.
+    """
     if robot.inverts_simulator:
         from nextstate.learning.fit_floating import fit_floating  # fixed bases need no MuJoCo
 
-        return fit_floating(robot, segments, held_out, seed)
-    model = fit_model(robot, segments, held_out, seed)
+        return fit_floating(robot, segments, held_out, seed, found)
+    model = fit_model(robot, segments, None if found else held_out, seed)
     return replace(model, calibration=calibrate(robot, model, held_out))
 
 

@@ -27,7 +27,9 @@ _MOST_ROWS = 20_000  # from which the share of saturated efforts is judged
 _SATURATED, _OFTEN = 0.98, 0.05  # shares of the effort limit, and of the time
 
 
-def vet_logs(robot: Robot, segments: list[Segment], may_coast: bool = False) -> list[str]:
+def vet_logs(
+    robot: Robot, segments: list[Segment], may_coast: bool = False, is_audited: bool = False
+) -> list[str]:
     """Refuse logs that cannot teach a model, and return warnings about the rest."""
     source, joints = segments[0].source, np.array(robot.joints)
     travel = np.max([np.ptp(s.position, axis=0) for s in segments], axis=0)
@@ -37,7 +39,7 @@ def vet_logs(robot: Robot, segments: list[Segment], may_coast: bool = False) -> 
     is_driven = np.ptp(np.concatenate([s.command for s in segments]), axis=0).any()
     if not (is_driven or may_coast):
         raise InputError(f"{source}: the commands never change. Are they the right columns?")
-    if is_driven:
+    if is_driven and not is_audited:
         refuse_wrong_segments(robot, segments)
     some = slice(None, None, sum(len(s.time) for s in segments) // _MOST_ROWS + 1)
     efforts = [

@@ -29,6 +29,7 @@ _TERMS = {
     "saturation": ("torque limit", "N m"),
     "lag": ("lag", "s"),
     "delay": ("delay", "s"),
+    "imu_delay": ("accelerometer's delay", "s"),
     "backlash": ("backlash", "rad"),
     "log_stiffness": ("servo stiffness in one log", "times the first log's"),
 }
@@ -37,12 +38,13 @@ _SHOWN = 3.0  # s of held-out motion
 
 
 def write_report(result: Identification, summary: dict[str, Any], path: Path) -> None:
-    """``summary`` is that of ``twin.findings.summarise``."""
+    """``summary`` is that of ``findings.summarise``."""
     page.write_page(
         path,
         "identification.html",
         summary=summary,
         terms=_TERMS,
+        models={name: _MODELS[name][0] for name in result.predictions},
         most_joints=_MOST_JOINTS,
         growth=_error_growth(result),
         motion=_held_out_motion(result),
@@ -66,7 +68,8 @@ def _panels(result: Identification, x: str, y: str) -> tuple[Figure, list[Axes]]
 def _error_growth(result: Identification) -> Figure:
     figure, held_out = page.new_figure(height=3.0), result.held_out
     axes, ahead = figure.add_subplot(), held_out.step * np.arange(1, held_out.steps + 1)
-    for name, (label, colour) in _MODELS.items():
+    for name in result.predictions:
+        label, colour = _MODELS[name]
         errors = (result.predictions[name] - held_out.position)[:, 1:]
         axes.semilogy(ahead, 1e3 * np.sqrt(np.mean(errors**2, (0, 2))) + 1e-6, colour, label=label)
     axes.yaxis.set_major_formatter("{x:g}")
@@ -91,7 +94,8 @@ def _held_out_motion(result: Identification) -> Figure:
     for joint, panel in enumerate(panels):
         logged = held_out.position[shown, :, joint]
         panel.plot(times[shown].T, logged.T, "#222222", linewidth=3, label="logged")
-        for name, (label, colour) in _MODELS.items():
+        for name in result.predictions:
+            label, colour = _MODELS[name]
             panel.plot(
                 times[shown].T, result.predictions[name][shown, :, joint].T, colour, label=label
             )
@@ -103,8 +107,8 @@ def _held_out_motion(result: Identification) -> Figure:
 def _friction_curves(result: Identification) -> Figure:
     """The torque that inertia and gravity leave over, against speed."""
     figure, panels = _panels(result, "velocity (rad/s)", "friction (N m)")
-    torque, batch = result.evidence.torque, result.full.parameters.batch()
-    moving = torque.counted > 0.9
+    torque, batch = result.torque, result.full.parameters.batch()
+    moving = torque.counted > 0.9  # of a walker, where the leg is in the air
     velocity = torque.averaged(lambda part: part.velocity)[..., 0]
     fitted = torque.averaged(lambda part: part.friction(batch))[..., 0]
     logged = fitted + torque.averaged(lambda part: part.given(batch) - part.needed(batch))[..., 0]

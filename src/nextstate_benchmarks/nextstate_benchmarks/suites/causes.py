@@ -16,8 +16,8 @@ from nextstate.sim.gaps import effects as fx
 from nextstate.sim.gaps.gap import Gap
 from nextstate.sim.gaps.target import Target
 from nextstate.sysid.gap.causes import find_causes
+from nextstate.sysid.offline.holdout import split_logs
 from nextstate.sysid.offline.parameters import Parameters
-from nextstate.sysid.offline.trials import split_logs
 from nextstate_benchmarks.suites import Request, row
 from nextstate_benchmarks.suites.harm import robots
 
@@ -51,7 +51,7 @@ def try_gap(seed: int) -> tuple[list[str], list[str]]:
     with closing(InProcessRig(robot, Gap(effects=[*effects.values(), _NOISE]))) as rig:
         log = rig.run_episode(EpisodePlan(seed, _SECONDS)).log
     split = split_logs([replace(log, touching=None)], robot, "effort")
-    windows = split.fitted.windows, split.held_out.windows
+    windows = split.fitted, split.held_out
     ticks = round(windows[1].steps * windows[1].step / robot.period)
     unchanged = _open_loop(robot, Gap(), log, ticks)
     sizes = {

@@ -32,17 +32,23 @@ def excite(
     json: output.JsonOption = False,
 ) -> None:
     """Design a trajectory that identifies well, for collect."""
-    from nextstate.core.files import refuse_existing
+    from nextstate.core.files import refuse_existing, write_atomically
     from nextstate.policy.tracking.workspace import workspace_of
     from nextstate.robot.robot import load_robot
     from nextstate.sysid.excitation.cycle_file import save_cycle
     from nextstate.sysid.excitation.design import design_cycle
+    from nextstate.sysid.excitation.hanging_file import hanging_robot_file
+    from nextstate.sysid.offline.support import held
 
     refuse_existing(out)
     if out.is_dir():
         raise InputError(f"--out: {out} is a folder. Accepted: a new file, such as cycle.yaml")
-    target = load_robot(robot)
-    target.require_fixed_base("excite", "`nextstate collect` explores with the policy itself.")
+    given = load_robot(robot)
+    target = held(given)
+    # A walker's own file would start its policy, and not the tracker.
+    hanging = out.with_name(f"{out.stem}_hanging.yaml") if given.has_free_base else None
+    if hanging:
+        refuse_existing(hanging)
     if scene is not None:
         target = target.in_scene(scene)
     amplitude = target.spec.policy.amplitude if amplitude is None else amplitude
@@ -51,6 +57,8 @@ def excite(
     output.progress("optimising, then checking")
     design = design_cycle(target, workspace_of(target).checker, amplitude, seed)
     save_cycle(design.cycle, target, out)
+    if hanging:
+        write_atomically(hanging, hanging_robot_file(given))
     verdict, warnings = design.verdict, _warnings(target)
     if scene is not None:
         warnings.append(f"collect keeps clear of {scene} only if the robot file's scene names it.")
@@ -60,6 +68,7 @@ def excite(
         output.print_json(
             {
                 "trajectory": str(out),
+                "robot": str(hanging or robot),
                 "joints": target.joints,
                 "period_s": design.cycle.period,
                 "base_parameters": design.parameters,
@@ -78,8 +87,11 @@ def excite(
     print(
         f"Condition number over {design.parameters} base parameters: {design.condition:.1f}. "
         f"The shipped task's is {design.task_condition:.1f}.\nWrote {out}."
+        + (f" Start the hanging robot with {hanging}." if hanging else "")
     )
-    output.next_step("collect", "--robot", robot, "--trajectory", out, "--out", "collection")
+    output.next_step(
+        "collect", "--robot", hanging or robot, "--trajectory", out, "--out", "collection"
+    )
 
 
 def _warnings(robot: "Robot") -> list[str]:

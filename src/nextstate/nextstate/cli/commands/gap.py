@@ -22,7 +22,9 @@ def gap(
     robot: output.RobotOption,
     mapping: output.MappingOption = None,
     out: Annotated[Path | None, typer.Option(help="A folder to create, for the report.")] = None,
-    engine: Annotated[str, typer.Option(help="pybullet or mujoco.")] = "pybullet",
+    engine: Annotated[
+        str | None, typer.Option(help="pybullet or mujoco. By default the source simulator.")
+    ] = None,
     identified: Annotated[
         Path | None, typer.Option(help="What identify made of other logs. Else gap identifies.")
     ] = None,
@@ -34,23 +36,21 @@ def gap(
 ) -> None:
     """Measure how wrong the simulator is on a log, and say why."""
     from nextstate.core.files import new_folder
+    from nextstate.learning.offline_logs import audited_robot, read_logs
     from nextstate.logs.mapping import load_mapping
-    from nextstate.logs.reading import read_log
     from nextstate.report.gap import write_report
     from nextstate.robot.robot import load_robot
-    from nextstate.sysid.audit.auditing import refuse_wrong_logs
     from nextstate.sysid.gap.hybrid.hybrid_files import load_hybrid
     from nextstate.sysid.gap.measurement import GapRequest, measure_gap
     from nextstate.sysid.offline.identification import gears_of
     from nextstate.sysid.results.parameter_file import fitted_logs, load_parameters
 
     target = load_robot(robot)
-    target.require_fixed_base("gap", "`nextstate train` fits a floating robot to its logs.")
     if policy not in (None, "tracker"):
         raise InputError(f"--policy: got '{policy}'. Accepted: tracker; gap runs no learned policy")
     with new_folder(out) if out else nullcontext() as folder:
-        read = read_log(log, target, mapping, reference=False)
-        refuse_wrong_logs(target, [read])
+        (read,) = read_logs([log], target, mapping)
+        supported = audited_robot(target, [read])
         request = GapRequest(
             engine=engine,
             identified=load_parameters(identified, target) if identified else None,
@@ -59,7 +59,7 @@ def gap(
             gears=gears_of(load_mapping(mapping), target) if mapping else None,
             identified_logs=fitted_logs(identified) if identified else (),
         )
-        result = measure_gap(target, read, request, output.progress)
+        result = measure_gap(supported, read, request, output.progress)
         if folder is not None:
             (folder / "summary.json").write_text(json_text.dumps(result.summary, indent=2) + "\n")
             write_report(folder / "report.html", result)

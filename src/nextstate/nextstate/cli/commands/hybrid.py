@@ -20,7 +20,9 @@ def hybrid(
     robot: output.RobotOption,
     out: Annotated[Path, typer.Option(help="The folder to create.")],
     mapping: output.MappingOption = None,
-    engine: Annotated[str, typer.Option(help="pybullet or mujoco.")] = "pybullet",
+    engine: Annotated[
+        str | None, typer.Option(help="pybullet or mujoco. By default the source simulator.")
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**31, help="Draws the first weights.")] = 0,
     json: output.JsonOption = False,
 ) -> None:
@@ -28,18 +30,17 @@ def hybrid(
     extras.require("train", "hybrid")
     from nextstate.core.files import new_folder, refuse_existing
     from nextstate.learning.hybrid.fitting import fit_hybrid
-    from nextstate.logs.reading import read_log
+    from nextstate.learning.offline_logs import audited_robot, read_logs
     from nextstate.robot.robot import load_robot
-    from nextstate.sysid.audit.auditing import refuse_wrong_logs
     from nextstate.sysid.gap.hybrid.hybrid_files import Hybrid, save_hybrid
 
     refuse_existing(out)
     target = load_robot(robot)
-    target.require_fixed_base("hybrid", "`nextstate train` fits a floating robot to its logs.")
-    read = [read_log(log, target, mapping, reference=False) for log in logs]
-    refuse_wrong_logs(target, read)
+    read = read_logs(logs, target, mapping)
+    supported = audited_robot(target, read)
+    engine = engine or supported.source_engine
     with new_folder(out) as folder:
-        fit = fit_hybrid(target, read, engine, seed, output.progress)
+        fit = fit_hybrid(supported, read, engine, seed, output.progress)
         save_hybrid(Hybrid.of(target, fit.corrections, engine, read), folder)
     notes = [*(f"{log.source}: {note}" for log in read for note in log.notes), *fit.notes]
     for note in notes:

@@ -16,6 +16,17 @@ if TYPE_CHECKING:
     from nextstate.core.arrays import Array
     from nextstate.robot.robot import Robot
 
+_MODELS = {"description": "description", "urdf": "identified.urdf", "full": "full model"}
+# Each term's heading, the factor to its unit, and its decimals.
+_BY_JOINT = {
+    "gain": ("gain", 1.0, 2),
+    "stiffness": ("N m/rad", 1.0, 1),
+    "damping": ("servo N m s", 1.0, 2),
+    "rotor_inertia": ("rotor g m^2", 1e3, 1),
+    "coulomb": ("dry N m", 1.0, 2),
+    "viscous": ("viscous N m s", 1.0, 2),
+}
+
 
 def register(app: typer.Typer) -> None:
     """Add the command."""
@@ -37,13 +48,10 @@ def identify(
 ) -> None:
     """Fit a simulator's inertias, friction and motors to logs, and a model for control."""
     from nextstate.core.files import new_folder, refuse_existing
-    from nextstate.learning.from_identification import write_inverse_model
-    from nextstate.logs.reading import read_log
+    from nextstate.learning.from_identification import identify_with_model
+    from nextstate.learning.offline_logs import audited_robot, read_logs
     from nextstate.report.identification import write_report
     from nextstate.robot.robot import load_robot
-    from nextstate.sysid.audit.auditing import refuse_wrong_logs
-    from nextstate.sysid.gap.causes import causes_in
-    from nextstate.sysid.offline import identification
     from nextstate.sysid.offline.weighing import weigh
     from nextstate.sysid.results.findings import summarise
     from nextstate.sysid.results.outputs import write_models
@@ -52,28 +60,27 @@ def identify(
         raise InputError("--baseline and --payload go together: a log without the load, and a link")
     refuse_existing(out)
     target = load_robot(robot)
-    target.require_fixed_base("identify", "`nextstate train` fits a floating robot to its logs.")
     if payload is not None:
+        if target.spec.floating_base:
+            raise InputError(
+                "--payload: it weighs an arm's load. Leave it out: a log of a floating robot "
+                "walking gives the mass of its trunk, with whatever that carries"
+            )
         target.locate_link(payload, "--payload")
-    read = [read_log(log, target, mapping, reference=False) for log in logs]
-    empty = [read_log(baseline, target, mapping, reference=False)] if baseline else []
+    read, empty = (read_logs(x, target, mapping) for x in (logs, [baseline] if baseline else []))
     notes = [f"{log.source}: {note}" for log in (*read, *empty) for note in log.notes]
     for note in notes:  # before the fit, since they may explain why it fails
         output.progress(f"note: {printable(note)}")
-    refuse_wrong_logs(target, [*read, *empty])
+    supported = audited_robot(target, [*read, *empty])
     gears, load = _gears(mapping, target), None
     with new_folder(out) as folder:  # an unwritable place shows before the fit, not after it
         if payload is not None:
             output.progress("weighing the load")
             load = weigh(target, read, empty[0], payload, gears)
         said = [replace(log, notes=()) for log in read]
-        model, about_model = write_inverse_model(target, said, folder, output.progress)
-        output.progress("looking for the causes of the gap")
-        causes = causes_in(target, read)
-        carried = next((each["load"] for each in causes if "load" in each), None)
-        result = identification.identify(target, read, gears, output.progress, model, carried)
-        summary = summarise(result, load, notes) | about_model | {"causes": causes}
-        write_models(result, folder)
+        result, more = identify_with_model(target, supported, said, gears, folder, output.progress)
+        summary = summarise(result, load, notes) | more
+        write_models(result, folder, target)
         write_report(result, summary, folder / "report.html")
         (folder / "summary.json").write_text(json_text.dumps(summary, indent=2) + "\n")
     _print(summary, out, json)
@@ -88,6 +95,30 @@ def _gears(mapping: Path | None, robot: "Robot") -> "Array | None":
     return gears_of(load_mapping(mapping), robot) if mapping else None
 
 
+def _print_joints(summary: dict[str, Any]) -> None:
+    found = {(each["term"], each["of"]): each for each in summary["parameters"]}
+    terms = [term for term in _BY_JOINT if (term, summary["joints"][0]) in found]
+
+    def text(term: str, owner: str, unit: float, digits: int) -> str:
+        value, (low, high) = found[term, owner]["value"], found[term, owner]["interval"]
+        return f"{unit * value:.{digits}f} ±{unit * max(high - value, value - low):.{digits}f}"
+
+    kept = " The robot file's servo gains were kept." if summary["given_servo"] else ""
+    print(f"Found, with 95 % intervals.{kept}")
+    output.print_table(
+        ("joint", *(_BY_JOINT[term][0] for term in terms)),
+        (
+            (printable(name), *(text(t, name, *_BY_JOINT[t][1:]) for t in terms))
+            for name in summary["joints"]
+        ),
+    )
+    print(f"Delay: {text('delay', 'all', 1e3, 1)} ms")
+    if trunk := summary["trunk"]:
+        low, high = trunk["mass_interval"]
+        described = f"described as {trunk['described_mass']:.3g}"
+        print(f"Trunk: {trunk['mass']:.3g} ({low:.3g} to {high:.3g}) kg, {described}")
+
+
 def _print(summary: dict[str, Any], out: Path, json: bool) -> None:
 
     for warning in (*summary["warnings"], *(summary["model"] or {}).get("warnings", ())):
@@ -97,12 +128,15 @@ def _print(summary: dict[str, Any], out: Path, json: bool) -> None:
         return
     held_out = summary["held_out"]
     columns = zip(summary["joints"], *held_out["position_rms"].values(), strict=True)
-    print(f"Fitted to {summary['seconds']:.1f} s of {summary['input']} and positions.")
+    support = "" if summary["support"] == "fixed" else f", with the robot {summary['support']}"
+    print(f"Fitted to {summary['seconds']:.1f} s of {summary['input']} and positions{support}.")
     print(f"Held-out position error {held_out['horizon_s']:.2g} s ahead, in mrad or mm:")
     output.print_table(
-        ("joint", "description", "identified.urdf", "full model"),
+        ("joint", *(_MODELS[name] for name in held_out["position_rms"])),
         ((printable(name), *(f"{1e3 * e:.1f}" for e in errors)) for name, *errors in columns),
     )
+    if support:
+        _print_joints(summary)
     for rank, cause in enumerate(summary["causes"], 1):
         print(printable(f"Cause {rank}: {cause['cause']} ({cause['fit']})"))
     print("Left out, for want of evidence:", ", ".join(summary["left_out"]) or "nothing")

@@ -38,13 +38,15 @@ def train(
 
 
 def _print(result: Any) -> None:
-    errors = result["held_out_effort_rms"]
-    rows = zip(result["joints"], errors["description"], errors["model"], strict=True)
-    output.print_table(
-        ("held-out effort error (N m)", "description", "model"),
-        ((joint, f"{before:.3f}", f"{after:.3f}") for joint, before, after in rows),
-    )
-    print(f"delay {1e3 * result['delay_s']:.0f} ms, lag {1e3 * result['lag_s']:.0f} ms")
+    if errors := result["held_out_effort_rms"]:
+        rows = zip(result["joints"], errors["description"], errors["model"], strict=True)
+        output.print_table(
+            ("held-out effort error (N m)", "description", "model"),
+            ((joint, f"{before:.3f}", f"{after:.3f}") for joint, before, after in rows),
+        )
+    ends = next((x["interval"] for x in result.get("identified", ()) if x["term"] == "delay"), None)
+    interval = f" (95 % interval {1e3 * ends[0]:.1f} to {1e3 * ends[1]:.1f})" if ends else ""
+    print(f"delay {1e3 * result['delay_s']:.0f} ms{interval}, lag {1e3 * result['lag_s']:.0f} ms")
     why_not = "torch is not installed" if why_no_network() else "it did not help"
     print("network: " + ("kept" if result["network"] else f"left out; {why_not}"))
     print_trial(result)

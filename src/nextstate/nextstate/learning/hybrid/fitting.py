@@ -10,10 +10,17 @@ from nextstate.core.arrays import Array, rms
 from nextstate.logs.log import Log
 from nextstate.robot.robot import Robot
 from nextstate.sim.engine import Engine, make_engine
-from nextstate.sysid.gap.engine_replay import affordable, asked_of, check_has_commands, replay_in
+from nextstate.sysid.gap.engine_replay import (
+    affordable,
+    asked_of,
+    check_has_commands,
+    replay_in,
+    split_for_replay,
+)
 from nextstate.sysid.gap.hybrid.engines import wrap
 from nextstate.sysid.gap.hybrid.networks import KINDS, Correction, Kind, tick_inertia, ticks_back
-from nextstate.sysid.offline.trials import Trials, split_logs
+from nextstate.sysid.offline.holdout import excerpt_notes
+from nextstate.sysid.offline.windows import Windows
 
 _HELPS = 0.9  # of the held-out error without the network, the most that may be left with it
 
@@ -37,7 +44,7 @@ def fit_hybrid(
 ) -> HybridFit:
     """Try each network alone. If one helps, try the other on what is left."""
     check_has_commands(robot, logs)
-    split = split_logs(logs, robot, robot.spec.command.kind)
+    split = split_for_replay(logs, robot, robot.spec.command.kind)
     with closing(make_engine(engine_name, robot)) as engine:
         from nextstate.learning.hybrid.training import train_correction  # torch is slow to import
 
@@ -65,7 +72,7 @@ def fit_hybrid(
             attempt("both", other, networks[better])
             kept = "both" if is_better(errors["both"], errors[better], stretch) else better
     scores = {name: rms(each) for name, each in errors.items()}
-    return HybridFit(networks[kept], scores, held_out.windows.steps * robot.period, split.notes)
+    return HybridFit(networks[kept], scores, held_out.seconds, excerpt_notes(logs))
 
 
 def is_better(new: Array, old: Array, stretch: Array) -> bool:
@@ -74,15 +81,15 @@ def is_better(new: Array, old: Array, stretch: Array) -> bool:
     return bool(rms(new) < _HELPS * rms(old) and np.mean(wins) > 0.5)
 
 
-def _examples(engine: Engine, trials: Trials) -> tuple[Array, Array]:
+def _examples(engine: Engine, windows: Windows) -> tuple[Array, Array]:
     """Each tick's rows (W, H, 5, 3, J), and the torque (W, H, J) that would have met the log."""
-    robot, windows = engine.robot, trials.windows
-    missed = (windows.velocity - replay_in(engine, trials, one_step=True).velocity)[:, 1:]
+    robot = engine.robot
+    missed = (windows.velocity - replay_in(engine, windows, one_step=True).velocity)[:, 1:]
     inertia = np.array([[tick_inertia(robot, q) for q in each[1:]] for each in windows.position])
     labels = (inertia @ missed[..., None])[..., 0] / robot.period
-    ticks = trials.past_position.shape[1] + np.arange(windows.steps)
-    return asked_of(robot, trials)[:, ticks[:, None] - ticks_back(robot.period)], labels
+    ticks = windows.past.shape[1] + np.arange(windows.steps)
+    return asked_of(robot, windows)[:, ticks[:, None] - ticks_back(robot.period)], labels
 
 
-def _errors(engine: Engine, trials: Trials) -> Array:
-    return np.asarray((replay_in(engine, trials).position - trials.windows.position)[:, -1])
+def _errors(engine: Engine, windows: Windows) -> Array:
+    return np.asarray((replay_in(engine, windows).position - windows.position)[:, -1])

@@ -15,8 +15,13 @@ from nextstate.robot.collision.checker import CollisionChecker
 from nextstate.robot.robot import Robot
 from nextstate.sysid.excitation.checking import MOST_SHARE, CycleCheck, check_cycle
 from nextstate.sysid.excitation.conditioning import BaseRegressor, sample
+from nextstate.sysid.offline.support import is_legged
 
-PERIOD, _HARMONICS, _POINTS = 5.0, 5, 50
+_HARMONICS, _POINTS = 5, 50
+_ARM_PERIOD, _LEG_PERIOD = (
+    5.0,
+    2.0,
+)  # s; a leg shows its rotors and its delay only near a gait's pace
 _RANGE_SHARE = 0.85  # of the room between home and a joint limit
 _SPEED_SHARE = 0.6  # of the velocity limit; the way in adds up to a quarter
 _EFFORT_SHARE = 0.6  # of what holding the home pose leaves over
@@ -68,7 +73,7 @@ def design_cycle(
 def _judged(
     robot: Robot, regressor: BaseRegressor, cycle: Cycle, verdict: CycleCheck
 ) -> Excitation:
-    times = np.linspace(0, PERIOD, 4 * _POINTS, endpoint=False)
+    times = np.linspace(0, cycle.period, 4 * _POINTS, endpoint=False)
     paths = [cycle_sines(cycle), *(random_sines(robot, seed) for seed in range(_TASKS))]
     ours, *tasks = (regressor.condition(sample(path, times)) for path in paths)
     return Excitation(cycle, verdict, len(regressor), ours, float(np.median(tasks)))
@@ -79,6 +84,7 @@ class _Problem:
 
     def __init__(self, robot: Robot, amplitude: Array) -> None:
         self._robot, self.regressor = robot, BaseRegressor(robot)
+        self._period = _LEG_PERIOD if is_legged(robot) else _ARM_PERIOD
         self.shape = (1 + 2 * _HARMONICS, len(robot.joints))
         self._room = _RANGE_SHARE * np.array([robot.home - robot.lower, robot.upper - robot.home])
         self._reach = np.minimum(self._room, amplitude)  # (2, J), down and up
@@ -87,7 +93,7 @@ class _Problem:
         self._middle = (self._reach[1] - self._reach[0]) / 2 * self._unit / self._reach.mean(axis=0)
         holding = np.abs(robot.dynamics.gravity(robot.home)) / robot.max_effort
         self._most_effort = holding + _EFFORT_SHARE * np.maximum(MOST_SHARE - holding, 0.01)
-        self._basis = _basis(_POINTS)
+        self._basis = _basis(_POINTS, self._period)
 
     def motion(self, series: Array) -> Array:
         """Shape (3, N, J)."""
@@ -99,11 +105,13 @@ class _Problem:
         """In the robot's units."""
         rows = [tuple(row) for row in np.round(series * self._unit, 6).tolist()]
         center = tuple(np.round(self._robot.home + rows[0], 6).tolist())
-        return Cycle(PERIOD, center, tuple(rows[1 : 1 + _HARMONICS]), tuple(rows[1 + _HARMONICS :]))
+        return Cycle(
+            self._period, center, tuple(rows[1 : 1 + _HARMONICS]), tuple(rows[1 + _HARMONICS :])
+        )
 
     def within_range(self, series: Array) -> Array:
         """Penalties leave a little excess, and see only some points. This takes it off."""
-        away = _basis(40 * _POINTS)[0] @ (series * self._unit)
+        away = _basis(40 * _POINTS, self._period)[0] @ (series * self._unit)
         low, high = away.min(axis=0), away.max(axis=0)
         new_low, new_high = (np.clip(end, -self._reach[0], self._reach[1]) for end in (low, high))
         factor = 0.999 * (new_high - new_low) / np.maximum(high - low, 1e-12)
@@ -184,10 +192,10 @@ def _slopes(values: Callable[[Array], Array], motion: Array, nudge: float) -> Ar
     return slopes
 
 
-def _basis(points: int) -> Array:
+def _basis(points: int, period: float) -> Array:
     """A series' position, velocity and acceleration over a period, shape (3, N, 1 + 2 H)."""
-    rate = 2 * np.pi / PERIOD * np.arange(1, _HARMONICS + 1)
-    wave = np.exp(1j * rate * np.linspace(0, PERIOD, points, endpoint=False)[:, None])
+    rate = 2 * np.pi / period * np.arange(1, _HARMONICS + 1)
+    wave = np.exp(1j * rate * np.linspace(0, period, points, endpoint=False)[:, None])
     waves = [wave * (1j * rate) ** order for order in range(3)]
     return np.array(
         [np.c_[np.full(points, order == 0), w.imag, w.real] for order, w in enumerate(waves)]

@@ -13,17 +13,17 @@ from nextstate.logs.log import Log
 from nextstate.robot.robot import Robot
 from nextstate.sysid.gap.suspects import Suspect, suspects
 from nextstate.sysid.gap.zeros import fit_zeros, misses
+from nextstate.sysid.offline.holdout import split_logs
 from nextstate.sysid.offline.identification import starting_point
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.replay import replay, replay_changes
 from nextstate.sysid.offline.rigid_body import RigidBody
 from nextstate.sysid.offline.torque_balance import TorqueBalance
-from nextstate.sysid.offline.trials import split_logs
 from nextstate.sysid.offline.windows import Windows
 
 _WINDOWS, _NUDGE = 24, 1e-5
 _EVALUATIONS = 8  # of a suspect alone; several together get twice as many
-_AS_GOOD, _ALIKE = 1.15, 0.002  # errors tie within this factor, plus this share of the travel
+AS_GOOD, _ALIKE = 1.15, 0.002  # errors tie within this factor, plus this share of the travel
 _TINY, _SMALL = 0.01, 0.04  # of the travel: no gap; and none unless the causes remove half
 _EXPLAINS = 0.2  # of the error, the least that the causes have to remove
 _STANDS_OUT = 0.6  # likewise
@@ -59,7 +59,7 @@ def find_causes(
         best = min(best, error(together))
     else:  # then only a suspect that stands out alone is named
         least = _STANDS_OUT
-    enough = _AS_GOOD * best + slack
+    enough = AS_GOOD * best + slack
     sufficient = [suspect for suspect in every if left[suspect] <= enough]
     chosen = alone[sufficient[0]] if sufficient else together
     rows: list[dict[str, Any]] = []
@@ -80,15 +80,22 @@ def find_causes(
     zeros = fit_zeros(rigid, described, fitted)
     left_by_zeros = rms(misses(rigid, described, held_out, zeros))
     removes = 1 - left_by_zeros / before
-    if is_zero := _AS_GOOD * left_by_zeros + slack < error(chosen):
+    if is_zero := AS_GOOD * left_by_zeros + slack < error(chosen):
         rows, removed = [row | {"size": 0.0, "among_best": False} for row in rows], removes
     fit = f"{', '.join(f'{each:.3f}' for each in zeros)} rad too high"
     figures = {"size": is_zero * removes, "removes": removes, "fit": fit, "among_best": is_zero}
     rows.append({"cause": "encoder zeros", **figures})
     rows.sort(key=lambda row: (-row["size"], -row["removes"]))
-    if before < (_SMALL if removed < 0.5 else _TINY) * travel:
-        return "none", rows
-    return "unexplained" if removed < least else str(rows[0]["cause"]), rows
+    return verdict_of(rows, before / (travel + 1e-300), removed, least), rows
+
+
+def verdict_of(
+    rows: list[dict[str, Any]], error: float, removed: float, least: float = _EXPLAINS
+) -> str:
+    """``error`` is the description's over the travel, and the causes remove a share of that."""
+    if error < (_SMALL if removed < 0.5 else _TINY):
+        return "none"
+    return "unexplained" if removed < least else str(rows[0]["cause"])
 
 
 def causes_in(robot: Robot, logs: Sequence[Log]) -> list[dict[str, Any]]:
@@ -98,7 +105,7 @@ def causes_in(robot: Robot, logs: Sequence[Log]) -> list[dict[str, Any]]:
         split = split_logs(logs[:1], robot, described.drive)
     except InputError:
         return []
-    verdict, rows = find_causes(robot, described, split.fitted.windows, split.held_out.windows)
+    verdict, rows = find_causes(robot, described, split.fitted, split.held_out)
     return [] if verdict in ("none", "unexplained") else [row for row in rows if row["size"]]
 
 
@@ -136,7 +143,7 @@ class _Fitter:
     def fewest(self, every: Sequence[Suspect], slack: float) -> Values:
         """A fit of as few as do about as well as all. Of equally few, the simplest."""
         whole = self.fit(self.fit({suspect: suspect.start for suspect in every}))
-        enough = _AS_GOOD * rms(self._errors(whole)) + slack
+        enough = AS_GOOD * rms(self._errors(whole)) + slack
         for some in islice(self._promising(whole, enough), _TRIES):
             if rms(self._errors(found := self.fit(some))) <= enough:
                 return found

@@ -108,4 +108,6 @@ class _Episodes:
             powered=np.ones((_EPISODES, 1)),
             heading=np.sign(velocity),
             rest_speed=np.zeros_like(velocity),
+            past=np.empty((_EPISODES, 0, 2, position.shape[1])),
+            base=np.empty((_EPISODES, 2, 0)),
         )

@@ -55,21 +55,21 @@ def suspects(robot: Robot, base: Parameters, data: TorqueBalance) -> list[Suspec
             np.r_[base.coulomb / torque, base.viscous * (speed + 0.02) / torque] + 0.05,
             (0.0, np.inf),
             friction,
-            lambda p: f"dry {_listed(p.coulomb, 'N m')}; viscous {_listed(p.viscous, 'N m s/rad')}",
+            lambda p: f"dry {listed(p.coulomb, 'N m')}; viscous {listed(p.viscous, 'N m s/rad')}",
         ),
         Suspect(
             "rotor inertia",
             base.rotor_inertia / rotor + 0.05,
             (0.0, (base.rotor_inertia + heaviest) / rotor),
             lambda p, x: replace(p, rotor_inertia=x * rotor),
-            lambda p: _listed(p.rotor_inertia, "kg m^2"),
+            lambda p: listed(p.rotor_inertia, "kg m^2"),
         ),
         Suspect(
             "link masses",
             0 * one,
             (-1.2, 1.2),
             lambda p, x: replace(p, bodies=p.bodies + base.bodies * np.expm1(x)[:, None]),
-            lambda p: _listed(p.bodies[:, 0] / base.bodies[:, 0], "times the described mass"),
+            lambda p: listed(p.bodies[:, 0] / base.bodies[:, 0], "times the described mass"),
         ),
         _link_inertias(base),
         Suspect(
@@ -77,14 +77,14 @@ def suspects(robot: Robot, base: Parameters, data: TorqueBalance) -> list[Suspec
             one,
             (0.02, np.inf),
             lambda p, x: replace(p, saturation=x * torque),
-            lambda p: _listed(p.saturation, "N m at most"),
+            lambda p: listed(p.saturation, "N m at most"),
         ),
         Suspect(
             "torque offset",
             0 * one,
             (-np.inf, np.inf),
             lambda p, x: replace(p, offset=x * torque),
-            lambda p: _listed(p.offset, "N m"),
+            lambda p: listed(p.offset, "N m"),
         ),
     ]
 
@@ -97,7 +97,7 @@ def _motors(base: Parameters) -> Suspect:
             np.zeros(count),
             (-2.5, 0.8),
             lambda p, x: replace(p, gain=np.exp(x)),
-            lambda p: _listed(p.gain, "times the commanded torque"),
+            lambda p: listed(p.gain, "times the commanded torque"),
         )
     return Suspect(
         "servo gains",
@@ -109,8 +109,7 @@ def _motors(base: Parameters) -> Suspect:
             damping=base.damping * np.exp(x[count:]),
         ),
         lambda p: (
-            f"stiffness {_listed(p.stiffness, 'N m/rad')}; "
-            f"damping {_listed(p.damping, 'N m s/rad')}"
+            f"stiffness {listed(p.stiffness, 'N m/rad')}; damping {listed(p.damping, 'N m s/rad')}"
         ),
     )
 
@@ -142,7 +141,7 @@ def _link_inertias(base: Parameters) -> Suspect:
 
     def describe(found: Parameters) -> str:
         added = np.sum((found.bodies - base.bodies) * turning, axis=1)
-        return _listed(1 + added / np.sum(turning**2, axis=1), "times the described inertia")
+        return listed(1 + added / np.sum(turning**2, axis=1), "times the described inertia")
 
     return Suspect(
         "link inertias",
@@ -153,7 +152,7 @@ def _link_inertias(base: Parameters) -> Suspect:
     )
 
 
-def _listed(values: Array, unit: str) -> str:
+def listed(values: Array, unit: str) -> str:
     """What is negligible beside the largest value shows as zero."""
     shown = np.where(np.abs(values) < 1e-3 * np.abs(values).max(), 0.0, values)
     return ", ".join(f"{value:.3g}" for value in shown) + f" {unit}"

@@ -13,10 +13,20 @@ _NEGLIGIBLE = 1e-5  # weight of a past command
 class Actuation:
     """The motors of some windows. ``at`` picks steps; N is the windows times those steps."""
 
-    def __init__(self, batch: Parameters, windows: Windows, gravity: Array | None = None) -> None:
-        """``gravity`` (N, J, 1) is the servos' compensation, where the poses never change."""
+    def __init__(
+        self,
+        batch: Parameters,
+        windows: Windows,
+        gravity: Array | None = None,
+        centred: bool = False,
+    ) -> None:
+        """``gravity`` (N, J, 1) is the servos' compensation, where the poses never change.
+
+        ``centred`` takes the mean under a triangle about each step's start, not over the step.
+        """
+        batch = batch.with_gain_in_servos()
         self._batch, self._windows, self._gravity = batch, windows, gravity
-        weights = _command_weights(batch, windows.step)
+        weights = _command_weights(batch, windows.step, centred)
         felt = np.flatnonzero(weights.max(axis=(0, 2)) > _NEGLIGIBLE)
         used = slice(felt[0], felt[-1] + 1)
         self._weights = weights[:, used] / weights[:, used].sum(axis=1, keepdims=True)
@@ -88,11 +98,13 @@ def on_joints(batch: Parameters, torque: Array) -> Array:
     return torque if batch.axes.shape[1] == torque.shape[1] else batch.axes.T @ torque
 
 
-def _command_weights(batch: Parameters, step: float) -> Array:
+def _command_weights(batch: Parameters, step: float, centred: bool) -> Array:
     """Each held command's share in a step's mean, oldest first: (J, past + 1 + future, C)."""
     past, future = margins(step)
-    ages = step * np.arange(past + 1, -future - 2, -1)
+    ages = step * np.arange(past + 1, -future - 2 - centred, -1)
     since = np.maximum(ages[:, None] - np.clip(batch.delay, -future * step, past * step), 0.0)
     lag = np.maximum(batch.lag, 1e-9)[:, None]
     ramp = since + lag * np.expm1(-since / lag)  # the integral of the response to a step
+    if centred:
+        return np.asarray(-np.diff(since**2 / 2 - lag * ramp, 3, axis=1) / step**2)
     return np.asarray(np.diff(ramp, 2, axis=1) / step)

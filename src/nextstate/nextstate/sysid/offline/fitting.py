@@ -19,7 +19,6 @@ from nextstate.sysid.offline.space import Anchors, Space
 from nextstate.sysid.offline.windows import Windows
 
 NOT_IN_MJCF = ("load_friction", "stribeck", "stribeck_speed", "backlash")
-_SERVO_TERMS = {"effort": (), "velocity": ("damping",), "position": ("stiffness", "damping")}
 _TORQUE_STEPS, _PREDICTION_STEPS = 6000, 4000  # the most that are used, which bounds the time
 _LEAST_PREDICTIONS = 40  # windows, however long they are
 _REPETITIVE = 0.6  # share of the windows that are new
@@ -42,10 +41,8 @@ class FitErrors:
     def of(cls, rigid: RigidBody, windows: Windows, start: Parameters) -> "FitErrors":
         """From as many of the windows as are worth the time."""
         predicted = max(_PREDICTION_STEPS // windows.steps, _LEAST_PREDICTIONS)
-        return cls(
-            TorqueErrors(rigid, windows.at_most(_TORQUE_STEPS // windows.steps), start),
-            PredictionErrors(rigid, windows.at_most(predicted)),
-        )
+        torque = TorqueErrors(rigid, windows.at_most(_TORQUE_STEPS // windows.steps), start)
+        return cls(torque, PredictionErrors(rigid, windows.at_most(predicted), torque.chains))
 
     def judged_by(self, fit: Fit, measured: bool) -> "FitErrors":
         """With torque errors counting if a first fit leaves small ones on varied motion."""
@@ -80,7 +77,7 @@ class FitErrors:
         delayed = self.refine(replace(full, free=full.free | full.space.mask("delay")), 3)
         motion = replay(rigid, delayed.parameters, windows)
         windows = replace(windows, position=motion.position, velocity=motion.velocity)
-        return replace(self, imagined=PredictionErrors(rigid, windows))
+        return replace(self, imagined=PredictionErrors(rigid, windows, self.torque.chains))
 
     def clear_of_play(self, parameters: Parameters) -> "FitErrors":
         """Without what backlash spoils: within the play, the log hides how the motor moves."""
@@ -110,9 +107,10 @@ def fit_torques(
 ) -> Fit:
     """A first fit of the terms that every robot has, from the description."""
     space = Space(robot, start, torque.parts, anchors)
-    free = space.mask("bodies", "rotor_inertia", "coulomb", "viscous", *_SERVO_TERMS[start.drive])
+    free = space.mask("rotor_inertia", "coulomb", "viscous", *space.motor_terms)
+    free[space.places["bodies"]] = not space.is_legged  # a leg's can move so little, they come last
     # People often record a servo at several gains.
-    free[space.places["log_stiffness"]][1:] = start.drive == "position"
+    free[space.places["log_stiffness"]][1:] = "stiffness" in space.motor_terms
     return refine(Fit(space, np.zeros(len(free)), free, start.vector()), {torque: _BOLD}, 12)
 
 
@@ -152,7 +150,7 @@ def fit_mjcf(full: Fit, evidence: FitErrors) -> Parameters:
 def _plain_terms(full: Fit, measured: bool) -> Mask:
     """The timing of measured effort is the log's, not the robot's, so it may stay."""
     space = full.space
-    free = space.mask("bodies", *_SERVO_TERMS[space.start.drive])
+    free = space.mask("bodies", *(term for term in space.motor_terms if term != "gain"))
     for term in ("coulomb", "viscous"):
         free[space.places[term]][: len(space.start.bodies)] = True
     return free | (full.free & space.mask("log_stiffness", *("delay", "lag") * measured))
@@ -160,6 +158,8 @@ def _plain_terms(full: Fit, measured: bool) -> Mask:
 
 def _refit(cut_down: Fit, evidence: FitErrors) -> Fit:
     """A simpler model's terms have to stand in for those that it lacks."""
+    if cut_down.space.is_legged:  # little was cut, since its links stay near the description
+        return evidence.refine(cut_down, 1)
     starts = cut_down, refine(cut_down, {evidence.torque: _BOLD}, 5)
     return evidence.refine(min(starts, key=lambda fit: evidence.miss(fit.parameters)), 8)
 

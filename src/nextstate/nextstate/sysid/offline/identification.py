@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from nextstate.control.model import Model
 from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
+from nextstate.logs import signals
 from nextstate.logs.log import Log
 from nextstate.logs.mapping import LogMapping
 from nextstate.logs.names import match_joints
 from nextstate.robot.robot import Robot
+from nextstate.sysid.offline import floor_fit
 from nextstate.sysid.offline.anchors import (
     anchors_of,
     are_called_for,
@@ -19,41 +22,65 @@ from nextstate.sysid.offline.anchors import (
     stiffness_anchor,
 )
 from nextstate.sysid.offline.fitting import FitErrors, fit_mjcf, fit_source, fit_torques, fit_urdf
+from nextstate.sysid.offline.floor_errors import FloorErrors
+from nextstate.sysid.offline.floor_replay import predict
+from nextstate.sysid.offline.holdout import FLOOR_HORIZON, LEAST_WINDOWS, hold_out, usable_windows
+from nextstate.sysid.offline.objective import TorqueErrors
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.replay import replay
 from nextstate.sysid.offline.rigid_body import RigidBody
-from nextstate.sysid.offline.runs import LogRun, choose_drive, is_measured, name_input, to_runs
+from nextstate.sysid.offline.runs import LogRun, choose_drive, is_measured, to_runs
 from nextstate.sysid.offline.selection import fit_full
 from nextstate.sysid.offline.solver import Fit
 from nextstate.sysid.offline.space import Space
-from nextstate.sysid.offline.trials import fingerprint
+from nextstate.sysid.offline.support import held, is_legged
 from nextstate.sysid.offline.windows import Windows, cut_windows
 
 # A servo corrects a simulation's errors, so a longer one still says something.
 _HORIZON = {"effort": 0.2, "velocity": 0.5, "position": 1.0}  # s
 _CALM_CUTOFF, _CALMER = 8.0, 0.9  # Hz; the share of the error at which that filter is preferred
-_MOST_WINDOWS, _LEAST_WINDOWS = 1500, 10
-_STILL_SHARE = 0.25  # of the moving windows' number, the most that stand still
+_MOST_REPLAYS = 120  # on the floor
+_RESOLUTION = 0.025  # of the time between samples: how finely they show any timing
 
 
 @dataclass(frozen=True)
 class Identification:
-    """Four fits to all of the data, and a trial of the same method on a part of it."""
+    """Fits to all of the data, and a trial of the same method on a part of it."""
 
-    robot: Robot
-    sources: tuple[str, ...]  # the logs
-    fingerprints: tuple[str, ...]  # of those
-    input: str  # what drove the fit, in words
+    robot: Robot  # as the logs show it: a floating one that hangs is held
+    logs: Sequence[Log]
     seconds: float  # of usable data
-    measured: bool  # whether measured effort stood in for the commands
     full: Fit
+    # A floating robot's description is left as it is, and these three are then the full model.
     source: Parameters  # the best that a URDF and a robot file hold together
     mjcf: Parameters
     urdf: Parameters  # the best that a URDF holds alone
     windows: Windows
-    evidence: FitErrors
+    torque: TorqueErrors  # on those
     held_out: Windows
     predictions: dict[str, Array]  # the held-out positions, by "description", "urdf" and "full"
+
+    @property
+    def measured(self) -> bool:
+        """Whether measured effort stood in for the commands."""
+        return is_measured(self.logs, self.robot)
+
+    @cached_property
+    def deviations(self) -> Parameters:
+        """One standard deviation of each number, and zero where it was not fitted.
+
+        More data does not refine a timing without end. An error of timing in a servo's stiffness
+        looks like viscous friction, and one in its damping like inertia.
+        """
+        fit, found = self.full, self.full.parameters.with_gain_in_servos()
+        step = _RESOLUTION * max(signals.typical_step(log.time) for log in self.logs)
+        floor, more = 0 * fit.values, (0, len(found.axes) - len(found.gain))
+        floor[fit.space.mask("delay", "lag")] = step
+        floor[fit.space.places["viscous"]] = step * np.pad(found.stiffness, more)
+        damping = np.pad(found.damping, more) + found.viscous
+        floor[fit.space.places["rotor_inertia"]] = step * damping
+        variance = np.diag(fit.covariance()) + floor**2
+        return fit.space.start.with_vector(np.sqrt(variance) * fit.free)
 
 
 @dataclass(frozen=True)
@@ -71,9 +98,10 @@ class _Data:
     ) -> "_Data":
         runs = to_runs(logs, robot, start.drive, cutoff)
         windows = usable_windows(runs, _HORIZON[start.drive], logs)
-        fitted, held_out = _split(windows)
-        seconds = sum(len(run.time) * run.step for run in runs)
-        return cls(seconds, windows, held_out, FitErrors.of(rigid, fitted, start))
+        split = hold_out(windows)
+        return cls(
+            _seconds(runs), windows, split.held_out, FitErrors.of(rigid, split.fitted, start)
+        )
 
 
 def identify(
@@ -88,13 +116,16 @@ def identify(
 
     An inverse ``model`` of the same logs settles what this fit alone would get wrong. A ``load``,
     as ten inertial parameters, is expected on the body that carries loads. Without that, the fit
-    spreads one over several links, which move alike.
+    spreads one over several links, which move alike. A floating ``robot`` is from ``as_supported``.
     """
+    if robot.has_free_base or (robot.spec.floating_base and floor_fit.swings(logs)):
+        return _identify_by_balance(robot, logs, progress)
     start = described = starting_point(robot, logs, gears)
     if load is not None:
         carrier = np.eye(len(robot.joints))[robot.payload_body]
         start = replace(start, bodies=start.bodies + np.outer(carrier, load))
     rigid, measured = RigidBody(robot), is_measured(logs, robot)
+    model = None if is_legged(robot) else model  # its own prior is the narrower
 
     progress("fitting, with a fifth of the data held out")
     data = _Data.of(rigid, robot, logs, start, np.inf)
@@ -108,7 +139,7 @@ def identify(
         data.windows,
         data.held_out,
     )
-    is_clean_servo = start.drive == "position" and evidence.torque_share
+    is_clean_servo = "stiffness" in first.space.motor_terms and evidence.torque_share
     if model and is_clean_servo and (scale := stiffness_anchor(robot, model, first.parameters)):
         first = fit_torques(robot, start, data.evidence.torque, scale)
     full = fit_full(first, evidence, measured)
@@ -117,37 +148,66 @@ def identify(
     anchors = anchors_of(robot, model, start) if model and is_alike else {}
     if anchors and are_called_for(anchors, evidence, full.parameters):
         progress("much is unexplained: fitting again, near the inverse model's motors and friction")
-        held = fit_full(fit_torques(robot, start, evidence.torque, anchors), evidence, measured)
-        if not are_overruled(evidence, full.parameters, held.parameters):
-            full, anchor = held, model
-    urdf = fit_urdf(robot, full, evidence.broadened(rigid, full), measured)
-    trial = {"description": described, "urdf": urdf.parameters, "full": full.parameters}
+        near = fit_full(fit_torques(robot, start, evidence.torque, anchors), evidence, measured)
+        if not are_overruled(evidence, full.parameters, near.parameters):
+            full, anchor = near, model
+    trial, urdf = {"description": described}, None
+    if not robot.spec.floating_base:
+        urdf = fit_urdf(robot, full, evidence.broadened(rigid, full), measured)
+        trial["urdf"] = urdf.parameters
+    trial["full"] = full.parameters
     predictions = {name: replay(rigid, each, held_out).position for name, each in trial.items()}
 
     progress("refining on all of the data")
     evidence = FitErrors.of(rigid, windows, start).judged_by(first, measured)
-    full = evidence.clear_of_play(full.parameters).refine(full, 4)
+    full, rounds = full.with_free("bodies"), 1 if is_legged(robot) else 4
+    full = evidence.clear_of_play(full.parameters).refine(full, max(rounds, 2))
+    found, judged = full.parameters, (windows, evidence.torque, held_out, predictions)
+    result = Identification(robot, logs, data.seconds, full, found, found, found, *judged)
+    if urdf is None:
+        return result
     broad = evidence.broadened(rigid, full)
     gainless = full
     if anchor and full.free[full.space.mask("gain")].any():
         anchors = anchors_of(robot, anchor, start, with_gain=False)
         gainless = replace(full, space=Space(robot, start, data.evidence.torque.parts, anchors))
-    return Identification(
-        robot=robot,
-        sources=tuple(log.source for log in logs),
-        fingerprints=tuple(map(fingerprint, logs)),
-        input=name_input(logs, robot),
-        seconds=data.seconds,
-        measured=measured,
-        full=full,
-        source=fit_source(gainless, broad, measured).parameters,
-        mjcf=fit_mjcf(full, evidence),
-        urdf=broad.refine(urdf, 4).parameters,
-        windows=windows,
-        evidence=evidence,
-        held_out=held_out,
-        predictions=predictions,
-    )
+    source, alone = fit_source(gainless, broad, measured), broad.refine(urdf, rounds)
+    mjcf = fit_mjcf(full, evidence).with_gain_in_servos()
+    return replace(result, source=source.parameters, mjcf=mjcf, urdf=alone.parameters)
+
+
+def _identify_by_balance(
+    robot: Robot, logs: Sequence[Log], progress: Callable[[str], None]
+) -> Identification:
+    """A replay would need the floor and the trunk's place, so here it only judges the fit."""
+    free = robot if robot.has_free_base else floor_fit.walker(robot, logs)
+    start = Parameters.described(free, choose_drive(logs, robot))
+    windows = floor_fit.balance_windows(free, logs)
+    windows = windows[floor_fit.is_on_feet(free, windows, start, or_hanging=True)]
+    if len(windows) < LEAST_WINDOWS:
+        raise InputError(
+            f"{logs[0].source}: the robot is down for nearly all of the logs. Accepted: a few "
+            "seconds or more in which it walks or hangs"
+        )
+    progress("fitting, with a fifth of the data held out")
+    split = hold_out(windows)
+    fit = floor_fit.fit_on_floor(free, start, FloorErrors(free, split.fitted, start))
+    trial = {"description": start, "full": fit.parameters}
+    runs = to_runs(logs, free, start.drive)
+    held_out = split.unseen(cut_windows(runs, min(FLOOR_HORIZON, windows.seconds), free.period))
+    held_out = held_out.at_most(_MOST_REPLAYS)
+    walking = held_out[floor_fit.is_on_feet(free, held_out, start)]
+    judge, held_out = (free, walking) if len(walking) else (held(robot), held_out)
+    predictions = {name: predict(judge, each, held_out).position for name, each in trial.items()}
+    progress("refining on all of the data")
+    errors = FloorErrors(free, windows, start)
+    fit = floor_fit.refit_on_floor(fit, errors)
+    found, judged = fit.parameters, (windows, errors, held_out, predictions)
+    return Identification(robot, logs, _seconds(runs), fit, found, found, found, *judged)
+
+
+def _seconds(runs: Sequence[LogRun]) -> float:
+    return sum(len(run.time) * run.step for run in runs)
 
 
 def gears_of(mapping: LogMapping, robot: Robot) -> Array | None:
@@ -160,45 +220,8 @@ def gears_of(mapping: LogMapping, robot: Robot) -> Array | None:
 
 def starting_point(robot: Robot, logs: Sequence[Log], gears: Array | None) -> Parameters:
     """The description, with room for what these logs may add to it."""
-    if robot.spec.floating_base:
-        raise InputError(
-            f"{robot.path}: floating_base: identification knows no contacts or base motion. "
-            "Record the robot with its base held fixed, and set floating_base to false"
-        )
     start = Parameters.described(robot, choose_drive(logs, robot))
     if gears is not None:
         shared = gears[np.count_nonzero(gears, axis=1) > 1]
         start = start.coupled(shared / np.abs(shared).max(axis=1, keepdims=True))
     return replace(start, log_stiffness=np.ones(len(logs)))
-
-
-def usable_windows(
-    runs: Sequence[LogRun], horizon: float, logs: Sequence[Log], overlap: bool = True
-) -> Windows:
-    """Windows that are shortened to suit short runs, and mostly ones that move."""
-    lengths = np.sort([(len(run.time) - 1) * run.step for run in runs])
-    typical = lengths[np.searchsorted(np.cumsum(lengths), lengths.sum() / 2)]
-    horizon = min(horizon, typical, lengths.sum() / (8 if overlap else 16))
-    # Short windows suffer most from noise in their first state, which overlap averages out.
-    covers = (3 if horizon < 0.5 else 2) if overlap else 1
-    stride = max(horizon / covers, lengths.sum() / _MOST_WINDOWS)
-    windows = cut_windows(runs, horizon, stride)
-    travel = np.ptp(windows.position, axis=1)
-    moving = (travel > horizon * windows.rest_speed + 1e-5).any(axis=1)
-    if moving.sum() < _LEAST_WINDOWS:
-        raise InputError(
-            f"{', '.join(log.source for log in logs)}: the robot moves for too short a time, or "
-            "not at all. Accepted: a few seconds of motion or more"
-        )
-    still = np.flatnonzero(~moving)
-    moving[still[:: int(len(still) / (_STILL_SHARE * moving.sum())) + 1]] = True
-    return windows[moving]
-
-
-def _split(windows: Windows) -> tuple[Windows, Windows]:
-    """Two tenths from inside the data are held out. No fitted window overlaps them."""
-    tenth = np.arange(len(windows)) * 10 // len(windows)
-    held = np.isin(tenth, (3, 8) if len(windows) >= 40 else (4, 5))
-    apart = np.abs(windows.time[:, None] - windows.time[held]) / windows.step
-    overlaps = (apart < windows.steps - 0.5) & (windows.log[:, None] == windows.log[held])
-    return windows[~overlaps.any(axis=1)], windows[held]

@@ -31,6 +31,7 @@ class Errors(Protocol):
     counted: Array  # (N, J) between 0 and 1: how much of each row is valid
     size: Array  # (J,) of the signal, in the errors' unit
     repeats: float  # how many windows cover each moment
+    chains: Array  # (J,): a joint's parameters move only the errors of joints with its number
 
     def values(self, parameters: Parameters) -> Array:
         """Shape (N, J)."""
@@ -45,6 +46,7 @@ class TorqueErrors:
     def __init__(self, rigid: RigidBody, windows: Windows, start: Parameters) -> None:
         self.parts = [TorqueBalance(rigid, part) for part in _chunks(windows, windows.steps)]
         self.repeats = _repeats(windows)
+        self.chains = _chains(rigid, start)
         self._sliding = [part.sliding(start.axes)[..., None] for part in self.parts]
         self._average_over(_AVERAGE)
         batch = start.batch()
@@ -76,7 +78,7 @@ class TorqueErrors:
 
     def _average_over(self, seconds: float) -> None:
         windows = self.parts[0].windows
-        self._mean = _bells(windows.steps, seconds / windows.step)
+        self._mean = bells(windows.steps, seconds / windows.step)
         self.counted = self.averaged(lambda part: np.ones(1))[..., 0]
 
     def _of(self, batch: Parameters) -> Array:
@@ -86,8 +88,8 @@ class TorqueErrors:
 class PredictionErrors:
     """What a simulator is judged by. They need no accelerations, and hold at rest too."""
 
-    def __init__(self, rigid: RigidBody, windows: Windows) -> None:
-        self._rigid, self.windows = rigid, windows
+    def __init__(self, rigid: RigidBody, windows: Windows, chains: Array) -> None:
+        self._rigid, self.windows, self.chains = rigid, windows, chains
         self.repeats = _repeats(windows)
         checks = max(round(windows.steps * windows.step / _CHECK_EVERY), 1)
         self._steps = [(i + 1) * windows.steps // checks for i in range(checks)]
@@ -98,7 +100,7 @@ class PredictionErrors:
 
     def only(self, chosen: Mask) -> "PredictionErrors":
         """Those of some of the windows."""
-        return PredictionErrors(self._rigid, self.windows[chosen])
+        return PredictionErrors(self._rigid, self.windows[chosen], self.chains)
 
     def values(self, parameters: Parameters) -> Array:
         predicted = replay(self._rigid, parameters, self.windows).position[:, self._steps]
@@ -148,6 +150,11 @@ class ErrorScale:
         return float(np.sum(inner * (2 * size - inner) / self.correlation))
 
 
+def _chains(rigid: RigidBody, start: Parameters) -> Array:
+    """A motor that turns with several joints may tie any chains together."""
+    return rigid.chains() * (len(start.axes) == len(start.bodies))
+
+
 def _repeats(windows: Windows) -> float:
     length, apart = windows.steps * windows.step, np.abs(np.diff(windows.time))
     return float(length * len(windows) / (length + np.minimum(apart, length).sum()))
@@ -163,12 +170,12 @@ def _novelty(windows: Windows) -> Array:
     return np.asarray(np.minimum(weights / np.quantile(weights, 0.9), 1.0))
 
 
-def _bells(steps: int, width: float) -> Array:
+def bells(steps: int, width: float) -> Array:
     """Weights (B, steps) of bell-shaped averages that overlap by half."""
     count = max(round(2 * steps / width) - 1, 1)
     phase = (np.arange(steps) + 0.5) * (count + 1) / steps - np.arange(count)[:, None]
-    bells = np.sin(np.pi / 2 * np.clip(phase, 0, 2)) ** 2
-    return np.asarray(bells / bells.sum(axis=1, keepdims=True))
+    shapes = np.sin(np.pi / 2 * np.clip(phase, 0, 2)) ** 2
+    return np.asarray(shapes / shapes.sum(axis=1, keepdims=True))
 
 
 def _correlation(series: Array) -> float:

@@ -9,6 +9,7 @@ from nextstate.robot.description.urdf import UNLIMITED
 from nextstate.robot.robot import Robot
 from nextstate.robot.servo import GravityCompensation
 from nextstate.robot.spec.robot import CommandKind
+from nextstate.sysid.offline.floating_body import FloatingBody
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Parameters:
     drive: CommandKind  # what the logged input is; measured effort counts as "effort"
     axes: Array  # (K, J): each axis's speed from the joints' speeds
     bodies: Array  # (J, 10), as in ``robot.dynamics``
+    trunk: Array  # (10,): a free base and all that is fixed to it; (0,) for one that is held
     rotor_inertia: Array  # (K,)
     coulomb: Array  # (K,)
     viscous: Array  # (K,)
@@ -29,7 +31,7 @@ class Parameters:
     stribeck: Array  # share by which dry friction is higher at rest...
     stribeck_speed: Array  # ...and the speed over which that fades
     offset: Array  # torque that the motor adds to what it is asked for
-    gain: Array  # torque for each unit of an effort command
+    gain: Array  # the share that the motor gives of the torque that it is asked for
     stiffness: Array  # of a position servo
     damping: Array  # of a position or velocity servo
     saturation: Array  # the most torque at standstill
@@ -37,6 +39,7 @@ class Parameters:
     delay: Array  # (1,) s; negative where the log stamps its commands late
     backlash: Array  # the width of the play between the motor and the measured angle
     log_stiffness: Array  # (L,): each fitted log's stiffness over the first's
+    imu_delay: Array  # (1,) s by which the fitted logs' accelerometer is late
     compensation: GravityCompensation | None = None  # what a servo adds; given, and never fitted
 
     @classmethod
@@ -44,13 +47,20 @@ class Parameters:
         """What the robot file and its description say."""
         drive = drive or robot.spec.command.kind
         zero, dynamics = np.zeros(len(robot.joints)), robot.dynamics
+        trunk, viscous = np.empty(0), dynamics.damping
+        if robot.has_free_base:  # its simulator drops a damping that stood in for the servo's
+            trunk, viscous = (
+                FloatingBody(robot).trunk,
+                robot.scene.model.dof_damping[robot.scene.dofs],
+            )
         return cls(
             drive=drive,
             axes=np.eye(len(zero)),
             bodies=dynamics.body_parameters,
+            trunk=trunk,
             rotor_inertia=robot.rotor_inertia,
             coulomb=dynamics.dry_friction,
-            viscous=dynamics.damping,
+            viscous=viscous,
             load_friction=zero,
             stribeck=zero,
             stribeck_speed=zero + 0.1,
@@ -63,6 +73,7 @@ class Parameters:
             delay=np.zeros(1),
             backlash=zero,
             log_stiffness=np.ones(1),
+            imu_delay=np.zeros(1),
             compensation=None if drive == "effort" else robot.servo.compensation,
         )
 
@@ -76,6 +87,13 @@ class Parameters:
             coulomb=np.pad(self.coulomb, more),
             viscous=np.pad(self.viscous, more),
         )
+
+    def with_gain_in_servos(self) -> "Parameters":
+        """The same motion, for files that give a servo no gain of its own."""
+        if self.drive == "effort":
+            return self
+        gains = {term: self.gain * getattr(self, term) for term in ("stiffness", "damping")}
+        return replace(self, gain=np.ones_like(self.gain), **gains)
 
     def vector(self) -> Array:
         """All the terms in one array, shape (P,)."""

@@ -18,6 +18,10 @@ class RigidBody:
         self._theirs = np.argsort(self._ours)
         self._columns = np.concatenate([10 * (i - 1) + np.arange(10) for i in self._ids])
 
+    def chains(self) -> Array:
+        """Shape (J,): joints with different numbers meet only at the base, and move apart."""
+        return np.array([self._model.supports[index][1] for index in self._ids])
+
     def set_bodies(self, bodies: Array) -> None:
         """Replace the inertias, shape (J, 10)."""
         for index, body in zip(self._ids, bodies, strict=True):

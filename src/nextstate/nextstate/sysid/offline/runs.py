@@ -8,16 +8,22 @@ from scipy import interpolate, signal
 
 from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
+from nextstate.core.ticks import Base, Imu
 from nextstate.logs import signals
 from nextstate.logs.log import Log, Segment
 from nextstate.logs.segments import to_segments
 from nextstate.robot.robot import Robot
+from nextstate.robot.rotations import rotation_matrix
 from nextstate.robot.spec.robot import CommandKind
+from nextstate.sysid.offline.support import is_legged
 
 MIN_STEPS = 24  # of a run; a shorter one cannot be filtered
 _SHORTEST_STEP, _LONGEST_STEP = 0.005, 0.01  # s
 _ABOVE_NOISE = 4.0  # times the noise's power, at which a frequency still counts as motion
 _LOWEST_RATE, _LOWEST_CUTOFF = 10.0, 4.0  # Hz
+GRAVITY = 9.81  # m/s^2
+# The columns after a ``Base``'s: the integral of what an accelerometer feels, in the world's frame.
+FELT_VELOCITY = slice(Base.SIZE, Base.SIZE + 3)
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,7 @@ class LogRun:
     command: Array  # the mean from each sample to the next, or measured effort in its place
     powered: Array  # (N,) 1 while the motors are on, else 0
     rest_speed: Array  # (J,) below this, noise hides which way a joint moves
+    base: Array  # (N, 16): a free ``Base`` and ``FELT_VELOCITY``; (N, 0) for one that is held
 
 
 def choose_drive(logs: Sequence[Log], robot: Robot) -> CommandKind:
@@ -58,12 +65,16 @@ def name_input(logs: Sequence[Log], robot: Robot) -> str:
 def to_runs(
     logs: Sequence[Log], robot: Robot, drive: CommandKind, highest: float = np.inf
 ) -> list[LogRun]:
-    """Every usable stretch, all with one step. Motion above ``highest`` Hz is filtered out."""
+    """Every usable stretch, all with one step. Motion above ``highest`` Hz is filtered out.
+
+    The runs of a free base have the robot's period and are not filtered: footfalls are sharp.
+    """
     sampling = min(_sampling(log) or robot.period for log in logs)
     # A servo's windows are long, and it forgets an integrator's errors.
     shortest = _SHORTEST_STEP if drive == "effort" else _LONGEST_STEP
     step = sampling * np.ceil(0.9 * shortest / sampling)
     step = float(step / np.ceil(step / (1.1 * _LONGEST_STEP)))
+    step = robot.period if robot.has_free_base else step
     command = robot.spec.command.model_copy(update={"kind": drive})
     spec = robot.spec.model_copy(update={"rate": 1 / step, "command": command})
     resampling = Robot(spec, robot.description, robot.path)
@@ -79,7 +90,10 @@ def to_runs(
         longest = max(long_enough, key=lambda segment: len(segment.time))
         sampled = 1 / max(signals.typical_step(log.time), step)
         cutoffs = [min(_cutoff(q, step, sampled), highest) for q in longest.position.T]
-        runs += [_run(index, log, segment, step, cutoffs) for segment in long_enough]
+        own = [_run(index, log, segment, step, cutoffs) for segment in long_enough]
+        if is_legged(robot) and not robot.has_free_base:
+            own = [_with_smooth_commands(run, cutoffs) for run in own]
+        runs += own
     return runs
 
 
@@ -107,7 +121,10 @@ def _has_efforts(log: Log) -> bool:
 
 def _with_input(log: Log, robot: Robot, drive: CommandKind) -> Log:
     """The log with only the input that is to be used."""
-    log = replace(log, velocity=None, reference=None)
+    if robot.has_free_base:
+        log = replace(log, reference=None, base=_base_rows(log, robot))
+    else:
+        log = replace(log, velocity=None, reference=None)
     if drive == robot.spec.command.kind and has_commands(log):
         return log
     if drive != "effort" or not _has_efforts(log):
@@ -117,6 +134,19 @@ def _with_input(log: Log, robot: Robot, drive: CommandKind) -> Log:
             "<joint>.command, or all <joint>.effort, or a mapping file that says where those are"
         )
     return replace(log, command=None, in_control=None)
+
+
+def _base_rows(log: Log, robot: Robot) -> Array:
+    """A base that no sensor shows is taken to be upright and still."""
+    base, elapsed = log.base, np.nan_to_num(np.diff(log.time, prepend=log.time[0]))[:, None]
+    if base is None or not np.isfinite(base).any():
+        base = np.tile(Base.upright(robot.scene.height).row(), (len(log.time), 1))
+    elif log.imu is not None and np.isfinite(log.imu).any():
+        # An estimated velocity jumps with each correction by the legs, and this one does not.
+        turned = rotation_matrix(Base.of(base).orientation)
+        felt = (turned @ Imu.of(log.imu).acceleration[..., None])[..., 0]
+        return np.hstack([base, np.nancumsum(felt * elapsed, axis=0) + 0 * felt])
+    return np.hstack([base, Base.of(base).velocity + elapsed.cumsum(axis=0) * [0, 0, GRAVITY]])
 
 
 def _cutoff(position: Array, step: float, sampled: float) -> float:
@@ -145,7 +175,16 @@ def _run(index: int, log: Log, segment: Segment, step: float, cutoffs: list[floa
         before = np.searchsorted(log.time, segment.time + step / 2, side="right") - 1
         powered = log.powered[before].astype(float)
     time = segment.time - np.nanmin(log.time)
-    return LogRun(index, step, time, position, velocity, segment.command, powered, rest_speed)
+    base = np.empty((len(time), 0))
+    if segment.base is not None:
+        position, velocity, base = segment.position, segment.velocity, segment.base
+    return LogRun(index, step, time, position, velocity, segment.command, powered, rest_speed, base)
+
+
+def _with_smooth_commands(run: LogRun, cutoffs: list[float]) -> LogRun:
+    """A light leg answers each step of a command. Its smoothed motion does not, as under a lag."""
+    columns = zip(run.command.T, cutoffs, strict=True)
+    return replace(run, command=np.column_stack([_smooth(u, run.step, hz) for u, hz in columns]))
 
 
 def _smooth(values: Array, step: float, cutoff: float) -> Array:

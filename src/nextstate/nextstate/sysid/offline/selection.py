@@ -8,8 +8,8 @@ from scipy import special
 
 from nextstate.core.arrays import Array
 from nextstate.sysid.offline.fitting import FitErrors
-from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.solver import Fit
+from nextstate.sysid.offline.space import Space
 
 OPTIONAL = ("load_friction", "stribeck", "offset", "gain", "lag", "delay", "backlash", "saturation")
 # Only their ratios show, so dropping some would pin the others' scale by accident.
@@ -26,20 +26,23 @@ def fit_full(first: Fit, evidence: FitErrors, measured: bool) -> Fit:
     return found if limited is None else _fit_and_prune(limited, evidence, measured)
 
 
-def possible_terms(start: Parameters, measured: bool) -> list[str]:
-    """A servo's own gains hold the motor's, and measured effort has already saturated."""
-    impossible = {"gain": start.drive != "effort", "saturation": measured}
+def possible_terms(space: Space, measured: bool) -> list[str]:
+    """A fitted servo's gains hold the motor's, and measured effort has already saturated."""
+    in_servo = space.start.drive != "effort" and "gain" not in space.motor_terms
+    impossible = {"gain": in_servo, "saturation": measured}
     return [term for term in OPTIONAL if not impossible.get(term)]
 
 
 def with_optional_terms(fit: Fit, measured: bool) -> Fit:
     """Free every term that this kind of log can show, but for torque limits."""
-    terms = set(possible_terms(fit.space.start, measured)) - {"saturation"}
-    coordinates = fit.coordinates.copy()
-    # Near zero, a lag acts just like a delay, and no slope would lead from one to the other.
-    coordinates[fit.space.mask("lag") & ~fit.free] = 0.5
-    free = fit.free | fit.space.mask(*terms, "stribeck_speed")
-    return replace(fit, free=free, coordinates=coordinates)
+    terms = set(possible_terms(fit.space, measured)) - {"saturation"}
+    return with_free_lag(fit).with_free(*terms, "stribeck_speed")
+
+
+def with_free_lag(fit: Fit) -> Fit:
+    """Near zero, a lag acts just like a delay, and no slope would lead from one to the other."""
+    coordinates = np.where(fit.space.mask("lag") & ~fit.free, 0.5, fit.coordinates)
+    return replace(fit, coordinates=coordinates).with_free("lag")
 
 
 def without_unsupported_terms(fit: Fit) -> Fit:
@@ -74,10 +77,13 @@ def _fit_and_prune(fit: Fit, evidence: FitErrors, measured: bool) -> Fit:
 def _candidates(fit: Fit) -> list[tuple[NDArray[np.intp], float]]:
     """Entries that stay or go as one, with the evidence that they need."""
     groups = []
-    for term in (*OPTIONAL[:-1], "log_stiffness"):
+    # A trainer needs a range for a legged robot's gain and delay, also where none is found.
+    kept = ("gain", "delay") if fit.space.is_legged else ()
+    for term in [each for each in (*OPTIONAL[:-1], "log_stiffness") if each not in kept]:
         entries = np.flatnonzero(fit.free & fit.space.mask(term))
         need = _DELAY_EVIDENCE if term == "delay" else _EVIDENCE
-        each = [entries] if term in _TOGETHER else list(entries[:, None])
+        together = term in _TOGETHER or (term == "lag" and fit.space.is_legged)  # like drives
+        each = [entries] if together else list(entries[:, None])
         groups += [(group, need) for group in each if len(group)]
     return groups
 

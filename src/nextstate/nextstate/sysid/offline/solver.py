@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
 from nextstate.core.arrays import Array, Mask
@@ -63,6 +64,10 @@ class Fit:
         coordinates[self.free] = free_coordinates
         return replace(self, coordinates=coordinates)
 
+    def with_free(self, *terms: str) -> "Fit":
+        """With some more terms to be fitted."""
+        return replace(self, free=self.free | self.space.mask(*terms))
+
     def prior_cost(self) -> float:
         """The chi-square of the distance from the description."""
         return float(np.sum(self.coordinates[self.free] ** 2))
@@ -108,16 +113,36 @@ def _linearise(
     nudges = fit.space.nudges(fit.values)
     noises, values, rows = [], [], []
     for kind, share in kinds.items():
-        errors, moves = kind.changes(fit.parameters, np.diag(nudges)[:, varied])
+        owners = fit.space.owners[varied]
+        chains = np.where(owners < 0, -1, kind.chains[owners])
+        columns = _columns(chains)
+        changes = np.zeros((len(nudges), columns.max() + 1))
+        changes[varied, columns] = nudges[varied]
+        errors, moves = kind.changes(fit.parameters, changes)
         noise = ErrorScale.of(kind, errors)
-        table = np.dstack([moves / nudges[varied], errors]) * noise.weights(errors)[..., None]
-        rows.append(np.sqrt(share) * table.reshape(-1, len(varied) + 1))
+        weights = np.sqrt(share) * noise.weights(errors)
+        for chain in np.unique(kind.chains):
+            joints, own = kind.chains == chain, np.isin(chains, (-1, chain))
+            slopes = moves[:, joints][..., columns[own]] / nudges[varied[own]]
+            table = np.dstack([slopes, errors[:, joints]]) * weights[:, joints, None]
+            triangle = np.asarray(np.linalg.qr(table.reshape(-1, table.shape[-1]), mode="r"))
+            rows.append(np.zeros((len(triangle), len(varied) + 1)))
+            rows[-1][:, np.r_[own, True]] = triangle
         noises.append(noise)
         values.append(errors)
     triangle = np.asarray(np.linalg.qr(np.concatenate(rows), mode="r"))[: len(varied)]
     root, rest = np.zeros((len(nudges), len(nudges))), np.zeros(len(nudges))
     root[: len(triangle), varied], rest[: len(triangle)] = triangle[:, :-1], triangle[:, -1]
     return root, rest, noises, values
+
+
+def _columns(chains: Array) -> NDArray[np.intp]:
+    """Which copy nudges each parameter. One copy serves a parameter of every chain at once."""
+    columns, shared = np.zeros(len(chains), dtype=np.intp), np.count_nonzero(chains < 0)
+    for chain in np.unique(chains):
+        own = chains == chain
+        columns[own] = np.arange(own.sum()) + (shared if chain >= 0 else 0)
+    return columns
 
 
 def _solve_linearised(fit: Fit, root: Array, rest: Array, damping: float) -> Fit:

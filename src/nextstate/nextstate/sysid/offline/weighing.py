@@ -10,7 +10,8 @@ from nextstate.logs.log import Log
 from nextstate.robot.robot import Robot
 from nextstate.sysid.offline import inertias
 from nextstate.sysid.offline.fitting import fit_torques
-from nextstate.sysid.offline.identification import starting_point, usable_windows
+from nextstate.sysid.offline.holdout import usable_windows
+from nextstate.sysid.offline.identification import starting_point
 from nextstate.sysid.offline.objective import ErrorScale, TorqueErrors
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.rigid_body import RigidBody

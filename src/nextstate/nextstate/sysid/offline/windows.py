@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextstate.core.arrays import Array
+from nextstate.core.ticks import Base, State
 from nextstate.sysid.offline.runs import LogRun
 
 PAST, FUTURE = 0.5, 0.04  # s of commands kept around a window, for delay and lag
+_MEMORY = 0.1  # s of states kept from before it
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Windows:
     powered: Array  # (W, H)
     heading: Array  # (W, J) +1 or -1: which way each joint last moved before the window
     rest_speed: Array  # (W, J)
+    past: Array  # (W, M, 2, J): the positions and velocities that led up to the window
+    base: Array  # (W, H + 1, B), as in ``LogRun``
 
     def __len__(self) -> int:
         return len(self.time)
@@ -38,6 +42,27 @@ class Windows:
     def steps(self) -> int:
         """H."""
         return int(self.powered.shape[1])
+
+    @property
+    def seconds(self) -> float:
+        """How long each is."""
+        return self.steps * self.step
+
+    def state(self, window: int, step: int) -> State:
+        """As it was logged."""
+        base = self.base[window, step, : Base.SIZE]
+        at = window, step
+        return State(self.position[at], self.velocity[at], Base.of(base) if len(base) else None)
+
+    def signals(self) -> tuple[Array, Array, Array, Array]:
+        """Position, velocity, command and power (0 or 1) on each of M + H steps."""
+        memory, past = self.past.shape[1], margins(self.step)[0]
+        return (
+            np.concatenate([self.past[:, :, 0], self.position[:, :-1]], axis=1),
+            np.concatenate([self.past[:, :, 1], self.velocity[:, :-1]], axis=1),
+            self.command[:, past - memory : past + self.steps],
+            np.pad(self.powered, ((0, 0), (memory, 0)), mode="edge")[..., None],
+        )
 
     def at_most(self, count: int) -> "Windows":
         """An even spread of them."""
@@ -68,6 +93,7 @@ def _cut(run: LogRun, steps: int, every: int) -> tuple[Any, ...]:
     rows = starts[:, None] + np.arange(steps + 1)
     past, future = margins(run.step)
     around = np.clip(starts[:, None] + np.arange(-past, steps + future), 0, count - 1)
+    before = np.maximum(starts[:, None] + np.arange(-round(_MEMORY / run.step), 0), 0)
     moving = np.abs(run.velocity) > run.rest_speed
     last_moved = np.maximum.accumulate(moving * np.arange(count)[:, None], axis=0)[starts]
     return (
@@ -79,4 +105,6 @@ def _cut(run: LogRun, steps: int, every: int) -> tuple[Any, ...]:
         run.powered[rows[:, :-1]],
         np.sign(np.take_along_axis(run.velocity * moving, last_moved, axis=0)),
         np.tile(run.rest_speed, (len(starts), 1)),
+        np.stack([run.position[before], run.velocity[before]], axis=2),
+        run.base[rows],
     )

@@ -7,9 +7,12 @@ import numpy as np
 
 from nextstate.core.arrays import column_rms
 from nextstate.sysid.offline import inertias
+from nextstate.sysid.offline.floor_errors import FloorErrors
 from nextstate.sysid.offline.identification import Identification
 from nextstate.sysid.offline.parameters import TERMS, Parameters
+from nextstate.sysid.offline.runs import name_input
 from nextstate.sysid.offline.selection import possible_terms
+from nextstate.sysid.offline.support import is_legged, support_of
 from nextstate.sysid.offline.weighing import PayloadEstimate
 from nextstate.sysid.results.identifiability import (
     Z95,
@@ -32,19 +35,24 @@ def summarise(
         name: column_rms(position[:, -1] - held_out.position[:, -1]).tolist()
         for name, position in result.predictions.items()
     }
+    given = "gain" in fit.space.motor_terms
     poor = excitation_warnings(result)
-    possible = possible_terms(fit.parameters, result.measured)
+    is_balance = isinstance(result.torque, FloorErrors)
+    possible = ["offset", "lag"] if is_balance else possible_terms(fit.space, result.measured)
     summary: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "robot": robot.spec.name,
         "joints": list(robot.joints),
-        "logs": list(result.sources),
+        "logs": [log.source for log in result.logs],
         "seconds": result.seconds,
-        "input": result.input,
+        "input": name_input(result.logs, robot),
+        "support": support_of(robot),
         "held_out": {"horizon_s": held_out.steps * held_out.step, "position_rms": errors},
-        "parameters": _terms(result),
+        "parameters": fitted_terms(result),
+        "given_servo": _servo(fit.parameters) if given else None,
         "bodies": _bodies(result),
-        "urdf_servo": _servo(result.urdf),
+        "trunk": _trunk(result),
+        "urdf_servo": None if robot.spec.floating_base else _servo(result.urdf),
         "left_out": [term for term in possible if not fit.free[fit.space.mask(term)].any()],
         "unidentified": unidentified(result),
         "poorly_excited": bool(poor),
@@ -71,23 +79,24 @@ def summarise(
 
 
 def _servo(parameters: Parameters) -> dict[str, list[float]] | None:
-    """The gains that identified.urdf was fitted with, which a URDF has no place for."""
+    """A URDF has no place for the gains."""
     if parameters.drive == "effort":
         return None
     return {"stiffness": parameters.stiffness.tolist(), "damping": parameters.damping.tolist()}
 
 
-def _terms(result: Identification) -> list[dict[str, Any]]:
-    """One entry for each fitted number, but for the bodies'."""
+def fitted_terms(result: Identification) -> list[dict[str, Any]]:
+    """One entry for each fitted number, but for the bodies' and the trunk's."""
     fit, joints = result.full, np.array(result.robot.joints)
-    values, deviations = fit.values, np.sqrt(np.diag(fit.covariance()))
+    values, deviations = fit.values, result.deviations.vector()
     owners = {
         "delay": ["all"],
-        "log_stiffness": [f"log {n + 1}" for n in range(len(result.sources))],
+        "imu_delay": ["IMU"],
+        "log_stiffness": [f"log {n + 1}" for n in range(len(result.logs))],
     }
     axes = [" + ".join(joints[axis != 0]) for axis in fit.parameters.axes]
     entries = []
-    for term in TERMS[1:]:
+    for term in TERMS[2:]:
         place = fit.space.places[term]
         for index, owner in zip(
             range(place.start, place.stop), owners.get(term, axes), strict=False
@@ -98,6 +107,19 @@ def _terms(result: Identification) -> list[dict[str, Any]]:
                     {"term": term, "of": owner, "value": values[index], "interval": interval}
                 )
     return entries
+
+
+def _trunk(result: Identification) -> dict[str, Any] | None:
+    if not result.robot.has_free_base:
+        return None
+    found = inertias.to_inertial(result.full.parameters.trunk)
+    margin = Z95 * result.deviations.trunk[0]
+    return {
+        "described_mass": result.full.space.start.trunk[0],
+        "mass": found.mass,
+        "mass_interval": [max(found.mass - margin, 0.0), found.mass + margin],
+        "centre": found.centre.tolist(),
+    }
 
 
 def _bodies(result: Identification) -> list[dict[str, Any]]:
@@ -127,25 +149,32 @@ def _bodies(result: Identification) -> list[dict[str, Any]]:
 
 
 def _fit_warnings(result: Identification, errors: dict[str, list[float]]) -> list[str]:
-    robot, position = result.robot, result.held_out.position
+    robot = result.robot
     names, warnings = np.array(robot.joints), []
-    travel = column_rms(result.windows.position[:, -1] - result.windows.position[:, 0])
+    travel = column_rms(
+        result.windows.position[:, result.held_out.steps] - result.windows.position[:, 0]
+    )
     moves = travel > 0.02 * travel.max()
     if (missed := moves & (np.array(errors["full"]) > _LARGE_ERROR * travel)).any():
         warnings.append(
             f"Even the full model misses much held-out motion of {', '.join(names[missed])}. "
             "Look for pushes, contacts, a wrong unit or sign, or wrong kinematics."
         )
-    if np.linalg.norm(errors["urdf"]) > 1.1 * np.linalg.norm(errors["description"]) + 1e-4:
+    if np.linalg.norm(errors.get("urdf", 0.0)) > 1.1 * np.linalg.norm(errors["description"]) + 1e-4:
         warnings.append(
             "On held-out data, the identified URDF alone predicts worse than the robot file that "
             "was given."
+        )
+    if is_legged(robot) and result.full.space.motor_terms != ("gain",):
+        warnings.append(
+            "The robot file's stiffness and damping are those that init guessed, so they were "
+            "fitted. Write the drives' own settings there, and the rest comes out truer."
         )
     position = result.windows.position
     outside = (position.min((0, 1)) < robot.lower - 0.02) | (
         position.max((0, 1)) > robot.upper + 0.02
     )
-    if outside.any():
+    if outside.any() and not robot.has_free_base:
         warnings.append(
             f"The log goes past the limits of {', '.join(names[outside])}. The fit ignores limits, "
             "but the files that were written keep them."

@@ -29,8 +29,8 @@ def joint_inertias(result: Identification, to_servo: bool = False) -> tuple[Arra
     rows[:, fit.space.places["bodies"]] = np.einsum("jjp->jp", regressor)
     rows[:, fit.space.places["rotor_inertia"]] = fit.parameters.axes.T**2
     inertia = rows @ fit.values
-    if to_servo and (drive := fit.parameters.drive) != "effort":
-        gain = fit.space.places["stiffness" if drive == "position" else "damping"]
+    if to_servo and fit.parameters.drive != "effort":
+        gain = fit.space.places[fit.space.motor_terms[0]]
         rows[:, gain] = -np.diag(inertia / fit.values[gain])
     return inertia, np.sqrt(np.abs(np.einsum("jp,pq,jq->j", rows, fit.covariance(), rows)))
 
@@ -38,6 +38,8 @@ def joint_inertias(result: Identification, to_servo: bool = False) -> tuple[Arra
 def unidentified(result: Identification) -> list[str]:
     """Sentences on the values that come more from the description than from the logs."""
     fit, names = result.full, np.array(result.robot.joints)
+    if fit.space.is_legged:
+        return _unidentified_of_legs(result)
     left = np.ones(len(fit.free))
     left[fit.free] = np.linalg.norm(fit.spread(), axis=1)
     vague = fit.free & (left * fit.space.narrowing > _LEARNED)
@@ -58,6 +60,20 @@ def unidentified(result: Identification) -> list[str]:
             "the gains moves alike, so the description's masses set it."
         )
     return lines
+
+
+def _unidentified_of_legs(result: Identification) -> list[str]:
+    found, names = result.full.parameters, np.array(result.robot.joints)
+    vague = (result.deviations.rotor_inertia > _LEARNED * found.rotor_inertia)[: len(names)]
+    lines = {
+        "The legs' masses, which are taken to be within a few per cent of the description's. They "
+        "set the scale of the motors' gain and of all torques.": True,
+        "The trunk's mass and centre, which show only on the floor.": (
+            not result.robot.has_free_base
+        ),
+        f"The rotor inertia of {', '.join(names[vague])}.": vague.any(),
+    }
+    return [line for line, applies in lines.items() if applies]
 
 
 def excitation_warnings(result: Identification) -> list[str]:
@@ -91,7 +107,7 @@ def excitation_warnings(result: Identification) -> list[str]:
 
 def _looks_like_friction(result: Identification) -> Mask:
     """Whether the motor's torque follows the direction of motion, though the links take much."""
-    fit, parts = result.full, result.evidence.torque.parts
+    fit, parts = result.full, result.torque.parts
     given = np.concatenate([part.asked(fit.parameters.batch())[..., 0] for part in parts])
     load = np.concatenate([part.load(fit.space.start.batch())[..., 0] for part in parts])
     sliding = np.concatenate([part.sliding(fit.parameters.axes) for part in parts])
@@ -104,7 +120,7 @@ def _looks_like_friction(result: Identification) -> Mask:
 
 
 def _has_vague_friction(result: Identification) -> Mask:
-    fit, parts = result.full, result.evidence.torque.parts
+    fit, parts = result.full, result.torque.parts
     given = np.concatenate([part.given(fit.parameters.batch())[..., 0] for part in parts])
     deviation = np.sqrt(np.diag(fit.covariance())[fit.space.places["coulomb"]])
     usual = np.sqrt(np.mean(given**2, axis=0))

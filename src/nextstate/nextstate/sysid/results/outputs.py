@@ -7,6 +7,7 @@ import yaml
 
 from nextstate.robot.description.packages import package_of
 from nextstate.robot.robot import Robot
+from nextstate.sysid.offline.holdout import fingerprint
 from nextstate.sysid.offline.identification import Identification
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.results import parameter_file
@@ -22,9 +23,17 @@ _HEADER = f"""\
 """
 
 
-def write_models(result: Identification, folder: Path) -> None:
-    """Write every model into a folder, which can be moved afterwards."""
-    robot, full = result.robot, result.full.parameters
+def write_models(result: Identification, folder: Path, given: Robot | None = None) -> None:
+    """Write every model into a folder, which can be moved afterwards.
+
+    ``given`` is the robot as its file has it, where the logs showed it held or turned.
+    """
+    robot = given or result.robot
+    full, logs = result.full.parameters, [fingerprint(log) for log in result.logs]
+    path = folder / parameter_file.FILE_NAME
+    parameter_file.save_parameters(full, robot, path, logs, result.deviations)
+    if robot.spec.floating_base:  # ``export`` writes it for the user's own simulator
+        return
     texts = {
         URDF: identified_urdf(robot, result.urdf),
         MJCF: identified_mjcf(robot, result.mjcf, full),
@@ -33,9 +42,6 @@ def write_models(result: Identification, folder: Path) -> None:
     }
     for name, text in texts.items():
         (folder / name).write_text(text, encoding="utf-8")
-    parameter_file.save_parameters(
-        full, robot, folder / parameter_file.FILE_NAME, result.fingerprints
-    )
 
 
 def _robot_file(robot: Robot, parameters: Parameters) -> str:

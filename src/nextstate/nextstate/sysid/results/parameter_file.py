@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 
 from nextstate.core import schema
+from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
 from nextstate.core.files import write_atomically
 from nextstate.robot.robot import Robot
@@ -15,10 +17,11 @@ from nextstate.robot.spec.robot import CommandKind
 from nextstate.sysid.offline.inertias import is_physical
 from nextstate.sysid.offline.parameters import TERMS, Parameters
 from nextstate.sysid.offline.rigid_body import RigidBody
+from nextstate.sysid.offline.support import freed
 
 FILE_NAME = "parameters.json"
-FORMAT_VERSION = 1
-_SIGNED = ("bodies", "offset", "delay")
+FORMAT_VERSION = 2
+_SIGNED = ("bodies", "trunk", "offset", "delay")
 _SAME_PLACE = 1e-3  # m or rad; descriptions round their numbers
 
 
@@ -30,10 +33,15 @@ class _File(schema.Schema):
     drive: CommandKind
     couplings: list[list[float]] = []
     terms: dict[str, list[float]]
+    deviations: dict[str, list[float]] = {}  # standard ones; zero for what was not fitted
 
 
 def save_parameters(
-    parameters: Parameters, robot: Robot, path: Path, logs: Sequence[str] = ()
+    parameters: Parameters,
+    robot: Robot,
+    path: Path,
+    logs: Sequence[str] = (),
+    deviations: Parameters | None = None,
 ) -> None:
     """Write the file. ``logs`` are fingerprints."""
     content = _File(
@@ -42,7 +50,8 @@ def save_parameters(
         logs=list(logs),
         drive=parameters.drive,
         couplings=parameters.axes[len(robot.joints) :].tolist(),
-        terms={term: getattr(parameters, term).ravel().tolist() for term in _stored_terms()},
+        terms=_lists(parameters),
+        deviations=_lists(deviations) if deviations else {},
     )
     write_atomically(path, json.dumps(content.model_dump(), indent=1) + "\n")
 
@@ -61,8 +70,12 @@ def load_parameters(path: Path, robot: Robot) -> Parameters:
     if any(len(row) != count for row in content.couplings):
         raise InputError(f"{path}: couplings: each row needs {count} numbers")
     if unknown := sorted(set(content.terms) - set(_stored_terms())):
-        raise InputError(f"{path}: terms: no '{unknown[0]}'. Accepted: {', '.join(TERMS[:-1])}")
+        raise InputError(
+            f"{path}: terms: no '{unknown[0]}'. Accepted: {', '.join(_stored_terms())}"
+        )
     described = Parameters.described(robot, content.drive)
+    if "trunk" in content.terms:  # a walk shows it even if the robot file has no policy
+        described = replace(described, trunk=Parameters.described(freed(robot)).trunk)
     template = described.coupled(np.reshape(content.couplings, (-1, count)))
     values, places = template.vector(), template.slices()
     for term, given in content.terms.items():
@@ -75,7 +88,22 @@ def load_parameters(path: Path, robot: Robot) -> Parameters:
     for joint, body in zip(robot.joints, parameters.bodies, strict=True):
         if not is_physical(body):
             raise InputError(f"{path}: terms.bodies: no real body has the inertia of '{joint}'")
+    if len(parameters.trunk) and not is_physical(parameters.trunk):
+        raise InputError(f"{path}: terms.trunk: no real body has this inertia")
     return parameters
+
+
+def load_deviations(path: Path, robot: Robot) -> dict[str, Array]:
+    """A standard deviation for each number of ``load_parameters``; zero if it was not fitted."""
+    parameters, (path, content) = load_parameters(path, robot), _read(path)
+    found = {term: 0.0 * getattr(parameters, term) for term in _stored_terms()}
+    for term, given in content.deviations.items():
+        if term not in found:
+            raise InputError(f"{path}: deviations: no '{term}'. Accepted: {', '.join(found)}")
+        if len(given) != found[term].size or min(given, default=0.0) < 0:
+            raise InputError(f"{path}: deviations.{term}: needs {found[term].size} of zero or more")
+        found[term] = np.reshape(given, found[term].shape)
+    return found
 
 
 def fitted_logs(path: Path) -> list[str]:
@@ -102,6 +130,11 @@ def _check_kinematics(stored: list[list[float]], robot: Robot, path: Path) -> No
         )
 
 
+def _lists(parameters: Parameters) -> dict[str, list[float]]:
+    lists = {term: getattr(parameters, term).ravel().tolist() for term in _stored_terms()}
+    return {term: values for term, values in lists.items() if values}
+
+
 def _stored_terms() -> list[str]:
-    """The differences between the fitted logs mean nothing for other logs."""
-    return [term for term in TERMS if term != "log_stiffness"]
+    """What is said of the fitted logs themselves means nothing for other logs."""
+    return [term for term in TERMS if term not in ("log_stiffness", "imu_delay")]

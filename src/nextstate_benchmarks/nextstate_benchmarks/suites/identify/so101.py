@@ -13,7 +13,8 @@ from nextstate.logs.log import Log
 from nextstate.robot.description.description import load_description
 from nextstate.robot.drafting.robot_file import draft_robot_file
 from nextstate.robot.robot import Robot
-from nextstate.sysid.offline.identification import identify, usable_windows
+from nextstate.sysid.offline.holdout import usable_windows
+from nextstate.sysid.offline.identification import identify
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.replay import replay
 from nextstate.sysid.offline.rigid_body import RigidBody

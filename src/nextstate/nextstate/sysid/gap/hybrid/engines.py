@@ -2,18 +2,21 @@
 
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import State
-from nextstate.sim.engine import BodyChanges, EffortLaw, Engine
+from nextstate.sim.engine import BodyChanges, Drive, EffortLaw, Engine
 from nextstate.sysid.gap.engine_replay import HasMemory
 from nextstate.sysid.gap.hybrid.networks import Correction, tick_inertia, ticks_back
 
 
 class _Wrapper(Engine):
     """Keeps the last ticks. Until there are enough of them, the oldest stands for the rest."""
+
+    _adds_torque = True
 
     def __init__(self, inner: Engine, correction: Correction) -> None:
         super().__init__(inner.robot, inner.window)
@@ -46,36 +49,51 @@ class _Wrapper(Engine):
     def close(self) -> None:
         self._inner.close()
 
-    def _step(self, effort: Array | EffortLaw, applied: bool) -> Array:
-        """Step the inner engine, and return the network's torque. A law is called as ever."""
+    def drive(self, drive: Drive) -> None:
+        if not self.robot.has_free_base:
+            super().drive(drive)
+            return
+        # A floating engine's steps are long, and only its own servos are stable in them.
+        state, command = self.read_state(), np.atleast_2d(drive.commands).mean(axis=0)
+        torque = self._lacking(state, self.motor_effort(drive, command, state))
+        self._inner.drive(replace(drive, offset=drive.offset + self._adds_torque * torque))
+        self._correct(torque)
+
+    def step(self, effort: Array | EffortLaw) -> None:
         lacking: list[Array] = []
 
         def law(state: State) -> Array:
             asked = effort(state) if callable(effort) else effort
             if not lacking:
-                self._ticks.append(np.array([state.position, state.velocity, asked]))
-                rows = [self._ticks[max(len(self._ticks) - 1 - age, 0)] for age in self._ages]
-                lacking.append(self._correction.torque(np.array([rows]))[0])
-            return asked + lacking[0] if applied else asked
+                lacking.append(self._lacking(state, asked))
+            return asked + lacking[0] if self._adds_torque else asked
 
         self._inner.step(law if callable(effort) else law(self.read_state()))
-        return lacking[0]
+        self._correct(lacking[0])
+
+    def _lacking(self, state: State, asked: Array) -> Array:
+        """The network's torque for the tick that begins."""
+        self._ticks.append(np.array([state.position, state.velocity, asked]))
+        rows = [self._ticks[max(len(self._ticks) - 1 - age, 0)] for age in self._ages]
+        return np.asarray(self._correction.torque(np.array([rows]))[0])
+
+    def _correct(self, torque: Array) -> None:
+        """After the inner engine's tick."""
 
 
 class ActuatorEngine(_Wrapper):
     """Each motor's torque comes from its recent commands and velocities."""
 
-    def step(self, effort: Array | EffortLaw) -> None:
-        self._step(effort, applied=True)
-
 
 class ResidualEngine(_Wrapper):
     """Corrects the next state. The network gives that as a torque, which is simpler to learn."""
 
-    def step(self, effort: Array | EffortLaw) -> None:
-        torque, state, period = self._step(effort, False), self.read_state(), self.robot.period
+    _adds_torque = False
+
+    def _correct(self, torque: Array) -> None:
+        state, period = self.read_state(), self.robot.period
         gained = np.linalg.solve(tick_inertia(self.robot, state.position), period * torque)
-        self.nudge(State(state.position + period / 2 * gained, state.velocity + gained))
+        self.nudge(State(state.position + period / 2 * gained, state.velocity + gained, state.base))
 
 
 def wrap(engine: Engine, corrections: Sequence[Correction]) -> Engine:

@@ -20,7 +20,7 @@ from nextstate.robot.robot import Robot
 from nextstate.sim.engine import Engine, make_engine
 from nextstate.sysid.gap.hybrid.engines import wrap
 from nextstate.sysid.gap.hybrid.networks import Correction, Kind
-from nextstate.sysid.offline.trials import fingerprint
+from nextstate.sysid.offline.holdout import fingerprint
 
 FILE_NAME = "hybrid.json"
 FORMAT_VERSION = 1

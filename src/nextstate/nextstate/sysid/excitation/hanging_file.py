@@ -1,0 +1,28 @@
+"""The robot file with which a walker runs a trajectory on a test stand."""
+
+import yaml
+
+from nextstate.robot.description.packages import package_folders
+from nextstate.robot.robot import Robot
+
+_HEADER = """\
+# Written by nextstate excite. It has no policy, so the tracker moves the legs: hang the robot up
+# or lay it on its back, with its trunk fixed and its feet clear of everything.
+"""
+
+
+def hanging_robot_file(robot: Robot) -> str:
+    """The text of a walker's own file without what is for walking. It may lie in any folder."""
+    data = robot.spec.model_dump(
+        mode="json",
+        exclude_unset=True,
+        exclude={"policy": True, "task": True, "adaptation": {"payload_link"}},
+    )
+    folders = package_folders(robot.spec.packages, robot.path.parent)
+    data |= {
+        "description": str(robot.description.path),
+        "packages": {name: str(folder) for name, folder in folders.items()},
+        "scene": robot.scene_file and str(robot.scene_file.resolve()),
+    }
+    kept = {key: value for key, value in data.items() if value not in (None, {})}
+    return _HEADER + yaml.safe_dump(kept, sort_keys=False, allow_unicode=True, width=10_000)
