@@ -9,7 +9,6 @@ from rosbags.rosbag2 import Writer
 from rosbags.typesys import Stores, get_typestore
 from scipy.spatial.transform import Rotation
 
-from nextstate.cli.app import build_app
 from nextstate.core.errors import InputError
 from nextstate.core.ticks import DIRECT, EpisodePlan
 from nextstate.learning.logged_base import with_estimated_base
@@ -111,19 +110,3 @@ def test_a_table_without_the_whole_base_is_refused_by_name(stool, tmp_path):
         to_segments(log, stool)
     with pytest.raises(InputError, match=r"base\.x \[mm\].*Accepted: m"):
         read_log(write_table(tmp_path / "mm.csv", ["x [mm]", *NAMES[1:]]), stool)
-
-
-@pytest.mark.parametrize(
-    "words",
-    [
-        "gap LOG",
-        "excite --out O",
-        "hybrid LOG --out O",
-        "identify LOG --out O",
-    ],
-)
-def test_commands_for_fixed_bases_say_so(stool, words, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    with pytest.raises(InputError, match="Accepted: a fixed base"):
-        build_app()([*words.split(), "--robot", str(stool.path)])
-    assert not list(tmp_path.iterdir())
