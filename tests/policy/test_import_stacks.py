@@ -83,8 +83,11 @@ def test_unitree_rl_gym_holds_the_joints_that_its_policy_does_not_drive(tmp_path
     config |= {"action_scale": 0.25, "cmd_scale": [2, 2, 0.25], "max_cmd": [0.1, 0, 0]}
     write_yaml(tmp_path / "deploy_real/configs/table.yaml", config)
     onnx = linear(tmp_path / "pre_train/table/motion.onnx", weights(17, 2))
-    robot = import_policy(onnx, table_mjcf(tmp_path / "table.xml"), tmp_path / "out").check.robot
+    check = import_policy(onnx, table_mjcf(tmp_path / "table.xml"), tmp_path / "out").check
+    robot = check.robot
     assert robot.servo.stiffness.tolist() == [21, 30, 31, 20]
+    assert check.verdict.behaves  # by standing, which confirms no order
+    assert "a guess that the rollout does not confirm" in check.warnings[0]
     action = np.zeros(2)
     for tick, (state, velocity, command) in enumerate(ticks(robot)):
         angle = 2 * np.pi * tick * 0.04 / 0.8

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from nextstate.core import schema
 from nextstate.core.errors import InputError
 from nextstate.core.files import new_folder, refuse_existing, write_atomically
@@ -31,6 +33,7 @@ from nextstate.robot.spec.robot import RobotSpec
 
 NOTHING = "none"  # the format of an export that says nothing, and fits no known layout
 _MOST_ROLLOUTS = 36
+_BRISK = 0.3  # m/s or rad/s; standing still passes for following less
 _GAIN_FACTORS = (1.0, 2.0, 0.5)
 
 
@@ -179,6 +182,8 @@ class _Importer:
         """The guesses that could harm a real robot, unless the rollout has settled them."""
         verdict, doubts = check.verdict, []
         walks = verdict and verdict.behaves and verdict.is_judged and check.robot.has_free_base
+        if verdict and verdict.asked and np.abs(verdict.asked).max() < _BRISK:
+            walks = False
         if reading.is_order_guessed and not walks:
             doubts.append(
                 "The order of policy.joints is a guess that the rollout does not confirm. "
