@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from typer.testing import CliRunner
 
 from nextstate.cli.app import build_app
-from nextstate.cli.commands.policy.torchscript import convert
 from nextstate.core.errors import InputError
 from nextstate.policy.learned.onnx_policy import OnnxPolicy
+from nextstate.rl.torchscript import convert
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit")
 

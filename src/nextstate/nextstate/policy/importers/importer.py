@@ -35,6 +35,7 @@ NOTHING = "none"  # the format of an export that says nothing, and fits no known
 _MOST_ROLLOUTS = 36
 _BRISK = 0.3  # m/s or rad/s; standing still passes for following less
 _GAIN_FACTORS = (1.0, 2.0, 0.5)
+_IMPEDANCE = {"interface": "impedance", "topic": "joint_command"}
 
 
 @dataclass(frozen=True)
@@ -59,16 +60,18 @@ def import_policy(
     encoder: Path | None = None,
     vecnormalize: Path | None = None,
     convert: Converter | None = None,
+    impedance: bool = False,
 ) -> Imported:
     """Write the folder ``out``, whole or not at all.
 
     ``terms`` says what unknown names mean. TorchScript is refused without a way to ``convert`` it.
+    With ``impedance``, the robot's commands carry their gains.
     """
     refuse_existing(out)
     names = TermNames({name: _supplied(name, term) for name, term in (terms or {}).items()})
     with tempfile.TemporaryDirectory() as scratch:
         export = Export(Files(policy, configs, encoder, vecnormalize), convert, Path(scratch))
-        importer = _Importer(export, str(description), out)
+        importer = _Importer(export, str(description), out, impedance)
         with new_folder(out) as folder:
             try:
                 imported = importer.write(folder, names)
@@ -92,8 +95,9 @@ def _supplied(name: str, term: str) -> str:
 
 
 class _Importer:
-    def __init__(self, export: Export, reference: str, out: Path) -> None:
+    def __init__(self, export: Export, reference: str, out: Path, impedance: bool) -> None:
         self._export, self._out = export, out
+        self._command = _IMPEDANCE if impedance else {}
         self._description = load_description(resolve_description(reference, Path()))
         self._reference = reference_from(reference, self._description, out.resolve(), {})
         self._facts = read_facts(self._description)
@@ -205,6 +209,7 @@ class _Importer:
     def _robot(self, reading: Interpretation) -> tuple[Robot, Notes]:
         notes = Notes()
         fields = draft(reading, self._description, self._facts, notes)
+        fields["command"] |= self._command
         spec = schema.validate(
             RobotSpec, fields | {"description": self._reference}, self._export.source
         )

@@ -1,5 +1,6 @@
 """``nextstate policy import`` and ``nextstate policy check``."""
 
+from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +12,13 @@ from nextstate.core.text import printable
 
 if TYPE_CHECKING:
     from nextstate.policy.importers.checking import Check
+
+
+class Interface(Enum):
+    """A robot file's ``command.interface``."""
+
+    FORWARD = "forward"
+    IMPEDANCE = "impedance"
 
 
 def import_command(
@@ -47,6 +55,10 @@ def import_command(
             "--trust-torchscript", help="Run a TorchScript file's code once, to convert it to ONNX."
         ),
     ] = False,
+    interface: Annotated[
+        Interface,
+        typer.Option(help="How the robot takes commands: forward, or impedance as a Unitree does."),
+    ] = Interface.FORWARD,
     term: Annotated[
         list[str] | None,
         typer.Option(
@@ -62,9 +74,8 @@ def import_command(
 
     terms = pairs(term or [], "=", "--term", "NAME=file.py:function")
     convert = _convert if trust_torchscript else None
-    imported = import_policy(
-        policy, description, out, config or (), terms, encoder, vecnormalize, convert
-    )
+    extras = encoder, vecnormalize, convert, interface is Interface.IMPEDANCE
+    imported = import_policy(policy, description, out, config or (), terms, *extras)
     if json:
         print_json(imported.summary())
     else:
@@ -91,7 +102,7 @@ def check_command(robot: RobotOption, json: JsonOption = False) -> None:
 
 def _convert(source: Path, target: Path) -> None:
     extras.require("train", "converting TorchScript")
-    from nextstate.cli.commands.policy.torchscript import convert
+    from nextstate.rl.torchscript import convert
 
     convert(source, target)
 
