@@ -77,6 +77,13 @@ class BodyChanges:
     pushes: tuple[Force, ...] = ()
     ground: Ground | None = None  # in place of the flat floor
 
+    def only_pushes_differ(self, other: "BodyChanges | None") -> bool:
+        """Those may change on every tick, as a gantry's does, and the rest is costly to change."""
+        return other is not None and all(
+            name == "pushes" or _same(value, getattr(other, name))
+            for name, value in vars(self).items()
+        )
+
 
 @dataclass(frozen=True)
 class Drive:
@@ -211,6 +218,12 @@ class Servos:
             impact = backlash.cross(state, stalled, self.final_damping, limit, play)
             limit, outside = limit * ~backlash.loose, outside + impact
         return stalled, limit, outside
+
+
+def _same(one: object, other: object) -> bool:
+    if isinstance(one, np.ndarray) or isinstance(other, np.ndarray):
+        return np.array_equal(np.asarray(one), np.asarray(other))
+    return one == other
 
 
 def _equals(values: Array | float, number: float) -> bool:

@@ -112,6 +112,7 @@ class GazeboFloatingEngine(Engine):
         warn_of_omissions("Gazebo", scene, robot.description.path, kept)
         self._writer, self._state = SdfWriter(scene), robot.at_rest()
         self._built: object = None  # what the running server was made from
+        self._parameters: BodyChanges | None = None
         self.set_parameters(BodyChanges())
 
     def set_state(self, state: State) -> None:
@@ -141,6 +142,19 @@ class GazeboFloatingEngine(Engine):
         self._state = self._scene.state(hooks.qpos, hooks.qvel)
 
     def set_parameters(self, parameters: BodyChanges) -> None:
+        if not parameters.only_pushes_differ(self._parameters):
+            self._reshape(parameters)
+        self._parameters, pushes = parameters, self._hooks.flywheels.pushes
+        pushes[:] = 0.0
+        for push in parameters.pushes:
+            pushes[self._scene.model.body(push.link).id, :3] += push.force
+
+    def close(self) -> None:
+        if self._built:
+            self._server.close()
+        self._built = None
+
+    def _reshape(self, parameters: BodyChanges) -> None:
         model, ground = copy.copy(self._scene.model), parameters.ground
         write_parameters(model, self.robot, parameters)
         robot = self._writer.robot(model)
@@ -156,11 +170,6 @@ class GazeboFloatingEngine(Engine):
         self._hooks.flywheels = self._flywheels(parameters)
         self.set_state(self._state)
 
-    def close(self) -> None:
-        if self._built:
-            self._server.close()
-        self._built = None
-
     def _flywheels(self, parameters: BodyChanges) -> Flywheels:
         paving = self._hooks.paving
         if (blocks := len(paving.blocks.centres) if paving else 0) != len(self._paved.blocks):
@@ -169,7 +178,4 @@ class GazeboFloatingEngine(Engine):
         write_parameters(model, self.robot, parameters, self._paved)
         if paving:
             lay(model, self._paved.blocks, paving.blocks)
-        flywheels = Flywheels(model, self.physics_step)
-        for push in parameters.pushes:
-            flywheels.pushes[model.body(push.link).id, :3] += push.force
-        return flywheels
+        return Flywheels(model, self.physics_step)
