@@ -24,8 +24,8 @@ from nextstate.core.ticks import (
     Step,
     Timing,
 )
+from nextstate.estimation.base.ground_balances import GroundBalances
 from nextstate.robot.robot import Robot
-from nextstate.sim.floating.balance import Balances
 from nextstate.sim.floating.identified import IdentifiedSimulator, tick_weights
 from nextstate.sim.motor import history_length, lead
 
@@ -50,7 +50,7 @@ class FloatingController:
     def __init__(self, robot: Robot, model: Model | None = None) -> None:
         self._robot = robot
         self._simulator = IdentifiedSimulator(robot)
-        self._inversion, self._balances = Inversion(self._simulator), Balances(robot)
+        self._inversion, self._balances = Inversion(self._simulator), GroundBalances(robot)
         self._observer = FloatingObserver(robot.period, robot.max_effort)
         self._untrained = Model.untrained(robot)
         self._incoming: Model | None = None
@@ -123,6 +123,7 @@ class FloatingController:
     def _forget(self) -> None:
         self._sent = self._simulator.new_history()
         self._last = None
+        self._balances.forget()
         self._adopt(self._incoming or self.model)
         self._rest()
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from nextstate.core.ticks import Base, Imu, Measurement, State
 from nextstate.estimation.base.brief_contacts import BriefContacts
+from nextstate.estimation.base.footholds import Footholds
 from nextstate.estimation.base.footing import Footing, Point, Vector
 from nextstate.estimation.base.kalman import (
     GRAVITY,
@@ -19,10 +20,10 @@ from nextstate.estimation.base.kalman import (
     Y,
     Z,
 )
+from nextstate.estimation.base.local_floor import LocalFloor
 from nextstate.estimation.base.stance import BaseMotion, Stance, read_stance
 from nextstate.robot.robot import Robot
 
-_REACH = 0.005  # m above the floor within which points are looked at
 _STILL_JOINTS = 0.1  # rad/s, RMS
 _STILL_BASE = 0.05  # rad/s
 _STILL_LOAD = 0.3  # m/s^2 of change from tick to tick
@@ -40,13 +41,17 @@ _OUT_OF_PLANE = [3, 5, 10, 12]  # roll and yaw, in a base's row
 
 
 class BaseEstimator:
-    """Reads only joint states and the IMU, on a flat floor. x and y count from the start."""
+    """Reads only joint states and the IMU.
+
+    x and y count from the start, and the height from the ground under the lowest foot that stands.
+    """
 
     _stamp: float  # s, of the last sound reading
+    _height: float  # m, the filter's then, which counts from the footholds' anchor
 
     def __init__(self, robot: Robot) -> None:
-        self._period, self._scene = robot.period, robot.scene
-        self._footing = Footing(robot.scene)
+        self._robot, self._period, self._scene = robot, robot.period, robot.scene
+        self._footing = Footing(robot.scene, robot.home)
         self._brief_contacts = BriefContacts(robot.scene, self._footing.springs)
         self._rows = UNIT[[HEIGHT, X, Y]]  # what a stance measures
         self._forget()
@@ -55,6 +60,11 @@ class BaseEstimator:
     def gravity(self) -> float:
         """As estimated, in m/s^2."""
         return float(self._filter.state[GRAVITY])
+
+    @property
+    def floor(self) -> LocalFloor | None:
+        """Under the last estimate. None if it is flat."""
+        return LocalFloor.through(self._footholds, float(self._base.position[2]) - self._height)
 
     def complete(self, measurement: Measurement) -> Measurement:
         """The measurement with the estimate as its base.
@@ -75,10 +85,11 @@ class BaseEstimator:
     def _forget(self) -> None:
         self._filter = BaseFilter(self._scene.height)
         self._base = Base.upright(self._scene.height)
-        self._stamp = -math.inf
+        self._stamp, self._height = -math.inf, self._scene.height
         self._surprises = [0.0, 0.0, 0.0]  # for each of the rows
         self._unexplained = 0.0  # m/s that the floor has given since a foot last stood on it
         self._brief_contacts.forget()
+        self._footholds = Footholds(self._robot, self._footing)
 
     def _take(self, state: State, imu: Imu, time: float) -> None:
         """``time`` is in s since the last sound reading, and infinite for the first."""
@@ -95,7 +106,9 @@ class BaseEstimator:
             time = min(time, max(_LONGEST_GAP, self._period))
             self._advance(state, imu, base, center, time)
             row[:2] = self._base.position[:2] + time * self._filter.state[X:Z]
-        row[2], row[7:10] = self._filter.state[HEIGHT], self._filter.state[VELOCITY]
+        self._height = float(self._filter.state[HEIGHT])
+        row[2] = max(self._height, self._footholds.least_height)
+        row[7:10] = self._filter.state[VELOCITY]
         if self._scene.planar:
             row[1] = row[8] = 0.0
         self._base, self._center, self._joints = base, center, state
@@ -135,12 +148,10 @@ class BaseEstimator:
 
     def _read_feet(self, load: Vector, time: float) -> None:
         height, x, y, z, *_, gravity, softness = self._filter.state.tolist()
-        before, height_before = self._base.velocity.tolist(), float(self._base.position[2])
+        before, height_before = self._base.velocity.tolist(), self._height
         travel = (time * (x + before[0]) / 2, time * (y + before[1]) / 2, height - height_before)
-        points = self._footing.points(-height, _REACH, travel)
-        if not points and load[2] > gravity / 2:  # something bears it, so it may be lower
-            points = self._footing.points(-self._footing.clearance(), _REACH, travel)
         motion = BaseMotion(time, height, (x, y, z), before, load, softness)
+        points = self._footholds.points(motion, travel, gravity)
         if stance := read_stance(points, motion):
             self._correct(stance, time)
             self._unexplained = min(self._unexplained, 2 * _UNEXPLAINED) / 2
@@ -149,6 +160,8 @@ class BaseEstimator:
 
     def _correct(self, stance: Stance, time: float) -> None:
         kalman, rows = self._filter, self._rows
+        x, y = (self._base.position[:2] + time * kalman.state[X:Z]).tolist()
+        kalman.variances[HEIGHT] += self._footholds.move_anchor(stance.height, (x, y))
         errors, variances, creeps = zip(stance.height, *stance.velocity, strict=True)
         rows[0, Z], rows[:, SOFTNESS] = stance.lead, creeps
         repeats = max(1.0, _CORRELATION_TIME / time)
@@ -183,7 +196,7 @@ class BaseEstimator:
         rise_before = motion.velocity_before[2] + lowest.velocity_before[2]
         spring, speed = lowest.spring, max(abs(rise), abs(rise_before))
         allowed = _DEPTH_NOISE + spring.slack + spring.damping_time * speed
-        allowed += max(motion.load[2], 0.0) / spring.stiffness
+        allowed += self._footholds.unevenness.size + max(motion.load[2], 0.0) / spring.stiffness
         if (excess := -motion.height - lowest.height - allowed) > 0:
             self._filter.variances[HEIGHT] += excess**2  # it may have started off the floor
             self._filter.observe_part(HEIGHT, excess, _DEPTH_NOISE)

@@ -1,4 +1,4 @@
-"""Stand-ins for feet that have no collision shape, as when theirs was a mesh that is missing."""
+"""Finding a robot's feet, and stand-ins for those with no collision shape, as a missing mesh."""
 
 from typing import Any
 
@@ -9,8 +9,23 @@ from nextstate.core.arrays import Array
 
 _THINNEST = 0.01  # m, half of a box's side
 _LEVEL = 0.05  # m within which the ends of limbs count as equally low
+_RAISED = 0.2  # of the robot's height, above which the end of a limb is no foot
 _WEIGHTLESS = 1e-4  # kg
 _FLOOR_ONLY = 1 << 30  # a collision bit that descriptions do not use
+
+
+def foot_soles(model: Any, data: Any, floor: int, soles: list[int]) -> list[int]:
+    """The lowest shapes of the limbs' ends that reach down.
+
+    ``data`` holds the kinematics of the standing pose.
+    """
+    gaps = np.array([mujoco.mj_geomDistance(model, data, floor, s, 1e3, None) for s in soles])
+    weld, tall = model.body_weldid, np.ptp(data.xipos[model.body_rootid == model.jnt_bodyid[0], 2])
+    bodies, carriers = weld[model.geom_bodyid[soles]], weld[model.body_parentid[weld]]
+    lowest = np.array([gaps[bodies == body].min() for body in bodies])
+    is_down = (lowest < gaps.min() + _THINNEST + _RAISED * tall) & (gaps < lowest + _THINNEST)
+    is_foot = is_down & ~np.isin(bodies, carriers)
+    return list(np.array(soles)[is_foot if is_foot.any() else is_down].tolist())
 
 
 def bare_feet(model: Any, data: Any, soles: list[int], lowest_sole: float) -> list[int]:

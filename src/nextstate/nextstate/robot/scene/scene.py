@@ -29,7 +29,7 @@ try:
     import mujoco
 
     from nextstate.robot.scene.blocks import reach_of, replace_floor
-    from nextstate.robot.scene.feet import bare_feet, shoe
+    from nextstate.robot.scene.feet import bare_feet, foot_soles, shoe
 except ImportError as error:
     raise extras.missing("mujoco", "a floating base") from error
 
@@ -98,6 +98,12 @@ class Scene:
         self._standing_height(self._robot.home)
         away = np.abs(self._data.geom_xpos[self.soles, :2]).max(axis=1)
         return float(max(away + self.model.geom_rbound[self.soles])) + _ELBOW_ROOM
+
+    @cached_property
+    def feet(self) -> list[int]:
+        """The soles that the robot stands on."""
+        self._standing_height(self._robot.home)
+        return foot_soles(self.model, self._data, self.floor, self.soles)
 
     def standing(self, position: Array) -> State:
         """Upright and at rest at the origin, with no foot in the floor."""
