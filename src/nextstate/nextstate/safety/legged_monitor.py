@@ -19,8 +19,9 @@ from nextstate.safety.monitor import REQUESTED_STOP, Monitor
 
 Goal = Literal["stand", "lie"]
 
-# A walker has halted within so many m/s, rad/s, and heights of its feet from their places.
-_HALTED = (0.1, 0.3, 0.12)
+# A walker has halted with its base within so many m/s and rad/s, and either its feet within so many
+# heights of their places, or its joints within so many rad/s.
+_HALTED = (0.1, 0.3, 0.12, 0.5)
 _PATIENCE = 1.5  # s after which those hold; they grow from zero, since some policies never rest
 _REASONS = {"stand": "standing up", "lie": "lying down"}
 
@@ -117,7 +118,7 @@ class LeggedMonitor(Monitor):
         if self.mode.in_control:
             self._halting_since = self._halting_since or now
             return Verdict(True, f"halting, and then {_REASONS[goal].removesuffix(' up')}")
-        position = cast(Measurement, self.measurement).state.position
+        position = self._joints().state.position
         way = postures.way_up(self._robot, position) if goal == "stand" else []
         self._move(way)
         self._tilts = [] if len(way) > 1 else None
@@ -125,7 +126,7 @@ class LeggedMonitor(Monitor):
 
     def _move(self, way: list[postures.Keyframe]) -> None:
         robot, output = self._robot, self._output
-        state, last = cast(Measurement, self.measurement).state, output.last
+        state, last = self._joints().state, output.last
         torque = np.zeros(len(robot.joints))
         if self.mode.moves and last is not None:
             torque = np.clip(robot.servo.effort(last, state), -robot.max_effort, robot.max_effort)
@@ -139,7 +140,7 @@ class LeggedMonitor(Monitor):
             self._halting_since = None
         elif self._halting_since is not None and self._has_halted(now - self._halting_since):
             self._halting_since = self._tilts = None
-            self._move(postures.way_out_of_gait(self._robot))
+            self._move(postures.way_out_of_gait(self._robot, self._joints().state.position))
         if self.mode is not Mode.POSTURE or self._law is None:
             return
         if problem := self._posture_problem(now):
@@ -147,7 +148,7 @@ class LeggedMonitor(Monitor):
         elif not self._law.is_over:
             self._note_tilt(self._law)
         elif self._goal == "lie":
-            self._output.take_over(cast(Measurement, self.measurement))
+            self._output.take_over(self._joints())
             self.mode, self.reason = Mode.DISARMED, "passive"
         elif self.reason != "standing":
             self.reason = "standing"
@@ -157,9 +158,11 @@ class LeggedMonitor(Monitor):
         """Feet that are caught in mid-stride may stand too close together to bear the robot."""
         if self._sensed is None or (base := self._sensed.state.base) is None:
             return False
-        speed, spin = math.hypot(*base.velocity), math.hypot(*base.angular_velocity)
-        unrest = speed, spin, self._robot.legs.misplacement(self._sensed.state.position)
-        return bool(np.divide(unrest, _HALTED).max() < waited / _PATIENCE)
+        state = self._sensed.state
+        unrest = [math.hypot(*base.velocity), math.hypot(*base.angular_velocity)]
+        unrest += [self._robot.legs.misplacement(state.position), np.abs(state.velocity).max()]
+        speed, spin, *legs = np.divide(unrest, _HALTED).tolist()
+        return bool(max(speed, spin, min(legs)) < waited / _PATIENCE)
 
     def _posture_problem(self, now: float) -> str | None:
         """Its height is not judged, since it lies or hangs at one end."""

@@ -14,7 +14,7 @@ from nextstate.robot.robot import Robot
 _SAG = 0.15  # rad that a joint gives under a foot's load, on a lever of the robot's height
 _DAMPING_TIME = 0.04  # s: damping over stiffness
 _BOW = 0.15  # rad by which a rising quadruped pitches, which shows how its IMU is turned
-_SETTLING = 0.4  # s in which the legs go from a gait to the home pose
+_SETTLING, _SETTLING_SPEED = 0.4, 0.6  # the least s from a gait to the home pose; the most rad/s
 _RELAXING = 0.5  # s in which a lying robot's stiffness fades
 
 
@@ -66,9 +66,10 @@ def way_up(robot: Robot, position: Array) -> list[Keyframe]:
     return [Keyframe(pose, time / 2) for pose in (lying, robot.legs.bow(_BOW), home)]
 
 
-def way_out_of_gait(robot: Robot) -> list[Keyframe]:
+def way_out_of_gait(robot: Robot, position: Array) -> list[Keyframe]:
     """Every foot comes down."""
-    return [Keyframe(robot.home, _SETTLING)]
+    seconds = float(np.abs(position - robot.home).max()) / _SETTLING_SPEED
+    return [Keyframe(robot.home, max(seconds, _SETTLING))]
 
 
 def way_down(robot: Robot) -> list[Keyframe]:
