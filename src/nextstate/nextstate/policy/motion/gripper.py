@@ -7,7 +7,7 @@ import numpy as np
 from nextstate.core.arrays import Array, clip
 from nextstate.robot.robot import Robot
 
-_LATE = 2  # ticks by which a command is taken to act late
+_MARGIN = 0.95  # of the limit; the rest is for an encoder's step, and the jaw's rebound
 _AT_THE_END = 0.05  # of the range
 _LEAST_LEAD = 0.003  # of the range: less is within an encoder's step, and would move nothing
 
@@ -33,9 +33,7 @@ class Gripper:
         self._kind = (robot.spec.gripper.command or robot.spec.command).kind
         self._period = robot.period
         self._index = {name: index for index, name in enumerate(robot.gripper_joints)}
-        self._position, self._before, self._target, self._set_point = np.full(
-            (4, len(joints)), np.nan
-        )
+        self._position, self._target, self._set_point = np.full((3, len(joints)), np.nan)
         self._velocity = np.zeros(len(joints))
 
     def measure(
@@ -70,15 +68,10 @@ class Gripper:
             target = target + presses * np.sign(short) * lead
         target = np.where(np.isnan(target), last, target)
         wanted = last + clip(target - last, -stride, stride)
-        centre = self._position
         if self._kind == "position":
-            # A moving servo trails its set-point with no force on the jaw.
-            moved = np.nan_to_num(self._position - self._before)
-            centre = centre + moved * (_LATE + self._damping / self._stiffness / self._period)
-            lead = np.maximum(lead, _LEAST_LEAD * (self._upper - self._lower))
-        self._before = self._position.copy()
-        lowest, highest = np.minimum(centre, self._position), np.maximum(centre, self._position)
-        self._set_point = clip(wanted, lowest - lead, highest + lead)
+            # More lead would close it faster, and be that much more force when it meets something.
+            lead = np.maximum(_MARGIN * lead, _LEAST_LEAD * (self._upper - self._lower))
+        self._set_point = clip(wanted, self._position - lead, self._position + lead)
         if self._kind == "position":
             return self._set_point
         pull = self._stiffness * (self._set_point - self._position)

@@ -9,7 +9,7 @@ from nextstate.robot.spec.robot import CommandKind, GripperJointSpec, JointSpec
 _GRIPPER = re.compile(r"grip|finger|jaw|knuckle|claw", re.I)
 _OF_A_WRIST = re.compile(r"roll|pitch|yaw|rotat|wrist", re.I)
 _SATURATING = 0.25  # of its range: a real servo gives all that it has within this error
-_GENTLE_FORCE, _GENTLE_TORQUE = 20.0, 0.5  # N; N m
+_GENTLE_FORCE, _GENTLE_TORQUE = 20.0, 1.0  # N; N m, which is as much on a jaw of 5 cm
 
 
 def gripper_joints(robot: Element, joints: tuple[str, ...]) -> list[str]:

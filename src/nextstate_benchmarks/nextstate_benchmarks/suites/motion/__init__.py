@@ -8,7 +8,7 @@ from nextstate.core.ticks import DIRECT, Layers
 from nextstate_benchmarks.suites import Request, Row, row
 from nextstate_benchmarks.suites.harm.cases import draw_case, is_walker
 from nextstate_benchmarks.suites.motion.following import planned_error, tuned_pid_error
-from nextstate_benchmarks.suites.motion.picking import HANDS, pick_and_place
+from nextstate_benchmarks.suites.motion.picking import HANDS, pick_and_place, weighed_share
 
 TASKS = ("pid", "pick")
 _FIRST_SEED = 1000  # those below were used in development
@@ -50,4 +50,9 @@ def _pick(request: Request) -> Iterator[Row]:
                 "most_grip_share": max(each.grip for each in tries),
                 "most_impact_share": max(each.impact for each in tries),
             }
+            if layers.any:
+                pairs = zip(tries, seeds, strict=True)
+                shares = [weighed_share(hand, *pair, request.data) for pair in pairs]
+                figures["median_weighed_share"] = median(shares)
+                figures["median_weighing_error"] = median(abs(each - 1) for each in shares)
             yield from (row("pick", hand.arm.name, method, *each) for each in figures.items())

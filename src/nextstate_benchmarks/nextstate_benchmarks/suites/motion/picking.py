@@ -6,13 +6,14 @@ Two flat pads stand for the jaws, of which one moves. They touch nothing but the
 import tempfile
 from collections import deque
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import mujoco
 import numpy as np
 from scipy.interpolate import CubicHermiteSpline
 
+from nextstate.control.physics import PhysicsLayer
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import EpisodePlan, Layers, State
 from nextstate.policy.motion.gripper import Gripper
@@ -25,6 +26,7 @@ from nextstate_benchmarks.suites.harm import robots
 _HALF, _PAD, _ROOM = 0.0125, 0.004, 0.004  # m: of the cube; of a pad's thickness; beside the cube
 _LIFT, _TURN, _PLACED = 0.05, 0.6, 0.01  # m; rad of the first joint; m from the goal
 _HOBBY_SERVO = {"stiffness": 17.8, "damping": 0.6}  # its description has 998 N m/rad
+_LIGHT = 0.2  # of the cube's mass
 _STEP, _STREAM = 0.001, 1 / 15  # s
 
 
@@ -69,11 +71,13 @@ class Try:
     grip: float  # the gripper's largest effort while it carries the cube, over its limit
     impact: float  # the same at any time, as when it meets the cube
     stop: str  # why the monitor stopped the arm, if it did
+    mass: float  # kg of the cube
+    load: float  # kg at the grasp that the identified robot holds beyond the described, with it
 
     @property
     def is_placed(self) -> bool:
-        """One count of a hobby servo's encoder is worth 5 % of its grip."""
-        return self.miss < _PLACED and self.grip < 1.1 and not self.stop
+        """On its goal, and carried within the grip's limit."""
+        return self.miss < _PLACED and self.grip <= 1.0 and not self.stop
 
 
 def pick_and_place(hand: Hand, layers: Layers, seed: int, data: Path | None) -> Try:
@@ -97,7 +101,7 @@ def pick_and_place(hand: Hand, layers: Layers, seed: int, data: Path | None) -> 
     jaws = [wide] * 4 + [shut] * 5 + [wide] * 2
     times, rows = np.cumsum([0, 1, 1, 0.3, 1, 1, 1.5, 1, 0.3, 1, 1]), np.column_stack([poses, jaws])
     script, due, plant = CubicHermiteSpline(times, rows, 0 * rows), 0.5, _Table(robot, hand, rng)
-    grips = []
+    grips, load = [], 0.0
     with closing(LockstepLoop(robot, plant)) as loop:
         loop.planner.begin(EpisodePlan(layers=layers))
         loop.planner.hold()
@@ -109,13 +113,33 @@ def pick_and_place(hand: Hand, layers: Layers, seed: int, data: Path | None) -> 
                 due += _STREAM
             loop.tick()
             grips.append(plant.grip)
+            if len(grips) == round(times[6] / robot.period):
+                load = _load(robot, hand, up + turn, loop.identifier.estimate(0).values)
         carrying = grips[round(times[4] / robot.period) : round(times[8] / robot.period)]
         return Try(
             plant.miss,
             max(carrying),
             max(grips),
             "" if loop.monitor.mode.in_control else loop.monitor.reason,
+            plant.mass,
+            load,
         )
+
+
+def weighed_share(hand: Hand, heavy: Try, seed: int, data: Path | None) -> float:
+    """How much of the cube's mass online identification has found when it is to be set down.
+
+    Weak motors and heavy links look like a load too, so the same try with a light cube is taken off.
+    """
+    light = pick_and_place(replace(hand, cube=_LIGHT * hand.cube), Layers(), seed, data)
+    return (heavy.load - light.load) / (heavy.mass - light.mass)
+
+
+def _load(robot: Robot, hand: Hand, pose: Array, values: Array) -> float:
+    physics, last = PhysicsLayer(robot), len(robot.joints) - 1
+    resting = physics.features_at_rest(pose)
+    weight = 9.81 * robot.dynamics.point_jacobian(pose, last, np.array(hand.grasp))[2]
+    return float((physics.effort(resting, values) - resting[:, 0]) @ weight / (weight @ weight))
 
 
 def _robot(hand: Hand, data: Path | None) -> Robot:
@@ -145,7 +169,8 @@ class _Table:
         assert robot.spec.gripper
         self._robot, self._rng, self._finger = robot, rng, robot.spec.gripper.joints[0]
         self.gripper, self.grip, count = Gripper(robot), 0.0, len(robot.commanded)
-        self._model = model = _world(robot, hand, hand.cube * rng.uniform(0.3, 1.0))
+        self.mass = hand.cube * rng.uniform(0.3, 1.0)
+        self._model = model = _world(robot, hand, self.mass)
         self._data = mujoco.MjData(model)
         self._data.qpos[:count] = [*robot.home, hand.jaw[0]]
         self._limit = np.append(robot.max_effort, np.inf)
