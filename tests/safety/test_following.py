@@ -18,6 +18,7 @@ from nextstate.runtime.in_process import InProcessRig
 from nextstate.safety.monitor import Monitor
 from nextstate.safety.response.following import Following
 from nextstate.sim.gaps.gap import Gap, demo_gap
+from nextstate_benchmarks.suites.harm.robots import edited, with_joints
 
 
 @pytest.mark.parametrize(
@@ -59,6 +60,23 @@ def watch(robot, seconds, position, reference, share):
 def test_saturation_latches_only_while_the_error_grows(iiwa):
     assert "falls behind" in watch(iiwa, 1.5, lambda t: 0.1 * t, lambda t: 0.4 * t, lambda _: 1)
     assert not watch(iiwa, 3, lambda t: 0.1 * t, lambda t: 0.1 * t + 0.4, lambda _: 1)
+
+
+@pytest.mark.parametrize("kind", ["effort", "velocity", "position"])
+@pytest.mark.parametrize("winds_up", [False, True])
+def test_the_end_of_hard_braking_is_no_wind_up(iiwa, kind, winds_up):
+    """The second joint brakes for 0.2 s, and stops 0.03 rad short."""
+    robot = with_joints(iiwa, stiffness=[100.0] * 7, damping=[20.0] * 7, max_effort=[100.0] * 7)
+    robot = edited(robot, command={"kind": kind, "adds_gravity": False})
+    following, way = Following(robot), np.eye(7)[1]
+    for tick, time in enumerate(np.arange(-0.2, 0.6, robot.period)):
+        early, acceleration = min(time, 0.0), -20.0 * (time < 0) * way
+        goal = State(robot.home + acceleration * early**2 / 2, acceleration * early)
+        effort = robot.dynamics.inverse(goal.position, goal.velocity, acceleration)
+        command = robot.servo.command(effort + winds_up * 200 * max(time, 0.0) * way, goal)
+        here = Measurement(tick, time, State(goal.position - 0.03 * way, goal.velocity))
+        following.update(Proposal(here, goal, command), command, np.zeros(7, bool))
+    assert bool(following.problem) == winds_up
 
 
 def test_holding_a_growing_load_and_sticking_briefly_are_fine(iiwa):

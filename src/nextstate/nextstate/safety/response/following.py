@@ -4,13 +4,13 @@ import numpy as np
 
 from nextstate.core.arrays import Array, Mask
 from nextstate.core.kernels import OwnMatrix, Vector, kernel
-from nextstate.core.ticks import Proposal
+from nextstate.core.ticks import Proposal, State
 from nextstate.robot.robot import Robot
 
 _MOVED = 0.01  # rad or m; less may be noise, or the give of a brake
 _PUSH = 0.25  # of the effort limit, beyond what the file's friction can hold
 _PUSH_TIME = 0.2  # s
-_BRAKING_TIME = 0.3  # s that the last bit of a move may take
+_HEAVIEST = 1.5  # times the described inertia, that a command's feed-forward may be for
 _LEAST_ERROR = 0.002  # rad or m; a joint that is on its reference is only carrying a load
 _LEAST_SERVO_ERROR = 0.02  # a stiff servo's estimated effort is large whenever it is a little late
 # rad or rad/s. The real servo may be far softer than its file says; the observer reaches this.
@@ -40,11 +40,10 @@ class Following:
         self._robot = robot
         self._push = stalling_effort(robot)
         self._least_error = _LEAST_ERROR if robot.servo.is_identity else _LEAST_SERVO_ERROR
-        # The position, reference and effort when a joint last moved.
-        self._anchor: tuple[Array, Array, Array] | None = None
+        # When a joint last moved: the position, the effort, the reference and the one before.
+        self._anchor: tuple[Array, Array, State, State] | None = None
+        self._reference: State | None = None
         self._still = self._pushing = 0.0  # s
-        self._reference: list[float] = []
-        self._was_moving = False  # that is, the reference
         self._saturated = self._never = np.zeros(len(robot.joints))  # s
         self._unsaturated_error = np.full(len(robot.joints), np.inf)
         self._stall = np.full((3, len(robot.joints)), np.inf)  # see ``_stalled_joint``
@@ -62,7 +61,7 @@ class Following:
         if np.shape(reference) != state.position.shape:
             return
         # Of a robot that stands still, only a change of command says that it winds up.
-        sign = self._standing(state.position, reference, self._robot.servo.gain * command)
+        sign = self._standing(state.position, proposal.reference, self._robot.servo.gain * command)
         if not (self._robot.servo.is_identity or self._robot.has_contacts):
             sign = sign or self._stalled(state.position, reference)
         self.stands |= sign is not None
@@ -75,22 +74,21 @@ class Following:
                 "Is its controller active, are its brakes off, and is its way clear?"
             )
 
-    def _standing(self, position: Array, reference: Array, effort: Array) -> str | None:
-        was_moving, self._was_moving = self._was_moving, reference.tolist() != self._reference
-        self._reference = reference.tolist()
+    def _standing(self, position: Array, reference: State, effort: Array) -> str | None:
+        before, self._reference = self._reference or reference, reference
         if self._anchor is None or max(map(abs, (position - self._anchor[0]).tolist())) > _MOVED:
-            self._anchor = position, reference, effort
+            self._anchor = position, effort, reference, before
             self._still = self._pushing = 0.0
             return None
-        if was_moving and not self._was_moving and self._still < _BRAKING_TIME:
-            self._anchor = self._anchor[0], self._anchor[1], effort  # the last one was braking
-        _, first_reference, first_effort = self._anchor
-        error, period = np.abs(reference - position), self._robot.period
-        pushed = (np.abs(effort - first_effort) > self._push) & (error > self._least_error)
-        robot = self._robot
-        if any(pushed.tolist()) and robot.servo.is_identity and not robot.has_contacts:
-            # After hard braking, the command changes as much on its way back to the load.
-            pushed &= np.abs(effort - robot.dynamics.gravity(position)) > self._push
+        _, first_effort, first, before = self._anchor
+        error, period = np.abs(reference.position - position), self._robot.period
+        change = effort - first_effort
+        pushed = (np.abs(change) > self._push) & (error > self._least_error)
+        if any(pushed.tolist()) and not self._robot.has_contacts:
+            # The anchor's command was still braking. Letting go of that is no wind-up.
+            released = -_HEAVIEST * self._feed_forward(first, before)
+            change -= np.clip(change, np.minimum(released, 0.0), np.maximum(released, 0.0))
+            pushed &= np.abs(change) > self._push
         self._still += period
         self._pushing = self._pushing + period if any(pushed.tolist()) else 0.0
         if self._pushing > _PUSH_TIME:
@@ -98,10 +96,17 @@ class Following:
             return f"no joint moves while the command of {joint} winds up"
         if self._still <= _LEFT_BEHIND_TIME or self._robot.has_contacts:
             return None
-        gone = np.minimum(np.abs(reference - first_reference), error).max()
+        gone = np.minimum(np.abs(reference.position - first.position), error).max()
         if gone > _LEFT_BEHIND:
             return f"no joint has moved while the reference went {gone:.2f} away"
         return None
+
+    def _feed_forward(self, reference: State, before: State) -> Array:
+        """The effort that the reference's motion takes, by the description."""
+        robot = self._robot
+        acceleration = (reference.velocity - before.velocity) / robot.period
+        inertial = robot.dynamics.mass_matrix(reference.position) @ acceleration
+        return np.asarray(inertial + robot.servo.damping * reference.velocity)
 
     def _stalled(self, position: Array, reference: Array) -> str | None:
         """A servo that is held back spends all its strength, whatever gains its file has."""
