@@ -23,6 +23,7 @@ _HEADROOM = 2.0  # of a guessed effort limit over what brisk motion takes
 _TASK_LOAD = 0.8  # share of the effort limit that the task may use
 _HOME_LOAD = 0.3  # and that a home pose should, when it has to be searched for
 _GENTLE_TURN, _GENTLE_SLIDE = 1.5, 0.5  # rad/s and m/s
+_GEAR_FRICTION, _STUCK_ERROR = 0.005, 0.2  # of the effort limit; of an ordinary movement
 _SERVO_BANDWIDTH = 20.0  # rad/s
 
 
@@ -36,6 +37,8 @@ def describe_joints(
     joints.make_stable(stiffness, damping, period)
     if gently:
         joints.slow_down()
+    if kind == "effort":
+        joints.note_softness()
     bounded = np.isfinite(joints.upper - joints.lower)
     entries = [
         JointSpec(
@@ -127,6 +130,16 @@ class _Joints:
         self.rotor_inertia = np.where(light, _rounded(given + needed), given)
         self._dynamics.rotor_inertia = self.rotor_inertia
         self._measure_bodies()
+
+    def note_softness(self) -> None:
+        """The tracker's stiffness follows the inertia, which on a geared joint is the rotor's."""
+        stiffness = self._lightest * PolicySpec().bandwidth ** 2
+        is_soft = stiffness * _STUCK_ERROR * self._stride < _GEAR_FRICTION * self.max_effort
+        self._note(
+            "The tracker may be too soft to overcome friction. If they are geared, give the "
+            "rotor_inertia (motor's times ratio squared) of",
+            is_soft & (self._hint("rotor_inertia") == 0),
+        )
 
     def slow_down(self) -> None:
         """A description's speeds are the most that the drives can do, which is no first setting."""
