@@ -3,9 +3,11 @@
 import time
 
 import numpy as np
+import pinocchio
 from geometry_msgs.msg import PoseStamped
 from sensor_msgs.msg import JointState
 
+from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
 from nextstate.policy.motion.commander import Commander
 from nextstate.policy.motion.gripper import Gripper
@@ -45,7 +47,7 @@ class SetPointReader:
             if ours:
                 target = np.full(len(self._index), np.nan)
                 target[list(ours)] = list(ours.values())
-                self._commander.stream(target, self._age())
+                self._stream(topics.TARGET_JOINT, target)
 
     def _on_pose(self, message: PoseStamped) -> None:
         place, turn = message.pose.position, message.pose.orientation
@@ -55,7 +57,12 @@ class SetPointReader:
         except InputError as error:
             self._ignore(topics.TARGET_POSE, str(error))
         else:
-            self._commander.stream(target, self._age())
+            self._stream(topics.TARGET_POSE, target)
+
+    def _stream(self, topic: topics.Topic, target: Array | pinocchio.SE3) -> None:
+        if self._commander.present is None:
+            self._ignore(topic, "the monitor is not armed, or a client has the robot")
+        self._commander.stream(target, self._age())
 
     def _age(self) -> float:
         """In lockstep the robot's clock is not the wall's."""

@@ -15,7 +15,7 @@ from rclpy.executors import SingleThreadedExecutor
 from trajectory_msgs.msg import JointTrajectory
 
 from nextstate.policy.motion.commander import Commander
-from nextstate.policy.motion.execution import Execution, RefusalError
+from nextstate.policy.motion.execution import Code, Execution, RefusalError
 from nextstate.policy.motion.path import Points
 from nextstate.policy.motion.planning import Present, TrajectoryPlanner
 from nextstate_policy.trajectory_messages import points_of
@@ -50,6 +50,7 @@ class TrajectoryServer:
         )
         self._played: tuple[int, Execution] | None = None
         self._renewed = 0.0
+        self._sent: Execution | None = None  # the topic's newest, whose sender gets no result
         topic = topics.JOINT_TRAJECTORY
         if self.robot.spec.command.topic.lstrip("/") != topic.name:
             node.create_subscription(topic.type, topic.name, self._on_trajectory, topic.qos)
@@ -88,6 +89,10 @@ class TrajectoryServer:
             self._executor.spin_once(timeout_sec=LEASE / 4)
             if self._played and time.monotonic() - self._renewed > LEASE:
                 self._played[1].is_cancelled = True  # its client has died
+            if self._sent and (result := self._sent.result):
+                self._sent = None
+                if result[0] is not Code.SUCCESSFUL:
+                    self._warn(f"{topics.JOINT_TRAJECTORY.name} has ended: {result[1]}")
 
     def _present(self) -> Present:
         if (present := self.commander.present) is None:
@@ -96,10 +101,12 @@ class TrajectoryServer:
 
     def _on_trajectory(self, message: JointTrajectory) -> None:
         if not message.points:
+            self._sent = None
             self.commander.stop()
             return
         try:
-            self.commander.submit(self.plan(message))
+            self._sent = self.plan(message)
+            self.commander.submit(self._sent)
         except RefusalError as error:
             self._warn(f"{topics.JOINT_TRAJECTORY.name} is refused: {error}")
 
