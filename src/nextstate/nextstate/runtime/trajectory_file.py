@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
@@ -43,11 +42,9 @@ def load_trajectory(
             f"{robot.path}: policy.kind: got '{robot.spec.policy.kind}'. Accepted, to follow a "
             "trajectory: tracker"
         )
-    points = _cycle(path, robot) if is_cycle_file(path) else _logged(path, robot, mapping, say)
-    if robot.gripper_joints and mapping is None:
-        with suppress(InputError):  # the file need not have the gripper
-            both = _logged(path, robot.with_gripper_as_joints(), None, lambda note: None)
-            points = replace(points, grip=Points(both.time, both.position[:, len(robot.joints) :]))
+    points = (
+        _cycle(path, robot) if is_cycle_file(path) else _arm_and_gripper(path, robot, mapping, say)
+    )
     if points.velocity is None or not points.velocity[0].any():
         return points
     position = np.vstack([points.position[0] - _RUN_UP / 2 * points.velocity[0], points.position])
@@ -64,6 +61,22 @@ def _cycle(path: Path, robot: Robot) -> Points:
     )
     rows = np.array([(point.position, point.velocity) for point in map(sines.at, time)])
     return Points(time, rows[:, 0], rows[:, 1])
+
+
+def _arm_and_gripper(
+    path: Path, robot: Robot, mapping: Path | None, say: Callable[[str], None]
+) -> Points:
+    """The file need not have the gripper."""
+    if robot.gripper_joints and mapping is None:
+        with suppress(InputError):
+            both, count = (
+                _logged(path, robot.with_gripper_as_joints(), None, say),
+                len(robot.joints),
+            )
+            velocity = None if both.velocity is None else both.velocity[:, :count]
+            grip = Points(both.time, both.position[:, count:])
+            return Points(both.time, both.position[:, :count], velocity, grip=grip)
+    return _logged(path, robot, mapping, say)
 
 
 def _logged(path: Path, robot: Robot, mapping: Path | None, say: Callable[[str], None]) -> Points:

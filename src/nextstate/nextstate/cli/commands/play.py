@@ -26,14 +26,12 @@ def play(
 
     The exit status is 1 if the arm does not get to its end.
     """
-    from nextstate.policy.motion.planning import TrajectoryPlanner
     from nextstate.robot.robot import load_robot
     from nextstate.runtime.ros_support import play_trajectory
     from nextstate.runtime.trajectory_file import load_trajectory
 
     loaded = load_robot(robot)
     points = load_trajectory(file, loaded, mapping, output.note)
-    TrajectoryPlanner(loaded).checked(points)  # said at once, and with no graph
     error, stopped = play_trajectory(loaded, points, namespace)
     if json:
         known = None if math.isnan(error) else error
