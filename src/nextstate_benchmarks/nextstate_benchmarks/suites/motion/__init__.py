@@ -12,6 +12,7 @@ from nextstate_benchmarks.suites.motion.picking import HANDS, pick_and_place, we
 
 TASKS = ("pid", "pick")
 _FIRST_SEED = 1000  # those below were used in development
+_WEIGHED = 10  # of the tries
 
 
 def run(request: Request) -> dict[str, Any]:
@@ -51,7 +52,7 @@ def _pick(request: Request) -> Iterator[Row]:
                 "most_impact_share": max(each.impact for each in tries),
             }
             if layers.any:
-                pairs = zip(tries, seeds, strict=True)
+                pairs = zip(tries, seeds[:_WEIGHED], strict=False)
                 shares = [weighed_share(hand, *pair, request.data) for pair in pairs]
                 figures["median_weighed_share"] = median(shares)
                 figures["median_weighing_error"] = median(abs(each - 1) for each in shares)

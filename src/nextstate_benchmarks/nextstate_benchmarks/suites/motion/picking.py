@@ -7,6 +7,7 @@ import tempfile
 from collections import deque
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import mujoco
@@ -129,7 +130,7 @@ def pick_and_place(hand: Hand, layers: Layers, seed: int, data: Path | None) -> 
 def weighed_share(hand: Hand, heavy: Try, seed: int, data: Path | None) -> float:
     """How much of the cube's mass online identification has found when it is to be set down.
 
-    Weak motors and heavy links look like a load too, so the same try with a light cube is taken off.
+    Weak motors and heavy links look like a load too, so a try with a light cube is taken off.
     """
     light = pick_and_place(replace(hand, cube=_LIGHT * hand.cube), Layers(), seed, data)
     return (heavy.load - light.load) / (heavy.mass - light.mass)
@@ -142,6 +143,7 @@ def _load(robot: Robot, hand: Hand, pose: Array, values: Array) -> float:
     return float((physics.effort(resting, values) - resting[:, 0]) @ weight / (weight @ weight))
 
 
+@cache
 def _robot(hand: Hand, data: Path | None) -> Robot:
     """What ``init`` writes, with the rotors, and at home above the cube."""
     arm = hand.arm
