@@ -13,11 +13,13 @@ from sensor_msgs.msg import JointState
 from stand_in_tools import Operator, nextstate, stand_in
 from trajectory_msgs.msg import JointTrajectory, JointTrajectoryPoint
 
+from nextstate.logs.reading import read_log
 from nextstate.robot.robot import load_robot
+from nextstate.runtime.trajectory_file import load_trajectory
 from nextstate_bringup.viewing import MotionWatcher
 from nextstate_ros import topics
 
-_JAW = """<link name="jaw"><inertial><mass value="0.05"/>
+JAW = """<link name="jaw"><inertial><mass value="0.05"/>
   <inertia ixx="1e-4" iyy="1e-4" izz="1e-4" ixy="0" ixz="0" iyz="0"/></inertial></link>
   <joint name="gripper" type="revolute"><parent link="lower"/><child link="jaw"/>
   <origin xyz="0 0 -0.4"/><axis xyz="0 0 1"/>
@@ -31,7 +33,7 @@ def robot(tmp_path_factory):
     safety = {"max_input_age": 1.5, "stop_action": {"kind": "trigger", "service": "brake"}}
     robot = write_robot(tmp_path_factory.mktemp("arm"), "position", safety=safety)
     urdf = robot.description.path
-    urdf.write_text(urdf.read_text().replace("</robot>", _JAW))
+    urdf.write_text(urdf.read_text().replace("</robot>", JAW))
     jaw = {"name": "gripper", "lower": -2, "upper": 1, "max_velocity": 3, "max_effort": GRIP}
     gripper = {"joints": [jaw | {"stiffness": STIFFNESS, "damping": 10}]}
     robot.path.write_text(f"{robot.path.read_text()}gripper: {json.dumps(gripper)}\n")
@@ -41,9 +43,10 @@ def robot(tmp_path_factory):
 @pytest.fixture(scope="module")
 def graph(domain, robot):
     options = ("--rotors", 0.7, 1.4, "--pose", 0.3, -0.3, 0.0, "--payload", 0.2)
+    bag = robot.path.with_name("bag")
     with (
         stand_in(robot.with_gripper_as_joints(), *options),
-        Command("hardware", robot=robot.path, layout="single") as command,
+        Command("hardware", robot=robot.path, layout="single", record=bag) as command,
     ):
         yield command.wait_until_up()
 
@@ -115,6 +118,16 @@ def test_play_goes_to_the_start_and_follows_with_the_gripper(operator, robot, tm
     arrives(operator, [0.0, -0.3, 0.4])
 
 
+def test_the_bag_has_the_grasp_and_reads_as_the_arm_s_alone(operator, robot):
+    operator.pause(1.0)
+    bag = robot.path.with_name("bag")
+    both, arm = read_log(bag, robot.with_gripper_as_joints()), read_log(bag, robot)
+    closed = min(each.position[2] for each in operator.truth)
+    assert np.nanmin(both.position[:, 2]) == pytest.approx(closed, abs=0.05)
+    assert arm.position.shape[1] == 2 and np.isfinite(arm.command[-1]).all()
+    assert load_trajectory(bag, robot).grip.position.min() == pytest.approx(-2.0)
+
+
 def test_the_viewer_is_fed(operator, robot):
     watcher, deadline = MotionWatcher(robot, ""), time.monotonic() + 60
     while not (
@@ -153,10 +166,11 @@ def test_the_action_succeeds_gives_feedback_refuses_and_is_cancelled(operator):
     client.destroy()
 
 
-def test_a_stop_ends_a_trajectory_and_arming_does_not_resume_it(operator):
+def test_a_stop_ends_a_trajectory_and_arming_does_not_resume_it(graph, operator):
     send(operator, topics.JOINT_TRAJECTORY, trajectory(["shoulder", "elbow"], (20, [-6.0, 0.0])))
     operator.until_moving()
     operator.trigger("monitor/stop")
+    operator.until(lambda: "joint_trajectory has ended: the monitor" in graph.output)
     operator.until_at_rest()
     operator.arm()
     since = len(operator.truth)

@@ -3,14 +3,16 @@
 import time
 from pathlib import Path
 
+import numpy as np
 from nextstate_msgs import msg
 from nextstate_msgs.srv import RunEpisode
 from rosbags.typesys import Stores, get_typestore
-from std_msgs.msg import String
+from std_msgs.msg import Float64MultiArray, String
 
 from nextstate.core.errors import InputError
 from nextstate.core.files import refuse_existing
 from nextstate.core.ticks import Outcome
+from nextstate.logs.recorder import with_gripper
 from nextstate_bringup.bags import AFTER_ALARM, AlarmClips, RecordedBag, Recording
 from nextstate_ros import convert, topics
 from nextstate_ros.claim import Claim
@@ -31,15 +33,22 @@ class RecorderNode(StackNode):
 
     def load(self) -> None:
         get_typestore(Stores.ROS2_JAZZY)  # slow the first time
+        self._grips = bool(self.robot.gripper_joints) and not self.settings.simulated
+        self._recorded = self.robot.with_gripper_as_joints() if self._grips else self.robot
 
     def connect(self) -> None:
         record, alarms = self.settings.record, self.settings.alarms
-        self._run = Recording(Path(record), self.robot, self._fail, self.warn) if record else None
-        self._clips = AlarmClips(Path(alarms), self.robot, self._fail) if alarms else None
+        self._run = (
+            Recording(Path(record), self._recorded, self._fail, self.warn) if record else None
+        )
+        self._clips = AlarmClips(Path(alarms), self._recorded, self._fail) if alarms else None
         self._claim = Claim()
         self._episode: RecordedBag | None = None
         self._outcome = ""
         self._episode_heard = 0.0
+        self._grip = np.full((topics.GRIP_ROWS, len(self.robot.gripper_joints)), np.nan)
+        if self._grips:  # it wakes the node, so that a Step is never more than a tick from its grip
+            self.subscribe(topics.GRIP, self._on_grip)
         self.subscribe(topics.STEP, self.meter.around(self._on_step), wakes=False)
         self.subscribe(topics.ALARM, self._on_alarm)
         self.serve(RunEpisode, "episode", self._on_episode)
@@ -77,13 +86,20 @@ class RecorderNode(StackNode):
 
     def _new_bag(self, folder: str) -> RecordedBag:
         refuse_existing(Path(folder))
-        return RecordedBag(Path(folder), self.robot, self._fail)
+        return RecordedBag(Path(folder), self._recorded, self._fail)
 
     def _fail(self, message: str) -> None:
         self.get_logger().error(message)
 
+    def _on_grip(self, message: Float64MultiArray) -> None:
+        if len(message.data) == self._grip.size and (gripper := self.robot.spec.gripper):
+            self._grip = np.reshape(message.data, self._grip.shape)
+            if gripper.command and gripper.command.kind != self.robot.spec.command.kind:
+                self._grip[0] = np.nan  # a bag has one kind of command
+
     def _on_step(self, message: msg.Step) -> None:
         step = convert.step_of(message)
+        step = with_gripper(step, *self._grip) if self._grips else step
         for bag in (self._run, self._clips):
             if bag is not None:
                 bag.write(step)

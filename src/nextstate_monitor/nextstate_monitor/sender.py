@@ -94,8 +94,8 @@ class CommandSender:
             time.sleep(_BETWEEN_LAST_WORDS)
 
     def _on_grip(self, message: Float64MultiArray) -> None:
-        if len(message.data) == len(self._robot.gripper_joints):
-            self._grip, self._gripped = np.array(message.data), time.monotonic()
+        if len(message.data) == topics.GRIP_ROWS * (count := len(self._robot.gripper_joints)):
+            self._grip, self._gripped = np.array(message.data[:count]), time.monotonic()
 
     def _publish(self, values: Array) -> None:
         robot, joints = self._robot, self._robot.joints

@@ -1,5 +1,6 @@
-"""The gripper's command, which the monitor sends on with the arm's."""
+"""The gripper's command, which the monitor sends on with the arm's, and its record for bags."""
 
+import numpy as np
 from sensor_msgs.msg import JointState
 from std_msgs.msg import Float64MultiArray
 
@@ -26,4 +27,5 @@ class Gripping:
         if planned is not None:
             self.gripper.aim(self._joints, planned)
         if (command := self.gripper.command(may_move)) is not None:
-            self._publisher.publish(Float64MultiArray(data=pack(command)))
+            rows = np.concatenate([command, *self.gripper.record()])
+            self._publisher.publish(Float64MultiArray(data=pack(rows)))

@@ -62,6 +62,7 @@ JOINT_TRAJECTORY = Topic("joint_trajectory", JointTrajectory, NEWEST)
 TARGET_JOINT = Topic("target_joint", JointState, SET_POINTS)
 TARGET_POSE = Topic("target_pose", PoseStamped, EVERY_TICK)
 GRIP = Topic("policy/grip", Float64MultiArray, EVERY_TICK)
+GRIP_ROWS = 4  # its command, position, velocity and wanted position, each for all its joints
 MODE = Topic("monitor/mode", String, LATCHED)
 ALARM = Topic("monitor/alarm", String, QUEUED)
 IDENTITY = Topic("monitor/robot", String, LATCHED)

@@ -5,6 +5,7 @@ import struct
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,7 +15,7 @@ from rosbags.typesys import Stores, get_typestore
 
 from nextstate.core.arrays import Array
 from nextstate.core.files import refuse_existing, write_atomically
-from nextstate.core.ticks import Measurement, Mode, Step
+from nextstate.core.ticks import Measurement, Mode, State, Step
 from nextstate.logs import own_format as own
 from nextstate.logs.mcap_output import McapOutput
 from nextstate.robot.odometry import odometry_row
@@ -226,6 +227,26 @@ class BagRecorder:
             },
             "message_count": self._counts[topic],
         }
+
+
+def with_gripper(
+    step: Step, command: Array, position: Array, velocity: Array, wanted: Array
+) -> Step:
+    """A step to record for ``Robot.with_gripper_as_joints``. What is not known is NaN."""
+    measured, unknown = step.measurement, np.full_like(position, np.nan)
+
+    def joined(arm: State, *fingers: Array) -> State:
+        return State(np.append(arm.position, fingers[0]), np.append(arm.velocity, fingers[1]))
+
+    effort = None if measured.effort is None else np.append(measured.effort, unknown)
+    return replace(
+        step,
+        measurement=replace(
+            measured, state=joined(measured.state, position, velocity), effort=effort
+        ),
+        reference=step.reference and joined(step.reference, wanted, unknown),
+        command=None if step.command is None else np.append(step.command, command),
+    )
 
 
 class JointStateEncoder:

@@ -79,6 +79,11 @@ class Gripper:
             return clip(pull / self._damping, -self._speed, self._speed)
         return clip(pull - self._damping * self._velocity, -self._grip, self._grip)
 
+    def record(self) -> tuple[Array, Array, Array]:
+        """The position, the velocity, and the position that is asked for."""
+        kept = clip(self._set_point, self._lower, self._upper)
+        return self._position, self._velocity, np.where(np.isnan(self._target), kept, self._target)
+
     def _fill(self, row: Array, names: Iterable[str], values: Iterable[float]) -> None:
         for name, value in zip(names, values, strict=False):
             if name in self._index and abs(value) < 1e9:
