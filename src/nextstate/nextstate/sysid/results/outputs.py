@@ -32,6 +32,8 @@ def write_models(result: Identification, folder: Path, given: Robot | None = Non
     full, logs = result.full.parameters, [fingerprint(log) for log in result.logs]
     path = folder / parameter_file.FILE_NAME
     parameter_file.save_parameters(full, robot, path, logs, result.deviations)
+    if (result.mjcf.coulomb != full.coulomb).any():
+        parameter_file.save_parameters(result.mjcf, robot, folder / parameter_file.MUJOCO_FILE_NAME)
     if robot.spec.floating_base:  # ``export`` writes it for the user's own simulator
         return
     texts = {

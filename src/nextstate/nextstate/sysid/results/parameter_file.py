@@ -20,6 +20,7 @@ from nextstate.sysid.offline.rigid_body import RigidBody
 from nextstate.sysid.offline.support import freed
 
 FILE_NAME = "parameters.json"
+MUJOCO_FILE_NAME = "parameters_mujoco.json"  # with friction fitted without what MuJoCo lacks
 FORMAT_VERSION = 2
 _SIGNED = ("bodies", "trunk", "offset", "delay")
 _SAME_PLACE = 1e-3  # m or rad; descriptions round their numbers

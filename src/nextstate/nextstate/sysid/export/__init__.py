@@ -1,0 +1,1 @@
+"""The identified robot, written for the trainers that people use."""
