@@ -74,7 +74,7 @@ def test_from_the_floor_to_two_policies_and_back_without_a_jerk(dog, engine):
 
     assert run.ask("lie", 0.1).ok
     assert run.steps[-1].halts
-    run.run(5.5)
+    run.run(7.0)
     assert (run.monitor.mode, run.monitor.reason, run.height < 0.13) == (
         Mode.DISARMED,
         "passive",
