@@ -205,6 +205,27 @@ def test_a_walker_from_identify_keeps_its_gains_apart_from_its_motors_strength(s
     assert {link.get("name") for link in links} == {"seat", *(f"{each}_leg" for each in "abcd")}
 
 
+def test_an_mjcf_that_is_built_by_attaching_gets_a_new_one_with_its_base_at_the_root(tmp_path):
+    (tmp_path / "walker.xml").write_text(
+        '<mujoco><worldbody><body name="seat" pos="0 0 2"><freejoint/><geom size="0.1" mass="3"/>'
+        '<replicate count="2" offset="0.3 0 0"><body name="leg"><joint name="hip" axis="0 1 0"/>'
+        '<geom size="0.03" pos="0 0 -0.25" mass="0.3"/></body></replicate>'
+        "</body></worldbody></mujoco>"
+    )
+    joints = [{"name": name, "max_velocity": 9, "max_effort": 9} for name in ("hip0", "hip1")]
+    spec = {"name": "w", "description": "walker.xml", "floating_base": True, "rate": 50}
+    spec |= {"joints": joints, "command": {"kind": "effort", "adds_gravity": False}}
+    (tmp_path / "walker.yaml").write_text(yaml.safe_dump(spec))
+    robot = load_robot(tmp_path / "walker.yaml")
+    found = identified(robot, tmp_path / "found", coulomb=[0.2, 0.3])
+    result = export(found, robot, "mjlab", tmp_path / "out")
+    model = compiled(result)
+    assert "no element named hip0" in result["warnings"][0]
+    assert (model.body(1).name, model.nq) == ("seat", 9)
+    assert model.key("home").qpos[2] == pytest.approx(0.28)
+    np.testing.assert_allclose(model.dof_frictionloss[6:], [0.2, 0.3])
+
+
 @pytest.mark.parametrize("trainer", TRAINERS)
 def test_the_command_writes_a_module_whose_keys_are_in_the_values(arm, trainer, tmp_path, capsys):
     found, out = identified(arm, tmp_path / "found", backlash=[0.01, 0.0]), tmp_path / "out"

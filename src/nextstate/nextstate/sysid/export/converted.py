@@ -21,9 +21,13 @@ from nextstate.sysid.results.export_urdf import mesh_search
 class Converted:
     """Both files name their meshes in a folder beside them."""
 
-    def __init__(self, robot: Robot, found: Identified, links: dict[str, Link]) -> None:
-        self._found = found
+    def __init__(
+        self, robot: Robot, found: Identified, links: dict[str, Link], was_mjcf: bool
+    ) -> None:
+        self._found, self._was_mjcf = found, was_mjcf
         tree = ElementTree.fromstring(robot.description.urdf)
+        if was_mjcf and robot.spec.floating_base:  # trainers take the root for the base
+            _reroot(tree, robot.scene.base_link)
         elements, joints = urdf.by_name(tree, "link"), urdf.by_name(tree, "joint")
         for name, link in links.items():
             if link.is_changed:
@@ -39,15 +43,13 @@ class Converted:
         self.meshes: dict[Path, Path] = {}  # the originals, by their new places
         self.missing: list[str] = []
 
-    def urdf(self, was_mjcf: bool) -> str:
-        """What came from MJCF loses its world, floor and free joint, which importers refuse."""
+    def urdf(self) -> str:
+        """With the robot file's limits. What came from MJCF loses what importers would refuse."""
         robot = self._robot
-        if was_mjcf:
+        if self._was_mjcf:
             tree = ElementTree.fromstring(
                 robot.description.simulation_urdf(robot.joints, True, True)
             )
-            if robot.spec.floating_base:
-                _reroot(tree, robot.scene.base_link)
         else:
             tree = ElementTree.fromstring(robot.description.urdf)
             mount(tree, robot.spec.mounting.rpy)

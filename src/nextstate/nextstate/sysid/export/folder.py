@@ -40,6 +40,11 @@ def export(model: Path, robot: Robot, trainer: str, out: Path) -> dict[str, Any]
             f"No real body has the inertia that was fitted to {listing(described.impossible)}, so "
             "the nearest was taken. `nextstate identify` fits only possible ones."
         )
+    if robot.description.floating_base and not robot.spec.floating_base:
+        found.warnings.append(
+            "The robot file holds the base, so the trainer will too. To train a walker, set "
+            "floating_base: true in it and export again."
+        )
     files, places, own = _robot_files(robot, found, links, trainer)
     if trainer == "isaaclab":
         found.warnings += _isaac_lab_warnings(robot, found)
@@ -67,10 +72,8 @@ def _robot_files(
 ) -> tuple[Files, dict[str, Any], OwnMjcf | None]:
     """The files, what ``VALUES`` says of them, and the user's MJCF if that is among them."""
     files: Files = {}
-    is_mjcf, converted = (
-        read_xml(robot.description.path).tag == "mujoco",
-        Converted(robot, found, links),
-    )
+    is_mjcf = read_xml(robot.description.path).tag == "mujoco"
+    converted = Converted(robot, found, links, is_mjcf)
     own = OwnMjcf(robot) if is_mjcf else None
     if own and (absent := own.lacks(links)):
         own = None
@@ -89,7 +92,7 @@ def _robot_files(
         files[main := Path("robot.xml")] = converted.mjcf().encode()
     places: dict[str, Any] = {"mjcf": (ROBOT / main).as_posix()}
     if trainer == "isaaclab" or not is_mjcf:
-        files[Path("robot.urdf")] = converted.urdf(is_mjcf).encode()
+        files[Path("robot.urdf")] = converted.urdf().encode()
         places["urdf"] = f"{ROBOT}/robot.urdf"
     places["missing_files"] = list(dict.fromkeys(own.missing if own else converted.missing))
     if places["missing_files"]:

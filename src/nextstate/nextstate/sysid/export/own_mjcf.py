@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +44,8 @@ class OwnMjcf:
 
     def lacks(self, links: dict[str, Link]) -> list[str]:
         """What has to change and is not in the text, as after ``attach``, or without a name."""
-        bodies = [name for name, link in links.items() if link.is_changed]
+        real = {self._model.body(i).name or f"body_{i}" for i in range(self._model.nbody)}
+        bodies = [name for name, link in links.items() if link.is_changed and name in real]
         absent = [name for name in self._robot.joints if name not in self._joints]
         return absent + [name for name in bodies if name not in self._bodies]
 
@@ -68,9 +70,12 @@ class OwnMjcf:
             _put(tag, "frictionloss", joint.frictionloss, [values["friction"]])
             _put(tag, "damping", joint.damping[:1], [values["viscous"] + servo])
         anchors = self.anchors()
-        changed = {name: link.inertial for name, link in links.items() if link.is_changed}
-        for name, new in changed.items():
-            changed[name] = Inertial(new.mass, new.centre + anchors[name], new.inertia)
+        changed = {
+            name: replace(link.inertial, centre=link.inertial.centre + anchors[name])
+            for name, link in links.items()
+            if link.is_changed
+            and name in anchors  # the links between a body's joints weigh nothing
+        }
         if changed:
             self._change_bodies(changed)
         self._change_gravity(found.gravity)
