@@ -16,7 +16,7 @@ def hanging_robot_file(robot: Robot) -> str:
     data = robot.spec.model_dump(
         mode="json",
         exclude_unset=True,
-        exclude={"policy": True, "task": True, "adaptation": {"payload_link"}},
+        exclude={"policy": True, "policies": True, "task": True, "adaptation": {"payload_link"}},
     )
     folders = package_folders(robot.spec.packages, robot.path.parent)
     data |= {

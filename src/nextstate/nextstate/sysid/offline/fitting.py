@@ -46,6 +46,8 @@ class FitErrors:
 
     def judged_by(self, fit: Fit, measured: bool) -> "FitErrors":
         """With torque errors counting if a first fit leaves small ones on varied motion."""
+        if fit.space.is_legged and fit.space.start.drive != "effort":
+            return self  # a leg's friction is large beside its inertia, and spoils each reversal
         size = self.torque.size + 0.01 * self.torque.size.max() + 1e-12
         for torque in () if self._is_repetitive() else (self.torque.sharpened(), self.torque):
             deviation = ErrorScale.of(torque, torque.values(fit.parameters)).deviation

@@ -20,6 +20,7 @@ from nextstate.sysid.offline.windows import Windows
 _POINTS = 8  # in each tick, at which a spline is read
 _SLIDING = 0.05  # rad/s or m/s, from which dry friction has its full size
 _MAY_STICK = 0.2  # likewise; slower, a joint may be at rest for part of the tick
+_TURNING = 0.02  # s around a reversal, within which friction may change its direction
 _NUDGE = 1e-3  # s
 
 
@@ -47,7 +48,9 @@ class FloorBalance(TorqueBalance):
         self.position, self.acceleration = position[..., None], acceleration[..., None]
         self.velocity = self._under(speeds)[..., None]
         self._direction = self._under(np.tanh(speeds / _SLIDING))[..., None]
-        self.sticking = self._under(np.exp(-((speeds / _MAY_STICK) ** 2)))  # (N, J), 0 to 1
+        near = _MAY_STICK + _TURNING * np.abs(joints(self._points, 2))
+        # Shape (N, J): the share of dry friction whose direction is not known.
+        self.sticking = self._under(np.exp(-((speeds / near) ** 2)))
 
         base = Base.of(windows.base[..., : Base.SIZE])
         turned = rotation_matrix(base.orientation[:, :-1]).reshape(-1, 3, 3)

@@ -17,7 +17,11 @@ from nextstate.sysid.offline.floor_errors import FloorErrors, find_hanging
 from nextstate.sysid.offline.holdout import usable_windows
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.runs import choose_drive, to_runs
-from nextstate.sysid.offline.selection import with_free_lag, without_unsupported_terms
+from nextstate.sysid.offline.selection import (
+    with_free_lag,
+    with_less_damping,
+    without_unsupported_terms,
+)
 from nextstate.sysid.offline.solver import Fit, refine
 from nextstate.sysid.offline.space import Space
 from nextstate.sysid.offline.support import freed, has_given_gains, held
@@ -92,6 +96,7 @@ def fit_on_floor(robot: Robot, start: Parameters, errors: FloorErrors) -> Fit:
     for _ in range(2):
         errors.follow(fit.parameters)
         fit = refine(fit, {errors: 1.0}, 3)
+    fit = with_less_damping(fit, lambda each: refine(each, {errors: 1.0}, 4))
     errors.follow(fit.parameters)
     fit = refine(with_free_lag(fit).with_free("offset"), {errors: 1.0}, 4)
     return refine(without_unsupported_terms(fit), {errors: 1.0}, 3)

@@ -9,7 +9,6 @@ import numpy as np
 from nextstate.control.model import Model
 from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
-from nextstate.logs import signals
 from nextstate.logs.log import Log
 from nextstate.logs.mapping import LogMapping
 from nextstate.logs.names import match_joints
@@ -40,7 +39,7 @@ from nextstate.sysid.offline.windows import Windows, cut_windows
 _HORIZON = {"effort": 0.2, "velocity": 0.5, "position": 1.0}  # s
 _CALM_CUTOFF, _CALMER = 8.0, 0.9  # Hz; the share of the error at which that filter is preferred
 _MOST_REPLAYS = 120  # on the floor
-_RESOLUTION = 0.025  # of the time between samples: how finely they show any timing
+_RESOLUTION = 7e-4  # s, a standard deviation: the model of a drive is no truer to its timing
 
 
 @dataclass(frozen=True)
@@ -70,15 +69,15 @@ class Identification:
         """One standard deviation of each number, and zero where it was not fitted.
 
         More data does not refine a timing without end. An error of timing in a servo's stiffness
-        looks like viscous friction, and one in its damping like inertia.
+        looks like viscous friction, and one in its damping or friction like inertia.
         """
         fit, found = self.full, self.full.parameters.with_gain_in_servos()
-        step = _RESOLUTION * max(signals.typical_step(log.time) for log in self.logs)
         floor, more = 0 * fit.values, (0, len(found.axes) - len(found.gain))
-        floor[fit.space.mask("delay", "lag")] = step
-        floor[fit.space.places["viscous"]] = step * np.pad(found.stiffness, more)
-        damping = np.pad(found.damping, more) + found.viscous
-        floor[fit.space.places["rotor_inertia"]] = step * damping
+        floor[fit.space.mask("delay", "lag")] = _RESOLUTION
+        floor[fit.space.places["viscous"]] = _RESOLUTION * np.pad(found.stiffness, more)
+        speed = np.sqrt(np.mean((self.windows.velocity @ found.axes.T) ** 2, axis=(0, 1)))
+        damping = np.pad(found.damping, more) + found.viscous + found.coulomb / (speed + 0.1)
+        floor[fit.space.places["rotor_inertia"]] = _RESOLUTION * damping
         variance = np.diag(fit.covariance()) + floor**2
         return fit.space.start.with_vector(np.sqrt(variance) * fit.free)
 

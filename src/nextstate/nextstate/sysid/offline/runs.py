@@ -15,7 +15,6 @@ from nextstate.logs.segments import to_segments
 from nextstate.robot.robot import Robot
 from nextstate.robot.rotations import rotation_matrix
 from nextstate.robot.spec.robot import CommandKind
-from nextstate.sysid.offline.support import is_legged
 
 MIN_STEPS = 24  # of a run; a shorter one cannot be filtered
 _SHORTEST_STEP, _LONGEST_STEP = 0.005, 0.01  # s
@@ -90,10 +89,7 @@ def to_runs(
         longest = max(long_enough, key=lambda segment: len(segment.time))
         sampled = 1 / max(signals.typical_step(log.time), step)
         cutoffs = [min(_cutoff(q, step, sampled), highest) for q in longest.position.T]
-        own = [_run(index, log, segment, step, cutoffs) for segment in long_enough]
-        if is_legged(robot) and not robot.has_free_base:
-            own = [_with_smooth_commands(run, cutoffs) for run in own]
-        runs += own
+        runs += [_run(index, log, segment, step, cutoffs) for segment in long_enough]
     return runs
 
 
@@ -179,12 +175,6 @@ def _run(index: int, log: Log, segment: Segment, step: float, cutoffs: list[floa
     if segment.base is not None:
         position, velocity, base = segment.position, segment.velocity, segment.base
     return LogRun(index, step, time, position, velocity, segment.command, powered, rest_speed, base)
-
-
-def _with_smooth_commands(run: LogRun, cutoffs: list[float]) -> LogRun:
-    """A light leg answers each step of a command. Its smoothed motion does not, as under a lag."""
-    columns = zip(run.command.T, cutoffs, strict=True)
-    return replace(run, command=np.column_stack([_smooth(u, run.step, hz) for u, hz in columns]))
 
 
 def _smooth(values: Array, step: float, cutoff: float) -> Array:

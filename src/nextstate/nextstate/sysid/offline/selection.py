@@ -1,5 +1,6 @@
 """The full model: every term that the data supports, and no other."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -17,13 +18,26 @@ _TOGETHER = ("gain", "log_stiffness")
 _EVIDENCE = 3.5  # standard deviations from absent
 _DELAY_EVIDENCE = 2.0  # nearly every robot has some
 _CLEARLY = 0.75  # of a joint's error, the most that a torque limit may leave
+_LESS_DAMPED = 0.85  # of the robot file's damping, below which that is not believed
 
 
 def fit_full(first: Fit, evidence: FitErrors, measured: bool) -> Fit:
     """``measured`` says that the input is measured effort."""
     found = _fit_and_prune(first, evidence, measured)
+    found = with_less_damping(found, lambda fit: evidence.refine(fit, 4))
     limited = None if measured else _with_limits(found, evidence)
     return found if limited is None else _fit_and_prune(limited, evidence, measured)
+
+
+def with_less_damping(fit: Fit, refined: Callable[[Fit], Fit]) -> Fit:
+    """Viscous friction takes up more damping than a servo was given, but nothing takes up less."""
+    space, found = fit.space, fit.parameters
+    if found.drive != "position" or "gain" not in space.motor_terms or np.median(found.viscous):
+        return fit
+    viscous = space.mask("viscous")
+    trial = replace(fit, free=fit.free & ~viscous, held=np.where(viscous, 0.0, fit.held))
+    trial = refined(trial.with_free("damping"))
+    return trial if np.median(trial.parameters.damping / found.damping) < _LESS_DAMPED else fit
 
 
 def possible_terms(space: Space, measured: bool) -> list[str]:

@@ -35,7 +35,7 @@ def summarise(
         name: column_rms(position[:, -1] - held_out.position[:, -1]).tolist()
         for name, position in result.predictions.items()
     }
-    given = "gain" in fit.space.motor_terms
+    given = not fit.free[fit.space.mask("stiffness", "damping")].any()
     poor = excitation_warnings(result)
     is_balance = isinstance(result.torque, FloorErrors)
     possible = ["offset", "lag"] if is_balance else possible_terms(fit.space, result.measured)
@@ -169,6 +169,11 @@ def _fit_warnings(result: Identification, errors: dict[str, list[float]]) -> lis
         warnings.append(
             "The robot file's stiffness and damping are those that init guessed, so they were "
             "fitted. Write the drives' own settings there, and the rest comes out truer."
+        )
+    elif is_legged(robot) and result.full.free[result.full.space.mask("damping")].any():
+        warnings.append(
+            "The joints are clearly less damped than the robot file's damping would make them, so "
+            "that was fitted. Check it against the drives' settings."
         )
     position = result.windows.position
     outside = (position.min((0, 1)) < robot.lower - 0.02) | (

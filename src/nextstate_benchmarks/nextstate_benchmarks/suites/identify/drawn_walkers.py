@@ -14,6 +14,7 @@ from nextstate.sim.engine import make_engine
 from nextstate.sim.gaps import effects as fx
 from nextstate.sim.gaps.gap import Gap
 from nextstate.sim.gaps.target import Target
+from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.support import held
 
 _ENCODERS = fx.SensorNoise(position=2e-4, velocity=0.02), fx.Quantisation(position=3.8e-4)
@@ -34,7 +35,17 @@ class DrawnRobot:
 
     gap: Gap
     truth: dict[str, Array]
-    payload: float  # kg, on the trunk
+    added: dict[str, Array]  # to the description's
+    payload: float  # kg, on the trunk while it walks
+    robot: Robot
+
+    def values(self, walks: bool) -> dict[str, Array]:
+        """With the description's own friction, which a free robot's simulator reads differently."""
+        described = Parameters.described(self.robot if walks else held(self.robot))
+        totals = {term: getattr(described, term) + self.added[term] for term in self.added}
+        return (
+            self.truth | totals | ({"trunk": described.trunk[:1] + self.payload} if walks else {})
+        )
 
 
 def draw(robot: Robot, seed: int) -> DrawnRobot:
@@ -57,14 +68,9 @@ def draw(robot: Robot, seed: int) -> DrawnRobot:
         *(fx.Mass(link=link, scale=rng.normal(1.0, 0.02)) for link in held(robot).links),
         *_ENCODERS,
     ]
-    truth = {
-        "delay": np.array([delay]),
-        "gain": gain,
-        "coulomb": robot.dynamics.dry_friction + dry,
-        "viscous": robot.dynamics.damping + viscous,
-        "rotor_inertia": rotor,
-    }
-    return DrawnRobot(Gap().plus(*effects), truth, rng.uniform(0.01, 3.0))
+    truth = {"delay": np.array([delay]), "gain": gain, "rotor_inertia": rotor}
+    added = {"coulomb": dry, "viscous": viscous}
+    return DrawnRobot(Gap().plus(*effects), truth, added, rng.uniform(0.01, 3.0), robot)
 
 
 def hanging_log(robot: Robot, drawn: DrawnRobot, seed: int, seconds: float) -> Log:

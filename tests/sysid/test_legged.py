@@ -1,0 +1,130 @@
+"""The offline tools on a quadruped that trots on the spot, or hangs."""
+
+import json
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import yaml
+from gap_tools import run, save_table
+
+from nextstate.control.model_files import load_model
+from nextstate.core.errors import InputError
+from nextstate.core.ticks import Base
+from nextstate.logs.log import Log
+from nextstate.robot.drafting.robot_file import draft_robot_file
+from nextstate.robot.robot import Robot, load_robot
+from nextstate.sim.engine import make_engine
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap
+from nextstate.sim.gaps.target import Target
+from nextstate.sysid.excitation.hanging_file import hanging_robot_file
+from nextstate.sysid.gap.measurement import GapRequest, measure_gap
+from nextstate.sysid.offline.families import Family
+from nextstate.sysid.offline.floor_fit import as_supported
+from nextstate.sysid.offline.identification import identify
+from nextstate.sysid.offline.support import has_given_gains, held
+from nextstate.sysid.results.findings import summarise
+from nextstate.sysid.results.parameter_file import load_deviations, load_parameters
+
+GAINS = np.array([0.6] * 3 + [0.9] * 9)
+EFFECTS = fx.Delay(seconds=0.012), fx.MotorGain(gain=GAINS.tolist()), fx.Friction(dry=0.2)
+BASE_COLUMNS = "x y z qx qy qz qw vx vy vz wx wy wz".split()  # noqa: SIM905
+
+
+def record(robot, seconds, *effects):
+    """Diagonal legs fold in turn, and every joint wanders a little."""
+    time = robot.period * np.arange(round(seconds / robot.period))
+    paces = np.random.default_rng(0).uniform(3, 18, 12)
+    folding = np.maximum(np.sin(15 * time[:, None] + np.pi * np.array([0, 1, 1, 0])), 0)
+    motion = np.kron(folding, [0, 0.3, -0.6]) + 0.06 * np.sin(paces * time[:, None])
+    command = robot.home + np.minimum(time, 1)[:, None] * motion
+    gap = Gap().plus(*EFFECTS, fx.SensorNoise(position=1e-4), *effects)
+    with closing(Target(make_engine("mujoco", robot), gap)) as target:
+        states = []
+        for each in command:
+            states.append(target.measure())
+            target.step(each)
+    base = np.array([each.base.row() for each in states]) if robot.has_free_base else None
+    position, velocity = np.array([[each.position, each.velocity] for each in states]).swapaxes(0, 1)
+    return Log("dog", robot.joints, time, position, velocity, command=command, base=base)
+
+
+def interval(summary, term):
+    return np.array([x["interval"] for x in summary["parameters"] if x["term"] == term]).T
+
+
+@pytest.fixture(scope="module")
+def trot(dog):
+    return record(dog, 12.0, fx.Payload(mass=1.5))
+
+
+@pytest.fixture(scope="module")
+def hanging(dog):
+    return record(held(dog), 6.0)
+
+
+def test_a_walk_gives_each_motor_the_delay_the_load_and_a_model(
+    dog, trot, tmp_path, capsys, without_network
+):
+    table, out = save_table(trot, tmp_path / "trot.csv"), tmp_path / "out"
+    header = ",".join([table.read_text().split("\n")[0], *(f"base.{x}" for x in BASE_COLUMNS)])
+    columns = np.column_stack([trot.time, trot.position, trot.command, trot.base])
+    np.savetxt(table, columns, delimiter=",", header=header, comments="")
+    status, text, _ = run(capsys, "identify", table, "--robot", dog.path, "--out", out, "--json")
+    summary, found = json.loads(text), load_parameters(out, dog)
+    assert status == 0 and summary["support"] == "walking"
+    assert found.gain == pytest.approx(GAINS, rel=0.05)
+    assert (found.stiffness == 30).all() and (found.damping == 1).all()
+    low, high = interval(summary, "delay")
+    assert 0.009 < low < 0.012 < high < 0.015
+    low, high = summary["trunk"]["mass_interval"]
+    assert 6.5 < low < 7.5 < high < 8.5
+    assert {"motor gain", "delay"} <= {each["cause"] for each in summary["causes"]}
+    deviations = load_deviations(out, dog)
+    assert (deviations["gain"] > 0).all() and not deviations["stiffness"].any()
+    model = load_model(out, dog)
+    assert model.timing.delay_time(dog.period) == pytest.approx(0.012, abs=0.002)
+
+    gap = measure_gap(dog, replace(trot, source="other"), GapRequest(identified=found)).summary
+    assert gap["overall"]["after"]["multi_step"] < 0.4 * gap["overall"]["before"]["multi_step"]
+    assert gap["likeliest_cause"] == "motor gain"
+
+
+def test_a_hanging_robot_keeps_its_given_gains(dog, hanging):
+    result = identify(as_supported(dog, [hanging]), [hanging])
+    summary, found = summarise(result), result.full.parameters
+    assert summary["support"] == "hanging" and summary["given_servo"]["stiffness"] == [30] * 12
+    assert found.gain == pytest.approx(GAINS, rel=0.05)
+    low, high = interval(summary, "delay")
+    assert 0.008 < low < 0.012 < high < 0.016
+
+
+def test_the_logs_tell_how_the_robot_is_supported(dog, trot, hanging):
+    with pytest.raises(InputError, match="no IMU"):
+        as_supported(dog, [replace(trot, base=None)])
+    assert as_supported(held(dog), [trot, hanging]).has_free_base
+    on_its_side = np.tile(Base.upright(0.3).row(), (len(hanging.time), 1))
+    on_its_side[:, 3:7] = np.sin(0.25), 0, 0, np.cos(0.25)
+    tilted = as_supported(dog, [replace(hanging, base=on_its_side)])
+    assert not tilted.has_free_base and tilted.spec.mounting.rpy == pytest.approx((0.5, 0, 0))
+
+
+def test_gains_that_init_guessed_are_not_trusted(dog):
+    path = dog.description.path
+    guessed = draft_robot_file(str(path), path.with_name("new.yaml"), kind="position").spec
+    assert has_given_gains(dog) and not has_given_gains(Robot(guessed, dog.description, path))
+
+
+def test_a_walkers_hanging_file_has_the_tracker_in_any_folder(dog, tmp_path):
+    (path := tmp_path / "hanging.yaml").write_text(hanging_robot_file(dog))
+    robot = load_robot(path)
+    assert not robot.has_free_base and robot.spec.joints == dog.spec.joints
+    assert "policies" not in yaml.safe_load(path.read_text())
+
+
+def test_a_familys_slopes_are_its_derivative():
+    family, at = Family(np.array([1, 2, 4]), 0.3, 0.03), np.array([9.0, 0.5, -3.0, 9.0, 1.0])
+    moved = [family.changes(at + 1e-6 * np.eye(5)[i]) - family.changes(at) for i in family.entries]
+    assert family.slopes(at) == pytest.approx(1e6 * np.transpose(moved), abs=1e-5)
