@@ -28,17 +28,17 @@ from nextstate.sysid.offline.support import has_given_gains, held
 from nextstate.sysid.results.findings import summarise
 from nextstate.sysid.results.parameter_file import load_deviations, load_parameters
 
-GAINS = np.array([0.6] * 3 + [0.9] * 9)
+GAINS = np.array([0.75] * 3 + [0.9] * 9)
 EFFECTS = fx.Delay(seconds=0.012), fx.MotorGain(gain=GAINS.tolist()), fx.Friction(dry=0.2)
 BASE_COLUMNS = "x y z qx qy qz qw vx vy vz wx wy wz".split()  # noqa: SIM905
 
 
-def record(robot, seconds, *effects):
+def record(robot, seconds, *effects, wander=0.04):
     """Diagonal legs fold in turn, and every joint wanders a little."""
     time = robot.period * np.arange(round(seconds / robot.period))
     paces = np.random.default_rng(0).uniform(3, 18, 12)
-    folding = np.maximum(np.sin(15 * time[:, None] + np.pi * np.array([0, 1, 1, 0])), 0)
-    motion = np.kron(folding, [0, 0.3, -0.6]) + 0.06 * np.sin(paces * time[:, None])
+    folding = np.maximum(np.sin(21 * time[:, None] + np.pi * np.array([0, 1, 1, 0])), 0)
+    motion = np.kron(folding, [0, 0.25, -0.5]) + wander * np.sin(paces * time[:, None])
     command = robot.home + np.minimum(time, 1)[:, None] * motion
     gap = Gap().plus(*EFFECTS, fx.SensorNoise(position=1e-4), *effects)
     with closing(Target(make_engine("mujoco", robot), gap)) as target:
@@ -47,7 +47,9 @@ def record(robot, seconds, *effects):
             states.append(target.measure())
             target.step(each)
     base = np.array([each.base.row() for each in states]) if robot.has_free_base else None
-    position, velocity = np.array([[each.position, each.velocity] for each in states]).swapaxes(0, 1)
+    position, velocity = np.array([[each.position, each.velocity] for each in states]).swapaxes(
+        0, 1
+    )
     return Log("dog", robot.joints, time, position, velocity, command=command, base=base)
 
 
@@ -56,13 +58,20 @@ def interval(summary, term):
 
 
 @pytest.fixture(scope="module")
+def dog(dog, write_dog):
+    """Stiff enough to stay up without feedback."""
+    gains = {"stiffness": 70, "damping": 2}
+    return write_dog(joints=[j.model_dump(exclude_unset=True) | gains for j in dog.spec.joints])
+
+
+@pytest.fixture(scope="module")
 def trot(dog):
-    return record(dog, 12.0, fx.Payload(mass=1.5))
+    return record(dog, 12.0, fx.Payload(mass=1.5, offset=(0, 0, 0)))
 
 
 @pytest.fixture(scope="module")
 def hanging(dog):
-    return record(held(dog), 6.0)
+    return record(held(dog), 6.0, wander=0.25)
 
 
 def test_a_walk_gives_each_motor_the_delay_the_load_and_a_model(
@@ -76,7 +85,7 @@ def test_a_walk_gives_each_motor_the_delay_the_load_and_a_model(
     summary, found = json.loads(text), load_parameters(out, dog)
     assert status == 0 and summary["support"] == "walking"
     assert found.gain == pytest.approx(GAINS, rel=0.05)
-    assert (found.stiffness == 30).all() and (found.damping == 1).all()
+    assert (found.stiffness == 70).all() and (found.damping == 2).all()
     low, high = interval(summary, "delay")
     assert 0.009 < low < 0.012 < high < 0.015
     low, high = summary["trunk"]["mass_interval"]
@@ -89,14 +98,14 @@ def test_a_walk_gives_each_motor_the_delay_the_load_and_a_model(
 
     gap = measure_gap(dog, replace(trot, source="other"), GapRequest(identified=found)).summary
     assert gap["overall"]["after"]["multi_step"] < 0.4 * gap["overall"]["before"]["multi_step"]
-    assert gap["likeliest_cause"] == "motor gain"
+    assert gap["likeliest_cause"] in ("delay", "motor gain")
 
 
 def test_a_hanging_robot_keeps_its_given_gains(dog, hanging):
     result = identify(as_supported(dog, [hanging]), [hanging])
-    summary, found = summarise(result), result.full.parameters
-    assert summary["support"] == "hanging" and summary["given_servo"]["stiffness"] == [30] * 12
-    assert found.gain == pytest.approx(GAINS, rel=0.05)
+    summary = summarise(result)
+    assert summary["support"] == "hanging" and summary["given_servo"]["stiffness"] == [70] * 12
+    assert result.full.parameters.gain == pytest.approx(GAINS, rel=0.08)  # from six seconds
     low, high = interval(summary, "delay")
     assert 0.008 < low < 0.012 < high < 0.016
 

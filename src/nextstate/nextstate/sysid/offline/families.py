@@ -1,6 +1,6 @@
 """A prior under which a legged robot's like parts are alike, but for a few."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from nextstate.sysid.offline.rigid_body import RigidBody
 # Standard deviations of logarithms: of the whole family, and of each member beyond that.
 _GAIN, _ROTOR = (0.3, 0.03), (1.0, 0.1)
 _TAIL = 0.15  # of a member's coordinate cubed, which leaves room for one motor at half strength
+_WIDER = 1.4  # times its own deviation, which a family's tails allow for as it is
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,19 @@ class Family:
         return np.asarray(
             self.shared / np.sqrt(count) + steep[:, None] * (np.eye(count) - 1 / count)
         )
+
+    def widened(self, coordinates: Array, covariance: Array) -> tuple["Family", Array]:
+        """As far as a fit shows its members to differ, by MacKay's evidence update.
+
+        ``covariance`` is of the entries' coordinates. Also gives those for about the same values.
+        """
+        ours, changes = coordinates[self.entries], self.changes(coordinates)
+        count, apart = len(ours), changes - changes.mean()
+        measured = count - 1 - (np.trace(covariance) - covariance.sum() / count)
+        own = min(float(np.sqrt(apart @ apart / max(measured, 1.0))), self.shared)
+        if own <= _WIDER * self.own:
+            return self, ours
+        return replace(self, own=own), ours.mean() + apart / own / (1 + _TAIL * (apart / own) ** 2)
 
 
 def families(robot: Robot, places: dict[str, slice]) -> list[Family]:

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d
 
 from nextstate.core.arrays import Array, Mask
+from nextstate.core.ticks import Base
 from nextstate.robot.robot import Robot
 from nextstate.sysid.offline.floating_body import ANGULAR, LINEAR
 from nextstate.sysid.offline.floor_balance import FloorBalance
@@ -26,6 +27,7 @@ _FINEST = 0.05  # of those
 _UNKNOWN = 100.0  # times the weight: a force of which nothing is assumed
 _TOUCHING = 0.06  # of the weight, from which a foot is on the floor
 _CARRYING = 0.25  # of the weight; where the legs carry less, something else holds the trunk
+SWINGING = 0.1  # rad/s, from which a trunk is not still
 _STOP_MARGIN, _SATURATED = 0.02, 0.8  # rad or m; of the effort limit
 # A gait repeats, and so do the model's errors. A log counts for no more than this.
 _INDEPENDENT = 1.5  # s
@@ -120,10 +122,14 @@ def find_hanging(robot: Robot, balance: FloorBalance, start: Parameters) -> Mask
     outside = balance.outside(start.batch())[:, :-6, 0]
     carrying = GRAVITY * robot.scene.mass * np.einsum("nfiv,ni->nv", feet, balance.up)
     found, full = (
-        np.linalg.norm(each.reshape(len(windows), windows.steps, -1)[:, 1:].mean(axis=1), axis=1)
+        each.reshape(len(windows), windows.steps, -1)[:, 1:].mean(axis=1)
         for each in (outside, carrying / feet.shape[1])
     )
-    return np.asarray(found < _CARRYING * full)
+    least = _CARRYING * np.sum(full**2, axis=1)
+    # Under a still trunk, only a torque that pushes the feet down is a load: end stops do not.
+    turning = Base.of(windows.base[..., : Base.SIZE]).angular_velocity.std(axis=1).max(axis=1)
+    is_idle = (turning < SWINGING) & (np.sum(found * full, axis=1) < least)
+    return np.asarray(is_idle | (np.sum(found**2, axis=1) < _CARRYING * least))
 
 
 def _remainder(ways: Array) -> Array:

@@ -13,7 +13,7 @@ from nextstate.logs.log import Log
 from nextstate.robot.robot import Robot
 from nextstate.robot.rotations import rotation_matrix
 from nextstate.sysid.offline.floor_balance import FloorBalance
-from nextstate.sysid.offline.floor_errors import FloorErrors, find_hanging
+from nextstate.sysid.offline.floor_errors import SWINGING, FloorErrors, find_hanging
 from nextstate.sysid.offline.holdout import usable_windows
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.runs import choose_drive, to_runs
@@ -31,7 +31,7 @@ _WINDOW = 1.0  # s, a stride or more
 _SHORTEST_TICK = 0.008  # s; over less, an encoder's counts hide the acceleration
 _MOST_TICKS, _GLANCE = 4000, 1500  # that are fitted; that tell whether the robot hangs
 _ON_FLOOR = 0.1  # of the windows, the least for which the floor counts
-_LEVEL, _SWINGING = 0.02, 0.1  # rad; rad/s
+_LEVEL = 0.02  # rad
 
 
 class NoBaseError(InputError):
@@ -70,7 +70,7 @@ def walker(robot: Robot, logs: Sequence[Log]) -> Robot:
 def swings(logs: Sequence[Log]) -> bool:
     """Whether a trunk moves too much to be taken for fixed, as on a rope."""
     rows = _base_rows(logs)
-    return len(rows) > 0 and rms(Base.of(rows).angular_velocity.std(axis=0)) > _SWINGING
+    return len(rows) > 0 and rms(Base.of(rows).angular_velocity.std(axis=0)) > SWINGING
 
 
 def balance_windows(robot: Robot, logs: Sequence[Log], most: int = _MOST_TICKS) -> Windows:
@@ -95,7 +95,7 @@ def fit_on_floor(robot: Robot, start: Parameters, errors: FloorErrors) -> Fit:
     fit = fit.with_free("rotor_inertia", "coulomb", "viscous", "imu_delay")
     for _ in range(2):
         errors.follow(fit.parameters)
-        fit = refine(fit, {errors: 1.0}, 3)
+        fit = refine(fit, {errors: 1.0}, 3).with_widened_families()
     fit = with_less_damping(fit, lambda each: refine(each, {errors: 1.0}, 4))
     errors.follow(fit.parameters)
     fit = refine(with_free_lag(fit).with_free("offset"), {errors: 1.0}, 4)
@@ -105,7 +105,7 @@ def fit_on_floor(robot: Robot, start: Parameters, errors: FloorErrors) -> Fit:
 def refit_on_floor(fit: Fit, errors: FloorErrors) -> Fit:
     """On other windows, and with the links free, so that the intervals allow for them."""
     errors.follow(fit.parameters)
-    return refine(fit.with_free("bodies"), {errors: 1.0}, 2)
+    return refine(fit.with_widened_families().with_free("bodies"), {errors: 1.0}, 2)
 
 
 def _is_on_floor(robot: Robot, logs: Sequence[Log]) -> bool:

@@ -130,9 +130,10 @@ def identify(
     data = _Data.of(rigid, robot, logs, start, np.inf)
     first = fit_torques(robot, start, data.evidence.torque)
     # A motor that rattles in its gears shows speeds that the links never have.
-    calm = _Data.of(rigid, robot, logs, start, _CALM_CUTOFF)
-    if calm.evidence.miss(first.parameters) < _CALMER * data.evidence.miss(first.parameters):
-        data, first = calm, fit_torques(robot, start, calm.evidence.torque)
+    if not is_legged(robot):
+        calm = _Data.of(rigid, robot, logs, start, _CALM_CUTOFF)
+        if calm.evidence.miss(first.parameters) < _CALMER * data.evidence.miss(first.parameters):
+            data, first = calm, fit_torques(robot, start, calm.evidence.torque)
     evidence, windows, held_out = (
         data.evidence.judged_by(first, measured),
         data.windows,
@@ -159,7 +160,7 @@ def identify(
 
     progress("refining on all of the data")
     evidence = FitErrors.of(rigid, windows, start).judged_by(first, measured)
-    full, rounds = full.with_free("bodies"), 1 if is_legged(robot) else 4
+    full, rounds = full.with_widened_families().with_free("bodies"), 1 if is_legged(robot) else 4
     full = evidence.clear_of_play(full.parameters).refine(full, max(rounds, 2))
     found, judged = full.parameters, (windows, evidence.torque, held_out, predictions)
     result = Identification(robot, logs, data.seconds, full, found, found, found, *judged)

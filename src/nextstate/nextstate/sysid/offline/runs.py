@@ -15,6 +15,7 @@ from nextstate.logs.segments import to_segments
 from nextstate.robot.robot import Robot
 from nextstate.robot.rotations import rotation_matrix
 from nextstate.robot.spec.robot import CommandKind
+from nextstate.sysid.offline.support import is_legged
 
 MIN_STEPS = 24  # of a run; a shorter one cannot be filtered
 _SHORTEST_STEP, _LONGEST_STEP = 0.005, 0.01  # s
@@ -66,7 +67,7 @@ def to_runs(
 ) -> list[LogRun]:
     """Every usable stretch, all with one step. Motion above ``highest`` Hz is filtered out.
 
-    The runs of a free base have the robot's period and are not filtered: footfalls are sharp.
+    The runs of a free base have the robot's period, and the velocities that were logged.
     """
     sampling = min(_sampling(log) or robot.period for log in logs)
     # A servo's windows are long, and it forgets an integrator's errors.
@@ -89,7 +90,10 @@ def to_runs(
         longest = max(long_enough, key=lambda segment: len(segment.time))
         sampled = 1 / max(signals.typical_step(log.time), step)
         cutoffs = [min(_cutoff(q, step, sampled), highest) for q in longest.position.T]
-        runs += [_run(index, log, segment, step, cutoffs) for segment in long_enough]
+        for segment in long_enough:
+            run = _run(index, log, segment, step, cutoffs)
+            # A leg is fast and its servo forgets a noisy start. Smoothing would pass for a lag.
+            runs.append(replace(run, position=segment.position) if is_legged(robot) else run)
     return runs
 
 
@@ -173,7 +177,7 @@ def _run(index: int, log: Log, segment: Segment, step: float, cutoffs: list[floa
     time = segment.time - np.nanmin(log.time)
     base = np.empty((len(time), 0))
     if segment.base is not None:
-        position, velocity, base = segment.position, segment.velocity, segment.base
+        velocity, base = segment.velocity, segment.base
     return LogRun(index, step, time, position, velocity, segment.command, powered, rest_speed, base)
 
 

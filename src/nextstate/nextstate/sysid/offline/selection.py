@@ -85,7 +85,7 @@ def _fit_and_prune(fit: Fit, evidence: FitErrors, measured: bool) -> Fit:
     if pruned.parameters.backlash.any():
         evidence = evidence.clear_of_play(pruned.parameters)
         pruned = without_unsupported_terms(evidence.refine(everything, 5))
-    return evidence.refine(pruned, 4)
+    return evidence.refine(pruned.with_widened_families(), 4)
 
 
 def _candidates(fit: Fit) -> list[tuple[NDArray[np.intp], float]]:

@@ -5,6 +5,7 @@ inertias possible are strongly curved but cheap. So the errors are linearised in
 few times, and each linear problem is solved to the end in the coordinates.
 """
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -67,6 +68,19 @@ class Fit:
     def with_free(self, *terms: str) -> "Fit":
         """With some more terms to be fitted."""
         return replace(self, free=self.free | self.space.mask(*terms))
+
+    def with_widened_families(self) -> "Fit":
+        """Like parts are held together no more than the data bears out."""
+        if not self.space.families:
+            return self
+        space, coordinates, spread = copy.copy(self.space), self.coordinates.copy(), self.spread()
+        space.families = list(space.families)
+        for index, family in enumerate(space.families):
+            if self.free[family.entries].all():
+                own = spread[np.cumsum(self.free)[family.entries] - 1]
+                widened = family.widened(self.coordinates, own @ own.T)
+                space.families[index], coordinates[family.entries] = widened
+        return replace(self, space=space, coordinates=coordinates)
 
     def prior_cost(self) -> float:
         """The chi-square of the distance from the description."""

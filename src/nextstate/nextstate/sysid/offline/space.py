@@ -72,9 +72,9 @@ class Space:
             saturation=torque,
         ).vector()
         self._deviation = _deviations(start, sizes, torque, speed, acceleration)
-        self._families = families(robot, self.places) if self.is_legged else []
+        self.families = families(robot, self.places) if self.is_legged else []
         factors = self.mask(*_FACTORS)
-        for family in self._families:
+        for family in self.families:
             factors[family.entries], self._deviation[family.entries] = True, 1.0
         if self.is_legged:
             self._deviation[self.places["bodies"]] *= _LEG_SHARE
@@ -135,7 +135,7 @@ class Space:
         for body, block in enumerate(blocks):
             own = slice(10 * body, 10 * body + 10)
             slopes[own, own] = block.T * self._deviation[own]
-        for family in self._families:
+        for family in self.families:
             block = np.exp(raw[family.entries, None]) * family.slopes(coordinates)
             slopes[np.ix_(family.entries, family.entries)] = block
         return slopes
@@ -152,7 +152,7 @@ class Space:
     def _raw(self, coordinates: Array) -> Array:
         """The values, but for logarithms and the bodies' own coordinates."""
         raw = self._centre + self._deviation * coordinates
-        for family in self._families:
+        for family in self.families:
             changes = np.clip(family.changes(coordinates), -_FARTHEST, _FARTHEST)
             raw[family.entries] = self._centre[family.entries] + changes
         return np.asarray(raw)

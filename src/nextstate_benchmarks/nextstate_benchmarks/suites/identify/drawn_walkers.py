@@ -49,11 +49,13 @@ class DrawnRobot:
 
 
 def draw(robot: Robot, seed: int) -> DrawnRobot:
-    """One in five also has a motor that is far weaker than the others."""
+    """In one of five the motors differ widely, and in another one motor is far weaker."""
     rng, count = np.random.default_rng([seed, 0xD2A]), len(robot.joints)
     step = robot.period / robot.scene.substeps  # a simulated delay is a whole number of these
     delay = step * round(rng.uniform(0.0, 0.03) / step)
-    gain = rng.uniform(0.75, 1.1) * np.exp(0.03 * rng.standard_normal(count))
+    gain = rng.uniform(0.75, 1.1) * np.exp(
+        (0.1 if seed % 5 == 3 else 0.03) * rng.standard_normal(count)
+    )
     gain[rng.integers(count)] *= 0.7 if seed % 5 == 4 else 1.0
     dry, viscous, rotor = (
         rng.uniform(*ends) * rng.uniform(0.8, 1.2, count)
