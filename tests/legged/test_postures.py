@@ -72,9 +72,9 @@ def test_from_the_floor_to_two_policies_and_back_without_a_jerk(dog, engine):
     np.testing.assert_allclose(squatting.drive.position, [0.0, 1.0, -2.0] * 4, atol=1e-9)
     np.testing.assert_allclose(squatting.drive.gains.stiffness, 45)
 
-    assert run.ask("lie", 0.1).ok
+    assert run.ask("lie", 0.02).ok
     assert run.steps[-1].halts
-    run.run(7.0)
+    run.run(5.5)
     assert (run.monitor.mode, run.monitor.reason, run.height < 0.13) == (
         Mode.DISARMED,
         "passive",
