@@ -121,4 +121,7 @@ def _friction_curves(result: Identification) -> Figure:
             panel.scatter(
                 velocity[rows, joint], values[rows, joint], 6, colour, label=label, linewidths=0
             )
+        if result.robot.has_free_base:  # a joint that rests on the floor shows its load here
+            reach = 2 * np.abs(fitted[:, joint]).max() + 0.1
+            panel.set_ylim(-reach, reach)
     return page.with_legend(figure)

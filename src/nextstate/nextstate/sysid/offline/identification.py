@@ -50,7 +50,7 @@ class Identification:
     logs: Sequence[Log]
     seconds: float  # of usable data
     full: Fit
-    # A floating robot's description is left as it is, and these three are then the full model.
+    # A floating robot gets no URDF, and its ``source`` and ``urdf`` are the full model.
     source: Parameters  # the best that a URDF and a robot file hold together
     mjcf: Parameters
     urdf: Parameters  # the best that a URDF holds alone
@@ -163,7 +163,8 @@ def identify(
     full, rounds = full.with_widened_families().with_free("bodies"), 1 if is_legged(robot) else 4
     full = evidence.clear_of_play(full.parameters).refine(full, max(rounds, 2))
     found, judged = full.parameters, (windows, evidence.torque, held_out, predictions)
-    result = Identification(robot, logs, data.seconds, full, found, found, found, *judged)
+    mjcf = fit_mjcf(full, evidence)
+    result = Identification(robot, logs, data.seconds, full, found, mjcf, found, *judged)
     if urdf is None:
         return result
     broad = evidence.broadened(rigid, full)
@@ -172,8 +173,7 @@ def identify(
         anchors = anchors_of(robot, anchor, start, with_gain=False)
         gainless = replace(full, space=Space(robot, start, data.evidence.torque.parts, anchors))
     source, alone = fit_source(gainless, broad, measured), broad.refine(urdf, rounds)
-    mjcf = fit_mjcf(full, evidence).with_gain_in_servos()
-    return replace(result, source=source.parameters, mjcf=mjcf, urdf=alone.parameters)
+    return replace(result, source=source.parameters, urdf=alone.parameters)
 
 
 def _identify_by_balance(

@@ -38,7 +38,7 @@ def write_models(result: Identification, folder: Path, given: Robot | None = Non
         return
     texts = {
         URDF: identified_urdf(robot, result.urdf),
-        MJCF: identified_mjcf(robot, result.mjcf, full),
+        MJCF: identified_mjcf(robot, result.mjcf.with_gain_in_servos(), full),
         SOURCE_URDF: identified_urdf(robot, result.source, mounted=False),
         ROBOT_FILE: _robot_file(robot, result.source),
     }
