@@ -18,7 +18,7 @@ from nextstate.learning.vetting import UNEXPLAINED, is_unexplained, vet_logs, ve
 from nextstate.logs.log import Log, Segment
 from nextstate.logs.segments import to_segments
 from nextstate.robot.robot import Robot
-from nextstate.sysid.offline.floor_fit import as_supported
+from nextstate.sysid.offline.floor_fit import NoBaseError, as_supported
 from nextstate.sysid.offline.identification import Identification, identify
 from nextstate.sysid.offline.support import held
 from nextstate.sysid.results.findings import fitted_terms
@@ -74,7 +74,7 @@ def model_from_logs(
     supported, is_audited = found.robot if found else robot, found is not None
     if robot.has_free_base and not found:
         logs = list(logs)
-        supported = as_supported(robot, logs)
+        supported = _supported(robot, logs)
     walks = supported.has_free_base
     shown = robot if walks or not robot.has_free_base else held(robot)
     # A walker's network and trial need the floor, which logs without a base were not on.
@@ -123,6 +123,16 @@ def _with_base(given: Log, robot: Robot, progress: Callable[[str], None]) -> Log
     for note in log.notes:
         progress(f"{log.source}: {note}")
     return log
+
+
+def _supported(robot: Robot, logs: list[Log]) -> Robot:
+    """Logs that are too short or too still to tell are taken to be on the floor, and vetted so."""
+    try:
+        return as_supported(robot, logs)
+    except NoBaseError:
+        raise
+    except InputError:
+        return robot
 
 
 def _identified(supported: Robot, logs: list[Log]) -> Identification | None:
