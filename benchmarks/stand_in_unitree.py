@@ -167,7 +167,7 @@ class Unitree:
 
     def _on_request(self, request: Request) -> None:
         if request.header.identity.api_id == 1003:
-            self.vendor = ""
+            self.vendor, self._last = "", b""
         answer = Response(data=json.dumps({"form": "0", "name": self.vendor}))
         answer.header.identity = request.header.identity
         self._answers.publish(answer)

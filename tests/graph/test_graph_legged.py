@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from graph_tools import Command, Probe
+from nextstate_msgs.srv import SelectPolicy
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import Joy
 from std_msgs.msg import Float64MultiArray
@@ -26,7 +27,7 @@ def nextstate(*words):
 
 def test_a_gamepad_stands_walks_switches_lowers_and_damps(dog):
     with (
-        Command("sim", robot=dog.path, start="passive", lockstep="true") as graph,
+        Command("sim", robot=dog.path, start="passive", lockstep="true", layout="single") as graph,
         Probe() as probe,
     ):
         modes, commands = probe.collect(topics.MODE), probe.collect(wire.command_topic(dog))
@@ -49,10 +50,11 @@ def test_a_gamepad_stands_walks_switches_lowers_and_damps(dog):
         pad.axes[1] = 1.0
         probe.until(lambda: commands[-1].position[1] == pytest.approx(0.9))
         press(3, lambda: commands[-1].stiffness[0] == 45)
+        assert "Accepted: default, squat" in nextstate("walk", "gallop")["reason"]
         press(0, lambda: modes[-1].data == "disarmed")
         probe.until(lambda: bases[-1].pose.pose.position.z < 0.15)
 
-        assert "Accepted: default, squat" in nextstate("walk", "gallop")["reason"]
+        assert not probe.call(SelectPolicy, "policy/select", SelectPolicy.Request()).success
         assert nextstate("stand") == {"ok": True, "reason": "standing up"}
         press(1, lambda: modes[-1].data == "fallback")
         probe.until(lambda: not any(commands[-1].stiffness))

@@ -15,7 +15,7 @@ from nextstate.robot.robot import load_robot
 from nextstate.robot.spec.legged import GamepadSpec
 from nextstate.runtime.in_process import InProcessRig
 from nextstate.safety.watchdog import Watchdog
-from nextstate.sim.gaps.effects import Delay, Payload, Push, SensorNoise
+from nextstate.sim.gaps.effects import Delay, MotorGain, Payload, Push, SensorNoise
 from nextstate.sim.gaps.gap import Gap
 
 LATE = Gap(effects=[Delay(seconds=0.02), SensorNoise(position=1e-4, velocity=1e-3)])
@@ -57,7 +57,7 @@ class Session:
 def test_from_the_floor_to_two_policies_and_back_without_a_jerk(dog, engine):
     run = Session(dog, engine=engine)
     assert (run.steps[-1].drive, run.height < 0.12) == (None, True)
-    assert "not standing" in (refusal := run.ask("arm").message) or "fallen" in refusal
+    assert "stand it up first" in run.ask("arm").message
     assert run.ask("stand", 1.0).ok
     assert "standing up" in run.ask("arm").message
     run.run(2.5)
@@ -106,6 +106,25 @@ def test_a_stop_damps_at_once_and_only_a_persons_stop_needs_no_reset(dog):
     assert "reset first" in run.ask("stand").message
 
 
+def test_a_posture_ends_when_the_drives_let_the_robot_sink(dog):
+    run = Session(dog, Gap(effects=[MotorGain(gain=0.02, start=4.0)]))
+    run.ask("stand", 3.5)
+    assert run.monitor.reason == "standing"
+    assert not run.run(1.5).drive.gains.stiffness.any()
+    assert "does not follow" in run.monitor.reason
+
+
+def test_a_frozen_imu_stops_the_policy(dog):
+    run = Session(dog)
+    run.ask("stand", 3.5)
+    run.ask("arm", 0.5)
+    run.rig.target.imu = lambda reading=run.rig.target.imu(): reading  # noqa: B008
+    assert run.run(0.5).mode is Mode.RUNNING, "while nothing moves, nothing shows"
+    run.rig.planner.runner.repertoire.select("squat")
+    run.run(0.5)
+    assert "IMU is frozen" in run.monitor.reason
+
+
 def test_the_watchdog_damps_without_any_state(dog):
     watchdog = Watchdog(dog)
     watchdog.on_measurement(Measurement(0, 0.0, State(dog.home, np.ones(12))), 0.0)
@@ -114,9 +133,12 @@ def test_the_watchdog_damps_without_any_state(dog):
     assert not (drive.gains.stiffness.any() or drive.effort.any())
 
 
-@pytest.mark.parametrize("yaw", [0.0, np.pi / 2, np.pi])
-def test_standing_up_finds_an_imu_that_is_turned_about_z(dog, yaw):
-    run, turn = Session(dog), Rotation.from_euler("z", yaw)
+@pytest.mark.parametrize(
+    ("axis", "angle", "answer"),
+    [("z", 0.0, "armed"), ("z", 1.57, "turned by 1.5"), ("y", 0.3, "tilted by 0.")],
+)
+def test_standing_up_finds_a_turned_imu_even_if_it_is_interrupted(dog, axis, angle, answer):
+    run, turn = Session(dog), Rotation.from_euler(axis, angle)
     true_imu = run.rig.target.imu
 
     def turned():
@@ -125,10 +147,10 @@ def test_standing_up_finds_an_imu_that_is_turned_about_z(dog, yaw):
         return Imu(orientation, *turn.inv().apply([imu.angular_velocity, imu.acceleration]))
 
     run.rig.target.imu = turned
+    run.ask("stand", 2.7)
+    run.ask("stop", 0.02)
     run.ask("stand", 3.5)
-    verdict = run.ask("arm")
-    assert verdict.ok == (yaw == 0)
-    assert verdict.ok or f"{yaw:.1f}" == f"{abs(float(verdict.message.split()[7])):.1f}"
+    assert answer in run.ask("arm").message
     assert run.monitor.mode.moves, "it stays on its feet"
 
 
@@ -186,6 +208,7 @@ def test_a_command_keeps_its_torque_under_any_gains(write_stool, kind, gains):
         ({"rate": 100}, "rate: got 50"),
         ({"policies": {"lost": "nowhere"}}, "policies.lost"),
         ({"postures": {"crouch": [0.0] * 12}}, "beyond the limits of FR_calf"),
+        ({"postures": {"stiffness": 7000}}, "up to 250"),
         ({"gamepad": {"damp": 0}}, "five different"),
     ],
 )
@@ -197,14 +220,16 @@ def test_what_cannot_work_is_refused_at_the_start(write_dog, changes, named):
 def test_a_button_counts_once_and_pads_do_not_disturb_each_other():
     pad = Gamepad(GamepadSpec())
     assert pad.presses([1, 0, 1]) == set(), "held since before the start"
-    assert [pad.presses(down) for down in ([0], [1], [1], [0, 1])] == [
+    assert [pad.presses(down) for down in ([0, 0], [1, 0], [1, 0], [0, 1])] == [
         set(),
         {"stand"},
         set(),
         {"damp"},
     ]
-    pad.presses([1], "usb"), pad.presses([0, 0], "remote")
-    assert pad.presses([1], "usb") == set()
+    pad.presses([1, 0], "usb"), pad.presses([0, 0], "remote")
+    assert pad.presses([1, 0], "usb") == set()
+    pad.presses([0], "small")
+    assert pad.presses([1], "small") == set(), "it could not stop the robot"
     assert Gamepad(GamepadSpec()).presses([0, 1]) == {"damp"}
 
 

@@ -76,7 +76,7 @@ def test_a_command_has_the_vendors_order_layout_and_checksum(dog, model, crc):
     robot, count = renamed(dog, model.motors[::-1]), len(model.motors)
     commander = LowCommander(robot, model_of(robot))
     assert commander.message(5, 0.0) is None
-    commander.take(command(np.arange(count)[::-1]), np.zeros(count), 0.0)
+    commander.take(command(np.arange(count)[::-1]), np.arange(count) / 8, 0.0)
     message = sent(commander, model, 0.01)
     assert column(message, "kp", count) == list(range(20, 20 + count))
     assert column(message, "q", count) == [index / 8 for index in range(count)]
@@ -86,7 +86,9 @@ def test_a_command_has_the_vendors_order_layout_and_checksum(dog, model, crc):
 
 def test_it_damps_within_a_tenth_of_a_second_and_absurd_commands_do_not_count(dog):
     commander = LowCommander(dog, GO2)
-    commander.take(command(np.arange(12)), np.zeros(12), 1.0)
+    commander.take(command(np.arange(12)), np.zeros(12), 0.9)
+    assert commander.message(0, 0.9) is None, "a first command that would make it leap"
+    commander.take(command(np.arange(12)), np.arange(12) / 8, 1.0)
     commander.take(command(np.full(12, 1e9)), np.zeros(12), 1.05)
     assert column(sent(commander, GO2, 1.06), "kp", 1) == [20]
     late = sent(commander, GO2, 1.09)
@@ -97,7 +99,7 @@ def test_it_damps_within_a_tenth_of_a_second_and_absurd_commands_do_not_count(do
 def test_motors_that_the_file_leaves_out_creep_to_zero_and_go_limp_with_the_rest(dog):
     commander, arms = LowCommander(renamed(dog, G1.motors[:12]), G1), []
     for tick in range(150):
-        commander.take(command(np.arange(12)), np.ones(29), tick / 50)
+        commander.take(command(np.arange(12)), np.r_[np.arange(12) / 8, np.ones(17)], tick / 50)
         arms.append(sent(commander, G1, tick / 50).motor_cmd[20])
     assert np.abs(np.diff([1.0, *(each.q for each in arms)])).max() < 0.05
     assert (arms[-1].q, arms[-1].kp > 0) == (0.0, True)

@@ -41,7 +41,11 @@ class Requests:
 
         def on_joy(message: Joy) -> None:
             presses = gamepad.presses(message.buttons, message.header.frame_id)
-            if "damp" in presses:
+            if len(message.buttons) <= self._node.robot.spec.gamepad.damp:
+                self._node.warn(
+                    "the gamepad lacks the button gamepad.damp, so its buttons do nothing"
+                )
+            elif "damp" in presses:
                 self._announce(self._quick["stop"]())
             elif gamepad.is_damping(message.header.frame_id):  # whoever arms meanwhile
                 self._quick["stop"]()

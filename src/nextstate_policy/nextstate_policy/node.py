@@ -114,7 +114,7 @@ class PolicyNode(StackNode):
             return None
         switching = Switching(self, runner)
         if self._steering:
-            self._steering.listen_to_gamepad(lambda: runner.velocity_range, switching.select)
+            self._steering.listen_to_gamepad(lambda: runner.velocity_range, switching.select_next)
         return switching
 
     def _start_over(self) -> None:

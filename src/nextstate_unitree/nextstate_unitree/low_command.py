@@ -12,6 +12,7 @@ from nextstate_unitree.models import Model
 
 _TIMEOUT = 0.08  # s, so that the motors damp within 0.1 s of the stack's end
 _LEAST_TIMEOUT = 2.5  # of the stack's periods
+_GENTLE = 0.2  # of a motor's most effort
 _ABSURD = 1e4  # in any SI unit
 # For motors that the robot file leaves out, which its simulation has locked near zero.
 _WAIST_GAINS, _ARM_GAINS = (200.0, 5.0), (40.0, 1.5)  # N m/rad and N m s/rad
@@ -45,13 +46,19 @@ class LowCommander:
         return self._rows is not None and now - self._heard > self.timeout
 
     def take(self, command: JointCommand, position: Array, now: float) -> None:
-        """``position`` is that of all the model's motors. An absurd command counts as none."""
+        """``position`` is that of all the model's motors. An absurd command counts as none.
+
+        So does a first one that is not gentle: its sender thinks that it has had the robot.
+        """
         effort = np.clip(command.effort, -self._max_effort, self._max_effort)
         gains = command.gains
         ours = np.array(
             [command.position, command.velocity, gains.stiffness, gains.damping, effort]
         )
         if not np.abs(ours).max() < _ABSURD:
+            return
+        pull = gains.stiffness * (command.position - position[self._ours]) + effort
+        if self._rows is None and (np.abs(pull) > _GENTLE * self._max_effort).any():
             return
         rows = self._damping.copy()
         if gains.stiffness.any():

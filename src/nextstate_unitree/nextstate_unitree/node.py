@@ -145,7 +145,7 @@ class UnitreeNode(StackNode):
         problem = await self._release()
         response.success = problem is None
         response.message = (
-            f"cannot release: {problem}" if problem else "released; the motors are limp"
+            f"cannot release: {problem}" if problem else "released; nextstate has the motors"
         )
         return response
 

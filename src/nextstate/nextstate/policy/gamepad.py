@@ -23,11 +23,14 @@ class Gamepad:
         return "damp" in self._held.get(pad, ())
 
     def presses(self, buttons: Sequence[int], pad: str = "") -> set[str]:
-        """Those that have just gone down. Only ``damp`` counts if it is down from the start."""
+        """Those that have just gone down. Only ``damp`` counts if it is down from the start.
+
+        A pad that lacks it, and so could not stop the robot, presses nothing.
+        """
         places = {name: getattr(self._spec, name) for name in (*_BUTTONS, "damp")}
         down = {name for name, place in places.items() if place < len(buttons) and buttons[place]}
         before, self._held[pad] = self._held.get(pad, set(_BUTTONS)), down
-        return down - before
+        return down - before if places["damp"] < len(buttons) else set()
 
     def velocity(self, axes: Sequence[float], ranges: Array) -> Array:
         """Forward, sideways and turning. A stick at its end asks for that end of ``ranges``."""

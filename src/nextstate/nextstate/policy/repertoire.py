@@ -78,9 +78,9 @@ class Repertoire:
         self.selected = name or names[(names.index(self.selected) + 1) % len(names)]
 
     def start(self) -> None:
-        """The selected policy has the robot from now, with no history."""
-        self._shares = {self.selected: 1.0}
-        self._wake(self.selected, 0.0)
+        """The robot's own policy has it from now, since nobody expects a somersault on arming."""
+        self.selected, self._shares = OWN, {OWN: 1.0}
+        self._wake(OWN, 0.0)
 
     def act(self, state: State, goal: Goal) -> Array:
         """The command that gives the blended torque in this state, under the file's servo."""

@@ -186,8 +186,6 @@ class LearnedRunner:
         return self._guest[1]
 
     def stand_by(self, measurement: Measurement) -> None:
-        if self._is_acting and self.repertoire:  # nobody expects a somersault on the next arming
-            self.repertoire.select(OWN)
         self._is_acting = False
         self._holder.stand_by(measurement)
 
@@ -219,6 +217,8 @@ class LearnedRunner:
 
     def act(self, state: State, stamp: float, pace: float) -> Array:
         if self._is_acting:
+            if self.halts and self.repertoire:  # another may be a dance, and is not corrected
+                self.repertoire.select(OWN)
             self.goal = self._goal(stamp)
             time, self._ticks = self._ticks * self._robot.period, self._ticks + pace
             goal = Goal(time, self.goal.velocity / pace, self.goal.point)

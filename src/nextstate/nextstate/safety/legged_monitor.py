@@ -10,10 +10,11 @@ from nextstate.control.model import Model
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import Measurement, Mode, Proposal, Step
 from nextstate.robot.robot import Robot
-from nextstate.robot.rotations import rotation_matrix
+from nextstate.robot.rotations import angle_between, rotation_matrix
 from nextstate.safety import postures
 from nextstate.safety.alarm import Verdict
-from nextstate.safety.inputs.imu_turn import MOST_TURN, describe_turn, heading_error
+from nextstate.safety.inputs.frozen_imu import FrozenImu
+from nextstate.safety.inputs.imu_turn import MOST_TILT, MOST_TURN, describe_turn, heading_error
 from nextstate.safety.legged import ImuFeed, LeggedLimits
 from nextstate.safety.monitor import REQUESTED_STOP, Monitor
 
@@ -35,6 +36,7 @@ class LeggedMonitor(Monitor):
     _limits: LeggedLimits
     _imu: ImuFeed
     _halting_since: float | None  # s, while the policy brings a walker to rest
+    _imu_problem: str | None
     _sensed: Measurement | None  # the policy node's latest, which has the base
 
     def __init__(
@@ -46,7 +48,7 @@ class LeggedMonitor(Monitor):
     ) -> None:
         self._passive = passive
         super().__init__(robot, model, auto_arm)
-        postures.way_up(robot, postures.crouch(robot))  # solved now, and not beside a moving robot
+        postures.way_up(robot)  # solved now, and not beside a moving robot
 
     def stand(self, now: float) -> Verdict:
         """Go to the home pose and hold it. A walking quadruped halts first."""
@@ -78,6 +80,9 @@ class LeggedMonitor(Monitor):
 
     def answer(self, proposal: Proposal, now: float) -> Step:
         self._sensed = proposal.measurement
+        self._imu_problem = self._frozen_imu.problem(proposal.measurement)
+        if self._imu_problem and self.mode.moves:
+            self._latch(self._imu_problem)
         self._follow_posture(now)
         step = super().answer(proposal, now)
         return replace(step, halts=True) if self._halting_since is not None else step
@@ -90,11 +95,22 @@ class LeggedMonitor(Monitor):
         if self.mode.in_control and self._halting_since is not None:
             self._halting_since = None
             return Verdict(True, "walking on")
-        if self.mode is Mode.POSTURE and self.reason != "standing":
-            return Verdict(False, f"cannot arm: it is {self.reason}")
-        if self._turned_imu:
-            return Verdict(False, f"cannot arm: {self._turned_imu}")
+        if self.mode in (Mode.DISARMED, Mode.POSTURE) and (problem := self._why_not_walk()):
+            return Verdict(False, f"cannot arm: {problem}")
         return super().answer_at_once(now)
+
+    def _why_not_walk(self) -> str | None:
+        if problem := self._turned_imu or self._imu_problem:
+            return problem
+        if self.mode is Mode.DISARMED:  # positions alone may have been held by another controller
+            return "it is passive; stand it up first" if self._robot.takes_gains else None
+        if self.reason != "standing":
+            return f"it is {self.reason}"
+        orientation, up = self._orientation(), np.eye(3)[2]
+        tilt = 0.0 if orientation is None else angle_between(rotation_matrix(orientation)[2], up)
+        if tilt > MOST_TILT:
+            return f"it is tilted by {tilt:.2f} rad. Start it level, or correct base.imu"
+        return None
 
     def _forget(self) -> None:
         super()._forget()
@@ -103,6 +119,7 @@ class LeggedMonitor(Monitor):
         self._halting_since = self._sensed = None
         self._tilts: list[tuple[Array, Array]] | None = None  # upward, by the legs and the IMU
         self._turned_imu: str | None = None
+        self._frozen_imu, self._imu_problem = FrozenImu(self._limits.max_age), None
 
     def _start_run(self, now: float) -> None:
         super()._start_run(now)
@@ -118,8 +135,7 @@ class LeggedMonitor(Monitor):
         if self.mode.in_control:
             self._halting_since = self._halting_since or now
             return Verdict(True, f"halting, and then {_REASONS[goal].removesuffix(' up')}")
-        position = self._joints().state.position
-        way = postures.way_up(self._robot, position) if goal == "stand" else []
+        way = postures.way_up(self._robot) if goal == "stand" else []
         self._move(way)
         self._tilts = [] if len(way) > 1 else None
         return Verdict(True, self.reason)
@@ -143,7 +159,7 @@ class LeggedMonitor(Monitor):
             self._move(postures.way_out_of_gait(self._robot, self._joints().state.position))
         if self.mode is not Mode.POSTURE or self._law is None:
             return
-        if problem := self._posture_problem(now):
+        if problem := self._posture_problem(now) or self._law.problem:
             self._latch(problem)
         elif not self._law.is_over:
             self._note_tilt(self._law)
@@ -161,8 +177,9 @@ class LeggedMonitor(Monitor):
         state = self._sensed.state
         unrest = [math.hypot(*base.velocity), math.hypot(*base.angular_velocity)]
         unrest += [self._robot.legs.misplacement(state.position), np.abs(state.velocity).max()]
+        share = waited / _PATIENCE
         speed, spin, *legs = np.divide(unrest, _HALTED).tolist()
-        return bool(max(speed, spin, min(legs)) < waited / _PATIENCE)
+        return bool(max(speed, spin, min(legs)) < share * max(share, 1.0))
 
     def _posture_problem(self, now: float) -> str | None:
         """Its height is not judged, since it lies or hangs at one end."""

@@ -15,6 +15,7 @@ _SAG = 0.15  # rad that a joint gives under a foot's load, on a lever of the rob
 _DAMPING_TIME = 0.04  # s: damping over stiffness
 _BOW = 0.15  # rad by which a rising quadruped pitches, which shows how its IMU is turned
 _SETTLING, _SETTLING_SPEED = 0.4, 0.6  # the least s from a gait to the home pose; the most rad/s
+_MOST_MISS = 0.6  # rad; soft servos sag by half of that
 _RELAXING = 0.5  # s in which a lying robot's stiffness fades
 
 
@@ -55,15 +56,12 @@ def crouch(robot: Robot) -> Array:
     return robot.legs.crouch if given is None else np.array(given)
 
 
-def way_up(robot: Robot, position: Array) -> list[Keyframe]:
-    """A quadruped that lies gathers its feet first, and rises rear first."""
-    time, home = robot.spec.postures.time, robot.home
+def way_up(robot: Robot) -> list[Keyframe]:
+    """A quadruped gathers its feet first, however it lies, and rises rear first."""
+    time = robot.spec.postures.time
     if not robot.legs.is_stable:
-        return [Keyframe(home, time)]
-    lying = crouch(robot)
-    if np.linalg.norm(position - home) < np.linalg.norm(position - lying):
-        return [Keyframe(home, time)]
-    return [Keyframe(pose, time / 2) for pose in (lying, robot.legs.bow(_BOW), home)]
+        return [Keyframe(robot.home, time)]
+    return [Keyframe(pose, time / 2) for pose in (crouch(robot), robot.legs.bow(_BOW), robot.home)]
 
 
 def way_out_of_gait(robot: Robot, position: Array) -> list[Keyframe]:
@@ -89,7 +87,7 @@ class PostureLaw:
         start = state.position + torque / self.gains.stiffness
         self._keyframes = [Keyframe(start, 0.0), *keyframes]
         self._times = np.cumsum([each.seconds for each in self._keyframes])
-        self._elapsed, self._stamp = 0.0, np.inf
+        self._elapsed, self._stamp, self._miss = 0.0, np.inf, np.zeros_like(start)
         self._command = equivalent_command(robot, start, self.gains, state)
 
     @property
@@ -102,6 +100,16 @@ class PostureLaw:
         """Whether it holds the last pose."""
         return bool(self._elapsed >= self._times[-1])
 
+    @property
+    def problem(self) -> str | None:
+        """Drives that have let the robot sink would make it leap once they listened again."""
+        if self._miss.max() <= _MOST_MISS:
+            return None
+        return (
+            f"the robot does not follow: {self._robot.joints[int(self._miss.argmax())]} is "
+            f"{self._miss.max():.2f} from its posture. Are its drives on, and stiff enough?"
+        )
+
     def command(self, measurement: Measurement) -> Array:
         """The command in a fresh state. After a stall the motion goes on, and does not catch up."""
         self._elapsed += min(max(measurement.stamp - self._stamp, 0.0), 2 * self._robot.period)
@@ -112,6 +120,7 @@ class PostureLaw:
         share = start.stiffness + x * (end.stiffness - start.stiffness)
         self.gains = Gains(share * self._standing.stiffness, self._standing.damping)
         target = start.pose + x * (end.pose - start.pose)
+        self._miss = share * np.abs(target - measurement.state.position)
         self._command = equivalent_command(self._robot, target, self.gains, measurement.state)
         return self._command
 

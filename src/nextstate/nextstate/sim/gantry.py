@@ -1,5 +1,7 @@
 """The rope from which a simulated biped hangs while no policy balances it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from nextstate.core.arrays import Array
@@ -11,6 +13,7 @@ _FREQUENCY, _DAMPING_RATIO = 8.0, 0.7  # rad/s of the robot on the rope, and in 
 _LIFT = 0.08  # of its height, by which a passive robot's feet clear the floor
 _CARRIED = 0.3  # of its weight, once it has been lowered onto its feet
 _WINCH_TIME = 1.0  # s
+_STEADYING = 0.7  # of its tilt and spin, that a tick leaves
 _HEAVY = 0.1  # of the robot's mass: a link that can bear the hook
 
 
@@ -47,6 +50,14 @@ class Gantry:
         force[2] = max(force[2] + 9.81 * (_CARRIED + (1 - _CARRIED) * self._lifted), 0.0)
         x, y, z = (mass * force).tolist()
         return (Force(self._link, (x, y, z)),)
+
+    def steadied(self, state: State) -> State:
+        """With the trunk turned a little towards upright, as by a hand."""
+        base = state.floating_base
+        orientation = base.orientation * [_STEADYING, _STEADYING, 1.0, 1.0]
+        orientation /= np.linalg.norm(orientation)
+        spin = _STEADYING * base.angular_velocity
+        return replace(state, base=replace(base, orientation=orientation, angular_velocity=spin))
 
     def _hook(self, state: State, link: str) -> Array:
         """The link's centre of mass, in the world."""

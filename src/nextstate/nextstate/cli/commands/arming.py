@@ -53,11 +53,10 @@ def walk(
     """Hand a standing robot to its policy, or switch a walking one to another."""
     from nextstate.runtime.ros_support import select_policy, trigger
 
-    if policy and not (verdict := select_policy(policy, namespace)).ok:
-        report(verdict, json)
     verdict = trigger("monitor/arm", namespace)
-    if policy and verdict.ok:
-        verdict = replace(verdict, message=f"the policy is '{policy}'; {verdict.message}")
+    if policy and verdict.ok:  # it always starts with its own
+        switched = select_policy(policy, namespace)
+        verdict = replace(switched, message=f"{verdict.message}; {switched.message}")
     report(verdict, json)
 
 

@@ -45,4 +45,6 @@ class GamepadSpec(Schema):
         buttons = [self.stand, self.damp, self.walk, self.switch, self.reset]
         if len(set(buttons)) < len(buttons):
             raise ValueError(f"got the buttons {buttons}. Accepted: five different ones")
+        if len(set(axes := [self.forward, self.sideways, self.turning])) < len(axes):
+            raise ValueError(f"got the axes {axes}. Accepted: three different ones")
         return self

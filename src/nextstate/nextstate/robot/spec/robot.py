@@ -207,6 +207,10 @@ class RobotSpec(Schema):
             raise ValueError("policies: only a floating base with a learned policy can switch")
         if "default" in self.policies or "" in self.policies:
             raise ValueError("policies: 'default' is the name of policy, and a name is needed")
+        strongest = max(joint.max_effort for joint in self.joints)
+        for field, most in (("stiffness", 10 * strongest), ("damping", strongest / 2)):
+            if (value := getattr(self.postures, field) or 0.0) > most:  # the drives would chatter
+                raise ValueError(f"postures.{field}: got {value:g}. Accepted here: up to {most:g}")
         if (crouch := self.postures.crouch) is None:
             return self
         if len(crouch) != len(self.joints):

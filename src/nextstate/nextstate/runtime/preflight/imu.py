@@ -9,12 +9,11 @@ from nextstate.core.arrays import Array
 from nextstate.core.ticks import Imu
 from nextstate.robot.robot import Robot
 from nextstate.robot.rotations import angle_between, rotation_matrix
-from nextstate.runtime.preflight.survey import Finding, Survey
-from nextstate.safety.inputs.imu_turn import MOST_TURN, describe_turn, heading_error
+from nextstate.runtime.preflight.survey import Finding, Status, Survey
+from nextstate.safety.inputs.imu_turn import MOST_TILT, MOST_TURN, describe_turn, heading_error
 
 _GRAVITY, _GRAVITY_TOLERANCE = 9.81, 2.0  # m/s^2
 _UP = np.array([0.0, 0.0, 1.0])
-_MOST_SLOPE = 0.4  # rad of a floor on which a robot is started
 _POSES = 40  # that are compared, since the monitor does this between two ticks
 _SPAN = 0.1  # s over which the gyro is compared with the orientation
 _LEAST_SPIN = 0.15  # rad/s RMS; below it, noise and bias are all there is
@@ -67,9 +66,11 @@ def _orientation(robot: Robot, imu: Imu, by_legs: Array) -> Finding:
     detail = f"the base is tilted by {tilt:.2f} rad, with the IMU at {robot.imu_mount.source}"
     if tilt > robot.spec.base.max_tilt:
         return Finding("imu_orientation", "fail", detail, f"Set the robot upright. {_MOUNTING}")
-    if tilt > _MOST_SLOPE and len(by_legs) and angle_between(up, by_legs[-1]) > _MOST_SLOPE:
+    unexplained = min(tilt, angle_between(up, by_legs[-1])) if len(by_legs) else 0.0
+    if unexplained > MOST_TILT:
+        status: Status = "fail" if unexplained > 2 * MOST_TILT else "warn"  # it may hang askew
         detail += ", and its legs show no such tilt"
-        return Finding("imu_orientation", "fail", detail, f"Put it on level ground. {_MOUNTING}")
+        return Finding("imu_orientation", status, detail, f"Put it on level ground. {_MOUNTING}")
     return Finding("imu_orientation", "pass", detail)
 
 

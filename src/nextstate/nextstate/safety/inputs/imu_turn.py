@@ -4,6 +4,7 @@ import numpy as np
 
 from nextstate.core.arrays import Array
 
+MOST_TILT = 0.2  # rad at which a policy is started; a slope looks just like a tilted IMU
 MOST_TURN = 0.35  # rad, which a policy bears; a wrong mounting is a quarter or half a turn
 _LEAST_ROCKING = 0.015  # rad RMS
 _AGREEMENT = 0.8  # the correlation of the two tilts, if the feet have stayed on the floor

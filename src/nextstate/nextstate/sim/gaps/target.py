@@ -154,6 +154,8 @@ class Target:
             parameters = self._now.parameters()
             pushes, self._pulled = parameters.pushes + pull, bool(pull)
             self._engine.set_parameters(replace(parameters, ground=self._ground, pushes=pushes))
+            if pull:
+                self._engine.set_state(self._gantry.steadied(self._state))
 
     def _take_gains(self, command: JointCommand) -> Array:
         """Returns the part of its torque that does not depend on the state, as a command."""
