@@ -17,7 +17,6 @@ def warn_of_omissions(engine: str, scene: Scene, source: Path, kept: Collection[
     """Name the parts of the model that have no translation. The engine has those in ``kept``."""
     model: Any = scene.model
     free = slice(0 if scene.planar else scene.base_dofs)
-    collides = (model.geom_contype | model.geom_conaffinity) != 0
     found = {
         "equality constraints": model.eq_active0,
         "tendon forces": np.c_[
@@ -31,13 +30,28 @@ def warn_of_omissions(engine: str, scene: Scene, source: Path, kept: Collection[
         "free joint's armature and friction": (
             model.dof_armature + model.dof_damping + model.dof_frictionloss
         )[free],
-        "obstacles": np.delete(
-            collides & (model.body_rootid[model.geom_bodyid] != scene.base_body), scene.floor
-        ),
+        "obstacles": _obstacles(scene),
     }
     if missing := [name for name, values in found.items() if np.any(values) and name not in kept]:
         log = logging.getLogger(__name__)
         log.warning("%s: %s leaves out its %s", source, engine, ", ".join(missing))
+
+
+def omit(model: Any, scene: Scene) -> None:
+    """Take what no other engine has out of a copy of the scene's model."""
+    free, obstacles = slice(0 if scene.planar else scene.base_dofs), _obstacles(scene)
+    model.eq_active0[:] = model.geom_contype[obstacles] = model.geom_conaffinity[obstacles] = 0
+    for name in ("limited", "stiffness", "damping", "frictionloss"):
+        getattr(model, f"tendon_{name}")[:] = 0
+    model.dof_armature[free] = model.dof_damping[free] = model.dof_frictionloss[free] = 0
+
+
+def _obstacles(scene: Scene) -> Any:
+    """A mask over the geoms."""
+    model = scene.model
+    mask = (model.geom_contype | model.geom_conaffinity) != 0
+    mask[[scene.floor, *scene.blocks]] = False
+    return mask & (model.body_rootid[model.geom_bodyid] != scene.base_body)
 
 
 def surface(model: Any, geom: int) -> tuple[Array, Any]:

@@ -21,7 +21,7 @@ from nextstate.sim.gazebo.scene_sdf import SdfWriter, ground_sdf
 from nextstate.sim.gazebo.server import DIVERGED, Hooks, Server, refuse_window, world_sdf
 from nextstate.sim.mujoco.parameters import write_parameters
 from nextstate.sim.mujoco.window import mujoco
-from nextstate.sim.translation import warn_of_omissions
+from nextstate.sim.translation import omit, warn_of_omissions
 
 _LONGEST_STEP = 0.001  # s, Gazebo's default; its contacts are rigid
 
@@ -178,4 +178,5 @@ class GazeboFloatingEngine(Engine):
         write_parameters(model, self.robot, parameters, self._paved)
         if paving:
             lay(model, self._paved.blocks, paving.blocks)
+        omit(model, self._paved)
         return Flywheels(model, self.physics_step)

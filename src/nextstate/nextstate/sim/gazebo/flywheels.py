@@ -28,7 +28,6 @@ class Flywheels:
             getattr(model, f"{part}_solimp")[:, :2] = _HARDNESS
         model.geom_condim[:] = np.minimum(model.geom_condim, 3)  # DART has sliding friction only
         model.pair_dim[:] = np.minimum(model.pair_dim, 3)
-        model.tendon_limited[:], self._data.eq_active[:] = 0, 0
         model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_ACTUATION)
         self.pushes: Array = self._data.xfrc_applied  # a view
         self.start(np.zeros(model.nv))
