@@ -125,6 +125,13 @@ def test_ground_friction_acts_on_a_slope(engine):
     assert slid == pytest.approx([0.0, pull * 0.3**2 / 2], abs=0.01)
 
 
+def test_a_gap_combines_its_grounds_and_can_put_the_first_step_further_off(puck):
+    gap = Gap(effects=[fx.Slope(angle=0.1), fx.Steps(height=0.05, distance=1.0)])
+    ground, edge = gap.conditions(puck, 0.0).parameters().ground, puck.scene.clearing + 1.0
+    heights = [ground.height(edge + beyond, 0.0) for beyond in (-0.01, 0.5)]
+    assert heights == pytest.approx([0.0, 0.05 + 0.5 * math.tan(0.1)])
+
+
 def test_a_target_draws_its_rough_ground_from_the_seed_of_each_run(puck):
     gap = Gap(effects=[fx.RoughGround(height=0.004), fx.Push(force=(11.0, 0, 0))])
     with closing(Target(make_engine("mujoco", puck), gap)) as target:

@@ -53,7 +53,9 @@ class Steps(_Terrain):
     height: float = Field(ge=-HIGHEST_STEP, le=HIGHEST_STEP)  # m; negative is down
     length: float = Field(TREAD, ge=_SHORTEST, le=_LONGEST)  # m
     count: PositiveInt | None = None
+    distance: float = Field(0.0, ge=0.0, le=_LONGEST)  # m more of level ground before the first
 
     def apply(self, now: Conditions) -> None:
         stairs = {"step_height": self.height, "step_length": self.length, "flight": self.count}
-        self._shape(now, self.kind, **stairs)
+        now.need_floating_base(self.kind)
+        self._shape(now, self.kind, clearing=now.robot.scene.clearing + self.distance, **stairs)

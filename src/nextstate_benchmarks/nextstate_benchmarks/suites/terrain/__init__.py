@@ -1,7 +1,8 @@
 """Whether the base estimator and the inverse model do harm on ground that is not flat.
 
 A walker's own task runs every method, with the robot as described and with one that is off. The
-tasks ``gazebo`` and ``odometry`` run every walker that is off, without a model.
+tasks ``gazebo`` and ``odometry`` run every walker that is off, without a model. In all of those, a
+walker meets the first step at much the same point of its stride, so ``first_step`` moves that step.
 """
 
 import importlib.util
@@ -19,9 +20,11 @@ from nextstate_benchmarks.suites import Request, Row, row
 from nextstate_benchmarks.suites.terrain.cases import GROUNDS, TERRAIN_WALKERS, Walker
 from nextstate_benchmarks.suites.terrain.runs import METHODS, Walk, train, walks
 
-TASKS = (*(walker.name for walker in TERRAIN_WALKERS), "gazebo", "odometry")
+TASKS = (*(walker.name for walker in TERRAIN_WALKERS), "gazebo", "odometry", "first_step")
 _FIRST_SEED = 1000  # those below served in development
 _SEEDS, _QUICK_SEEDS = 4, 1  # on each ground
+_STRIDE = 0.5  # m, over which the first step is moved
+_TRIPS = "g1"  # the one walker that sometimes, and not always, trips on it
 
 Case = tuple[str, str, dict[str, list[Walk]]]  # a task, a gap, and each method's walks
 
@@ -35,7 +38,7 @@ def run(request: Request) -> dict[str, Any]:
         request.progress(f"{task}, {gap}: done")
         rows += _rows(task, gap, by_method)
         runs = {method: [asdict(walk) for walk in each] for method, each in by_method.items()}
-        cases.append({"task": task, "gap": gap, "grounds": GROUNDS, "walks": runs})
+        cases.append({"task": task, "gap": gap, "walks": runs})
     return {"rows": rows, "cases": cases, "notes": notes}
 
 
@@ -45,7 +48,8 @@ def _cases(request: Request, notes: list[str]) -> Iterator[Case]:
     if request.wants("gazebo") and not has_gazebo:
         notes.append("Left out: gazebo, which is not installed.")
     for walker in TERRAIN_WALKERS:
-        if not any(map(request.wants, (walker.name, "gazebo", "odometry"))):
+        moves_step = walker.name == _TRIPS and request.wants("first_step")
+        if not (moves_step or any(map(request.wants, (walker.name, "gazebo", "odometry")))):
             continue
         robot, with_odometry = walker.robot(request.data), walker.robot(request.data, "odom")
         if robot is None or with_odometry is None:
@@ -55,6 +59,8 @@ def _cases(request: Request, notes: list[str]) -> Iterator[Case]:
             for gap, is_off in (("as described", False), ("off", True)):
                 yield walker.name, gap, _with_a_model(walker, robot, is_off, seeds, notes)
         plain = ("direct", "no_model")
+        if moves_step:
+            yield "first_step", walker.name, _at_every_distance(walker, robot, plain, 5 * seeds)
         if request.wants("gazebo") and has_gazebo:
             yield "gazebo", walker.name, _on_every_ground(walker, robot, True, plain, 1, "gazebo")
         if request.wants("odometry"):
@@ -90,6 +96,16 @@ def _on_every_ground(
         for method, done in by_method.items():
             done += walks(robot, gap, method, seeds, engine, model)
     return by_method
+
+
+def _at_every_distance(
+    walker: Walker, robot: Robot, methods: Sequence[str], count: int
+) -> dict[str, list[Walk]]:
+    gaps = [walker.gap(robot, "steps", True, _STRIDE * (n + 0.5) / count) for n in range(count)]
+    return {
+        method: [walks(robot, gap, method, [2 * _FIRST_SEED + n])[0] for n, gap in enumerate(gaps)]
+        for method in methods
+    }
 
 
 def _rows(task: str, gap: str, by_method: dict[str, list[Walk]]) -> Iterator[Row]:

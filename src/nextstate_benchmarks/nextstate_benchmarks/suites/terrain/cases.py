@@ -33,14 +33,14 @@ class Walker:
             return None
         return edited(imported(foreign, data), base={"state": state})
 
-    def gap(self, robot: Robot, ground: str, is_off: bool) -> Gap:
+    def gap(self, robot: Robot, ground: str, is_off: bool, distance: float = 0.0) -> Gap:
         """Noisy sensors on a ground. A robot that is off is also late, weak and loaded."""
         grounds: dict[str, list[fx.AnyEffect]] = {
             "flat": [],
             "rough": [RoughGround(height=self.roughness)],
             "uphill": [Slope(angle=self.slope)],
             "downhill": [Slope(angle=-self.slope)],
-            "steps": [Steps(height=self.step, length=0.7, count=2)],
+            "steps": [Steps(height=self.step, length=0.7, count=2, distance=distance)],
         }
         load = fx.Payload(mass=0.1 * robot.scene.mass, offset=(0.0, 0.0, 0.0))
         faults = (fx.Delay(seconds=self.delay), fx.MotorGain(gain=0.8), load)
