@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from nextstate.core.errors import InputError
 from nextstate.policy.motion.gripper import Gripper
 from nextstate.robot.drafting.robot_file import draft_robot_file
 from nextstate.robot.robot import load_robot
@@ -72,3 +73,30 @@ def test_a_file_to_play_may_have_the_gripper_s_column(tmp_path, has_gripper):
     assert (
         points.grip.position.tolist() == [[0], [0.01], [0.02]] if has_gripper else not points.grip
     )
+
+
+def waypoints(folder, robot, *changes):
+    """Three at home, a second apart, with cells changed as (row, column, text)."""
+    rows = [[str(each) for each in (time, *robot.home, 0.04)] for time in range(3)]
+    for row, column, text in changes:
+        rows[row][column] = text
+    header = ["time", *(f"{name}.position" for name in robot.commanded)]
+    (folder / "way.csv").write_text("\n".join(map(",".join, [header, *rows])) + "\n")
+    return folder / "way.csv"
+
+
+def test_an_empty_cell_never_drops_a_waypoint(tmp_path):
+    robot = drafted(PANDA, tmp_path)
+    points = load_trajectory(waypoints(tmp_path, robot, (1, 1, "0.7"), (1, 8, "")), robot)
+    assert (points.position[1, 0], points.grip.position.tolist()) == (0.7, [[0.04]] * 3)
+    with pytest.raises(InputError, match="waypoint at 1 s has no position for panda_joint2"):
+        load_trajectory(waypoints(tmp_path, robot, (1, 2, "")), robot)
+
+
+def test_a_grip_in_other_units_is_refused_and_a_late_one_is_noted(tmp_path):
+    robot, notes = drafted(PANDA, tmp_path), []
+    with pytest.raises(InputError, match="Accepted: rad or m"):
+        load_trajectory(waypoints(tmp_path, robot, (1, 8, "40")), robot)
+    robot.spec.gripper.joints[0] = robot.spec.gripper.joints[0].model_copy(update={"damping": 2000})
+    load_trajectory(waypoints(tmp_path, robot, (1, 8, "0.0")), robot, say=notes.append)
+    assert "3.0 s late" in notes[-1]

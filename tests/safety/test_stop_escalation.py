@@ -8,6 +8,7 @@ import pytest
 from nextstate.core.ticks import EpisodePlan, Measurement, Proposal, State
 from nextstate.safety.inputs.frozen import FrozenSensors
 from nextstate.safety.monitor import Monitor
+from nextstate.safety.response.queueing import Queueing
 from nextstate.safety.watchdog import Watchdog
 from nextstate_benchmarks.suites.harm.robots import edited
 from nextstate_benchmarks.suites.safety.arms import draw, with_servos
@@ -32,6 +33,19 @@ COARSE, NOISY = 0, 1  # seeds of an iiwa with silent 12-bit encoders, and a Pand
 def test_a_fault_calls_the_stop_action(fault, seed, words, travel):
     result = try_fault(draw(seed, None), fault, seed)
     assert result.is_braked and words in result.reason and result.travel < travel, result
+
+
+@pytest.mark.parametrize(("speed", "is_a_queue"), [(0.0, False), (0.5, True)])
+def test_a_late_answer_is_no_queue_if_friction_held_the_joint(iiwa, speed, is_a_queue):
+    queueing, velocity, alarms = Queueing(iiwa, 0.1), np.full(7, speed), []
+    weight, mass = iiwa.dynamics.gravity(iiwa.home), iiwa.dynamics.mass_matrix(iiwa.home)
+    for tick in range(250):
+        command = weight + mass @ np.full(7, 4.0 * (tick >= 200))
+        alarms.append(
+            queueing.update(Measurement(tick, tick / 100, State(iiwa.home, velocity)), command)
+        )
+        velocity = velocity + 0.04 * (tick >= 216)
+    assert any(alarms) == is_a_queue
 
 
 def test_an_arm_on_coarse_encoders_rests_starts_and_stops_without_it():

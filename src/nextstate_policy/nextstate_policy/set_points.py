@@ -37,7 +37,7 @@ class SetPointReader:
         ours = {self._index[name]: value for name, value in given if name in self._index}
         grips = not set(names).isdisjoint(robot.gripper_joints)
         if len(names) != len(message.position) or not (ours or grips):
-            joints = ", ".join(self._index)
+            joints = ", ".join(robot.joints + robot.gripper_joints)
             self._ignore(topics.TARGET_JOINT, f"it needs a position for each name, of {joints}")
         elif not (np.abs(list(ours.values())) < 1e9).all():
             self._ignore(topics.TARGET_JOINT, "it is not finite")

@@ -14,6 +14,7 @@ _RISE = 0.5  # of the correlation, from the newest command's
 _SMOOTHING = 0.06  # s
 _MEMORY = 0.25  # s
 _EXPLAINED, _CLEARLY = 0.7, 0.05  # the late commands' correlation, and its lead over timely ones'
+_SLIDING = 0.03  # rad/s
 _LEAST_CHANGE = 0.3  # rad/s^2 in a step, rms; less may be friction or noise
 
 
@@ -60,6 +61,9 @@ class Queueing:
         both = np.array([asked, measured]) / self._robot.radian
         before = both if self._smooth is None else self._smooth
         change = -math.expm1(-self._step / _SMOOTHING) * (both - before)
+        # A joint that friction holds also answers late. Its change counts once it slides again.
+        speeds = np.abs([state.velocity, measurement.state.velocity]) / self._robot.radian
+        change *= speeds.max(axis=0) > _SLIDING
         self._smooth = before + change
         return self._correlate(*change)
 
