@@ -14,10 +14,11 @@ from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
 from nextstate.core.extras import why_no_network
 from nextstate.core.ticks import Base, State
+from nextstate.estimation.base.ground_balances import GroundBalances
 from nextstate.learning.identified_walker import estimate_of
 from nextstate.logs.log import Segment
 from nextstate.robot.robot import Robot
-from nextstate.sim.floating.balance import Balance, Balances
+from nextstate.sim.floating.balance import Balance
 from nextstate.sim.motor import history_length
 from nextstate.sysid.offline.identification import Identification
 from nextstate.sysid.online.floating_regression import BalanceRegression, FloatingEstimate
@@ -132,7 +133,7 @@ def _transitions(robot: Robot, segment: Segment, start: int, end: int) -> list[L
 
 
 def _regression(robot: Robot, transitions: list[LoggedTick]) -> tuple[Balance, BalanceRegression]:
-    balances = Balances(robot)
+    balances = GroundBalances(robot)
     balance = Balance.stack([balances.over(each.state, each.after) for each in transitions])
     commands = np.array([each.commands for each in transitions])
     return balance, BalanceRegression(robot, balance, commands)

@@ -18,6 +18,7 @@ from nextstate.core.ticks import (
     State,
     Step,
 )
+from nextstate.estimation.base.sources import base_source
 from nextstate.estimation.predictor import JointPredictor
 from nextstate.policy.motion.commander import Commander
 from nextstate.policy.motion.planning import Present
@@ -54,17 +55,15 @@ class Planner:
         tracks = robot.spec.policy.has_reference
         self.runner = runner or (TrackerRunner(robot) if tracks else LearnedRunner(robot))
         self._identified = IdentifiedSimulator(robot) if robot.inverts_simulator else None
+        self._estimator = base_source(robot)
         self.predictor: Predictor = (
-            IdentifiedPredictor(self._identified) if self._identified else JointPredictor(robot)
+            IdentifiedPredictor(self._identified, self._estimator)
+            if self._identified
+            else JointPredictor(robot)
         )
         self._tracker = Tracker(robot)
-        self._estimator = None
         # A user can command an arm under the tracker, except during an episode with an end.
         self.commander = Commander(robot) if isinstance(self.runner, TrackerRunner) else None
-        if robot.has_free_base and robot.spec.base.state == "estimate":
-            from nextstate.estimation.base.estimator import BaseEstimator  # it needs MuJoCo
-
-            self._estimator = BaseEstimator(robot)
         self.plan = EpisodePlan()
         self.outcome: Outcome | None = None
         self._forget()

@@ -6,6 +6,7 @@ import numpy as np
 
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import Estimate, Layers, Measurement, Restraint, State, Step, Timing
+from nextstate.estimation.base.sources import BaseSource
 from nextstate.policy.prediction_skill import PredictionSkill
 from nextstate.sim.floating.identified import IdentifiedSimulator, OneTickSimulator
 
@@ -39,8 +40,8 @@ class IdentifiedPredictor:
     come, which feeds the last action back into the next and topples a walker.
     """
 
-    def __init__(self, simulator: OneTickSimulator) -> None:
-        self._simulator = simulator
+    def __init__(self, simulator: OneTickSimulator, base: BaseSource | None = None) -> None:
+        self._simulator, self._base = simulator, base
         self.forget()
 
     def forget(self) -> None:
@@ -70,7 +71,10 @@ class IdentifiedPredictor:
         if sent is None or not (ticks and trust and layers.delay):
             self._skill.interrupt()
             return state, 0
-        predicted = self._simulator.through_delay(state, sent, self._disturbance)
+        floor = self._base.floor if self._base else None
+        start = floor.into(state) if floor else state
+        predicted = self._simulator.through_delay(start, sent, self._disturbance)
+        predicted = floor.out_of(predicted) if floor else predicted
         if not layers.backoff or state.base is None:
             return predicted, ticks
         return self._skill.weighted(state, predicted, ticks, trust), trust * ticks

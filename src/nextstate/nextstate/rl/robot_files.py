@@ -58,6 +58,9 @@ def robot_file_text(robot: Robot, folder: Path) -> str:
         changes["packages"] = {name: path_from(folder, path) for name, path in packages.items()}
     if robot.scene_file:
         changes["scene"] = path_from(folder, robot.scene_file.resolve())
+    if spec.policies:
+        others = {name: home / Path(path).expanduser() for name, path in spec.policies.items()}
+        changes["policies"] = {name: path_from(folder, at.resolve()) for name, at in others.items()}
     policy = spec.policy.model_dump(mode="json", exclude_unset=True, exclude={"entry_point"})
     for term in policy["observations"]:
         if file := entry_point_file(term["term"], home):

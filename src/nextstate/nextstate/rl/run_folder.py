@@ -33,7 +33,9 @@ def check_folder(job: Job) -> None:
     stored = schema.read_json(path)
     stored = stored if isinstance(stored, dict) else {}
     stored["robot"] = _with_defaults(stored.get("robot"))
-    if other := [key for key, value in _record(job).items() if stored.get(key) != value]:
+    if other := [
+        key for key, ours in _record(job).items() if _given(stored.get(key)) != _given(ours)
+    ]:
         raise InputError(
             f"{job.folder} holds a run with another {', '.join(other)}. Choose another --out. "
             "Accepted for resuming: the same robot, logs and recipe, with any steps and checks"
@@ -119,6 +121,13 @@ def _with_defaults(robot: Any) -> Any:
         return RobotSpec.model_validate(robot).model_dump(mode="json")
     except ValueError:
         return robot
+
+
+def _given(value: Any) -> Any:
+    """Without the fields that are unset, which an earlier release may not have had."""
+    if not isinstance(value, dict):
+        return value
+    return {key: _given(each) for key, each in value.items() if each is not None}
 
 
 def _signals(log: Log) -> bytes:

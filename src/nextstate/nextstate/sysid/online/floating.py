@@ -9,8 +9,9 @@ import numpy as np
 from nextstate.control.model import Model
 from nextstate.core.arrays import Array, is_finite
 from nextstate.core.ticks import ESTIMATE_EVERY, Estimate, Measurement, Step
+from nextstate.estimation.base.ground_balances import GroundBalances
 from nextstate.robot.robot import Robot
-from nextstate.sim.floating.balance import Balance, Balances
+from nextstate.sim.floating.balance import Balance
 from nextstate.sim.floating.body_parameters import BodyParameters
 from nextstate.sim.motor import CommandHistory
 from nextstate.sysid.online.floating_regression import BalanceRegression, FloatingEstimate
@@ -36,7 +37,7 @@ class FloatingIdentifier:
     """
 
     def __init__(self, robot: Robot, model: Model | None = None) -> None:
-        self._robot, self._balances = robot, Balances(robot)
+        self._robot, self._balances = robot, GroundBalances(robot)
         self.names = BodyParameters(robot).names
         self._forget_history()
         self.load_model(model)
@@ -73,6 +74,7 @@ class FloatingIdentifier:
         """It holds nothing."""
 
     def _forget_history(self) -> None:
+        self._balances.forget()
         self._sent = CommandHistory(self._robot.period)
         self._last: Measurement | None = None  # the tick before, if it was in control
         self._recent: deque[_Tick] = deque(maxlen=_WINDOW)
