@@ -20,6 +20,7 @@ from nextstate.sysid.offline.anchors import (
     are_overruled,
     stiffness_anchor,
 )
+from nextstate.sysid.offline.believable import with_believable_gains
 from nextstate.sysid.offline.fitting import FitErrors, fit_mjcf, fit_source, fit_torques, fit_urdf
 from nextstate.sysid.offline.floor_errors import FloorErrors
 from nextstate.sysid.offline.floor_replay import predict
@@ -120,6 +121,7 @@ def identify(
     if robot.has_free_base or (robot.spec.floating_base and floor_fit.swings(logs)):
         return _identify_by_balance(robot, logs, progress)
     start = described = starting_point(robot, logs, gears)
+    start = with_believable_gains(robot, logs, start)
     if load is not None:
         carrier = np.eye(len(robot.joints))[robot.payload_body]
         start = replace(start, bodies=start.bodies + np.outer(carrier, load))

@@ -120,5 +120,6 @@ def _with_limits(fit: Fit, evidence: FitErrors) -> Fit | None:
     trial = evidence.refine(replace(fit, free=free, coordinates=coordinates), 3)
     helps = evidence.misses(trial.parameters) < _CLEARLY * evidence.misses(fit.parameters)
     helps &= np.mean(asked > trial.parameters.saturation, axis=0) > 0.005
+    helps &= space.felt[limits]
     free[limits] = helps
     return replace(trial, free=free) if helps.any() else None

@@ -28,6 +28,11 @@ _FACTORS = {
 _MOST = {"load_friction": 0.7, "stribeck": 3.0, "lag": PAST / 4, "delay": PAST / 2}
 _MASS, _CENTRE, _SHAPE = 0.25, 0.15, 0.15  # deviations: of log mass, and as shares of a body's size
 _THINNEST = 0.02  # of a body's size; from no thickness at all, no slope would lead to any
+_LEAST_TRAVEL = 0.02  # rad; with less, these terms of a joint stay as they are:
+_OF_MOTION = (
+    *("rotor_inertia", "coulomb", "viscous", "load_friction", "stribeck", "stribeck_speed"),
+    *("stiffness", "damping", "saturation", "lag", "backlash"),
+)
 _FARTHEST = 12.0  # in any logarithm
 # A leg carries no tool, so its links are near their drawings. They alone tell the motors' gain.
 _LEG_SHARE = 0.15  # of an arm's deviations
@@ -96,6 +101,12 @@ class Space:
         felt = np.max([np.abs(part.regressor).max(axis=(0, 1)) for part in data], axis=0)
         self.felt = np.ones(len(self._centre), dtype=bool)
         self.felt[self.places["bodies"]] = felt > 1e-9 * felt.max()
+        if not self.is_legged:  # whose joints are fitted in families
+            # A joint that only twitches by a few counts would be fitted as one that cannot move.
+            travel = np.ptp(np.concatenate([part.position[..., 0] for part in data]), axis=0)
+            still = np.flatnonzero(travel < _LEAST_TRAVEL * robot.radian)
+            for term in _OF_MOTION:
+                self.felt[self.places[term]][still] = False
 
     def mask(self, *terms: str) -> Mask:
         """Which entries of the vector belong to some terms."""
