@@ -11,7 +11,7 @@ from nextstate.control.model import Model
 from nextstate.control.model_files import load_model, save_model
 from nextstate.core.errors import InputError
 from nextstate.core.ticks import DIRECT, Cycle, EpisodePlan, Outcome, State
-from nextstate.learning.from_logs import train_and_try
+from nextstate.learning.from_logs import identify_legged, train_and_try
 from nextstate.learning.journal import EpisodeRecord, Journal, RoundRecord
 from nextstate.learning.scoring import rms, tracking_errors
 from nextstate.learning.train import effort_error
@@ -107,8 +107,11 @@ class Collector:
         if segments and held_out:
             self._progress(f"round {number}: training on {len(bags)} bags")
             refuse_wrong_segments(self._robot, [*segments, *held_out])
-            seed = self._settings.seed
-            candidate, _ = train_and_try(self._robot, segments, held_out, seed, self._progress)
+            robot, seed, found = self._robot, self._settings.seed, None
+            if robot.has_free_base:
+                logs = [read_log(bag, robot) for bag in bags if self._contents(bag)[0]]
+                found = identify_legged(robot, logs)
+            candidate, _ = train_and_try(robot, segments, held_out, seed, self._progress, found)
             folder = journal.unused("models", name)
             save_model(candidate, self._robot, folder)
             accepted, reason = self._validate(name, candidate, folder, plan, runs)

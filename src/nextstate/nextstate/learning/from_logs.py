@@ -86,7 +86,7 @@ def model_from_logs(
     seconds = sum(float(segment.time[-1] - segment.time[0]) for segment in segments)
     progress(f"training on {seconds:.1f} s of logs, with a fifth held out")
     if robot.has_free_base:
-        found = found or _identified(supported, list(logs))
+        found = found or identify_legged(supported, list(logs))
         fitted, held_out = (fitted, held_out) if walks else (segments, [])
     model, expected = train_and_try(robot, fitted, held_out, seed, progress, found)
     unseen = excerpts(held_out, _JUDGED_TICKS)
@@ -135,8 +135,8 @@ def _supported(robot: Robot, logs: list[Log]) -> Robot:
         return robot
 
 
-def _identified(supported: Robot, logs: list[Log]) -> Identification | None:
-    """Online identification's regression is rougher, but needs only a moment, and finds gravity."""
+def identify_legged(supported: Robot, logs: list[Log]) -> Identification | None:
+    """None leaves it to the rougher online regression, which needs little, and finds gravity."""
     if not supported.has_free_base:
         return identify(supported, logs)
     if supported.spec.adaptation.unknown_gravity:

@@ -49,7 +49,10 @@ def collect(
     if model is not None:
         load_model(model, target)  # refuse it before anything moves
     if trajectory is not None:
-        target.require_fixed_base("--trajectory", "Leave it out, and the policy explores.")
+        target.require_fixed_base(
+            "--trajectory",
+            "Leave it out, or hang the robot up and use the robot file from `excite`.",
+        )
     settings = CollectSettings(rounds, episodes, duration, seed, model and model.resolve())
     with ExitStack() as stack:
         if trajectory is not None and is_cycle_file(trajectory):

@@ -10,6 +10,8 @@ from nextstate.control.model import Model
 from nextstate.control.model_files import load_model, save_model
 from nextstate.core.arrays import Array
 from nextstate.core.files import new_folder, write_atomically
+from nextstate.learning.from_logs import identify_legged
+from nextstate.learning.logged_base import with_estimated_base
 from nextstate.learning.train import hold_out, train_model
 from nextstate.learning.vetting import vet_model
 from nextstate.rl.part import Method, Part
@@ -143,7 +145,12 @@ def _refitted(
 
 
 def _fit_model(job: "Job") -> Model:
-    model = train_model(job.robot, *hold_out(job.segments), job.recipe.seed)
+    found = None
+    if job.robot.has_free_base:
+        found = identify_legged(
+            job.robot, [with_estimated_base(log, job.robot) for log in job.logs]
+        )
+    model = train_model(job.robot, *hold_out(job.segments), job.recipe.seed, found)
     for warning in vet_model(job.robot, model):
         job.progress(f"warning: {warning}")
     return model
