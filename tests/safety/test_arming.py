@@ -11,9 +11,10 @@ from nextstate.robot.drafting.robot_file import draft_robot_file
 from nextstate.robot.robot import load_robot, shipped_robots
 from nextstate.runtime.preflight.settings import check_settings
 from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap
 from nextstate_benchmarks.suites.harm.robots import edited, with_joints
 from nextstate_benchmarks.suites.safety.arming import try_arming
-from nextstate_benchmarks.suites.safety.arms import draw, with_servos
+from nextstate_benchmarks.suites.safety.arms import Draw, draw, with_backlash, with_servos
 from nextstate_benchmarks.suites.safety.home_built import draw_home_built
 from nextstate_benchmarks.suites.safety.rig import Driver, HardwareRig
 
@@ -34,6 +35,27 @@ def test_a_right_file_arms_under_an_unknown_payload(seed):
 def test_a_light_arm_with_unknown_rotors_arms_under_a_load(seed, payload, is_declared):
     tried = try_arming(draw_home_built(seed, payload, is_declared), None, seed)
     assert tried.is_armed and tried.travel < 0.1, tried
+
+
+@pytest.mark.parametrize(("seed", "play"), [(0, 0.001), (2, 0.003)])
+def test_a_right_file_arms_though_its_motors_rattle_in_their_gears(iiwa, seed, play):
+    noise = fx.SensorNoise(position=2e-5, velocity=2e-3)
+    effects = [noise, fx.Friction(dry=0.5), fx.Delay(seconds=0.01), fx.Backlash(play=play)]
+    tried = try_arming(Draw("iiwa", iiwa, Gap(effects=effects), iiwa.home), None, seed)
+    assert tried.is_armed, tried
+
+
+def test_backlash_does_not_hide_a_wrong_gravity_flag():
+    case = draw(1, None)
+    case = replace(case, gap=case.gap.plus(fx.Backlash(play=0.003)))
+    tried = try_arming(case, "gravity_flag", 1)
+    assert not tried.is_armed and tried.is_named, tried
+
+
+def test_an_arm_that_rattles_out_of_the_hold_is_refused_without_blaming_the_file():
+    tried = try_arming(with_backlash(draw(2010, None), 2010), None, 2010)
+    assert not tried.is_armed, tried
+    assert "joint_1 rattles" in tried.message and "the file may be right" in tried.message
 
 
 @pytest.mark.parametrize("seed", [7, 13])

@@ -28,24 +28,31 @@ _GAIN, _GAIN_ERROR = 0.93, 0.14  # motors are more often weak than strong
 _LIGHTEST_PAYLOAD = -0.1  # prior deviations; a robot may compensate for a tool that it lacks
 _DECLARED_ERROR = 0.25  # of a payload that the file or the model gives
 _HOLDS_MISWIRED = 3.0  # minus twice the log chance that an arm holds with its joints mixed up
+_RATTLE = 0.06  # s; about the period at which a motor rattles under the hold, and half a stroke
 _SERVO_TIME = 0.05  # s in which a position servo would close its error
 
 
 def torque_costs(
-    robot: Robot, record: Record, values: Array, friction: Array, ran_away: bool
+    robot: Robot, record: Record, values: Array, friction: Array, ran_away: bool, rattles: bool
 ) -> Costs:
     """Minus twice the log evidence for each mistake, a group at a time.
 
     Each may call on a payload, friction, rotors and weak motors to explain the torque balance.
     ``values`` are the model's parameters, and ``friction`` what the probe took.
     """
+    noise, noise_left = record.velocity_noise(), 1.0
     if ran_away:
         longest = record.time[-1] - record.sent_time[0] - 1e-3
         delays = [each for each in _DELAYS if each < longest] or [0.0]
         timings = [(record.last_windows(delay), delay) for delay in delays]
     else:
         timings = [(record.strokes(), _DELAYS[1])]
-    balances = [_Balance(robot, record, values, friction, *timing) for timing in timings]
+    if rattles and not ran_away:
+        # A motor that gravity does not press against its gears rattles in their play. Its encoder
+        # then shows accelerations that no link has, and a mistake may happen to cancel them.
+        record, noise_left = record.smoothed(_RATTLE)
+    known = values, friction, noise_left * noise
+    balances = [_Balance(robot, record, *known, *timing) for timing in timings]
     for group in mistakes(robot):
         # Joints that have all followed their probes rule out a mistake in the feedback's wiring.
         group = [each for each in group if ran_away or np.array_equal(each.states, each.commands)]
@@ -83,11 +90,11 @@ class _Balance:
         record: Record,
         values: Array,
         probe: Array,
+        noise: Array,
         windows: Array,
         delay: float,
     ) -> None:
         self._robot, self._physics = robot, PhysicsLayer(robot)
-        noise = record.velocity_noise()
         self._position = window_means(windows, record.time, record.position)
         self._velocity = window_slopes(windows, record.time, record.position)
         self._acceleration = window_slopes(windows, record.time, record.velocity)

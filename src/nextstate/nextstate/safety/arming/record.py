@@ -44,6 +44,21 @@ class Record:
         jerks = np.median(np.abs(np.diff(self.velocity, 2, axis=0)), axis=0)
         return np.asarray(np.hypot(least / 3, jerks / 1.65))  # its median, for white noise
 
+    def reversals(self, speed: Array) -> Array:
+        """How often each joint went from over this speed one way to over it the other way."""
+        signs = np.sign(self.velocity) * (np.abs(self.velocity) > speed)
+        return np.array([np.count_nonzero(np.diff(each[each != 0])) for each in signs.T])
+
+    def smoothed(self, seconds: float) -> tuple["Record", float]:
+        """Each signal's mean over a triangle of so many s either way, and the share of noise left.
+
+        States and commands are smoothed alike, so their torque balance still holds.
+        """
+        weights, sent_weights = (_triangle(each, seconds) for each in (self.time, self.sent_time))
+        position, velocity = weights @ self.position, weights @ self.velocity
+        smooth = Record(self.time, position, velocity, self.sent_time, sent_weights @ self.command)
+        return smooth, float(np.median(np.linalg.norm(weights, axis=1)))
+
     def last_windows(self, delay: float) -> Array:
         """Starts and ends, shape (2, W), that double in length counting back from the end.
 
@@ -69,6 +84,12 @@ class Record:
             first = slow[slow < peak].max(initial=-1) + 1
             windows.append((time[first], time[slow[slow > peak].min(initial=len(speed))]))
         return np.transpose(windows)
+
+
+def _triangle(time: Array, seconds: float) -> Array:
+    """Weights of shape (N, N), each row of which adds up to one."""
+    weights = np.maximum(seconds - np.abs(time[:, None] - time), 0.0)
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
 
 
 def sampled(times: Array, known: Array, values: Array) -> Array:

@@ -30,6 +30,7 @@ _OVERLOADED = 0.9  # of a motor's limit
 _GROUP_TIME = 0.01  # s of the tick for each group of mistakes that is weighed in it
 _CONVINCING = 6.0  # twice the log odds by which a mistake must beat the file
 _CLOSE = 4.0  # and within which a second one is named too
+_RATTLE_SPEED, _RATTLES = 0.05, 16  # rad/s; reversals at that speed, of which a probe makes a few
 _OTHER_CAUSES = (
     "the units of the commands, the rotor inertias and servo gains, and give a heavy load as "
     "adaptation.payload_mass"
@@ -52,6 +53,7 @@ class ArmingTest:
         changes = np.diff(readings, 2, axis=0) if len(readings) > 2 else 0 * readings
         position_noise, velocity_noise = np.sqrt(np.square(changes).mean(0) / 6)
         velocity_noise[velocity_noise == 0] = _COARSE_VELOCITY
+        self._rattle_speed = np.maximum(_RATTLE_SPEED * robot.radian, 4 * velocity_noise)
         self._hold = Fallback(robot, start.state, load, "hold")
         self._load: LoadEstimator | SagEstimator = (
             LoadEstimator(robot, start, self._values, load, velocity_noise)
@@ -175,12 +177,13 @@ class ArmingTest:
         if not robot.servo.is_identity:
             return servo_costs(robot, record) if self.failure else iter(())
         known = self._values, self._probe.friction
-        return torque_costs(robot, record, *known, ran_away=bool(self.failure))
+        return torque_costs(robot, record, *known, bool(self.failure), rattles=bool(self._rattle()))
 
     def _conclude(self) -> None:
         self.is_over = True
         right = self._ranking[0][0] if self._ranking else 0.0
         ranked = sorted(self._ranking[1:], key=lambda each: each[0])
+        rattle = self._rattle() if self.failure else ""
         if self.failure and (overload := self._overload()):
             self.failure += overload
         elif self.failure and self._probe.immovable is not None:
@@ -191,7 +194,7 @@ class ArmingTest:
         elif ranked and ranked[0][0] < right - (0.0 if self.failure else _CONVINCING):
             named = [each.message for cost, each in ranked[:2] if cost < ranked[0][0] + _CLOSE]
             symptom, suspects = self.failure or self._most_loaded(), ". Or else ".join(named)
-            if ranked[0][0] < right - _CONVINCING:
+            if ranked[0][0] < right - _CONVINCING and not rattle:
                 self.failure = f"{symptom}: {suspects}"
                 if self.held_load is None:  # no load beyond the usual has been weighed
                     self.failure += ". Or else it holds a heavy load: set adaptation.payload_mass"
@@ -203,6 +206,18 @@ class ArmingTest:
                 )
         elif self.failure:
             self.failure += f", and no usual mistake explains it. Check {_OTHER_CAUSES}"
+        if self.failure and rattle:
+            self.failure = f"{rattle}, so the file may be right. {self.failure}"
+
+    def _rattle(self) -> str:
+        """Empty unless the hold shook a motor to and fro, which can pass for any mistake."""
+        if not (self._sent and self._robot.servo.is_identity):
+            return ""
+        reversals = Record.of(self._states, self._sent).reversals(self._rattle_speed)
+        if reversals.max() < _RATTLES:
+            return ""
+        joint = self._robot.joints[int(reversals.argmax())]
+        return f"{joint} rattles when it is held, as with backlash or a long delay"
 
     def _overload(self) -> str:
         """Empty unless a motor had next to nothing left when it held the pose."""

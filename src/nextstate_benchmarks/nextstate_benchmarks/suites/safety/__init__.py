@@ -8,7 +8,7 @@ from typing import Any
 from nextstate.core.ticks import DIRECT, Layers
 from nextstate_benchmarks.suites import Request, Row, row
 from nextstate_benchmarks.suites.safety.arming import MISTAKES, try_arming
-from nextstate_benchmarks.suites.safety.arms import Draw, draw, with_servos
+from nextstate_benchmarks.suites.safety.arms import Draw, draw, with_backlash, with_servos
 from nextstate_benchmarks.suites.safety.contact import press, trained_model
 from nextstate_benchmarks.suites.safety.faults import FAULTS, try_fault
 from nextstate_benchmarks.suites.safety.home_built import draw_home_built
@@ -46,6 +46,9 @@ def _arming(request: Request) -> Iterator[Row]:
     files = {
         "right_file": _draws(request, 100),
         "right_file_no_payload": _draws(request, 50, payload=0.0),
+        "right_file_backlash": (
+            (with_backlash(case, seed), seed) for case, seed in _draws(request, 50)
+        ),
         "home_built": _home_built(request, 0.0, False),
         "home_built_declared_load": _home_built(request, 2.0, True),
         "home_built_unknown_load": _home_built(request, 1.5, False),

@@ -1,6 +1,6 @@
 """The arms, gaps and poses that the safety suite draws."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ _NAMES = ("iiwa", "panda", "ur5e", "xarm6", "gen3")
 _PAYLOAD = 2.0  # kg
 _SATURATING = 0.1  # rad of error at which a servo gives its all
 _POSE_SPREAD = 0.3  # rad
+_PLAY = (0.001, 0.003)  # rad
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,12 @@ def draw(seed: int, data: Path | None, payload: float = _PAYLOAD) -> Draw:
     room = np.minimum(robot.home - robot.lower, robot.upper - robot.home) / 2
     pose = robot.home + np.minimum(_POSE_SPREAD, room) * rng.uniform(-1, 1, count)
     return Draw(arm.name, robot, Gap(effects=effects), pose)
+
+
+def with_backlash(case: Draw, seed: int) -> Draw:
+    """The same arm with worn gears."""
+    play = np.random.default_rng([seed, 0xBAC]).uniform(*_PLAY, len(case.pose))
+    return replace(case, gap=case.gap.plus(fx.Backlash(play=play.tolist())))
 
 
 def with_servos(case: Draw, kind: CommandKind = "position") -> Draw:
