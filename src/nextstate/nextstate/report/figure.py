@@ -7,6 +7,7 @@ import numpy as np
 import trimesh
 
 from nextstate.core.arrays import Array
+from nextstate.core.ticks import Base
 from nextstate.robot.collision.obstacles import obstacles
 from nextstate.robot.collision.shapes import FIXED, Shape, Skeleton, coal, placement
 from nextstate.robot.description import urdf
@@ -34,10 +35,17 @@ class Figure:
         around = obstacles(robot, skeleton, robot.surroundings)
         self.obstacles = [_solid(shape) for shape in around if shape.name in named]
         self.size = skeleton.length  # m
+        # An MJCF's base may lie anywhere in the description's root frame.
+        base = skeleton.frames[robot.scene.base_link] if robot.has_free_base else np.eye(4)
+        self._root_in_base = np.linalg.inv(base)
 
     def frames(self, position: Array, base: Array | None = None) -> dict[int, Array]:
         """Each body's, shape (4, 4). ``base`` is a row of a floating ``Base``."""
-        root = np.eye(4) if base is None else placement(base[:3], rotation_matrix(base[3:7]))
+        if base is None and self._robot.has_free_base:
+            base = Base.upright(self._robot.scene.height).row()
+        root = np.eye(4)
+        if base is not None:
+            root = placement(base[:3], rotation_matrix(base[3:7])) @ self._root_in_base
         joints = self._robot.dynamics.joint_frames(position)
         return {body: root if body == FIXED else root @ joints[body] for body in self.bodies}
 

@@ -32,6 +32,7 @@ def replace_floor(spec: Any, floor: int, count: int) -> list[Any]:
     for pair in pairs:
         spec.delete(pair)
     plane.contype, plane.conaffinity, plane.material, plane.rgba = 0, 0, "", np.zeros(4)
+    spec.compiler.discardvisual = False  # or a URDF's scene would lose the plane
     return boxes
 
 

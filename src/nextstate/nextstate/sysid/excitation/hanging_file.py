@@ -1,5 +1,7 @@
 """The robot file with which a walker runs a trajectory on a test stand."""
 
+from typing import Any
+
 import yaml
 
 from nextstate.robot.description.packages import package_folders
@@ -9,15 +11,16 @@ _HEADER = """\
 # Written by nextstate excite. It has no policy, so the tracker moves the legs: hang the robot up
 # or lay it on its back, with its trunk fixed and its feet clear of everything.
 """
+_FOR_WALKING: dict[str, Any] = {
+    **dict.fromkeys(("policy", "policies", "task"), True),
+    "adaptation": {"payload_link"},
+    "simulation": {"physics_step"},  # a trainer's long step would pass for less delay
+}
 
 
 def hanging_robot_file(robot: Robot) -> str:
     """The text of a walker's own file without what is for walking. It may lie in any folder."""
-    data = robot.spec.model_dump(
-        mode="json",
-        exclude_unset=True,
-        exclude={"policy": True, "policies": True, "task": True, "adaptation": {"payload_link"}},
-    )
+    data = robot.spec.model_dump(mode="json", exclude_unset=True, exclude=_FOR_WALKING)
     folders = package_folders(robot.spec.packages, robot.path.parent)
     data |= {
         "description": str(robot.description.path),

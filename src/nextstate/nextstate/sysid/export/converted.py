@@ -66,6 +66,7 @@ class Converted:
         home = []
         if robot.spec.floating_base:
             spec.worldbody.bodies[0].add_freejoint()
+            self._add_soles(spec)
             home = [0.0, 0.0, robot.scene.height, 1.0, 0.0, 0.0, 0.0]
         for body in spec.bodies[1:]:
             body.gravcomp = float(robot.servo.compensation is not None)
@@ -82,6 +83,17 @@ class Converted:
         pose = spelled([*home, *robot.home[order]])
         SubElement(SubElement(tree, "keyframe"), "key", name="home", qpos=pose)
         return self._text(tree, "file")
+
+    def _add_soles(self, spec: mujoco.MjSpec) -> None:
+        """Feet whose meshes are missing keep the boxes on which the robot was simulated."""
+        scene = self._robot.scene
+        for sole in map(scene.model.geom, scene.soles):
+            body = spec.body(scene.model.body(sole.bodyid[0]).name)
+            is_box = sole.type[0] == mujoco.mjtGeom.mjGEOM_BOX
+            if is_box and not any(geom.contype for geom in body.geoms):
+                shape = {"size": sole.size, "pos": sole.pos, "quat": sole.quat}
+                body.add_geom(type=mujoco.mjtGeom.mjGEOM_BOX, conaffinity=0, mass=0.0, **shape)
+                self._found.warnings.append(f"{body.name} has no collision shape, and got a box.")
 
     def _add_actuators(self, parent: Element) -> None:
         kind, joints = self._robot.spec.command.kind, self._found.joints

@@ -97,7 +97,7 @@ def _robot_files(
     places["missing_files"] = list(dict.fromkeys(own.missing if own else converted.missing))
     if places["missing_files"]:
         names = listing(Path(name).name for name in places["missing_files"])
-        found.warnings.append(f"Not found, and so not copied: {names}.")
+        found.warnings.append(f"Not found, so copy them in if the description is to load: {names}.")
     return {**converted.meshes, **files}, places, own
 
 

@@ -155,8 +155,10 @@ def _from_floating_model(model: Model, robot: Robot, links: Links) -> Identified
     gain, viscosity = space.motor_gain(model.values), robot.max_effort / robot.max_velocity
     friction = scene.model.dof_frictionloss[scene.dofs] + changes.dry_friction
     viscous = scene.model.dof_damping[scene.dofs] + changes.viscous_friction
+    # The model has one change for all rotors, so a joint's own may as well be the description's.
+    rotors = np.asarray(changes.rotor_inertia)
     joints = _servos(robot) | {
-        "armature": Fitted(np.asarray(changes.rotor_inertia)),
+        "armature": Fitted(rotors, np.hypot(0.1 * rotors, (rotors - robot.rotor_inertia) / 2)),
         "friction": Fitted(np.maximum(friction, 0.0), spread["dry_friction"] * robot.max_effort),
         "viscous": Fitted(np.maximum(viscous, 0.0), spread["viscous_friction"] * viscosity),
         "motor_gain": Fitted(gain, gain * spread["log_motor_gain"]),
