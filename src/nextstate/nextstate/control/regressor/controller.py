@@ -8,6 +8,7 @@ import numpy as np
 
 from nextstate.control.backoff import Backoff, describe_idle
 from nextstate.control.model import Model
+from nextstate.control.regressor.overspeed import OverspeedGuard
 from nextstate.control.regressor.servo_law import ServoLaw
 from nextstate.control.regressor.torque_law import TorqueLaw
 from nextstate.core.arrays import Array, clip, is_finite
@@ -71,6 +72,7 @@ class InverseController:
     _law: ControlLaw
     _in_control: bool
     _backoff: Backoff
+    _overspeed: OverspeedGuard
     _held: Array | None  # the monitor's own mean command, while the stack is not in control
 
     def __init__(self, robot: Robot, model: Model | None = None) -> None:
@@ -152,6 +154,7 @@ class InverseController:
         tracks = robot.spec.policy.has_reference
         at_once = not robot.servo.is_identity if tracks else bool(self.model.id)
         self._backoff = Backoff(robot.joints, robot.period, float(at_once))
+        self._overspeed = OverspeedGuard(robot)
 
     def _correct(self, desired: Desired, direct: Array) -> Proposal:
         if (layers := self.model.allowed(desired.layers)) is not desired.layers:
@@ -166,6 +169,9 @@ class InverseController:
             # An untrained estimate changes abruptly at first.
             share = 1.0 if self.model.id else self._backoff.eased
             correction = self._backoff.apply(correction, share * law.open_loop(desired))
+            if self._robot.servo.is_identity and desired.goal is not None:
+                speeds = desired.measurement.state.velocity, desired.reference.velocity
+                correction = self._overspeed.limit(correction, *speeds, law.noise.velocity)
         command = self._in_range(direct + correction, direct)
         if layers.backoff and self._in_control and is_finite(command):
             self._judge(desired, command, direct)
