@@ -8,6 +8,7 @@ from nextstate.policy.motion.gripper import Gripper
 from nextstate.robot.drafting.robot_file import draft_robot_file
 from nextstate.robot.robot import load_robot
 from nextstate.runtime.trajectory_file import load_trajectory
+from nextstate.sysid.online.grasps import Grasps
 
 PANDA = "package://pybullet_data/franka_panda/panda.urdf"
 
@@ -100,3 +101,11 @@ def test_a_grip_in_other_units_is_refused_and_a_late_one_is_noted(tmp_path):
     robot.spec.gripper.joints[0] = robot.spec.gripper.joints[0].model_copy(update={"damping": 2000})
     load_trajectory(waypoints(tmp_path, robot, (1, 8, "0.0")), robot, say=notes.append)
     assert "3.0 s late" in notes[-1]
+
+
+def test_identification_expects_a_load_once_the_arm_moves_on_after_the_jaws(tmp_path):
+    grasps, told = Grasps(drafted(PANDA, tmp_path)), []
+    for tick in range(200):
+        grasps.measure(np.array([np.interp(tick, [50, 80], [0.04, 0.025])]))
+        told += [tick] * grasps.is_carried_off(arm_moves=not 40 < tick < 120)
+    assert told == [120]

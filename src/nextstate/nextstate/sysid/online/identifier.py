@@ -10,6 +10,7 @@ from nextstate.estimation.noise import RunningNoise
 from nextstate.robot.robot import Robot
 from nextstate.sim.motor import CommandHistory
 from nextstate.sysid.online.contact import ContactGate
+from nextstate.sysid.online.grasps import Grasps
 from nextstate.sysid.online.rls import GaussianEstimate
 from nextstate.sysid.online.rotors import RoughRotors
 from nextstate.sysid.online.shrinkage import Shrinkage
@@ -35,6 +36,7 @@ class Identifier:
         self._robot = robot
         self._untrained = Model.untrained(robot)
         self._stride = row_stride(robot.period)
+        self.grasps = Grasps(robot)
         self._forget_history()
         self.load_model(model)
         self.physics = self._unknowns.physics
@@ -76,7 +78,8 @@ class Identifier:
         alarmed = step.mode is Mode.CAUTION and self._mode is Mode.RUNNING
         alarmed = alarmed and not self._gate.is_closed
         self._mode = step.mode
-        if (alarmed or self._source.has_jumped) and self._tracker.expect_change():
+        has_grasped = self.grasps.is_carried_off(is_moving and step.mode.in_control)
+        if (alarmed or has_grasped or self._source.has_jumped) and self._tracker.expect_change():
             self._rows.clear()
             self._source.restart()
             self._linearise()

@@ -9,6 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import cast
 
 import mujoco
 import numpy as np
@@ -22,6 +23,7 @@ from nextstate.robot.drafting.robot_file import draft_robot_file
 from nextstate.robot.robot import Robot, load_robot
 from nextstate.robot.spec.robot import CommandKind
 from nextstate.runtime.lockstep import LockstepLoop
+from nextstate.sysid.online.identifier import Identifier
 from nextstate_benchmarks.suites.harm import robots
 
 _HALF, _PAD, _ROOM = 0.0125, 0.004, 0.004  # m: of the cube; of a pad's thickness; beside the cube
@@ -113,6 +115,7 @@ def pick_and_place(hand: Hand, layers: Layers, seed: int, data: Path | None) -> 
                 plant.gripper.aim(robot.gripper_joints, script(due)[-1:])
                 due += _STREAM
             loop.tick()
+            cast(Identifier, loop.identifier).grasps.measure(plant.gripper.record()[0].copy())
             grips.append(plant.grip)
             if len(grips) == round(times[6] / robot.period):
                 load = _load(robot, hand, up + turn, loop.identifier.estimate(0).values)
