@@ -8,11 +8,11 @@ from nextstate.core.ticks import DIRECT, Layers
 from nextstate_benchmarks.suites import Request, Row, row
 from nextstate_benchmarks.suites.harm.cases import draw_case, is_walker
 from nextstate_benchmarks.suites.motion.following import planned_error, tuned_pid_error
-from nextstate_benchmarks.suites.motion.picking import HANDS, pick_and_place, weighed_share
+from nextstate_benchmarks.suites.motion.picking import HANDS, pick_and_place
 
 TASKS = ("pid", "pick")
 _FIRST_SEED = 1000  # those below were used in development
-_WEIGHED = 10  # of the tries
+_WEIGHED, _REHEARSALS = 10, 2  # tries; empty runs before each
 
 
 def run(request: Request) -> dict[str, Any]:
@@ -52,8 +52,10 @@ def _pick(request: Request) -> Iterator[Row]:
                 "most_impact_share": max(each.impact for each in tries),
             }
             if layers.any:
-                pairs = zip(tries, seeds[:_WEIGHED], strict=False)
-                shares = [weighed_share(hand, *pair, request.data) for pair in pairs]
+                shares = [
+                    pick_and_place(hand, layers, seed, request.data, _REHEARSALS).weighed
+                    for seed in seeds[:_WEIGHED]
+                ]
                 figures["median_weighed_share"] = median(shares)
                 figures["median_weighing_error"] = median(abs(each - 1) for each in shares)
             yield from (row("pick", hand.arm.name, method, *each) for each in figures.items())

@@ -6,7 +6,7 @@ Two flat pads stand for the jaws, of which one moves. They touch nothing but the
 import tempfile
 from collections import deque
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import cast
@@ -29,7 +29,7 @@ from nextstate_benchmarks.suites.harm import robots
 _HALF, _PAD, _ROOM = 0.0125, 0.004, 0.004  # m: of the cube; of a pad's thickness; beside the cube
 _LIFT, _TURN, _PLACED = 0.05, 0.6, 0.01  # m; rad of the first joint; m from the goal
 _HOBBY_SERVO = {"stiffness": 17.8, "damping": 0.6}  # its description has 998 N m/rad
-_LIGHT = 0.2  # of the cube's mass
+_RETURN = 1.5  # s from a rehearsal's end to the start
 _STEP, _STREAM = 0.001, 1 / 15  # s
 
 
@@ -74,8 +74,7 @@ class Try:
     grip: float  # the gripper's largest effort while it carries the cube, over its limit
     impact: float  # the same at any time, as when it meets the cube
     stop: str  # why the monitor stopped the arm, if it did
-    mass: float  # kg of the cube
-    load: float  # kg at the grasp that the identified robot holds beyond the described, with it
+    weighed: float  # share of the cube's mass, by which the identified load exceeds a rehearsal's
 
     @property
     def is_placed(self) -> bool:
@@ -83,28 +82,24 @@ class Try:
         return self.miss < _PLACED and self.grip <= 1.0 and not self.stop
 
 
-def pick_and_place(hand: Hand, layers: Layers, seed: int, data: Path | None) -> Try:
-    """Down, close, up, turn, down, open and up, at 15 Hz with jitter."""
+def pick_and_place(
+    hand: Hand, layers: Layers, seed: int, data: Path | None, rehearsals: int = 0
+) -> Try:
+    """Down, close, up, turn, down, open and up, at 15 Hz with jitter.
+
+    A rehearsal is the same motion with the jaws open, and back to the start.
+    """
     robot, rng = _robot(hand, data), np.random.default_rng([seed, 0x91C])
     down, (wide, _, shut) = np.array(hand.pose), hand.jaw
     up, turn = robot.home, _TURN * np.eye(len(down))[0]
-    poses = [
-        up,
-        up,
-        down,
-        down,
-        down,
-        up,
-        up + turn,
-        down + turn,
-        down + turn,
-        down + turn,
-        up + turn,
-    ]
-    jaws = [wide] * 4 + [shut] * 5 + [wide] * 2
-    times, rows = np.cumsum([0, 1, 1, 0.3, 1, 1, 1.5, 1, 0.3, 1, 1]), np.column_stack([poses, jaws])
+    there = [up, up, down, down, down, up]
+    poses = [*there, up + turn, down + turn, down + turn, down + turn, up + turn]
+    jaws = [wide] * (len(poses) * rehearsals + 4) + [shut] * 5 + [wide] * 2
+    times = np.cumsum([_RETURN, 1, 1, 0.3, 1, 1, 1.5, 1, 0.3, 1, 1] * (rehearsals + 1)) - _RETURN
+    rows = np.column_stack([poses * (rehearsals + 1), jaws])
     script, due, plant = CubicHermiteSpline(times, rows, 0 * rows), 0.5, _Table(robot, hand, rng)
-    grips, load = [], 0.0
+    ticks = np.round(times / robot.period).astype(int).reshape(-1, len(poses))
+    grips, loads = [], [0.0]
     with closing(LockstepLoop(robot, plant)) as loop:
         loop.planner.begin(EpisodePlan(layers=layers))
         loop.planner.hold()
@@ -117,26 +112,11 @@ def pick_and_place(hand: Hand, layers: Layers, seed: int, data: Path | None) -> 
             loop.tick()
             cast(Identifier, loop.identifier).grasps.measure(plant.gripper.record()[0].copy())
             grips.append(plant.grip)
-            if len(grips) == round(times[6] / robot.period):
-                load = _load(robot, hand, up + turn, loop.identifier.estimate(0).values)
-        carrying = grips[round(times[4] / robot.period) : round(times[8] / robot.period)]
-        return Try(
-            plant.miss,
-            max(carrying),
-            max(grips),
-            "" if loop.monitor.mode.in_control else loop.monitor.reason,
-            plant.mass,
-            load,
-        )
-
-
-def weighed_share(hand: Hand, heavy: Try, seed: int, data: Path | None) -> float:
-    """How much of the cube's mass online identification has found when it is to be set down.
-
-    Weak motors and heavy links look like a load too, so a try with a light cube is taken off.
-    """
-    light = pick_and_place(replace(hand, cube=_LIGHT * hand.cube), Layers(), seed, data)
-    return (heavy.load - light.load) / (heavy.mass - light.mass)
+            if len(grips) in ticks[:, 7]:
+                loads.append(_load(robot, hand, up + turn, loop.identifier.estimate(0).values))
+        stop = "" if loop.monitor.mode.in_control else loop.monitor.reason
+    carrying = grips[ticks[-1, 4] : ticks[-1, 8]]
+    return Try(plant.miss, max(carrying), max(grips), stop, (loads[-1] - loads[-2]) / plant.mass)
 
 
 def _load(robot: Robot, hand: Hand, pose: Array, values: Array) -> float:
