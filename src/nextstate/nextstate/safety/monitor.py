@@ -263,11 +263,8 @@ class Monitor:
             return Verdict(False, f"the fallback is latched ({self.reason}); reset first")
         if problem := self._input_problem(now):
             return Verdict(False, f"cannot arm: {problem}")
-        if (
-            self._robot.inverts_simulator
-            and self.model
-            and self.model.id not in ("", self._estimated_model)
-        ):
+        is_estimated = self.model is None or self.model.id in ("", self._estimated_model)
+        if self._robot.inverts_simulator and not is_estimated:
             # The policy node learns the model's delay from the estimates alone.
             return Verdict(False, "cannot arm: the sysid node has sent no estimate of this model")
         return None
@@ -377,10 +374,8 @@ class Monitor:
         if self.mode.in_control:
             self._output.give_up(self._response.unholdable, feedback_harms=True)
         if self._test:
-            self._test, self.verdict = (
-                None,
-                Verdict(False, f"the arming test was cut off: {reason}"),
-            )
+            self._test = None
+            self.verdict = Verdict(False, f"the arming test was cut off: {reason}")
         self.mode, self.reason = Mode.FALLBACK, reason
         if alarm:
             self._raise_alarm()
