@@ -55,7 +55,7 @@ class ParameterTracker:
         self._earlier: deque[GaussianEstimate] = deque(maxlen=_UPDATES_UNDONE)
         self._left = 1.0  # the mean squared error of the last rows
         self._contest = self._survival = 0  # updates still to go
-        self._before_change = self._beliefs[0]
+        self._before_change, self._is_rebounding = self._beliefs[0], False
 
     @property
     def leader(self) -> GaussianEstimate:
@@ -72,9 +72,14 @@ class ParameterTracker:
         """Fit rows of slopes and errors about ``point``. False if they straddle a second change."""
         slopes, errors = rows[:, :-1], rows[:, -1]
         if 0 < self._contest <= _CONTEST_UPDATES - 2:
-            left = errors - slopes @ (self.leader.values - point)
-            if np.mean(left**2) > _KNOCK * self._left + 1:  # a knock has ended
-                self._open_contest()
+            leader, old = (
+                np.mean((errors - slopes @ (each.values - point)) ** 2)
+                for each in (self.leader, self._before_change)
+            )
+            has_ended = bool(leader > _KNOCK * self._left + 1)
+            # A knock's rebound misleads too. It is over once the old belief fits to the noise.
+            if has_ended or (self._is_rebounding and old < 1):
+                self._open_contest(after_knock=has_ended)
                 return False
         self._early *= math.exp(-self._interval / _EARLY_TIME)
         drift = (_DRIFT + self._early) * self._interval * self._prior_variance
@@ -109,8 +114,8 @@ class ParameterTracker:
         self._earlier.clear()
         self._contest = self._survival = 0
 
-    def _open_contest(self) -> None:
-        belief = self._before_change
+    def _open_contest(self, after_knock: bool = False) -> None:
+        belief, self._is_rebounding = self._before_change, after_knock
         causes = (belief.inflated(each, self._prior_variance) for each in self._causes(belief))
         pairs = zip(causes, _HANDICAPS, strict=True)
         self._beliefs = [belief, *(replace(each, cost=each.cost + cost) for each, cost in pairs)]
