@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 
 from nextstate.core.ticks import State
+from nextstate.estimation.base.footing import Footing
 from nextstate.estimation.base.unevenness import STILL, Unevenness
 from nextstate.robot.robot import Robot
 from nextstate.sim.floating.balance import Balance, Balances
@@ -25,6 +26,9 @@ class GroundBalances(Balances):
         self._pairs = (model.pair_geom1 == scene.floor) | (model.pair_geom2 == scene.floor)
         self._flat = float(model.geom_margin[scene.floor]), model.pair_margin[self._pairs]
         self._twist = np.empty(6)
+        springs = Footing(scene, robot.home).springs
+        # m by which the robot's weight presses in a soft foot, which is no step.
+        self._depth = max((9.81 / springs[sole].stiffness for sole in self._soles), default=0.0)
         self.forget()
 
     def forget(self) -> None:
@@ -40,7 +44,7 @@ class GroundBalances(Balances):
             if math.hypot(*self._twist[3:].tolist()) < STILL:
                 heights.append(mujoco.mj_geomDistance(model, data, floor, sole, 1e3, None))
         was = self._unevenness.size
-        self._unevenness.watch(heights, self._robot.period)
+        self._unevenness.watch(heights, self._robot.period, self._depth)
         if was or self._unevenness.size:
             self._set_margin(self._unevenness.size)
         return balance
