@@ -157,7 +157,8 @@ def test_a_silent_node_raises_an_alarm_that_is_saved_as_a_bag(left, folder):
 
 def test_a_client_restarts_the_simulation_for_each_episode(left, folder, tmp_path):
     robot = load_robot(folder / "left" / "arm.yaml")
-    desired, steps = left.collect(topics.DESIRED), left.collect(topics.STEP)
+    desired = left.collect(topics.DESIRED)
+    left.more(desired, 1)  # with the default layers
     with closing(attach_rig(robot, "left", adapting=True)) as rig:
         assert rig.resettable
         episode = rig.run_episode(EpisodePlan(seed=4, duration=1.0), tmp_path / "bag")
@@ -165,9 +166,9 @@ def test_a_client_restarts_the_simulation_for_each_episode(left, folder, tmp_pat
     assert episode.log.time[0] == 0
     assert episode.log.time[-1] == pytest.approx(1.0, abs=0.5)
     np.testing.assert_allclose(episode.log.position[0], robot.home)
-    left.until(lambda: steps and desired and steps[-1].tick.outcome and desired[-1].tick.outcome)
+    left.until(lambda: desired and desired[-1].tick.outcome)
     left.more(desired, 30)  # it holds still with the episode's layers
-    assert largest_correction(desired, [step for step in steps if step.tick.episode]) > 0
+    assert {m.layers for m in desired if m.tick.episode} == {desired[0].layers}
 
 
 def test_a_client_with_another_robot_is_refused(folder):
