@@ -92,7 +92,19 @@ class Rotors:
         return np.asarray(self._step * np.linalg.inv(mass))
 
 
-def servo_law(engine: Engine, rotors: Rotors, drive: Drive) -> EffortLaw | None:
+class RotorlessEngine(Engine):
+    """An engine whose rotors and stiff servos are worked out by its ``Rotors``."""
+
+    _rotors: Rotors
+
+    def drive(self, drive: Drive) -> None:
+        if not self.robot.servo.is_identity and (law := _servo_law(self, self._rotors, drive)):
+            self.step(law)
+        else:
+            super().drive(drive)
+
+
+def _servo_law(engine: Engine, rotors: Rotors, drive: Drive) -> EffortLaw | None:
     """The torque of servos that are too stiff to be explicit, for an engine that takes torques."""
     servos = Servos(engine, drive)
     if not rotors.is_stiff(engine.read_state().position, servos.final_damping):

@@ -9,7 +9,7 @@ import numpy as np
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import State
 from nextstate.robot.robot import Robot
-from nextstate.sim.engine import BodyChanges, Drive, EffortLaw, Engine
+from nextstate.sim.engine import BodyChanges, EffortLaw
 from nextstate.sim.gazebo.server import (
     DIVERGED,
     FOLDER,
@@ -20,7 +20,7 @@ from nextstate.sim.gazebo.server import (
     world_sdf,
 )
 from nextstate.sim.loaded_urdf import joint_part, loaded_urdf
-from nextstate.sim.rotors import Rotors, servo_law
+from nextstate.sim.rotors import RotorlessEngine, Rotors
 
 
 class _ArmHooks(Hooks):
@@ -51,7 +51,7 @@ class _ArmHooks(Hooks):
         self.state = State(position, velocity)
 
 
-class GazeboEngine(Engine):
+class GazeboEngine(RotorlessEngine):
     """Gazebo's DART physics moves the links, with its own dry friction and joint limits.
 
     Gazebo has no rotor inertia, so ``Rotors`` takes it off the applied torque. It cannot change
@@ -73,12 +73,6 @@ class GazeboEngine(Engine):
     def step(self, effort: Array | EffortLaw) -> None:
         self._hooks.law = effort if callable(effort) else lambda _state: effort
         self._server.tick(self.substeps)
-
-    def drive(self, drive: Drive) -> None:
-        if not self.robot.servo.is_identity and (law := servo_law(self, self._rotors, drive)):
-            self.step(law)
-        else:
-            super().drive(drive)
 
     def set_parameters(self, parameters: BodyChanges) -> None:
         self.close()

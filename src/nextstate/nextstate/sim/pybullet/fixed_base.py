@@ -7,14 +7,14 @@ import numpy as np
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import State
 from nextstate.robot.robot import Robot
-from nextstate.sim.engine import BodyChanges, Drive, EffortLaw, Engine
+from nextstate.sim.engine import BodyChanges, EffortLaw
 from nextstate.sim.loaded_urdf import loaded_urdf
 from nextstate.sim.loads import add_loads, change_masses
 from nextstate.sim.pybullet.client import Client, Rows, pybullet
-from nextstate.sim.rotors import Rotors, servo_law
+from nextstate.sim.rotors import RotorlessEngine, Rotors
 
 
-class PyBulletEngine(Engine):
+class PyBulletEngine(RotorlessEngine):
     """PyBullet has no rotor inertia, so each joint is geared 1:1 to an invisible flywheel."""
 
     def __init__(self, robot: Robot, window: bool = False) -> None:
@@ -38,12 +38,6 @@ class PyBulletEngine(Engine):
             return
         for _ in range(self.substeps):
             self._client.step(self._body, self._joints, effort(self.read_state()))
-
-    def drive(self, drive: Drive) -> None:
-        if not self.robot.servo.is_identity and (law := servo_law(self, self._rotors, drive)):
-            self.step(law)
-        else:
-            super().drive(drive)
 
     def set_parameters(self, parameters: BodyChanges) -> None:
         # A link's centre of mass cannot be moved once it is loaded, so start over.
