@@ -16,15 +16,9 @@ from nextstate.sim.gaps.gap import Gap
 from nextstate.sim.gaps.target import Target
 from nextstate.sysid.offline.parameters import Parameters
 from nextstate.sysid.offline.support import held
+from nextstate_benchmarks.sensors import MEMS_IMU
 
 _ENCODERS = fx.SensorNoise(position=2e-4, velocity=0.02), fx.Quantisation(position=3.8e-4)
-_IMU = fx.ImuError(
-    orientation=0.001,
-    angular_velocity=0.01,
-    acceleration=0.05,
-    angular_velocity_bias=(0.002, -0.002, 0.001),
-    acceleration_bias=(0.03, -0.02, 0.03),
-)
 _EPISODE = 20.0  # s of walking; the robot starts again after each, and after a fall
 _SINES, _AMPLITUDE = (0.2, 0.45, 0.9, 1.7, 3.1), 0.14  # Hz; rad, of the slowest
 
@@ -95,7 +89,7 @@ def hanging_log(robot: Robot, drawn: DrawnRobot, seed: int, seconds: float) -> L
 def walking_logs(robot: Robot, drawn: DrawnRobot, seed: int, seconds: float) -> list[Log]:
     """The policy's own commands, with an IMU and no odometry."""
     logs: list[Log] = []
-    gap = drawn.gap.plus(fx.Payload(mass=drawn.payload), _IMU)
+    gap = drawn.gap.plus(fx.Payload(mass=drawn.payload), MEMS_IMU)
     with closing(InProcessRig(robot, gap)) as rig:
         while (left := seconds - robot.period * sum(len(log.time) for log in logs)) > 1.0:
             plan = EpisodePlan(100 * seed + len(logs), min(left, _EPISODE), layers=DIRECT)

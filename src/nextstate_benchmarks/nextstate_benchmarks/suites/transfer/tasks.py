@@ -10,6 +10,7 @@ from nextstate.robot.robot import Robot, load_robot
 from nextstate.robot.spec.robot import AdaptationSpec
 from nextstate.sim.gaps import effects as fx
 from nextstate.sim.gaps.gap import Gap
+from nextstate_benchmarks.sensors import MEMS_IMU
 from nextstate_benchmarks.suites.transfer.rigs import Setting
 
 HEADROOM = 2.0  # in the paper's setting: the motors' limit over what a learned policy was made for
@@ -37,16 +38,9 @@ SIZES = {
 }
 GAPS = ("gravity", "noise", "weak", "lag", "delay", "payload", "engine", "mixed")
 
-# Ordinary encoders of 14 bits, and a MEMS IMU.
+# Ordinary encoders of 14 bits.
 _NOISE = fx.SensorNoise(position=2e-4, velocity=0.02)
 _STEPS = fx.Quantisation(position=2 * math.pi / 2**14)
-_IMU = fx.ImuError(
-    orientation=0.001,
-    angular_velocity=0.01,
-    acceleration=0.05,
-    angular_velocity_bias=(0.002, -0.002, 0.001),
-    acceleration_bias=(0.03, -0.02, 0.03),
-)
 
 
 def load_task(name: str, data: Path | None, scratch: Path) -> Robot:
@@ -97,7 +91,7 @@ def with_own_motors(setting: Setting) -> Setting:
 def with_estimated_base(setting: Setting) -> Setting:
     """The same target with noisy sensors, and no measurement of its base if that floats."""
     robot = _with(setting.robot, "base", state="estimate")
-    gap = setting.gap.plus(_NOISE, *[_IMU] * robot.has_free_base)
+    gap = setting.gap.plus(_NOISE, *[MEMS_IMU] * robot.has_free_base)
     return replace(setting, robot=robot, gap=gap)
 
 
