@@ -9,3 +9,4 @@ float64 bandwidth 1.0  # the share of their usual bandwidth at which the filters
 float64[] contact  # N m that adaptation adds along a direction that is blocked; empty for none
 float64[] action  # the policy's own part of the command, if the drives take gains
 float64[] gains  # as in Desired
+float64[] touch  # likewise

@@ -9,3 +9,5 @@ float64 authority 1.0  # likewise
 float64 bandwidth 1.0  # likewise
 float64[] contact  # likewise
 bool halts  # a walker is to come to rest, for a posture to take over
+float64[] touch  # the proposal's
+float64[] external  # the wrench on an arm's tool, its six deviations, and the torques on the joints

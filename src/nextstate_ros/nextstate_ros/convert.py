@@ -18,6 +18,7 @@ from nextstate.core.ticks import (
     Desired,
     EpisodePlan,
     Estimate,
+    ExternalForce,
     Gains,
     Imu,
     Layers,
@@ -28,6 +29,7 @@ from nextstate.core.ticks import (
     State,
     Step,
     Timing,
+    Touch,
 )
 
 _PLAN = TypeAdapter(EpisodePlan)
@@ -64,17 +66,23 @@ def tick_message(measurement: Measurement, reference: State | None) -> msg.Tick:
         effort=pack(measurement.effort),
         base=_pack_row(measurement.state.base),
         imu=_pack_row(measurement.imu),
+        objects=pack(measurement.objects),
+        sensor_wrench=pack(measurement.sensor_wrench),
         reference_position=pack(reference.position if reference else None),
         reference_velocity=pack(reference.velocity if reference else None),
     )
 
 
-def _pack_row(part: Base | Imu | None) -> "array[float]":
+def _pack_row(part: Base | Imu | Touch | ExternalForce | None) -> "array[float]":
     return pack(part.row() if part else None)
 
 
 def _state(position: Sequence[float], velocity: Sequence[float], base: Sequence[float]) -> State:
     return State(np.array(position), np.array(velocity), Base.of(np.array(base)) if base else None)
+
+
+def _touch(values: Sequence[float]) -> Touch | None:
+    return Touch.of(np.array(values)) if len(values) else None
 
 
 def _pack_gains(gains: Gains | None) -> "array[float]":
@@ -95,8 +103,10 @@ class _TickReader:
         if tick is not self._tick:
             state = _state(tick.position, tick.velocity, tick.base)
             imu = Imu.of(np.array(tick.imu)) if tick.imu else None
+            objects = np.reshape(tick.objects, (-1, 8)) if tick.objects else None
+            sensed = unpack(tick.effort), imu, objects, unpack(tick.sensor_wrench)
             self._content = (
-                Measurement(tick.number, tick.stamp, state, unpack(tick.effort), imu),
+                Measurement(tick.number, tick.stamp, state, *sensed),
                 State(np.array(tick.reference_position), np.array(tick.reference_velocity)),
             )
             self._tick = tick
@@ -122,6 +132,8 @@ def desired_message(desired: Desired) -> msg.Desired:
         goal_velocity=pack(desired.goal.velocity if desired.goal else None),
         lead=float(desired.lead),
         gains=_pack_gains(desired.gains),
+        touch=_pack_row(desired.touch),
+        borne=pack(desired.borne),
     )
 
 
@@ -136,6 +148,8 @@ def desired_of(message: msg.Desired) -> Desired:
         _state(message.goal_position, message.goal_velocity, ()) if message.goal_position else None,
         message.lead,
         _gains(message.gains),
+        _touch(message.touch),
+        unpack(message.borne),
     )
 
 
@@ -150,6 +164,7 @@ def proposal_message(proposal: Proposal, tick: msg.Tick) -> msg.Proposal:
         contact=pack(proposal.contact),
         action=pack(proposal.action),
         gains=_pack_gains(proposal.gains),
+        touch=_pack_row(proposal.touch),
     )
 
 
@@ -158,9 +173,8 @@ def proposal_of(message: msg.Proposal) -> Proposal:
     restraint = Restraint(message.authority, message.bandwidth)
     (measurement, reference), contact = _read_tick(message.tick), unpack(message.contact)
     known = message.familiarity, disturbance, restraint, contact
-    return Proposal(
-        measurement, reference, command, *known, unpack(message.action), _gains(message.gains)
-    )
+    asked = unpack(message.action), _gains(message.gains), _touch(message.touch)
+    return Proposal(measurement, reference, command, *known, *asked)
 
 
 def step_message(step: Step, tick: msg.Tick) -> msg.Step:
@@ -174,6 +188,8 @@ def step_message(step: Step, tick: msg.Tick) -> msg.Step:
         bandwidth=float(step.restraint.bandwidth),
         contact=pack(step.contact),
         halts=step.halts,
+        touch=_pack_row(step.touch),
+        external=_pack_row(step.external),
     )
 
 
@@ -189,6 +205,8 @@ def step_of(message: msg.Step) -> Step:
         Restraint(message.authority, message.bandwidth),
         unpack(message.contact),
         message.halts,
+        touch=_touch(message.touch),
+        external=ExternalForce.of(np.array(message.external)) if message.external else None,
     )
 
 

@@ -103,10 +103,52 @@ class Measurement:
     state: State
     effort: Array | None = None  # as the robot reports it, if it does
     imu: Imu | None = None
+    # The scene's objects in its order, shape (N, 8): position, quaternion xyzw, and the pose's age
+    # in s. None if no object has a topic. One that has none is where the file says, with age 0.
+    objects: Array | None = None
+    sensor_wrench: Array | None = None  # a wrist sensor's force and torque, as it reports them
 
     def is_a_period_after(self, earlier: "Measurement", period: float) -> bool:
         """A late node skips states, and numbers its ticks without a gap all the same."""
         return abs(self.stamp - earlier.stamp - period) < period / 2
+
+
+@dataclass(frozen=True)
+class ExternalForce:
+    """What the surroundings do to an arm.
+
+    A wrench, shape (6,), is a force and then a torque about the tool, in the base frame's axes.
+    """
+
+    wrench: Array  # on the tool
+    deviation: Array  # one standard deviation of each part
+    effort: Array  # on the joints, shape (J,), whatever part of the arm is touched
+
+    @classmethod
+    def of(cls, row: Array) -> "ExternalForce":
+        """From the three fields side by side."""
+        return cls(row[:6], row[6:12], row[12:])
+
+    def row(self) -> Array:
+        """The reverse of ``of``."""
+        return np.concatenate((self.wrench, self.deviation, self.effort))
+
+
+@dataclass(frozen=True)
+class Touch:
+    """The tool is at surfaces that it is meant to touch, give or take their tolerance."""
+
+    wrench: Array  # what they do to the tool in the source, or would if they were where it is
+    free: Array  # shape (6, 6): of a wrench, the part that no push of theirs can account for
+
+    @classmethod
+    def of(cls, row: Array) -> "Touch":
+        """From the two fields, flat and side by side."""
+        return cls(row[:6], row[6:].reshape(6, 6))
+
+    def row(self) -> Array:
+        """The reverse of ``of``."""
+        return np.concatenate((self.wrench, self.free.ravel()))
 
 
 @dataclass(frozen=True)
@@ -171,6 +213,8 @@ class Desired:
     goal: State | None = None  # what the task wants at the time of ``start``, if it says
     lead: float = 0.0  # s from the measurement to ``start``
     gains: Gains | None = None  # those that the policy wants, if they are not the robot file's
+    touch: Touch | None = None
+    borne: Array | None = None  # N m by which contact acts on the source, from start to next
 
 
 @dataclass(frozen=True)
@@ -186,6 +230,7 @@ class Proposal:
     contact: Array | None = None  # N m that adaptation adds along a direction that is blocked
     action: Array | None = None  # the policy's own part of the command, if the drives take gains
     gains: Gains | None = None  # as in ``Desired``
+    touch: Touch | None = None  # likewise
 
 
 class Mode(Enum):
@@ -224,6 +269,8 @@ class Step:
     contact: Array | None = None  # likewise
     halts: bool = False  # whether a walker is to come to rest, for a posture to take over
     drive: JointCommand | None = None  # what a robot that takes gains was sent; not on the topic
+    touch: Touch | None = None  # the proposal's
+    external: ExternalForce | None = None  # on an arm, in every mode in which it can be told
 
 
 @dataclass(frozen=True)

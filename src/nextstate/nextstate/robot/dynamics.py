@@ -108,12 +108,12 @@ class Dynamics:
 
     def point_jacobian(self, position: Array, body: int, point: Array) -> Array:
         """Shape (3, J): joint velocities to the velocity of that point."""
-        if (key := (body, point.tobytes())) not in self._points:
-            placement, kind = pinocchio.SE3(np.eye(3), point), pinocchio.FrameType.OP_FRAME
-            frame = pinocchio.Frame(repr(key), self._ids[body], 0, placement, kind)
-            self._points = {**self._points, key: int(self._model.addFrame(frame))}
-            self._data = self._model.createData()
-        return self._frame_jacobian(position, self._points[key])
+        return self._frame_jacobian(position, self._frame_at(body, point))
+
+    def frame_pose(self, position: Array, body: int, frame: Array) -> tuple[Array, Array]:
+        """A (4, 4) frame of a body in the base frame, and the Jacobian (6, J) of its twist."""
+        pose, jacobian = self._pose(position, self._frame_at(body, frame))
+        return pose.homogeneous, jacobian
 
     def link_position(self, position: Array, link: str) -> Array:
         """A link's origin in the base frame, shape (3,)."""
@@ -123,12 +123,7 @@ class Dynamics:
 
     def link_pose(self, position: Array, link: str) -> tuple[pinocchio.SE3, Array]:
         """A link's frame in the base frame, and the Jacobian (6, J) of its velocity and spin."""
-        frame = self._model.getFrameId(link, pinocchio.FrameType.BODY)
-        jacobian = pinocchio.computeFrameJacobian(
-            self._model, self._data, position[self._theirs], frame, pinocchio.LOCAL_WORLD_ALIGNED
-        )
-        pose = pinocchio.updateFramePlacement(self._model, self._data, frame)
-        return pose.copy(), jacobian.reshape(6, -1)[:, self._ours]
+        return self._pose(position, self._model.getFrameId(link, pinocchio.FrameType.BODY))
 
     def chain(self, link: str) -> Chain:
         """A link's origin, for batches of poses."""
@@ -157,6 +152,23 @@ class Dynamics:
             joint = frame.parentJoint if hasattr(frame, "parentJoint") else frame.parent
             if frame.type == pinocchio.FrameType.BODY:
                 yield frame.name, joint, frame.placement.homogeneous
+
+    def _frame_at(self, body: int, place: Array) -> int:
+        """Pinocchio's frame for a point or a (4, 4) frame of a body, added when first needed."""
+        if (key := (body, place.tobytes())) not in self._points:
+            placement = pinocchio.SE3(np.eye(3), place) if place.ndim == 1 else pinocchio.SE3(place)
+            kind = pinocchio.FrameType.OP_FRAME
+            frame = pinocchio.Frame(repr(key), self._ids[body], 0, placement, kind)
+            self._points = {**self._points, key: int(self._model.addFrame(frame))}
+            self._data = self._model.createData()
+        return self._points[key]
+
+    def _pose(self, position: Array, frame: int) -> tuple[pinocchio.SE3, Array]:
+        jacobian = pinocchio.computeFrameJacobian(
+            self._model, self._data, position[self._theirs], frame, pinocchio.LOCAL_WORLD_ALIGNED
+        )
+        pose = pinocchio.updateFramePlacement(self._model, self._data, frame)
+        return pose.copy(), jacobian.reshape(6, -1)[:, self._ours]
 
     def _frame_jacobian(self, position: Array, frame: int) -> Array:
         jacobian = pinocchio.computeFrameJacobian(

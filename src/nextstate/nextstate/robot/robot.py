@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from transforms3d.affines import compose
+from transforms3d.euler import euler2mat
 
 from nextstate.core import schema
 from nextstate.core.arrays import Array, Mask
@@ -156,14 +158,28 @@ class Robot:
 
     @cached_property
     def tool(self) -> tuple[int, Array]:
-        """Where loads and obstacles are met: the body that carries loads, and a point in its frame.
+        """Where loads and obstacles are met: a body, and a point in its frame."""
+        return self.tool_frame[0], self.tool_frame[1][:3, 3].copy()
 
-        That is its far end, taken to lie twice as far as its centre, or the payload link's origin.
+    @cached_property
+    def tool_frame(self) -> tuple[int, Array]:
+        """The body that carries the tool, and the tool's (4, 4) frame in that body's.
+
+        Without a scene's tool that is the far end of the body that carries loads: twice as far as
+        its centre, or the payload link's origin.
         """
-        body = self.dynamics.body_parameters[self.payload_body]
-        origin = self.dynamics.moving_links()[self.payload_link][1][:3, 3]
-        end = 2 * body[1:4] / max(body[0], 1e-9)
-        return self.payload_body, max(end, origin, key=lambda point: point @ point)
+        if tool := self.surroundings.tool:
+            body, link = self.locate_link(tool.link, f"{self.scene_file}: tool.link")
+            return body, link @ compose(tool.position, euler2mat(*tool.rpy), np.ones(3))
+        parameters = self.dynamics.body_parameters[self.payload_body]
+        frame = self.dynamics.moving_links()[self.payload_link][1].copy()
+        end = 2 * parameters[1:4] / max(parameters[0], 1e-9)
+        frame[:3, 3] = max(end, frame[:3, 3], key=lambda point: point @ point)
+        return self.payload_body, frame
+
+    def tool_pose(self, position: Array) -> tuple[Array, Array]:
+        """The tool's (4, 4) frame in the base frame, and the Jacobian (6, J) of its twist."""
+        return self.dynamics.frame_pose(position, *self.tool_frame)
 
     def tool_jacobian(self, position: Array) -> Array:
         """Of the tool point, shape (3, J). A column's length is the tool's lever on that joint."""

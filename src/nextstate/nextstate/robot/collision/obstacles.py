@@ -30,7 +30,7 @@ def obstacles(robot: Robot, skeleton: Skeleton, scene: SceneSpec) -> list[Shape]
     ]
     for each in scene.objects:
         frame = placement(np.array(each.position), euler2mat(*each.rpy))
-        found.append(Shape.box(each.name, FIXED, np.array(each.box), frame))
+        found.append(Shape.box(each.name, FIXED, np.array(each.box or ()), frame))
     return found
 
 

@@ -6,6 +6,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from nextstate.core.schema import Schema, up_to_version
 from nextstate.robot.spec.base import TOPIC, BaseSpec, SimulationSpec
+from nextstate.robot.spec.contact import ComplianceSpec, WrenchSensorSpec
 from nextstate.robot.spec.legged import GamepadSpec, PosturesSpec
 from nextstate.robot.spec.policy import PolicySpec, TaskSpec
 from nextstate.robot.spec.safety import SafetySpec
@@ -191,6 +192,9 @@ class RobotSpec(Schema):
     """The actuated joints, in command order. Others are locked in simulation, near zero."""
     gripper: GripperSpec | None = None
     """A gripper that nextstate commands. Leave it out if another program does."""
+    compliance: ComplianceSpec = ComplianceSpec()
+    wrench_sensor: WrenchSensorSpec | None = None
+    """Without one, the force on the tool is estimated from the model."""
     safety: SafetySpec = SafetySpec()
     policy: PolicySpec = PolicySpec()
     policies: dict[str, str] = {}
@@ -229,6 +233,8 @@ class RobotSpec(Schema):
             raise ValueError("command.adds_gravity: got true. Accepted for a floating base: false")
         if floats and any(self.mounting.rpy):
             raise ValueError("mounting: a floating base has none. Accepted: a fixed base")
+        if floats and (self.compliance.is_set or self.wrench_sensor):
+            raise ValueError("compliance and wrench_sensor are for a tool. Accepted: a fixed base")
         if self.gripper and self.policy.is_learned:
             raise ValueError("gripper: a policy's actions are for joints. Accepted: the tracker")
         if self.gripper and (self.gripper.command or self.command).takes_gains:

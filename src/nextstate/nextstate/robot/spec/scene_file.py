@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, field_validator
+from pydantic import AfterValidator, Field, PositiveFloat, field_validator
 
 from nextstate.core import schema
+from nextstate.robot.spec.base import TOPIC
 
 FORMAT_VERSION = 1
 _LARGEST = 20.0  # m; no arm reaches as far, so more is a length in another unit
@@ -34,17 +35,73 @@ _Length = Annotated[_Metres, AfterValidator(_check_positive)]
 _Angle = Annotated[float, AfterValidator(_check_radians)]
 
 
-class SceneObject(schema.Schema):
-    """A fixed obstacle."""
+_Point = tuple[_Metres, _Metres, _Metres]
+_Angles = tuple[_Angle, _Angle, _Angle]
+
+
+class Part(schema.Schema):
+    """A convex piece: exactly one of ``box``, ``cylinder``, ``sphere`` and ``mesh``."""
+
+    box: tuple[_Length, _Length, _Length] | None = None
+    """The whole lengths of its sides, up to 20 m."""
+    cylinder: tuple[_Length, _Length] | None = None
+    """Its radius, and its length along z."""
+    sphere: _Length | None = None
+    """Its radius."""
+    mesh: str | None = None
+    """An OBJ or STL file in metres, absolute or relative to this file. Its convex hull counts."""
+    position: _Point = (0.0, 0.0, 0.0)
+    """Of its centre, or of a mesh's origin."""
+    rpy: _Angles = (0.0, 0.0, 0.0)
+    """Roll, pitch and yaw, as in a URDF's ``origin``."""
+
+
+class Body(Part):
+    """One piece, or several in its own frame."""
+
+    parts: tuple[Part, ...] = ()
+    """In place of one shape, for what is not convex."""
+    visual: str | None = None
+    """A mesh file in metres to draw in place of the parts."""
+    mass: PositiveFloat | None = None
+    """In kg. An object without one is fixed."""
+    center_of_mass: _Point | None = None
+    """By default that of the parts, filled evenly."""
+    inertia: tuple[float, float, float, float, float, float] | None = None
+    """xx, xy, xz, yy, yz and zz about that centre, in kg m². By default likewise."""
+    friction: float = Field(0.5, ge=0.0, le=5.0)
+    """The coefficient of sliding friction. Between two bodies, the lesser counts."""
+
+    @property
+    def pieces(self) -> tuple[Part, ...]:
+        """Its convex pieces, in its own frame."""
+        shape = self.model_dump(include={"box", "cylinder", "sphere", "mesh"})
+        return self.parts or ((Part(**shape),) if any(shape.values()) else ())
+
+
+class SceneObject(Body):
+    """An obstacle, a surface to work on, or something that moves freely."""
 
     name: str
     """For messages and ``ignore``."""
-    box: tuple[_Length, _Length, _Length]
-    """The whole lengths of its sides, up to 20 m."""
-    position: tuple[_Metres, _Metres, _Metres]
-    """Of its centre."""
-    rpy: tuple[_Angle, _Angle, _Angle] = (0.0, 0.0, 0.0)
-    """Roll, pitch and yaw, as in a URDF's ``origin``."""
+    touch: bool | None = None
+    """Whether the tool is meant to touch it. By default only an object with a mass is."""
+    tolerance: _Length = 0.01
+    """How far from its believed pose it may be met, in m."""
+    topic: str | None = Field(None, pattern=TOPIC)
+    """Where its pose is published, as ``geometry_msgs/PoseStamped``."""
+
+    @property
+    def is_touched(self) -> bool:
+        """Whether contact with the tool is intended."""
+        return self.mass is not None if self.touch is None else self.touch
+
+
+class ToolSpec(Body):
+    """What the arm carries and touches with. Its frame is the point at which it works."""
+
+    link: str
+    """The link that it is fixed to. ``position`` and ``rpy`` are in that link's frame."""
 
 
 class SceneSpec(schema.Schema):
@@ -58,6 +115,7 @@ class SceneSpec(schema.Schema):
     floor: _Metres | None = None
     """The height of a level floor, in addition to that plane."""
     objects: tuple[SceneObject, ...] = ()
+    tool: ToolSpec | None = None
     ignore: tuple[tuple[str, str], ...] = ()
     """Pairs that are not checked. Each name is a link, an object, ``mounting_plane`` or
     ``floor``."""
