@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from nextstate.core.errors import InputError
 from nextstate.core.ticks import EpisodePlan, Gains, Imu, Measurement, Mode, State
 from nextstate.policy.gamepad import Gamepad
-from nextstate.policy.runners import LearnedRunner
+from nextstate.policy.learned_runner import LearnedRunner
 from nextstate.robot.drives import joint_command
 from nextstate.robot.robot import load_robot
 from nextstate.robot.spec.legged import GamepadSpec

@@ -14,7 +14,7 @@ from nextstate.policy.learned.interface import Actions, Observations
 from nextstate.policy.learned.onnx_policy import OnnxPolicy
 from nextstate.policy.learned.policy import LearnedPolicy
 from nextstate.policy.learned.terms import TERMS
-from nextstate.policy.runners import LearnedRunner
+from nextstate.policy.learned_runner import LearnedRunner
 from nextstate.robot.robot import load_robot
 
 STILL = Goal(0.0, np.zeros(3), np.zeros(3))

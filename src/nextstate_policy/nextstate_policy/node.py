@@ -8,9 +8,9 @@ from nextstate_msgs.srv import RunEpisode
 
 from nextstate.core.errors import InputError
 from nextstate.core.ticks import ADAPT, EpisodePlan, Measurement
+from nextstate.policy.learned_runner import LearnedRunner
 from nextstate.policy.motion.planning import TrajectoryPlanner
 from nextstate.policy.planner import Planner
-from nextstate.policy.runners import LearnedRunner
 from nextstate.policy.tracking.workspace import workspace_of
 from nextstate.safety.inputs.joint_states import TickPacer
 from nextstate.sim.engine import make_engine

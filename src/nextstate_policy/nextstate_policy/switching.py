@@ -5,8 +5,8 @@ from contextlib import suppress
 from nextstate_msgs.srv import SelectPolicy
 
 from nextstate.core.errors import InputError
+from nextstate.policy.learned_runner import LearnedRunner
 from nextstate.policy.repertoire import OWN
-from nextstate.policy.runners import LearnedRunner
 from nextstate_ros.node import StackNode
 
 

@@ -20,10 +20,11 @@ from nextstate.core.ticks import (
 )
 from nextstate.estimation.base.sources import base_source
 from nextstate.estimation.predictor import JointPredictor
+from nextstate.policy.learned_runner import LearnedRunner
 from nextstate.policy.motion.commander import Commander
 from nextstate.policy.motion.planning import Present
 from nextstate.policy.prediction import IdentifiedPredictor, Predictor
-from nextstate.policy.runners import LearnedRunner, PolicyRunner, TrackerRunner
+from nextstate.policy.runners import PolicyRunner, TrackerRunner
 from nextstate.policy.tracking.task import Waypoint
 from nextstate.policy.tracking.tracker import Tracker
 from nextstate.sim.engine import Drive, Engine

@@ -1,20 +1,12 @@
-"""Who chooses the action: the tracker on a trajectory, or a learned policy with its goals."""
+"""Who chooses the action: what a runner is asked, and the tracker on a trajectory."""
 
-import math
-from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
-import numpy as np
-
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import EpisodePlan, Measurement, State, Step
-from nextstate.policy.learned.goals import Goal, Goals, velocity_range
-from nextstate.policy.learned.onnx_policy import OnnxPolicy
-from nextstate.policy.learned.policy import LearnedPolicy
 from nextstate.policy.motion import path as motion
 from nextstate.policy.motion.replay import Replay, load_path
-from nextstate.policy.repertoire import OWN, Repertoire
 from nextstate.policy.tracking.clearance import ProximityGuard, WayIn, resting_place
 from nextstate.policy.tracking.task import (
     Approach,
@@ -142,113 +134,3 @@ class TrackerRunner:
 
     def _follow(self, path: Trajectory, stamp: float) -> None:
         self._path, self._path_stamp = path, stamp
-
-
-class LearnedRunner:
-    """Runs a learned policy only while its actions reach the motors.
-
-    Otherwise its last action would feed back on itself and blow up. After its task a floating
-    robot's policy goes on with a command of zero, since only it can balance; an arm is held.
-    """
-
-    def __init__(self, robot: Robot, policy: LearnedPolicy | None = None) -> None:
-        self._robot = robot
-        self.policy = self._own = policy or LearnedPolicy(robot)
-        self._guest: tuple[str, LearnedPolicy] | None = None
-        self.repertoire = Repertoire(robot, self._own) if robot.spec.policies else None
-        self.halts = False  # whether the monitor wants it at rest, whatever it is told
-        self._holder = TrackerRunner(robot)
-        self._is_acting = False
-        self._goals: Goals | None = None
-        self._steering: Array | None = None
-        self.goal = Goal(0.0, np.zeros(3), np.zeros(3))
-
-    def steer(self, velocity: Array | None) -> None:
-        """Follow a velocity command, clipped to the task's ranges, or with None the plan's."""
-        self._steering = None if velocity is None else np.clip(velocity, *self.velocity_range)
-
-    @property
-    def velocity_range(self) -> Array:
-        """The least and the greatest velocity command of the selected policy, shape (2, 3)."""
-        return self.repertoire.velocity_range if self.repertoire else velocity_range(self._robot)
-
-    @property
-    def acting_repertoire(self) -> Repertoire | None:
-        """The robot's policies, if it has several and one of them is acting."""
-        return self.repertoire if self._is_acting and self.policy is self._own else None
-
-    def policy_of(self, plan: EpisodePlan) -> LearnedPolicy:
-        """The robot's own, or the one that the plan names, which is loaded when first asked for."""
-        if plan.policy is None:
-            return self._own
-        if self._guest is None or self._guest[0] != plan.policy:
-            self._guest = plan.policy, LearnedPolicy(self._robot, OnnxPolicy(Path(plan.policy)))
-        return self._guest[1]
-
-    def stand_by(self, measurement: Measurement) -> None:
-        self._is_acting = False
-        self._holder.stand_by(measurement)
-
-    def start(self, plan: EpisodePlan, measurement: Measurement) -> None:
-        self._plan, self._started = plan, measurement.stamp
-        self._goals = Goals(self._robot, plan.seed)
-        if plan.cycle is not None and not self._robot.has_free_base:
-            self._holder.start(plan, measurement)
-        elif not self._is_acting or self.policy is not self.policy_of(plan):
-            self.policy = self.policy_of(plan)
-            self.policy.reset()
-            self._is_acting, self._ticks = True, 0.0
-            if self.acting_repertoire:
-                self.acting_repertoire.start()
-
-    def obstruction(self, measurement: Measurement) -> str:
-        """A policy's own motion is not known ahead, and is not checked."""
-        return "" if self._is_acting else self._holder.obstruction(measurement)
-
-    def sag_problem(self, step: Step) -> str:
-        return ""
-
-    def finish(self, measurement: Measurement) -> None:
-        self._goals = None
-        if not self._is_acting:
-            self._holder.finish(measurement)
-        elif not self._robot.has_free_base:
-            self.stand_by(measurement)
-
-    def act(self, state: State, stamp: float, pace: float) -> Array:
-        if self._is_acting:
-            if self.halts and self.repertoire:  # another may be a dance, and is not corrected
-                self.repertoire.select(OWN)
-            self.goal = self._goal(stamp)
-            time, self._ticks = self._ticks * self._robot.period, self._ticks + pace
-            goal = Goal(time, self.goal.velocity / pace, self.goal.point)
-            return (self.acting_repertoire or self.policy).act(state, goal)
-        if self._robot.has_free_base:
-            return self._robot.servo.command(np.zeros_like(state.position), state.stilled())
-        return self._holder.act(state, stamp, pace)
-
-    def peek(self, state: State, stamp: float) -> Array | None:
-        """What ``act`` would give, with nothing remembered. None if the policy cannot tell."""
-        if not self._is_acting:
-            return None
-        time = self._ticks * self._robot.period
-        goal = replace(self._goal(stamp), time=time)
-        return (self.acting_repertoire or self.policy).peek(state, goal)
-
-    def waypoint(self, stamp: float) -> Waypoint | None:
-        return None if self._is_acting else self._holder.waypoint(stamp)
-
-    def _goal(self, stamp: float) -> Goal:
-        """With no end and nobody steering, a robot must not wander off on drawn commands."""
-        if self.halts:
-            return replace(self.goal, velocity=np.zeros(3))
-        if self._goals is None:
-            steering = np.zeros(3) if self._steering is None else self._steering
-            return replace(self.goal, velocity=steering)
-        goal, plan = self._goals.at(stamp - self._started), self._plan
-        if self._steering is not None:
-            return replace(goal, velocity=self._steering)
-        if plan.velocity is not None:
-            return replace(goal, velocity=np.array(plan.velocity))
-        share = plan.speed if math.isfinite(plan.duration) else 0.0
-        return goal if share == 1.0 else replace(goal, velocity=share * goal.velocity)

@@ -14,8 +14,8 @@ from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
 from nextstate.core.ticks import Base, EpisodePlan, Mode
 from nextstate.policy.importers.importer import import_policy
+from nextstate.policy.learned_runner import LearnedRunner
 from nextstate.policy.repertoire import Repertoire
-from nextstate.policy.runners import LearnedRunner
 from nextstate.robot.robot import FILE_IN_FOLDER, Robot, load_robot
 from nextstate.runtime.in_process import InProcessRig
 from nextstate.safety.alarm import Verdict

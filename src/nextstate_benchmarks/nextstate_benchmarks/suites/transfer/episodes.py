@@ -8,7 +8,7 @@ from nextstate.core.arrays import Array
 from nextstate.core.ticks import EpisodePlan, State, Step
 from nextstate.logs.log import Segment
 from nextstate.policy.learned.goals import Goals, task_reward
-from nextstate.policy.runners import LearnedRunner
+from nextstate.policy.learned_runner import LearnedRunner
 from nextstate.policy.tracking.task import Approach, random_sines
 from nextstate.robot.robot import Robot
 from nextstate.runtime.in_process import InProcessRig
