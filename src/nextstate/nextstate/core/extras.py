@@ -19,6 +19,9 @@ EXTRA_OF_MODULE = {  # a message names the first that is missing
     "av": "view",
     "trimesh": "view",
     "viser": "view",
+    "coacd": "scans",
+    "fast_simplification": "scans",
+    "ruamel": "scans",
 }
 
 
