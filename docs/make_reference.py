@@ -71,7 +71,8 @@ def _written(parameter: Any) -> str:
 
 def _fields(schema: type[Schema], prefix: str = "") -> Iterator[tuple[str, ...]]:
     """A field's meaning is the docstring under it. A section without one only has its fields."""
-    body = ast.parse(inspect.getsource(schema)).body[0].body
+    classes = [each for each in schema.__mro__[::-1] if issubclass(each, Schema)]
+    body = [line for each in classes for line in ast.parse(inspect.getsource(each)).body[0].body]
     meanings = {
         field.target.id: " ".join(text.value.value.replace("``", "`").split())
         for field, text in pairwise(body)

@@ -16,4 +16,3 @@ float64 lead              # s from the measurement to the start
 float64[] gains           # stiffnesses, then dampings; empty for the robot file's
 float64[] touch           # at surfaces that the tool may touch: the source's wrench on it, then the
                           # 6 x 6 matrix that leaves of a wrench what their push cannot account for
-float64[] borne           # N m by which contact acts on the source

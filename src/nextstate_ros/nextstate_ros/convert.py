@@ -133,7 +133,6 @@ def desired_message(desired: Desired) -> msg.Desired:
         lead=float(desired.lead),
         gains=_pack_gains(desired.gains),
         touch=_pack_row(desired.touch),
-        borne=pack(desired.borne),
     )
 
 
@@ -149,7 +148,6 @@ def desired_of(message: msg.Desired) -> Desired:
         message.lead,
         _gains(message.gains),
         _touch(message.touch),
-        unpack(message.borne),
     )
 
 

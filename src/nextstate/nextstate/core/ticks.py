@@ -214,7 +214,6 @@ class Desired:
     lead: float = 0.0  # s from the measurement to ``start``
     gains: Gains | None = None  # those that the policy wants, if they are not the robot file's
     touch: Touch | None = None
-    borne: Array | None = None  # N m by which contact acts on the source, from start to next
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ class Direct:
             self.past = []
             self.restart()
         command = self.correct(desired) if len(self.past) == 2 else desired.action
-        return Proposal(desired.measurement, desired.reference, command)
+        return Proposal(desired.measurement, desired.reference, command, touch=desired.touch)
 
     def restart(self) -> None:
         """Forget the last episode."""

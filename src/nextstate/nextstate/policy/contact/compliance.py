@@ -1,0 +1,128 @@
+"""A stiffness for each direction of the tool: impedance on torque, and admittance on servos.
+
+Both belong to the policy, and know only the description. Twists and wrenches have shape (6,).
+"""
+
+import numpy as np
+
+from nextstate.core.arrays import Array, clip
+from nextstate.core.kernels import OwnMatrix, OwnVector, kernel
+from nextstate.robot.robot import Robot
+
+_FASTEST = 0.35  # rad in a tick; a spring that rings faster is unstable with a tick of delay
+_SINGULAR = 1e-4  # of the mean mobility; the tool is taken not to move in a direction with less
+_ADMITTANCE_DELAY = 0.1  # s from a force to the servos' giving way, beside their own response
+_FASTEST_YIELD = np.repeat([0.1, 0.5], 3)  # m/s and rad/s
+
+
+class _Axes:
+    def __init__(self, robot: Robot) -> None:
+        spec = robot.spec.compliance
+        given = np.array([*spec.stiffness, *spec.angular_stiffness], dtype=float)
+        self.chosen: Array = 1.0 * ~np.isnan(given)
+        self.stiffness: Array = np.nan_to_num(given)
+        self._follows_tool, self._identity = spec.frame == "tool", np.eye(6)
+
+    def turn(self, pose: Array) -> Array:
+        """Shape (6, 6): from the base's axes to these."""
+        if not self._follows_tool:
+            return self._identity
+        turn = np.zeros((6, 6))
+        turn[:3, :3] = turn[3:, 3:] = pose[:3, :3].T
+        return turn
+
+
+def yielding_directions(robot: Robot, pose: Array) -> Array:
+    """Shape (6, 6): the projection onto the directions that have a stiffness of their own."""
+    axes = _Axes(robot)
+    turn = axes.turn(pose)
+    return np.asarray(turn.T * axes.chosen @ turn)
+
+
+class Impedance:
+    """Directions without a stiffness of their own get the tracker's bandwidth."""
+
+    def __init__(self, robot: Robot) -> None:
+        self._robot, self._axes = robot, _Axes(robot)
+        self._rates = robot.spec.policy.bandwidth, _FASTEST / robot.period
+
+    def acceleration(
+        self,
+        position: Array,
+        tool: tuple[Array, Array],
+        errors: tuple[Array, Array],
+        posture: Array,
+        wrench: Array,
+    ) -> Array:
+        """Of the joints in free space, for the ``errors`` of the tool's pose and twist.
+
+        ``tool`` is from ``Robot.tool_pose``. Of the acceleration ``posture`` only what leaves the
+        tool alone is kept. ``wrench`` is for the tool to exert.
+        """
+        axes, mass = self._axes, self._robot.dynamics.mass_matrix(position)
+        turn = axes.turn(tool[0])
+        wanted = np.array([*errors, wrench]) @ turn.T
+        settings = axes.chosen, axes.stiffness, *self._rates
+        return _impedance(mass, turn @ tool[1], wanted, posture, *settings)
+
+
+@kernel
+def _impedance(
+    mass: OwnMatrix,
+    jacobian: OwnMatrix,
+    wanted: OwnMatrix,
+    posture: OwnVector,
+    chosen: OwnVector,
+    stiffness: OwnVector,
+    bandwidth: float,
+    fastest: float,
+) -> Array:
+    response = np.linalg.inv(mass) @ jacobian.T
+    mobility = jacobian @ response
+    for first in (0, 3):
+        mean = np.diag(mobility)[first : first + 3].mean()
+        for axis in range(first, first + 3):
+            mobility[axis, axis] += _SINGULAR * mean + 1e-9
+    # The other directions feel the inertia that they have while the chosen ones give way.
+    others = 1 - chosen
+    pull = others * bandwidth * (bandwidth * wanted[0] + 2 * wanted[1])
+    force = np.linalg.solve(mobility * np.outer(others, others) + np.diag(chosen), pull)
+    for axis in np.flatnonzero(chosen):
+        inertia = 1 / mobility[axis, axis]
+        spring = min(stiffness[axis], inertia * fastest**2)
+        damping = 2 * inertia * max(np.sqrt(spring / inertia), bandwidth)
+        force[axis] = spring * wanted[0, axis] + damping * wanted[1, axis]
+    force += wanted[2] - np.linalg.solve(mobility, jacobian @ posture)
+    acceleration: Array = posture + response @ force
+    return acceleration
+
+
+class Admittance:
+    """Moves the tool's set-point as a spring and a damper would move under the force on it.
+
+    The loop through a rigid obstacle has the servos' own stiffness for its gain. The damper is as
+    light as keeps that stable, so a stiff arm gives way slowly.
+    """
+
+    def __init__(self, robot: Robot) -> None:
+        self._robot, self._axes = robot, _Axes(robot)
+        servo = robot.servo
+        is_position = robot.spec.command.kind == "position"
+        self._servos = servo.gain * (1.0 if is_position else robot.spec.policy.bandwidth / 2)
+        self._delay = _ADMITTANCE_DELAY + float(np.median(servo.damping / self._servos))
+        self.reset()
+
+    def reset(self) -> None:
+        """Go back to the set-point."""
+        self._offset: Array = np.zeros(6)
+
+    def offset(self, tool: tuple[Array, Array], wrench: Array) -> Array:
+        """Advance a tick under a wrench on the tool, and give the displacement."""
+        axes, period = self._axes, self._robot.period
+        turn = axes.turn(tool[0])
+        give = np.square(turn @ tool[1]) @ (1 / self._servos) + 1e-12
+        damping = self._delay / give
+        unbalanced = axes.chosen * (turn @ wrench) - axes.stiffness * self._offset
+        speed = unbalanced / (damping + period * axes.stiffness)
+        self._offset = self._offset + period * clip(speed, -_FASTEST_YIELD, _FASTEST_YIELD)
+        return np.asarray(self._offset @ turn)

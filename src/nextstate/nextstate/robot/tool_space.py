@@ -1,0 +1,19 @@
+"""Between the joints and the tool's twists and wrenches, for any number of joints."""
+
+import numpy as np
+
+from nextstate.core.arrays import Array
+
+_SINGULAR = 1e-4  # of the mean; the tool is taken not to move in a direction with less mobility
+
+
+def least_motion(jacobian: Array, mobility: Array) -> Array:
+    """Shape (J, 6): the joint motion that gives a twist at the least cost.
+
+    ``mobility``, shape (J, J), is the inverse of that cost's weights, such as of the mass matrix.
+    The transpose gives the wrench on the tool that explains joint efforts best.
+    """
+    response = mobility @ jacobian.T
+    square = jacobian @ response
+    means = np.repeat(square.diagonal().reshape(2, 3).mean(axis=1), 3)
+    return np.asarray(np.linalg.solve(square + np.diag(_SINGULAR * means + 1e-12), response.T).T)
