@@ -51,7 +51,11 @@ def test_quaternions_and_gravity_agree_with_mujocos_own(tmp_path):
 def test_a_batch_sees_what_each_of_its_robots_would(tmp_path):
     params = {"gait_phase": {"period": 0.7}, "joint_vel": {"joints": JOINTS[::-2]}}
     params["base_lin_vel"] = {"offset": [0.1, 0.2, 0.3], "orientation": [0.6, 0, 0, 0.8]}
-    names = [name for name in TERMS if not name.startswith(("motion", "goal_offset", "goal_pull"))]
+    names = [
+        name
+        for name in TERMS
+        if not name.startswith(("motion", "goal_offset", "goal_pull", "tool", "object"))
+    ]
     robot = table(tmp_path, [{"term": n, "history": 2, "params": params.get(n, {})} for n in names])
     batch, *singles = (Observations(robot, Actions(robot)) for _ in range(3))
     rng = np.random.default_rng(0)

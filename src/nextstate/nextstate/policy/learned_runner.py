@@ -11,9 +11,11 @@ from nextstate.core.ticks import EpisodePlan, Measurement, State, Step
 from nextstate.policy.learned.goals import Goal, Goals, velocity_range
 from nextstate.policy.learned.onnx_policy import OnnxPolicy
 from nextstate.policy.learned.policy import LearnedPolicy
+from nextstate.policy.learned.senses import Senses
 from nextstate.policy.repertoire import OWN, Repertoire
 from nextstate.policy.runners import TrackerRunner
 from nextstate.policy.tracking.task import Waypoint
+from nextstate.policy.tracking.workspace import workspace_of
 from nextstate.robot.robot import Robot
 
 
@@ -35,6 +37,26 @@ class LearnedRunner:
         self._goals: Goals | None = None
         self._steering: Array | None = None
         self.goal = Goal(0.0, np.zeros(3), np.zeros(3))
+        self._senses = self._described = Senses.described(robot)
+        policy_spec = robot.spec.policy
+        self._works_in_scene = bool(policy_spec.action.tool or policy_spec.observed_objects)
+        if self._works_in_scene:
+            _ = workspace_of(robot).amplitude  # the search takes longer than a tick may
+
+    @property
+    def watched_objects(self) -> tuple[str, ...]:
+        """Those whose poses must be fresh now: none while the robot is held, or moves freely."""
+        insertion = self._robot.spec.task.insertion
+        names = (
+            *self._robot.spec.policy.observed_objects,
+            *([insertion.object] if insertion else ()),
+        )
+        return tuple(dict.fromkeys(names)) if self._is_acting else ()
+
+    def sense(self, measurement: Measurement, wrench: Array) -> None:
+        """Take the objects' poses, and the wrench on the tool, for the next ``act``."""
+        objects = self._described.objects if measurement.objects is None else measurement.objects
+        self._senses = Senses(objects, wrench)
 
     def steer(self, velocity: Array | None) -> None:
         """Follow a velocity command, clipped to the task's ranges, or with None the plan's."""
@@ -65,7 +87,8 @@ class LearnedRunner:
     def start(self, plan: EpisodePlan, measurement: Measurement) -> None:
         self._plan, self._started = plan, measurement.stamp
         self._goals = Goals(self._robot, plan.seed)
-        if plan.cycle is not None and not self._robot.has_free_base:
+        if self._moves_freely(plan):
+            self._is_acting = False
             self._holder.start(plan, measurement)
         elif not self._is_acting or self.policy is not self.policy_of(plan):
             self.policy = self.policy_of(plan)
@@ -79,7 +102,9 @@ class LearnedRunner:
         return "" if self._is_acting else self._holder.obstruction(measurement)
 
     def sag_problem(self, step: Step) -> str:
-        return ""
+        return (
+            self._holder.sag_problem(step) if self._works_in_scene and not self._is_acting else ""
+        )
 
     def finish(self, measurement: Measurement) -> None:
         self._goals = None
@@ -95,6 +120,7 @@ class LearnedRunner:
             self.goal = self._goal(stamp)
             time, self._ticks = self._ticks * self._robot.period, self._ticks + pace
             goal = Goal(time, self.goal.velocity / pace, self.goal.point)
+            self.policy.senses = self._senses
             return (self.acting_repertoire or self.policy).act(state, goal)
         if self._robot.has_free_base:
             return self._robot.servo.command(np.zeros_like(state.position), state.stilled())
@@ -110,6 +136,16 @@ class LearnedRunner:
 
     def waypoint(self, stamp: float) -> Waypoint | None:
         return None if self._is_acting else self._holder.waypoint(stamp)
+
+    def _moves_freely(self, plan: EpisodePlan) -> bool:
+        """Whether the tracker stands in, to gather data in free space.
+
+        A client's episode that must keep clear of the scene cannot be left to a policy that works
+        in it.
+        """
+        keeps_clear = plan.stop_when_near and math.isfinite(plan.duration)
+        is_excited = plan.cycle is not None and not self._robot.has_free_base
+        return is_excited or (self._works_in_scene and keeps_clear)
 
     def _goal(self, stamp: float) -> Goal:
         """With no end and nobody steering, a robot must not wander off on drawn commands."""

@@ -6,8 +6,10 @@ import numpy as np
 
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import State
+from nextstate.policy.learned.senses import object_index
 from nextstate.robot.robot import Robot
 from nextstate.robot.rotations import into_body, rotation_matrix
+from nextstate.robot.spec.policy import InsertionSpec
 
 _SPEED_TOLERANCE = 0.25  # (m/s)^2 and (rad/s)^2, as in legged_gym's tracking rewards
 _TURNING_WEIGHT = 0.5
@@ -50,6 +52,15 @@ def tip_position(robot: Robot, position: Array) -> Array:
 def tip_link(robot: Robot) -> str:
     """The link that reaches."""
     return robot.check_link(robot.spec.task.tip or robot.payload_link, f"{robot.path}: task.tip")
+
+
+def insertion_points(robot: Robot, task: InsertionSpec, objects: Array) -> tuple[Array, Array]:
+    """The start and the goal in the base frame, from objects' poses of shape (..., N, 8)."""
+    hole = objects[..., object_index(robot, task.object), :]
+    points = hole[..., :3, None] + rotation_matrix(hole[..., 3:7]) @ np.transpose(
+        [task.start, task.goal]
+    )
+    return points[..., 0], points[..., 1]
 
 
 class Goals:

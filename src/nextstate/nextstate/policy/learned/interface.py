@@ -16,15 +16,17 @@ from nextstate.core.ticks import State
 from nextstate.policy.learned.entry_points import load_entry_point
 from nextstate.policy.learned.goals import Goal
 from nextstate.policy.learned.motion import MotionClip
+from nextstate.policy.learned.senses import Senses, object_index
 from nextstate.policy.learned.terms import TERMS, Term, View
 from nextstate.robot.robot import Robot
 from nextstate.robot.spec.policy import Numbers, TermSpec
 
 
 class Actions:
-    """From a policy's output to a command in the robot file's order."""
+    """From a policy's output to a command in the robot file's order, or to values for the tool."""
 
     def __init__(self, robot: Robot) -> None:
+        _check_tool_and_task(robot)
         policy, spec = robot.spec.policy, robot.spec.policy.action
         self.joints = names = tuple(policy.joints or robot.joints)
         self.order = _indices(robot, names, robot.joints, "joints")  # of the policy's joints
@@ -32,7 +34,7 @@ class Actions:
         if policy.default_pose is not None:
             self.default_pose = _each(robot, policy.default_pose, len(names), "default_pose")
         driven = _indices(robot, spec.joints or names, names, "action.joints")
-        self.size = len(driven)
+        self.size = len(spec.tool.moves + spec.tool.pushes) if spec.tool else len(driven)
         self._driven = self.order[driven]
         self._drives_all_in_order = self._driven.tolist() == list(range(len(robot.joints)))
         self._idle = np.zeros(len(robot.joints))  # the command of joints that it does not drive
@@ -40,7 +42,7 @@ class Actions:
             self._idle[:] = robot.home
             self._idle[self.order] = self.default_pose
         self._scale = _each(robot, spec.scale, self.size, "action.scale")
-        self._offset = self._idle[self._driven]
+        self._offset = np.zeros(self.size) if spec.tool else self._idle[self._driven]
         if spec.offset is not None:
             self._offset = _each(robot, spec.offset, self.size, "action.offset")
         self._clip, self._bounds = spec.clip, None
@@ -54,11 +56,16 @@ class Actions:
             np.minimum(np.maximum(action, self._clip[0]), self._clip[1]) if self._clip else action
         )
 
-    def command(self, action: Array) -> Array:
-        """From a clipped action of shape (..., size) to shape (..., J)."""
-        driven = self._offset + self._scale * action
+    def scaled(self, action: Array) -> Array:
+        """A clipped action in the units of what it drives."""
+        driven: Array = self._offset + self._scale * action
         if self._bounds:
             driven = np.minimum(np.maximum(driven, self._bounds[0]), self._bounds[1])
+        return driven
+
+    def command(self, action: Array) -> Array:
+        """From a clipped action on joints, of shape (..., size), to shape (..., J)."""
+        driven = self.scaled(action)
         if self._drives_all_in_order:
             return driven
         command = np.empty((*action.shape[:-1], len(self._idle)))
@@ -101,10 +108,15 @@ class Observations:
         return other
 
     def observe(
-        self, state: State, goal: Goal, last_action: Array, restarted: Mask | None = None
+        self,
+        state: State,
+        goal: Goal,
+        last_action: Array,
+        restarted: Mask | None = None,
+        senses: Senses | None = None,
     ) -> Array:
         """Shape (..., size). ``restarted`` marks the robots of a batch whose history is void."""
-        view, parts = self._view(state, goal, last_action), []
+        view, parts = self._view(state, goal, last_action, senses), []
         for index, (spec, term) in enumerate(zip(self._specs, self._terms, strict=True)):
             values = term(view, **spec.params)
             if spec.scale_first:
@@ -146,11 +158,11 @@ class Observations:
             )
         return np.array([history - 1 - age for age in order])
 
-    def _view(self, state: State, goal: Goal, last_action: Array) -> View:
+    def _view(self, state: State, goal: Goal, last_action: Array, senses: Senses | None) -> View:
         order, pose = self._actions.order, self._actions.default_pose
         position, velocity = state.position.take(order, -1), state.velocity.take(order, -1)
-        joints, motion = self._actions.joints, self._motion
-        return View(self._robot, state, goal, position, velocity, pose, last_action, joints, motion)
+        rest = self._actions.joints, self._motion, senses
+        return View(self._robot, state, goal, position, velocity, pose, last_action, *rest)
 
     def _stack(self, index: int, spec: TermSpec, values: Array, restarted: Mask | None) -> Array:
         newest = values[..., None, :]
@@ -180,7 +192,7 @@ class Observations:
     def _probe(self) -> list[int]:
         """Run each term once, so that none can first fail on a moving robot."""
         goal, widths = Goal(0.0, np.zeros(3), np.zeros(3)), []
-        view = self._view(self._robot.at_rest(), goal, np.zeros(self._actions.size))
+        view = self._view(self._robot.at_rest(), goal, np.zeros(self._actions.size), None)
         for index, (spec, term) in enumerate(zip(self._specs, self._terms, strict=True)):
             try:
                 values = np.asarray(term(view, **spec.params), dtype=float)
@@ -196,6 +208,24 @@ class Observations:
 
     def _field(self, index: int) -> str:
         return f"{self._robot.path}: policy.observations[{index}]"
+
+
+def _check_tool_and_task(robot: Robot) -> None:
+    policy, insertion = robot.spec.policy, robot.spec.task.insertion
+    tool = policy.action.tool
+    if robot.has_free_base and (tool or policy.decimation > 1):
+        raise InputError(
+            f"{robot.path}: policy.{'action.tool' if tool else 'decimation'}: the robot has a "
+            "floating base. Accepted: a fixed one"
+        )
+    if insertion and not tool:
+        raise InputError(f"{robot.path}: task.kind: insert needs a policy with action.tool")
+    for field, part in (("policy.action.tool", tool), ("task.insertion", insertion)):
+        try:
+            if part and part.object is not None:
+                object_index(robot, part.object)
+        except InputError as error:
+            raise InputError(f"{robot.path}: {field}.object: {error}") from error
 
 
 def _each(robot: Robot, numbers: Numbers, count: int, field: str) -> Array:

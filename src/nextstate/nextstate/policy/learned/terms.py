@@ -14,6 +14,7 @@ from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
 from nextstate.core.ticks import Base, State
 from nextstate.policy.learned.goals import Goal, tip_link, tip_position
+from nextstate.policy.learned.senses import Senses, object_index, quaternion_of, tool_motion
 from nextstate.robot.robot import Robot
 from nextstate.robot.rotations import into_body, rotation_matrix
 
@@ -37,6 +38,7 @@ class View:
     last_action: Array
     joints: Sequence[str] = ()
     motion: "MotionClip | None" = None  # of a motion-tracking export
+    senses: Senses | None = None
 
     @property
     def base(self) -> Base:
@@ -49,6 +51,27 @@ class View:
     def rotation(self) -> Array:
         """From the base's frame to the world's, shape (..., 3, 3)."""
         return rotation_matrix(self.base.orientation)
+
+    @cached_property
+    def tool(self) -> tuple[Array, Array]:
+        """An arm's tool: its frame, shape (..., 4, 4), and its velocity and spin (..., 6)."""
+        return tool_motion(self.robot, self.state)
+
+    @property
+    def wrench(self) -> Array:
+        """The force and the torque on the tool, shape (..., 6)."""
+        return np.zeros_like(self.tool[1]) + self._senses.wrench
+
+    def object(self, name: str) -> Array:
+        """A scene's object, shape (..., 8): position, quaternion xyzw, and the pose's age in s."""
+        row = self._senses.objects[..., object_index(self.robot, name), :]
+        if name not in self.robot.spec.policy.observed_objects:
+            raise InputError(f"name '{name}' as params.object, so that a stale pose is noticed")
+        return np.broadcast_to(row, (*self.position.shape[:-1], 8))
+
+    @cached_property
+    def _senses(self) -> Senses:
+        return self.senses or Senses.described(self.robot)
 
 
 Term = Callable[..., Array]
@@ -207,6 +230,63 @@ def goal_pull(view: View) -> Array:
     return dynamics.chain(link).gradient(position, goal_offset(view))
 
 
+def tool_pos(view: View) -> Array:
+    """In the base frame, as all of the tool's and the objects' terms are."""
+    return view.tool[0][..., :3, 3]
+
+
+def tool_quat(view: View) -> Array:
+    """xyzw, with w >= 0."""
+    return quaternion_of(view.tool[0][..., :3, :3])
+
+
+def tool_lin_vel(view: View) -> Array:
+    """Of the tool's origin."""
+    return view.tool[1][..., :3]
+
+
+def tool_ang_vel(view: View) -> Array:
+    """Its spin."""
+    return view.tool[1][..., 3:]
+
+
+def tool_force(view: View) -> Array:
+    """On the tool, measured or estimated."""
+    return view.wrench[..., :3]
+
+
+def tool_torque(view: View) -> Array:
+    """Likewise, about its origin."""
+    return view.wrench[..., 3:]
+
+
+def object_pos(view: View, object: str) -> Array:
+    """Its origin."""
+    return view.object(object)[..., :3]
+
+
+def object_quat(view: View, object: str) -> Array:
+    """xyzw, with w >= 0."""
+    return quaternion_of(rotation_matrix(view.object(object)[..., 3:7]))
+
+
+def object_offset(view: View, object: str) -> Array:
+    """From the tool to the object."""
+    return object_pos(view, object) - tool_pos(view)
+
+
+def object_pose_in_tool(view: View, object: str) -> Array:
+    """Its position, then its quaternion, in the tool's frame."""
+    axes, own = view.tool[0][..., :3, :3], rotation_matrix(view.object(object)[..., 3:7])
+    turn = quaternion_of(axes.swapaxes(-1, -2) @ own)
+    return np.concatenate([into_body(axes, object_offset(view, object)), turn], axis=-1)
+
+
+def object_age(view: View, object: str) -> Array:
+    """The s since its pose was taken."""
+    return view.object(object)[..., 7:]
+
+
 def _motion(view: View) -> "MotionClip":
     if view.motion is None:
         raise InputError("it needs an export that holds its motion, with a time_step input")
@@ -248,6 +328,8 @@ TERMS: dict[str, Term] = {
             base_quat_wxyz,
         ),
         *(base_qpos, base_qvel, constant),
+        *(tool_pos, tool_quat, tool_lin_vel, tool_ang_vel, tool_force, tool_torque),
+        *(object_pos, object_quat, object_offset, object_pose_in_tool, object_age),
         *(motion_command, motion_anchor_pos_b, motion_anchor_ori_b),
     )
 }

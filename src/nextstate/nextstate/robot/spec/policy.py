@@ -1,6 +1,6 @@
 """The ``policy`` and ``task`` sections of a robot file."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import (
     AfterValidator,
@@ -24,6 +24,8 @@ def _check_order(ends: tuple[float, float]) -> tuple[float, float]:
 Numbers = float | list[float]  # one for all, or one each
 Range = Annotated[tuple[float, float], AfterValidator(_check_order)]
 Point = tuple[float, float, float]
+Axis = Literal["x", "y", "z", "rx", "ry", "rz"]
+AXES: tuple[str, ...] = get_args(Axis)
 
 
 class TermSpec(Schema):
@@ -43,6 +45,37 @@ class TermSpec(Schema):
     """The term's parameters."""
 
 
+class ToolActionSpec(Schema):
+    """Outputs that place the tool and press with it, along and about the base frame's axes."""
+
+    moves: list[Axis] = ["x", "y", "z"]
+    """What the first outputs move, in m and rad. On the other axes the tool is as at home."""
+    pushes: list[Axis] = []
+    """Where the remaining outputs add a force or a torque, in N and N m."""
+    relative_to: Literal["home", "base", "tool", "set_point", "object"] = "home"
+    """What moves count from: the tool's pose at ``home``, the ``base``, the ``tool`` as it is, its
+    last ``set_point``, or an ``object``. For base and object, turns count from home."""
+    object: str | None = None
+    """The scene's object, for ``relative_to: object``."""
+    max_speed: float = Field(0.25, gt=0.0, le=3.0)
+    """Of the set-point, in m/s."""
+    max_turning: float = Field(1.0, gt=0.0, le=10.0)
+    """Likewise, in rad/s."""
+    max_lead: float = Field(0.05, gt=0.0, le=1.0)
+    """The m by which the set-point may get ahead of a tool that is held up, on each axis."""
+
+    @model_validator(mode="after")
+    def _check_axes(self) -> "ToolActionSpec":
+        for name, axes in (("moves", self.moves), ("pushes", self.pushes)):
+            if len(set(axes)) < len(axes):
+                raise ValueError(f"{name}: got {', '.join(axes)}. Accepted: each axis once")
+        if not (self.moves or self.pushes):
+            raise ValueError("moves and pushes are both empty. Accepted: at least one axis")
+        if (self.relative_to == "object") != (self.object is not None):
+            raise ValueError("object and relative_to: object go together. Give both, or neither")
+        return self
+
+
 class ActionSpec(Schema):
     """command = offset + scale * action, after ``clip`` and before ``command_clip``."""
 
@@ -56,6 +89,14 @@ class ActionSpec(Schema):
     """One ``[low, high]`` for each command."""
     joints: list[str] | None = None
     """Those that the outputs drive, by default all. The rest hold their default pose."""
+    tool: ToolActionSpec | None = None
+    """The outputs act on the tool, through its ``compliance``, and not on joints."""
+
+    @model_validator(mode="after")
+    def _check_subject(self) -> "ActionSpec":
+        if self.tool and self.joints:
+            raise ValueError("joints and tool: the outputs drive one or the other")
+        return self
 
 
 class PolicySpec(Schema):
@@ -90,6 +131,15 @@ class PolicySpec(Schema):
     history_order: list[NonNegativeInt] | None = Field(None, min_length=1)
     """Which ticks of a history the network takes, in its order. 0 is the newest."""
     action: ActionSpec = ActionSpec()
+    decimation: int = Field(1, ge=1, le=1000)
+    """Control ticks for each of an arm's actions. A ``history`` then counts actions."""
+
+    @property
+    def observed_objects(self) -> tuple[str, ...]:
+        """The scene's objects on whose poses its actions depend."""
+        names = [term.params.get("object") for term in self.observations]
+        names.append(self.action.tool.object if self.action.tool else None)
+        return tuple(dict.fromkeys(name for name in names if isinstance(name, str)))
 
     @property
     def is_learned(self) -> bool:
@@ -110,11 +160,29 @@ class PolicySpec(Schema):
         return self
 
 
+class InsertionSpec(Schema):
+    """Putting the tool into an object. Points are the tool's, in m in that object's frame."""
+
+    object: str
+    """The scene's object that has the hole."""
+    start: Point
+    """Where the tool is brought in a straight line, before the policy takes over."""
+    goal: Point
+    """Where it is when it is fully in."""
+    tolerance: PositiveFloat = 0.002
+    """How near to ``goal`` counts as inserted."""
+    uncertainty: NonNegativeFloat = 0.0
+    """In training, the hole is up to so far to the side of where the policy believes it."""
+    max_force: PositiveFloat = 20.0
+    """The N on the tool above which the reward falls."""
+
+
 class TaskSpec(Schema):
     """What a learned policy is asked to do, and how that is rewarded."""
 
-    kind: Literal["velocity", "run", "reach"] = "velocity"
-    """What a learned policy does: follow ``velocity`` commands, ``run``, or ``reach`` points."""
+    kind: Literal["velocity", "run", "reach", "insert"] = "velocity"
+    """What a learned policy does: follow ``velocity`` commands, ``run``, ``reach`` points, or
+    ``insert`` the tool."""
     duration: PositiveFloat = 20.0
     """Of a scored episode, in s."""
     forward: Range = (-0.5, 1.0)
@@ -133,3 +201,10 @@ class TaskSpec(Schema):
     """The link that reaches, or that ``target_pose`` places. By default the payload link."""
     start_noise: NonNegativeFloat = 0.0
     """The most that a simulated joint starts from ``home``."""
+    insertion: InsertionSpec | None = None
+
+    @model_validator(mode="after")
+    def _check_insertion(self) -> "TaskSpec":
+        if (self.kind == "insert") != (self.insertion is not None):
+            raise ValueError("insertion and kind: insert go together. Give both, or neither")
+        return self
