@@ -73,6 +73,40 @@ def shared_data():
     return folder
 
 
+_SLIDE = """<link name="{0}"><inertial><mass value="1"/>
+  <inertia ixx="0.01" iyy="0.01" izz="0.01" ixy="0" ixz="0" iyz="0"/></inertial>
+  <collision><origin xyz="0 0 0.3"/><geometry><sphere radius="0.02"/></geometry></collision></link>
+  <joint name="{0}" type="prismatic"><parent link="{1}"/><child link="{0}"/><axis xyz="{2}"/>
+  <origin xyz="{3}"/><limit lower="-0.3" upper="0.3" effort="200" velocity="2"/></joint>"""
+
+
+@pytest.fixture(scope="session")
+def write_gantry(tmp_path_factory):
+    """Makes robots in a scene that slide along x, y and z, with the last link at (0.5, 0, 0.2)."""
+
+    def write(scene, kind="effort", **changes):
+        folder = tmp_path_factory.mktemp("gantry")
+        slides = [("x", "base", "1 0 0", "0.5 0 0.4"), ("y", "x", "0 1 0", "0 0 -0.1")]
+        slides.append(("z", "y", "0 0 1", "0 0 -0.1"))
+        links = "".join(_SLIDE.format(*each) for each in slides)
+        (folder / "g.urdf").write_text(f'<robot name="g"><link name="base"/>{links}</robot>')
+        (folder / "scene.yaml").write_text(yaml.safe_dump(scene))
+        joint = {"lower": -0.3, "upper": 0.3, "max_velocity": 2, "max_effort": 200}
+        joint |= {} if kind == "effort" else {"stiffness": 2e4, "damping": 1e4}
+        spec = {
+            "name": "gantry",
+            "description": "g.urdf",
+            "rate": 100,
+            "command": {"kind": kind, "adds_gravity": False},
+            "joints": [{"name": name, **joint} for name in "xyz"],
+            "scene": "scene.yaml",
+        }
+        (folder / "gantry.yaml").write_text(yaml.safe_dump(spec | changes))
+        return load_robot(folder / "gantry.yaml")
+
+    return write
+
+
 _LEG = """<body name="{name}_leg" pos="{x} {y} 0"><joint name="{name}" axis="0 1 0"/>
   <geom type="sphere" size="0.03" pos="0 0 -0.25" mass="0.3"/></body>"""
 _LEAN = """def make():

@@ -38,7 +38,7 @@ class PolicyNode(StackNode):
     urgent = True
 
     def load(self) -> None:
-        self._source = make_engine(self.robot.source_engine, self.robot)
+        self._source = make_engine(self.robot.source_engine, self.robot.without_objects())
         if not self.robot.has_free_base:
             workspace_of(self.robot)  # slow the first time, so not left to activation
         if self.robot.spec.policy.has_reference:

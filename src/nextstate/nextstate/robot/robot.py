@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from transforms3d.affines import compose
-from transforms3d.euler import euler2mat
 
 from nextstate.core import schema
 from nextstate.core.arrays import Array, Mask
 from nextstate.core.errors import InputError
 from nextstate.core.ticks import State
+from nextstate.robot.description.bodies import check_meshes, frame_of, with_tool
 from nextstate.robot.description.description import (
     Description,
     load_description,
@@ -21,9 +20,10 @@ from nextstate.robot.description.description import (
 )
 from nextstate.robot.description.packages import package_folders
 from nextstate.robot.dynamics import Dynamics
+from nextstate.robot.rotations import pose_of_frame
 from nextstate.robot.servo import GravityCompensation, Servo
 from nextstate.robot.spec.robot import JointSpec, RobotSpec
-from nextstate.robot.spec.scene_file import SceneSpec, load_scene
+from nextstate.robot.spec.scene_file import SceneObject, SceneSpec, load_scene
 
 if TYPE_CHECKING:
     from nextstate.robot.imu import ImuMount
@@ -40,9 +40,10 @@ class Robot:
 
     def __init__(self, spec: RobotSpec, description: Description, path: Path) -> None:
         self.spec = spec
-        self.description = replace(description, mounting=spec.mounting.rpy)
+        self._description = replace(description, mounting=spec.mounting.rpy)
         self.path = path
         self.collides = True  # whether generated motion has to keep clear
+        self._has_solid_objects = True
         self.has_solid_trunk = (
             False  # whether it meets the floor even if the description's does not
         )
@@ -77,6 +78,15 @@ class Robot:
         self.uses_amperes = any(joint.torque_constant for joint in spec.joints)
 
     @cached_property
+    def description(self) -> Description:
+        """As the robot file mounts it, and with the scene's tool."""
+        tool = self.surroundings.tool
+        try:
+            return with_tool(self._description, tool, self.scene_folder)
+        except InputError as error:
+            raise InputError(f"{self.scene_file}: {error}") from error
+
+    @cached_property
     def dynamics(self) -> Dynamics:
         """Rigid-body terms of the description."""
         urdf = self.description.simulation_urdf(self.joints)
@@ -109,13 +119,30 @@ class Robot:
         name = self.spec.scene
         return None if name is None else self.path.parent / Path(name).expanduser()
 
+    @property
+    def scene_folder(self) -> Path:
+        """Where that file's meshes are looked for."""
+        return (self.scene_file or self.path).parent
+
     @cached_property
     def surroundings(self) -> SceneSpec:
         """That file's content."""
         try:
-            return load_scene(self.scene_file) if self.scene_file else SceneSpec()
+            return self._read_scene(self.scene_file) if self.scene_file else SceneSpec()
         except InputError as error:
             raise InputError(f"{self.path}: scene: {error}") from error
+
+    @cached_property
+    def object_poses(self) -> Array:
+        """Where that puts its objects: positions and quaternions (xyzw), shape (N, 7)."""
+        poses = [pose_of_frame(frame_of(each)) for each in self.surroundings.objects]
+        return np.reshape(poses, (-1, 7))
+
+    @property
+    def solid_objects(self) -> tuple[SceneObject, ...]:
+        """Those that an engine simulates: all or none."""
+        are_solid = self._has_solid_objects and self.collides and not self.has_free_base
+        return self.surroundings.objects if are_solid else ()
 
     @property
     def source_engine(self) -> str:
@@ -170,7 +197,7 @@ class Robot:
         """
         if tool := self.surroundings.tool:
             body, link = self.locate_link(tool.link, f"{self.scene_file}: tool.link")
-            return body, link @ compose(tool.position, euler2mat(*tool.rpy), np.ones(3))
+            return body, link @ frame_of(tool)
         parameters = self.dynamics.body_parameters[self.payload_body]
         frame = self.dynamics.moving_links()[self.payload_link][1].copy()
         end = 2 * parameters[1:4] / max(parameters[0], 1e-9)
@@ -208,7 +235,7 @@ class Robot:
 
     def in_scene(self, file: Path) -> "Robot":
         """With a scene file in place of the robot file's."""
-        load_scene(file)  # so that an error does not blame the robot file
+        self._read_scene(file)  # so that an error does not blame the robot file
         spec = self.spec.model_copy(update={"scene": str(file.resolve())})
         return Robot(spec, self.description, self.path)
 
@@ -231,6 +258,14 @@ class Robot:
         """For trials that are only computed, whose task needs no room and is never blocked."""
         other = copy.copy(self)
         other.collides = False
+        return other
+
+    def without_objects(self) -> "Robot":
+        """For an engine that has the tool and no contacts. The robot still knows its scene."""
+        if not self.solid_objects:
+            return self
+        other = copy.copy(self)
+        other._has_solid_objects = False
         return other
 
     def at_rest(self, position: Array | None = None) -> State:
@@ -283,6 +318,20 @@ class Robot:
                 f"motion. Accepted: a fixed base. {instead}"
             )
 
+    def _read_scene(self, file: Path) -> SceneSpec:
+        scene = load_scene(file)
+        try:
+            check_meshes(scene, file.parent)
+        except InputError as error:
+            raise InputError(f"{file}: {error}") from error
+        is_worked_on = any(each.is_touched or each.mass or each.topic for each in scene.objects)
+        if self.has_free_base and (scene.tool or is_worked_on):
+            raise InputError(
+                f"{file}: a tool, and objects with mass, touch or topic, need a fixed base, and "
+                f"{self.path} has floating_base: true. Accepted: obstacles, for its test stand"
+            )
+        return scene
+
     def _column(self, field: str, missing: float = np.nan) -> Array:
         values = [getattr(joint, field) for joint in self.spec.joints]
         return np.array([missing if value is None else value for value in values], dtype=float)
@@ -321,5 +370,6 @@ def load_robot(name_or_path: str | Path) -> Robot:
                 f"{description.path}. Accepted: {', '.join(description.joints)}"
             )
     robot = Robot(spec, description, path.resolve())
-    _ = robot.surroundings  # a bad scene file is refused with its robot file
+    if robot.surroundings.tool:  # a bad scene file is refused with its robot file
+        _ = robot.tool_frame
     return robot

@@ -1,6 +1,7 @@
 """Orientations as unit quaternions in ROS's order, xyzw. Any leading dimensions are kept."""
 
 import numpy as np
+import pinocchio
 
 from nextstate.core.arrays import Array
 
@@ -40,3 +41,16 @@ def into_body(rotation: Array, vector: Array) -> Array:
 def angle_between(first: Array, second: Array) -> float:
     """Of two directions, shape (3,), in rad."""
     return float(np.arctan2(np.linalg.norm(np.cross(first, second)), first @ second))
+
+
+def frame_of_pose(pose: Array) -> Array:
+    """A position and a quaternion, shape (7,), as a frame, shape (4, 4)."""
+    frame = np.eye(4)
+    frame[:3, :3], frame[:3, 3] = rotation_matrix(pose[3:7]), pose[:3]
+    return frame
+
+
+def pose_of_frame(frame: Array) -> Array:
+    """The reverse of ``frame_of_pose``, with w never negative."""
+    orientation = pinocchio.Quaternion(np.array(frame[:3, :3])).coeffs()
+    return np.concatenate([frame[:3, 3], orientation if orientation[3] >= 0 else -orientation])

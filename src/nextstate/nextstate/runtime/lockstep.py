@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -42,6 +42,17 @@ class Plant(Protocol):
         """Release what it holds."""
 
 
+@runtime_checkable
+class SceneSensors(Protocol):
+    """What a plant that stands in a scene has besides."""
+
+    def objects(self) -> Array | None:
+        """The objects' poses, as a Measurement holds them."""
+
+    def sensor_wrench(self) -> Array | None:
+        """The wrist sensor's reading."""
+
+
 class LockstepLoop:
     """A plant under control."""
 
@@ -51,7 +62,8 @@ class LockstepLoop:
 
     def __init__(self, robot: Robot, plant: Plant, passive: bool = False) -> None:
         self._robot, self._plant = robot, plant
-        self._source = make_engine(robot.source_engine, robot)
+        self._scene = plant if isinstance(plant, SceneSensors) else None
+        self._source = make_engine(robot.source_engine, robot.without_objects())
         self.planner = Planner(self._source)
         self.controller = make_controller(robot)
         self.identifier = make_identifier(robot)
@@ -102,8 +114,7 @@ class LockstepLoop:
 
     def tick(self) -> Step:
         """Run the loop once. After an episode's end, the robot holds still."""
-        stamp = self._ticks * self._robot.period
-        measurement = Measurement(self._ticks, stamp, self._sensed_state(), imu=self._plant.imu())
+        measurement = self._measure(self._ticks, self._ticks * self._robot.period)
         self._ticks += 1
         self._send(step := self.answer(measurement))
         return step
@@ -118,6 +129,13 @@ class LockstepLoop:
             for part in (self.planner, self.controller, self.monitor):
                 part.on_estimate(estimate)
         return step
+
+    def _measure(self, tick: int, stamp: float) -> Measurement:
+        state, imu = self._sensed_state(), self._plant.imu()
+        if self._scene is None:
+            return Measurement(tick, stamp, state, imu=imu)
+        objects, wrench = self._scene.objects(), self._scene.sensor_wrench()
+        return Measurement(tick, stamp, state, imu=imu, objects=objects, sensor_wrench=wrench)
 
     def _send(self, step: Step) -> None:
         self._plant.step(step.command)

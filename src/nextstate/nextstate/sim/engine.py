@@ -3,6 +3,7 @@
 import importlib
 import math
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import repeat
@@ -28,6 +29,9 @@ _FLOATING_ENGINES = {
     "pybullet": ("nextstate.sim.pybullet.floating_base", "PyBulletFloatingEngine"),
     "mujoco": ("nextstate.sim.mujoco.floating_base", "MuJoCoFloatingEngine"),
     "gazebo": ("nextstate.sim.gazebo.floating_base", "GazeboFloatingEngine"),
+}
+_SCENE_ENGINES = _ENGINES | {
+    "pybullet": ("nextstate.sim.pybullet.in_scene", "PyBulletSceneEngine"),
 }
 ENGINE_NAMES = tuple(_ENGINES)
 
@@ -59,6 +63,16 @@ class Force:
 
 
 @dataclass(frozen=True)
+class ObjectChange:
+    """How an object of an arm's scene differs from its file."""
+
+    name: str
+    friction: float = 1.0  # times that of each of its contacts
+    mass: float = 1.0  # times its mass and inertia
+    hardness: float | None = None  # N/m at each point of contact, if it is not rigid
+
+
+@dataclass(frozen=True)
 class BodyChanges:
     """How the simulated body differs from its description. Arrays have shape (J,)."""
 
@@ -67,6 +81,7 @@ class BodyChanges:
     rotor_inertia: Array | None = None  # kg m^2, in place of the robot file's
     gravity: tuple[float, float, float] = (0.0, 0.0, -9.81)  # m/s^2
     masses: tuple[MassChange, ...] = ()  # applied before the loads
+    objects: tuple[ObjectChange, ...] = ()
     # The rest is for floating bases only.
     viscous_friction: Array | None = None  # N m s/rad, added to the description's
     hard_friction: bool = False  # whether joints stick, where MuJoCo would let them creep
@@ -121,6 +136,8 @@ class Engine(ABC):
         longest = robot.spec.simulation.physics_step or longest
         self.substeps = math.ceil(robot.period / longest - 1e-9)
         self.physics_step = robot.period / self.substeps
+        # In a scene, the contacts' wrench on the tool's body about the origin, on each last step.
+        self._wrenches: deque[Array] = deque([np.zeros(6)], maxlen=self.substeps)
 
     @abstractmethod
     def set_state(self, state: State) -> None:
@@ -173,6 +190,32 @@ class Engine(ABC):
         if drive.adds_gravity:
             asked = asked + robot.dynamics.gravity(state.position)
         return drive.gain * clip(asked, self._least_effort, robot.max_effort)
+
+    def read_objects(self) -> Array:
+        """The true positions and quaternions (xyzw) of the scene's objects, shape (N, 7)."""
+        return self.robot.object_poses.copy()
+
+    def place_objects(self, poses: Array) -> None:
+        """Put the scene's objects somewhere, at rest."""
+        if self.robot.solid_objects:
+            raise NotImplementedError
+
+    def tool_wrench(self) -> Array:
+        """What objects did to the tool's body, as the mean over the last tick, shape (6,).
+
+        It is a force and a torque about the tool point, with the base frame's axes.
+        """
+        wrench: Array = np.mean(self._wrenches, axis=0)
+        if wrench.any():
+            wrench[3:] -= np.cross(self.robot.tool_position(self.read_state().position), wrench[:3])
+        return wrench
+
+    def peak_tool_force(self) -> float:
+        """The largest force of any physics step in that tick, in N."""
+        return max(math.hypot(*wrench[:3]) for wrench in self._wrenches)
+
+    def _forget_contacts(self) -> None:
+        self._wrenches.extend([np.zeros(6)] * self.substeps)
 
     @abstractmethod
     def set_parameters(self, parameters: BodyChanges) -> None:
@@ -233,6 +276,7 @@ def _equals(values: Array | float, number: float) -> bool:
 def make_engine(name: str, robot: Robot, window: bool = False) -> Engine:
     """Start an engine by name. Each is imported only when asked for."""
     engines = _FLOATING_ENGINES if robot.has_free_base else _ENGINES
+    engines = _SCENE_ENGINES if robot.solid_objects else engines
     if name not in engines:
         raise InputError(f"engine: got '{name}'. Accepted: {', '.join(engines)}")
     module, class_name = engines[name]

@@ -37,6 +37,11 @@ class Rotors:
         self._friction = np.array(model.friction)
         self._lower = np.array(model.lowerPositionLimit)
         self._upper = np.array(model.upperPositionLimit)
+        self._contact: Array | None = None
+
+    def expect_contact(self, torque: Array) -> None:
+        """Take it that contacts put this torque on the joints during the coming steps."""
+        self._contact = torque[self._theirs]
 
     def passed_on(self, state: State, effort: Array) -> Array:
         """The torque that reaches the links, shape (J,)."""
@@ -79,6 +84,8 @@ class Rotors:
     ) -> tuple[Array, Array, Array, Array]:
         """The response, the velocity if nothing resisted, and the bounds of what does."""
         bias = pinocchio.nonLinearEffects(self._model, self._data, position, velocity)
+        if self._contact is not None:
+            bias = bias - self._contact
         response = self._response(position)
         free = velocity + response @ (torque - bias)
         least = np.where(position >= self._upper, -np.inf, -self._friction)

@@ -6,17 +6,16 @@ import numpy as np
 
 from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
-from nextstate.robot.collision.obstacles import FLOOR, PLANE, obstacles
-from nextstate.robot.collision.shapes import FIXED, Shape, Skeleton, coal
+from nextstate.robot.collision.obstacles import obstacles
+from nextstate.robot.collision.shapes import FIXED, Shape, Skeleton, coal, transform
 from nextstate.robot.description import urdf
 from nextstate.robot.robot import Robot
-from nextstate.robot.spec.scene_file import SceneSpec
+from nextstate.robot.spec.scene_file import FLOOR, PLANE, SceneSpec
 
 TRACKING_ERROR = 0.04  # rad on any one joint, for which a pair's margin allows
 _EXACT = 2.0  # margins, within which a distance is computed and not only bounded
 _TOUCHING = 1e-4  # m
 _POSES = 24  # from all over the joints' ranges, which show how far apart a pair can get
-_Transform = getattr(coal, "Transform3s", None) or coal.Transform3f
 
 
 class CollisionChecker:
@@ -56,14 +55,14 @@ class CollisionChecker:
         found: Array = np.linalg.norm(outside, axis=1) - self._radii[first]
         near = np.flatnonzero(found < within * self.margins)
         pairs = self._pairs[near].tolist()
-        places = {s: _transform(placed[s]) for s in {s for pair in pairs for s in pair}}
+        places = {s: transform(placed[s]) for s in {s for pair in pairs for s in pair}}
         found[near] = [self._distance(a, places[a], b, places[b]) for a, b in pairs]
         return found
 
     def distance(self, position: Array, pair: int) -> float:
         """Of one pair, however far apart it is."""
         frames, (a, b) = self._body_frames(position), self._pairs[pair]
-        first, second = (_transform(frames[self._bodies[s]] @ self._frames[s]) for s in (a, b))
+        first, second = (transform(frames[self._bodies[s]] @ self._frames[s]) for s in (a, b))
         return self._distance(a, first, b, second)
 
     def intrusion(self, position: Array) -> float:
@@ -175,10 +174,6 @@ class CollisionChecker:
         first, second = self._shapes[a].solid, self._shapes[b].solid
         found = float(coal.distance(first, a_place, second, b_place, self._request, self._result))
         return found if found > -1e9 else -_TOUCHING  # HPP-FCL can fail to measure an overlap
-
-
-def _transform(frame: Array) -> object:
-    return _Transform(frame[:3, :3], frame[:3, 3])
 
 
 def _levers(robot: Robot, skeleton: Skeleton, shape: Shape) -> Array:

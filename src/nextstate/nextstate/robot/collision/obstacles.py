@@ -6,32 +6,43 @@ from transforms3d.euler import euler2mat
 from nextstate.core.arrays import Array
 from nextstate.robot.collision.shapes import FIXED, WEIGHTLESS, Shape, Skeleton, placement
 from nextstate.robot.description import urdf
+from nextstate.robot.description.bodies import body_link, frame_of
 from nextstate.robot.robot import Robot
-from nextstate.robot.spec.scene_file import SceneSpec
+from nextstate.robot.spec.scene_file import FLOOR, PLANE, SceneObject, SceneSpec
 
-PLANE, FLOOR = "mounting_plane", "floor"
 _FLUSH = 1e-3  # m
 _SLAB = 6.0  # a plane is the top of a cube, of this many times the robot's length and travel
 
 
 def obstacles(robot: Robot, skeleton: Skeleton, scene: SceneSpec) -> list[Shape]:
-    """All that stands around the robot."""
+    """All that stands around the robot, where it is believed to be."""
+    return planes(robot, skeleton, scene) + [
+        shape.moved(frame_of(each))
+        for each in scene.objects
+        for shape in object_shapes(robot, each)
+    ]
+
+
+def object_shapes(robot: Robot, body: SceneObject) -> list[Shape]:
+    """The convex pieces of an object of the robot's scene, in its own frame."""
+    pieces = body_link(body, body.name, robot.scene_folder).findall("collision")
+    return [shape for each in pieces if (shape := Shape.read(body.name, FIXED, np.eye(4), each))]
+
+
+def planes(robot: Robot, skeleton: Skeleton, scene: SceneSpec) -> list[Shape]:
+    """The mounting plane and the floor, where there are any, each as the top of a cube."""
     travel = np.minimum(np.maximum(-robot.lower, robot.upper), 10.0)[~robot.revolute].sum()
     side = _SLAB * (skeleton.length + travel)
-    planes = {
+    tops = {
         PLANE: _mounting_plane(robot, skeleton, scene.mounting_plane),
         FLOOR: None if scene.floor is None else placement(np.r_[0, 0, scene.floor], np.eye(3)),
     }
     below = placement(np.r_[0, 0, -side / 2], np.eye(3))
-    found = [
+    return [
         Shape.box(name, FIXED, np.full(3, side), frame @ below)
-        for name, frame in planes.items()
+        for name, frame in tops.items()
         if frame is not None
     ]
-    for each in scene.objects:
-        frame = placement(np.array(each.position), euler2mat(*each.rpy))
-        found.append(Shape.box(each.name, FIXED, np.array(each.box or ()), frame))
-    return found
 
 
 def _mounting_plane(robot: Robot, skeleton: Skeleton, is_there: bool | None) -> Array | None:
@@ -41,9 +52,9 @@ def _mounting_plane(robot: Robot, skeleton: Skeleton, is_there: bool | None) -> 
     base = skeleton.frames[_base_link(skeleton)]
     # A base drawn with another axis up is usually stood upright by the joint above it.
     upright = placement(base[:3, 3], euler2mat(*robot.spec.mounting.rpy))
-    planes = [_underside(skeleton, frame) for frame in (base, upright)]
-    standing = [plane for plane in planes if _stands_on(robot, skeleton, plane)]
-    return standing[0] if standing else planes[0] if is_there else None
+    choices = [_underside(skeleton, frame) for frame in (base, upright)]
+    standing = [plane for plane in choices if _stands_on(robot, skeleton, plane)]
+    return standing[0] if standing else choices[0] if is_there else None
 
 
 def _base_link(skeleton: Skeleton) -> str:

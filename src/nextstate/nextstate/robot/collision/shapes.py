@@ -1,8 +1,7 @@
 """A description's collision shapes as convex solids, with capsules in place of missing ones."""
 
-import os
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -12,20 +11,18 @@ from transforms3d.euler import euler2mat
 
 from nextstate.core.arrays import Array
 from nextstate.robot.description import urdf
+from nextstate.robot.description.bodies import TOOL
+from nextstate.robot.description.meshes import coal, read_hull, triangulate
 from nextstate.robot.description.urdf_inertia import Inertial
 from nextstate.robot.robot import Robot
 
-try:
-    import coal
-except ImportError:  # its name beside Pinocchio 2
-    import hppfcl as coal
-
-__all__ = ["FIXED", "WEIGHTLESS", "Shape", "Skeleton", "coal", "placement"]
+__all__ = ["FIXED", "WEIGHTLESS", "Shape", "Skeleton", "coal", "placement", "transform"]
 
 FIXED = -1  # the body of all that no joint moves
 _THICKNESS = 0.05  # of the robot's length, the least radius of a stand-in
 WEIGHTLESS = 1e-4  # kg; a lighter link with no shape only names a frame
 _SLIGHT = 0.01  # of the moving mass; a lighter fitting is taken to lie within its body's shapes
+_Transform = getattr(coal, "Transform3s", None) or coal.Transform3f
 
 
 @dataclass(frozen=True)
@@ -43,6 +40,68 @@ class Shape:
     def box(cls, name: str, body: int, size: Array, frame: Array) -> "Shape":
         """``size`` is the whole length of each side."""
         return cls(name, body, coal.Box(*map(float, size)), frame, _moved(frame, _corners(size)))
+
+    @classmethod
+    def read(cls, name: str, body: int, link: Array, collision: Element) -> "Shape | None":
+        """From the URDF of a link with the frame ``link``. None for an unreadable mesh."""
+        given, frame = collision.findall("geometry/*")[0], link @ placement(*urdf.origin(collision))
+        if given.tag == "box":
+            return cls.box(name, body, urdf.numbers(given, "size", (0, 0, 0)), frame)
+        if given.tag == "mesh":
+            file, scale = given.attrib["filename"], urdf.numbers(given, "scale", (1, 1, 1))
+            hull = read_hull(file, tuple(scale))
+            return hull and cls(name, body, hull[0], frame, _moved(frame, hull[1]))
+        radius, length = urdf.number(given, "radius"), urdf.number(given, "length")
+        if given.tag == "sphere":
+            solid, length = coal.Sphere(radius), 2 * radius
+        elif given.get(urdf.CAPSULE):
+            solid, length = coal.Capsule(radius, length), length + 2 * radius
+        else:
+            solid = coal.Cylinder(radius, length)
+        size = np.array([2 * radius, 2 * radius, length])
+        return cls(name, body, solid, frame, _moved(frame, _corners(size)))
+
+    @property
+    def primitive(self) -> tuple[str, Array]:
+        """Its kind as URDF names it, and its lengths, without a capsule's round ends."""
+        solid = self.solid
+        if isinstance(solid, coal.Box):
+            return "box", 2 * np.array(solid.halfSide)
+        if isinstance(solid, coal.Sphere):
+            return "sphere", np.full(3, 2 * solid.radius)
+        if isinstance(solid, coal.Capsule | coal.Cylinder):
+            kind = "capsule" if isinstance(solid, coal.Capsule) else "cylinder"
+            return kind, 2 * np.array([solid.radius, solid.radius, solid.halfLength])
+        return "mesh", np.ptp(self.hull[0], axis=0)
+
+    @cached_property
+    def hull(self) -> tuple[Array, Any]:
+        """A mesh's or a box's corners in its own frame, shape (N, 3), and its triangles."""
+        return triangulate(np.array(self._own_points))
+
+    @property
+    def _own_points(self) -> Array:
+        if isinstance(self.solid, coal.Box):
+            return _corners(self.primitive[1])
+        return np.asarray(self.solid.points())
+
+    def moved(self, frame: Array) -> "Shape":
+        """Carried along by a frame."""
+        return replace(self, frame=frame @ self.frame, points=_moved(frame, self.points))
+
+    def seen_from(self, frame: Array) -> "Shape":
+        """The reverse of ``moved``."""
+        return self.moved(np.asarray(np.linalg.inv(frame), dtype=float))
+
+    def distance(self, other: "Shape") -> float:
+        """To one that is in the same frame, in m. It is negative in an overlap."""
+        ends = (self.solid, transform(self.frame), other.solid, transform(other.frame))
+        return float(coal.distance(*ends, coal.DistanceRequest(), coal.DistanceResult()))
+
+
+def transform(frame: Array) -> object:
+    """A frame as Coal takes it."""
+    return _Transform(frame[:3, :3], frame[:3, 3])
 
 
 def placement(position: Array, rotation: Array) -> Array:
@@ -75,7 +134,8 @@ class Skeleton:
         described = urdf.by_name(ElementTree.fromstring(robot.description.urdf), "link")
         self.shapes: list[Shape] = []
         for name, element in tree.links.items() if robot.collides else ():
-            found = [self._read(name, each) for each in element.findall("collision")]
+            place = name, self.bodies[name], self.frames[name]
+            found = [Shape.read(*place, each) for each in element.findall("collision")]
             shapes = [shape for shape in found if shape]
             stated = len(described.get(name, element).findall("collision"))
             if len(shapes) < max(stated, self._needs_shape(name, mass)):
@@ -100,32 +160,13 @@ class Skeleton:
         )
         return float(max([np.linalg.norm(self.inertials[link].centre), *onward]))
 
-    def _read(self, link: str, collision: Element) -> Shape | None:
-        """None for a mesh that cannot be read."""
-        body, given = self.bodies[link], collision.findall("geometry/*")[0]
-        frame = self.frames[link] @ placement(*urdf.origin(collision))
-        if given.tag == "box":
-            return Shape.box(link, body, urdf.numbers(given, "size", (0, 0, 0)), frame)
-        if given.tag == "mesh":
-            file, scale = given.attrib["filename"], urdf.numbers(given, "scale", (1, 1, 1))
-            hull = _hull(file, tuple(scale), os.stat(file).st_mtime_ns)
-            return hull and Shape(link, body, hull[0], frame, _moved(frame, hull[1]))
-        radius, length = urdf.number(given, "radius"), urdf.number(given, "length")
-        if given.tag == "sphere":
-            solid, length = coal.Sphere(radius), 2 * radius
-        elif given.get(urdf.CAPSULE):
-            solid, length = coal.Capsule(radius, length), length + 2 * radius
-        else:
-            solid = coal.Cylinder(radius, length)
-        size = np.array([2 * radius, 2 * radius, length])
-        return Shape(link, body, solid, frame, _moved(frame, _corners(size)))
-
     def _stand_ins(self, link: str) -> list[Shape]:
         """Capsules from a link's origin to the next joints, or else past its centre of mass."""
         inertial, least = self.inertials[link], _THICKNESS * self.length
         solid = np.sqrt(2 * max(np.linalg.eigvalsh(inertial.inertia)[0], 0) / inertial.mass)
         radius = float(np.clip(solid, least, 2 * least))
-        ends = [urdf.origin(joint)[0] for joint in self.tree.below[link]]
+        onward = [joint for joint in self.tree.below[link] if urdf.end(joint, "child") != TOOL]
+        ends = [urdf.origin(joint)[0] for joint in onward]
         reaches = any(np.linalg.norm(end) > np.linalg.norm(inertial.centre) for end in ends)
         ends = [end for end in ends if end.any()] + [inertial.centre * (1 if reaches else 2)]
         return [self._capsule(link, end, radius) for end in ends]
@@ -136,20 +177,6 @@ class Skeleton:
         points = _moved(frame, _corners(2 * radius + np.array([0, 0, length])))
         solid = coal.Capsule(radius, max(length, 1e-6))
         return Shape(link, self.bodies[link], solid, frame, points, is_guess=True)
-
-
-@lru_cache(maxsize=64)
-def _hull(file: str, scale: tuple[float, ...], _modified: int) -> tuple[Any, Array] | None:
-    """A mesh's convex hull, and its vertices. Every variant of a robot asks for the same ones."""
-    try:
-        mesh = coal.MeshLoader().load(file, np.array(scale))
-        vertices = np.array(mesh.vertices())
-        if len(vertices) < 4 or np.linalg.matrix_rank(vertices - vertices[0], 1e-6) < 3:
-            return None
-        mesh.buildConvexHull(False, "Qt")
-    except (ValueError, RuntimeError):
-        return None
-    return mesh.convex, vertices
 
 
 def _corners(size: Array) -> Array:

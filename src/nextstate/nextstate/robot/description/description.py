@@ -36,6 +36,7 @@ class Description:
     hints: Mapping[str, JointHints] = field(default_factory=dict)  # by joint name
     packages: Mapping[str, Path] = field(default_factory=dict)
     mounting: tuple[float, float, float] = (0.0, 0.0, 0.0)  # roll, pitch and yaw; not in ``urdf``
+    has_tool: bool = False  # whether a scene's tool was added to ``urdf``
 
     @property
     def has_guessed_masses(self) -> bool:

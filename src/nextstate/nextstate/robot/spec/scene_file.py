@@ -1,20 +1,25 @@
 """The scene file: what stands around a robot. Its frame is the description's root, with z up."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, PositiveFloat, field_validator
+import numpy as np
+from pydantic import AfterValidator, Field, PositiveFloat, field_validator, model_validator
 
 from nextstate.core import schema
+from nextstate.core.arrays import Array
 from nextstate.robot.spec.base import TOPIC
 
-FORMAT_VERSION = 1
-_LARGEST = 20.0  # m; no arm reaches as far, so more is a length in another unit
+FORMAT_VERSION = 2
+LARGEST = 20.0  # m; no arm reaches as far, so more is a length in another unit
+FRICTION, MOST_FRICTION = 0.5, 5.0
+PLANE, FLOOR, TOOL = "mounting_plane", "floor", "scene_tool"
+_SHAPES = ("box", "cylinder", "sphere", "mesh")
 
 
 def _check_metres(value: float) -> float:
-    if abs(value) > _LARGEST:
-        raise ValueError(f"accepted: metres, up to {_LARGEST:g}")
+    if abs(value) > LARGEST:
+        raise ValueError(f"accepted: metres, up to {LARGEST:g}")
     return value
 
 
@@ -39,6 +44,13 @@ _Point = tuple[_Metres, _Metres, _Metres]
 _Angles = tuple[_Angle, _Angle, _Angle]
 
 
+def _require_one(part: "Part", fields: tuple[str, ...], or_none: bool = False) -> None:
+    given = [field for field in fields if getattr(part, field)]
+    if len(given) > 1 or not (given or or_none):
+        found = " and ".join(given) or "no shape"
+        raise ValueError(f"it has {found}. Accepted: one of {', '.join(fields)}")
+
+
 class Part(schema.Schema):
     """A convex piece: exactly one of ``box``, ``cylinder``, ``sphere`` and ``mesh``."""
 
@@ -48,12 +60,17 @@ class Part(schema.Schema):
     """Its radius, and its length along z."""
     sphere: _Length | None = None
     """Its radius."""
-    mesh: str | None = None
+    mesh: str | None = Field(None, min_length=1)
     """An OBJ or STL file in metres, absolute or relative to this file. Its convex hull counts."""
     position: _Point = (0.0, 0.0, 0.0)
     """Of its centre, or of a mesh's origin."""
     rpy: _Angles = (0.0, 0.0, 0.0)
     """Roll, pitch and yaw, as in a URDF's ``origin``."""
+
+    @model_validator(mode="after")
+    def _check_shape(self) -> Self:
+        _require_one(self, _SHAPES)
+        return self
 
 
 class Body(Part):
@@ -69,20 +86,44 @@ class Body(Part):
     """By default that of the parts, filled evenly."""
     inertia: tuple[float, float, float, float, float, float] | None = None
     """xx, xy, xz, yy, yz and zz about that centre, in kg m². By default likewise."""
-    friction: float = Field(0.5, ge=0.0, le=5.0)
+    friction: float = Field(FRICTION, ge=0.0, le=MOST_FRICTION)
     """The coefficient of sliding friction. Between two bodies, the lesser counts."""
+
+    @model_validator(mode="after")
+    def _check_shape(self) -> Self:
+        _require_one(self, (*_SHAPES, "parts"), or_none=isinstance(self, ToolSpec))
+        return self
+
+    @model_validator(mode="after")
+    def _check_mass(self) -> Self:
+        for field in ("center_of_mass", "inertia"):
+            if self.mass is None and getattr(self, field) is not None:
+                raise ValueError(f"{field} needs a mass")
+        if self.inertia is not None:
+            least, middle, most = np.linalg.eigvalsh(self.inertia_matrix)
+            if least <= 0 or most > 1.01 * (least + middle):  # with room for rounding
+                raise ValueError(
+                    "no body has this inertia. Accepted: xx, xy, xz, yy, yz, zz with principal "
+                    "moments over 0, and none over the sum of the others"
+                )
+        return self
+
+    @property
+    def inertia_matrix(self) -> Array:
+        """``inertia`` with shape (3, 3)."""
+        return np.array(self.inertia or (0.0,) * 6)[[[0, 1, 2], [1, 3, 4], [2, 4, 5]]]
 
     @property
     def pieces(self) -> tuple[Part, ...]:
         """Its convex pieces, in its own frame."""
-        shape = self.model_dump(include={"box", "cylinder", "sphere", "mesh"})
+        shape = {field: getattr(self, field) for field in _SHAPES}
         return self.parts or ((Part(**shape),) if any(shape.values()) else ())
 
 
 class SceneObject(Body):
     """An obstacle, a surface to work on, or something that moves freely."""
 
-    name: str
+    name: str = Field(min_length=1)
     """For messages and ``ignore``."""
     touch: bool | None = None
     """Whether the tool is meant to touch it. By default only an object with a mass is."""
@@ -115,17 +156,22 @@ class SceneSpec(schema.Schema):
     floor: _Metres | None = None
     """The height of a level floor, in addition to that plane."""
     objects: tuple[SceneObject, ...] = ()
+    """What stands around the robot."""
     tool: ToolSpec | None = None
+    """What the arm carries. It becomes the link ``scene_tool``."""
     ignore: tuple[tuple[str, str], ...] = ()
-    """Pairs that are not checked. Each name is a link, an object, ``mounting_plane`` or
-    ``floor``."""
+    """Pairs that are not checked, and pass through each other in simulation. Each name is a link,
+    an object, ``scene_tool``, ``mounting_plane`` or ``floor``."""
 
     @field_validator("objects")
     @classmethod
     def _check_names(cls, objects: tuple[SceneObject, ...]) -> tuple[SceneObject, ...]:
-        names = [each.name for each in objects]
-        if twice := [name for name in names if names.count(name) > 1]:
-            raise ValueError(f"'{twice[0]}' is listed twice")
+        for field in ("name", "topic"):
+            given = [value for each in objects if (value := getattr(each, field))]
+            if twice := [value for value in given if given.count(value) > 1]:
+                raise ValueError(f"the {field} '{twice[0]}' is listed twice")
+        if any(each.name == TOOL for each in objects):
+            raise ValueError(f"'{TOOL}' is the tool's name. Choose another")
         return objects
 
 

@@ -12,7 +12,9 @@ from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
 from nextstate.robot.robot import Robot
 from nextstate.robot.scene.ground import Ground
-from nextstate.sim.engine import BodyChanges, EffortLaw, Force, Load, MassChange
+from nextstate.sim.engine import BodyChanges, EffortLaw, Force, Load, MassChange, ObjectChange
+
+LONGEST_DELAY = 2.0  # s of commands and readings kept
 
 
 def _check_per_joint(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
@@ -28,6 +30,19 @@ PerJoint = Annotated[float | list[float] | dict[str, float], WrapValidator(_chec
 Point = tuple[float, float, float]
 
 
+@dataclass(frozen=True)
+class SensorErrors:
+    """Of a pose or a wrench: three linear parts and three angular ones."""
+
+    offset: Array | float = 0.0
+    noise: Array | float = 0.0  # a standard deviation
+    delay: float = 0.0  # s
+
+    def plus(self, offset: Array, noise: Array, delay: float) -> "SensorErrors":
+        """With further errors."""
+        return SensorErrors(self.offset + offset, np.hypot(self.noise, noise), self.delay + delay)
+
+
 @dataclass
 class Conditions:
     """Arrays have shape (J,)."""
@@ -37,6 +52,8 @@ class Conditions:
     loads: list[Load] = field(default_factory=list)
     masses: list[MassChange] = field(default_factory=list)
     pushes: list[Force] = field(default_factory=list)
+    object_changes: list[ObjectChange] = field(default_factory=list)
+    wrench_errors: SensorErrors = SensorErrors()
     outside_efforts: list[EffortLaw] = field(default_factory=list)
     rotor_inertia: Array | None = None
     viscous_friction: Array | None = None
@@ -66,6 +83,10 @@ class Conditions:
         self.velocity_step: Array = zero
         self.imu_noise: Array = np.zeros(3)  # of orientation, angular velocity and acceleration
         self.imu_offset: Array = np.zeros((3, 3))  # the same, by axis
+        objects = len(self.robot.solid_objects)
+        # For each object, a turn about its origin and a shift, with the room's axes.
+        self.object_moves: Array = np.tile(np.eye(4), (objects, 1, 1))
+        self.pose_errors = [SensorErrors()] * objects
 
     @cached_property
     def senses_exactly(self) -> bool:
@@ -105,6 +126,7 @@ class Conditions:
             rotor_inertia=self.rotor_inertia,
             gravity=(x, y, z),
             masses=tuple(self.masses),
+            objects=tuple(self.object_changes),
             viscous_friction=self.viscous_friction,
             ground_friction=self.ground_friction,
             pushes=tuple(self.pushes),

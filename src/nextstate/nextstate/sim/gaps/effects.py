@@ -14,6 +14,7 @@ from nextstate.core.ticks import State
 from nextstate.sim.engine import Force, Load, MassChange
 from nextstate.sim.gaps.conditions import Conditions, PerJoint, Point
 from nextstate.sim.gaps.effect import Effect
+from nextstate.sim.gaps.scene_effects import ObjectError, PoseSensor, WrenchSensor
 from nextstate.sim.gaps.terrain import RoughGround, Slope, Steps
 
 
@@ -326,6 +327,9 @@ AnyEffect = Annotated[
     | SensorNoise
     | EncoderOffset
     | Cable
-    | Push,
+    | Push
+    | ObjectError
+    | PoseSensor
+    | WrenchSensor,
     Field(discriminator="kind"),
 ]

@@ -76,7 +76,7 @@ def load_gap(name_or_path: str | Path, robot: Robot, seed: int = 0) -> Gap:
         raise InputError(f"gap: got '{name_or_path}'. Accepted: none, demo, or a gap file")
     gap = schema.load(Gap, path)
     for index, effect in enumerate(gap.effects):
-        if effect.model_fields_set <= _TIMING:
+        if effect.model_fields_set <= _TIMING | {"name"}:
             fields = ", ".join(name for name in type(effect).model_fields if name not in _TIMING)
             raise InputError(f"{path}: effects[{index}]: changes nothing. Give one of: {fields}")
         try:

@@ -9,16 +9,18 @@ import numpy as np
 
 from nextstate.core.arrays import Array, matrix_of
 from nextstate.core.ticks import Gains, Imu, JointCommand, Mode, State
+from nextstate.robot.rotations import frame_of_pose, pose_of_frame
 from nextstate.robot.scene.ground import Ground
 from nextstate.robot.servo import Servo
 from nextstate.sim.backlash import GearPlay, stiction_relief
 from nextstate.sim.engine import Drive, Engine
 from nextstate.sim.gantry import Gantry
+from nextstate.sim.gaps.conditions import LONGEST_DELAY
 from nextstate.sim.gaps.effects import ThermalDrift
 from nextstate.sim.gaps.gap import Gap
+from nextstate.sim.gaps.scene_sensors import PoseTracker, WristSensor
 from nextstate.sim.gaps.sensors import read_imu, read_joints
 
-_LONGEST_DELAY = 2.0  # s of commands kept
 _SINKING_TIME = 4.0  # s in which a passive robot comes to lie or hang
 
 
@@ -47,6 +49,9 @@ class Target:
         self._servos_take_play = not (robot.has_contacts or robot.servo.is_identity)
         self._active: list[bool] | None = None
         self._ground: Ground | None = None
+        self._has_scene = bool(robot.solid_objects or robot.spec.wrench_sensor)
+        self._objects: Array | None = None
+        self._sensor_wrench: Array | None = None
         self._pulled = False  # by the gantry, on the last tick
         self.reset(0)
 
@@ -63,8 +68,11 @@ class Target:
         self._ticks, self._seed = 0, seed
         if self._ground and self._ground.roughness and self._ground.seed != seed:
             self._active = None
+        self._moves = np.tile(np.eye(4), (len(robot.solid_objects), 1, 1))  # that the gap has made
         self._update_conditions()
         self._hold(robot.at_rest(robot.start_pose(seed) if position is None else position))
+        if self._has_scene:
+            self.place_objects(self._moved(robot.object_poses))
         self._gantry = Gantry(robot) if self._passive and not robot.legs.is_stable else None
         if self._passive:
             self._go_limp()
@@ -76,6 +84,25 @@ class Target:
     def true_state(self) -> State:
         """The state without sensor errors, for scoring and drawing."""
         return self._state
+
+    def true_objects(self) -> Array:
+        """The positions and quaternions (xyzw) of the scene's objects, shape (N, 7), likewise."""
+        return self._engine.read_objects()
+
+    def tool_wrench(self) -> Array:
+        """The engine's, for scoring."""
+        return self._engine.tool_wrench()
+
+    def peak_tool_force(self) -> float:
+        """Likewise."""
+        return self._engine.peak_tool_force()
+
+    def place_objects(self, poses: Array) -> None:
+        """Lay the scene out anew, at rest. Its sensors start over."""
+        self._engine.place_objects(poses)
+        self._tracker = PoseTracker(self._robot, self._seed)
+        self._wrist = WristSensor(self._robot, self._seed)
+        self._sense_scene()
 
     def ground_level(self) -> float:
         """The ground's height under a floating base, in m, for scoring."""
@@ -104,6 +131,14 @@ class Target:
             return None
         return read_imu(self._state.base, self._before.floating_base, self._now, self._rng)
 
+    def objects(self) -> Array | None:
+        """The objects' poses as they are published, for ``Measurement.objects``."""
+        return self._objects
+
+    def sensor_wrench(self) -> Array | None:
+        """The wrist sensor's reading, if the robot has one."""
+        return self._sensor_wrench
+
     def step(self, command: Array | JointCommand | None) -> None:
         """Advance one tick under a new command, or with None under the last."""
         if isinstance(command, JointCommand):
@@ -123,17 +158,35 @@ class Target:
             self._state = self._engine.read_state()
         self._ticks += 1
         self._update_conditions()
+        if self._has_scene:
+            if (self._now.object_moves != self._moves).any():
+                self._engine.place_objects(self._moved(self.true_objects()))
+            self._sense_scene()
 
     def close(self) -> None:
         """Release the engine."""
         self._engine.close()
+
+    def _moved(self, poses: Array) -> Array:
+        """The objects after those of the gap's moves that are still to be made."""
+        poses, made, self._moves = poses.copy(), self._moves, self._now.object_moves.copy()
+        for pose, old, new in zip(poses, made, self._moves, strict=False):
+            frame = frame_of_pose(pose)
+            frame[:3, :3] = new[:3, :3] @ old[:3, :3].T @ frame[:3, :3]
+            frame[:3, 3] += new[:3, 3] - old[:3, 3]
+            pose[:] = pose_of_frame(frame)
+        return poses
+
+    def _sense_scene(self) -> None:
+        self._objects = self._tracker.sense(self._engine, self._now)
+        self._sensor_wrench = self._wrist.sense(self._engine, self._now, self._state, self._before)
 
     def _hold(self, state: State) -> None:
         self._engine.set_state(state)
         self._state = self._before = state
         # One entry for each physics step, newest last; empty while the brakes are on.
         self._in_flight: deque[Array] = deque(
-            maxlen=round(_LONGEST_DELAY / self._engine.physics_step)
+            maxlen=round(LONGEST_DELAY / self._engine.physics_step)
         )
         self._followed = math.inf  # how many physics steps old the acting command is
         self._command = None

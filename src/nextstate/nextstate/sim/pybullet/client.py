@@ -3,7 +3,7 @@
 import os
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -59,20 +59,31 @@ class Client:
                 pybullet.disconnect(self.id)
             self.id = -1
 
-    def load_text(self, urdf: str, height: float = 0.0) -> int:
-        """Add a body with a fixed base."""
+    def load_text(
+        self,
+        urdf: str,
+        height: float = 0.0,
+        files: Mapping[str, str] | None = None,
+        fixed: bool = True,
+        flags: int = 0,
+        scale: float = 1.0,
+    ) -> int:
+        """Add a body. ``files`` are the texts of the meshes that it names."""
         with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / "robot.urdf"
-            path.write_text(urdf, encoding="utf-8")
-            return self.load(path, fixed=True, height=height)
+            for name, text in {**(files or {}), "robot.urdf": urdf}.items():
+                Path(folder, name).write_text(text, encoding="utf-8")
+            return self.load(Path(folder, "robot.urdf"), fixed, height, flags, scale)
 
-    def load(self, path: Path, fixed: bool, height: float = 0.0, flags: int = 0) -> int:
+    def load(
+        self, path: Path, fixed: bool, height: float = 0.0, flags: int = 0, scale: float = 1.0
+    ) -> int:
         """Add a body, without the air drag and the speed limit that no description asks for."""
         with silenced():
             body: int = pybullet.loadURDF(
                 str(path),
                 basePosition=[0, 0, height],
                 useFixedBase=fixed,
+                globalScaling=scale,
                 flags=pybullet.URDF_USE_INERTIA_FROM_FILE | flags,
                 physicsClientId=self.id,
             )

@@ -17,6 +17,8 @@ from nextstate.sim.rotors import RotorlessEngine, Rotors
 class PyBulletEngine(RotorlessEngine):
     """PyBullet has no rotor inertia, so each joint is geared 1:1 to an invisible flywheel."""
 
+    _stretch: Array | float = 1.0  # PyBullet's joint positions over the robot's
+
     def __init__(self, robot: Robot, window: bool = False) -> None:
         super().__init__(robot, window)
         self._client = Client(window)
@@ -55,6 +57,9 @@ class PyBulletEngine(RotorlessEngine):
                 position, velocity = [position[j] for j in geared], [velocity[j] for j in geared]
             self._client.place_rows(self._wheels, list(range(len(geared))), position, velocity)
 
+    def _load(self, urdf: str, parameters: BodyChanges) -> int:
+        return self._client.load_text(urdf)
+
     def _build(self, parameters: BodyChanges) -> None:
         client = self._client
         pybullet.resetSimulation(physicsClientId=client.id)
@@ -69,15 +74,15 @@ class PyBulletEngine(RotorlessEngine):
             loaded = ElementTree.tostring(loaded_urdf(self.robot, parameters), encoding="unicode")
             self._rotors = Rotors(self.robot, loaded, parameters, self.physics_step)
         urdf = change_masses(self._urdf, parameters.masses)
-        self._body = client.load_text(add_loads(urdf, parameters.loads))
+        self._body = self._load(add_loads(urdf, parameters.loads), parameters)
         indices, _ = client.indices(self._body)
         self._joints = [indices[name] for name in self.robot.joints]
         friction = self.robot.dynamics.dry_friction
         if parameters.dry_friction is not None:
             friction = friction + parameters.dry_friction
-        client.set_dry_friction(self._body, self._joints, friction)
+        client.set_dry_friction(self._body, self._joints, friction / self._stretch)
         rotors = parameters.rotor_inertia
-        rotors = self.robot.rotor_inertia if rotors is None else rotors
+        rotors = (self.robot.rotor_inertia if rotors is None else rotors) / self._stretch**2
         self._geared: list[int] = np.flatnonzero(rotors > 0).tolist()
         if self._geared:
             geared = [self._joints[index] for index in self._geared]
