@@ -14,7 +14,7 @@ BOX = {"name": "box", "box": [0.1, 0.1, 0.1], "position": [1, 0, 0]}
 @pytest.mark.parametrize(
     ("scene", "message"),
     [
-        ({"format_version": 2}, "upgrade"),
+        ({"format_version": 3}, "upgrade"),
         ({"boxes": []}, "unknown field 'boxes'"),
         ({"floor": False}, "floor: got a yes or no"),
         ({"objects": [BOX, BOX]}, "'box' is listed twice"),

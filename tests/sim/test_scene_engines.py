@@ -122,7 +122,9 @@ def test_an_uneven_object_rests_where_it_is_put_and_a_ball_falls_to_the_plane(st
 
 @pytest.mark.parametrize("name", ["pybullet", "mujoco"])
 def test_an_arm_sunk_into_its_table_moves_as_without_it(iiwa, name, tmp_path):
-    (tmp_path / "s.yaml").write_text("objects: [{name: table, box: [1, 1, 0.4]}]")
+    (tmp_path / "s.yaml").write_text(
+        "objects: [{name: table, box: [1, 1, 0.4], position: [0, 0, 0]}]"
+    )
     robot, ends = iiwa.in_scene(tmp_path / "s.yaml"), []
     for each in (robot, robot.without_objects()):
         with closing(make_engine(name, each)) as engine:

@@ -132,6 +132,13 @@ class SceneObject(Body):
     topic: str | None = Field(None, pattern=TOPIC)
     """Where its pose is published, as ``geometry_msgs/PoseStamped``."""
 
+    @model_validator(mode="after")
+    def _check_position(self) -> Self:
+        """Meshes and parts may lie in the room's frame already."""
+        if not (self.mesh or self.parts or "position" in self.model_fields_set):
+            raise ValueError("position is missing. Accepted: x, y and z of its centre, in m")
+        return self
+
     @property
     def is_touched(self) -> bool:
         """Whether contact with the tool is intended."""
