@@ -1,0 +1,85 @@
+"""A scanned surface as a solid: decimated, closed, with its inertia and the side it rests on."""
+
+import fast_simplification
+import numpy as np
+import trimesh
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import ConvexHull
+from scipy.spatial.transform import Rotation
+
+from nextstate.core.arrays import Array
+
+_OPENING = 0.3  # of the footprint; a wider hole that faces up is the mouth of a cup
+
+
+def decimated(surface: trimesh.Trimesh, faces: int) -> trimesh.Trimesh:
+    """With about that many triangles, or as it is if it has fewer."""
+    if len(surface.faces) <= faces:
+        return surface.copy()
+    # The library's thresholds are lengths, made for a mesh of about this size.
+    centre, size = surface.bounds.mean(axis=0), surface.scale
+    points, triangles = fast_simplification.simplify(
+        (surface.vertices - centre) / size, np.asarray(surface.faces), target_count=faces
+    )
+    return trimesh.Trimesh(points * size + centre, triangles)
+
+
+def closed(surface: trimesh.Trimesh) -> trimesh.Trimesh | None:
+    """With a fan of triangles over each hole, and facing out. None for a sheet with no inside."""
+    once = trimesh.grouping.group_rows(surface.edges_sorted, require_count=1)
+    rim, count = surface.edges[once].reshape(-1, 2), len(surface.vertices)
+    links = coo_array((np.ones(len(rim)), tuple(rim.T)), shape=(count, count))
+    _, hole = np.unique(
+        connected_components(links, directed=False)[1][rim[:, 0]], return_inverse=True
+    )
+    centres = np.zeros((hole.max(initial=-1) + 1, 3))
+    np.add.at(centres, hole, surface.vertices[rim[:, 0]])
+    centres /= np.bincount(hole)[:, None]
+    patches = np.c_[rim[:, ::-1], count + hole]
+    solid = trimesh.Trimesh(
+        np.r_[surface.vertices, centres], np.r_[surface.faces, patches], process=False
+    )
+    # Where faces agree on which side is out, each edge is walked as often one way as the other.
+    walks = coo_array((np.ones(len(solid.edges)), tuple(solid.edges.T)), (len(solid.vertices),) * 2)
+    if abs(walks - walks.T).sum() > 0.01 * len(solid.edges):
+        return None
+    if solid.volume < 0:
+        solid.invert()
+    upward = (solid.area_faces * solid.face_normals[:, 2])[len(surface.faces) :]
+    has_mouth = np.bincount(hole, upward).max(initial=0) > _OPENING * surface.extents[:2].prod()
+    share = solid.volume / ConvexHull(surface.vertices).volume
+    return None if has_mouth or not 0.01 < share < 1.01 else solid
+
+
+def unit_inertia(solid: trimesh.Trimesh) -> tuple[Array, Array]:
+    """The centre of mass, and the inertia (3, 3) about it of 1 kg that fills it evenly."""
+    return np.array(solid.center_mass), np.array(solid.moment_inertia / solid.mass)
+
+
+def resting_turn(points: Array, centre: Array) -> Array:
+    """The rotation (3, 3) by which a body topples to rest on a level surface.
+
+    It falls onto the face of its hull that is under its centre of mass. That lowers the centre,
+    so the falls end, on a face that stays under it.
+    """
+    planes = ConvexHull(points - centre).equations
+    normals, distances = planes[:, :3], -planes[:, 3]
+    start = down = np.array([0.0, 0.0, -1.0])
+    for _ in planes:
+        under = normals[np.argmax(normals @ down / distances)]
+        if np.allclose(under, down, rtol=0, atol=1e-12):
+            break
+        down = under
+    return np.array(Rotation.align_vectors([start], [down])[0].as_matrix())
+
+
+def cut_below(part: trimesh.Trimesh, height: float) -> trimesh.Trimesh | None:
+    """What is left of a convex part above a level plane, if anything is."""
+    above = part.vertices[:, 2] - height
+    if above.max() < 2e-4:  # a sliver has no volume for a simulator
+        return None
+    a, b = part.edges_unique[np.prod(above[part.edges_unique], axis=1) < 0].T
+    share = (above[a] / (above[a] - above[b]))[:, None]
+    crossings = part.vertices[a] + share * (part.vertices[b] - part.vertices[a])
+    return trimesh.convex.convex_hull(np.r_[part.vertices[above >= 0], crossings])
