@@ -223,7 +223,7 @@ class MonitorNode(StackNode):
         if self._is_unguarded():
             self._monitor.stop(time.monotonic(), "the watchdog went silent")
         if step := self._monitor.on_timer(time.monotonic()):
-            self._out.publish(self._send(step))
+            self._out.publish(self._monitor.review(self._send(step)))
         elif self._monitor.is_silent:
             self._sent = None
         heartbeat = msg.Heartbeat(

@@ -11,6 +11,7 @@ from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm, Verdict
 from nextstate.safety.arming.sequence import ArmingTest
 from nextstate.safety.detection.supervisor import ModeSupervisor
+from nextstate.safety.force.estimator import ForceEstimator
 from nextstate.safety.inputs.proposals import ProposalFeed
 from nextstate.safety.inputs.skew import ClockSkew
 from nextstate.safety.legged import ImuFeed, make_limits
@@ -20,8 +21,6 @@ from nextstate.safety.response.response import ResponseChecks
 REQUESTED_STOP = "stop was requested"
 _ALARMS_KEPT = 256
 _MISSED_TICK = 1.5  # periods without a proposal after which the timer runs the fallback
-_HELD = "disarmed; the fallback keeps the robot until it is armed"
-_LOOSE = "disarmed; no feedback holds the robot until it is armed, so support it before its release"
 _SINKING = ". The fallback does not balance: any stop lets the robot sink or fall"
 
 
@@ -48,6 +47,7 @@ class Monitor:
     _output: OutputStage
     _yielded: bool  # to the watchdog
     _test: ArmingTest | None
+    force: ForceEstimator | None
 
     def __init__(self, robot: Robot, model: Model | None = None, auto_arm: bool = False) -> None:
         self._robot = robot
@@ -92,6 +92,7 @@ class Monitor:
     def load_model(self, model: Model | None) -> None:
         """Swap the model against which changes are detected."""
         self._supervisor.load_model(model)
+        self.force = self.force and ForceEstimator(self._robot, model)
         self._output.unmodelled = 0.0
         self.model = model
 
@@ -99,6 +100,8 @@ class Monitor:
         """Take the online estimate, by which recovery from a change is judged."""
         self._estimated_model = estimate.model_id
         self._supervisor.on_estimate(estimate)
+        if self.force:
+            self.force.on_estimate(estimate)
 
     def on_measurement(self, measurement: Measurement, now: float) -> None:
         """Take the joint states first hand. Without them, those in the proposals are used."""
@@ -133,23 +136,27 @@ class Monitor:
         command = self._passed.command if self._passed else self._fall_back(now)
         asked = proposal.command, proposal.reference, proposal.disturbance, proposal.restraint
         drive = self._output.drive(command, proposal if self._passed else None)
-        return Step(measurement, self.mode, command, *asked, proposal.contact, drive=drive)
+        contact, touch = proposal.contact, self.force.touch(proposal.touch) if self.force else None
+        return Step(measurement, self.mode, command, *asked, contact, drive=drive, touch=touch)
 
     def review(self, step: Step) -> Step:
         """The rest of the tick, which can change its mode between running and caution."""
-        passed, self._passed = self._passed, None
-        if passed is None or not self.mode.in_control:
+        passed, self._passed = self._passed if self.mode.in_control else None, None
+        has_other_gains = passed and self._output.gains(passed.proposal)
+        step = replace(step, command=None) if has_other_gains else step
+        step = replace(step, external=self.force.update(step)) if self.force else step
+        if passed is None:
             return step
-        self._output.contact = passed.proposal.contact
         proposal, wanted, command, saturated, is_judged = passed
         if not is_judged:
             self._supervise(proposal)
         self._limited_ticks += command.tolist() != wanted.tolist()
-        if self._output.gains(proposal):
+        if has_other_gains:
             self._supervisor.restart()
-            return replace(step, mode=self.mode, command=None)
-        self._supervisor.sent(command, saturated, proposal.measurement.stamp)
-        self._response.update(proposal, command, saturated)
+        else:
+            self._supervisor.sent(command, saturated, proposal.measurement.stamp)
+            self._response.update(proposal, command, saturated, self.force)
+        self._output.contact = self._response.pressing(proposal)
         return step if step.mode is self.mode else replace(step, mode=self.mode)
 
     def on_timer(self, now: float) -> Step | None:
@@ -205,15 +212,13 @@ class Monitor:
             return Verdict(True, "already disarmed")
         if (problem := self._output.feed.problem(now)) or self.measurement is None:
             return Verdict(False, f"cannot reset: {problem}")
-        answer = "disarmed; nothing is sent until it is armed"
+        answer = "nothing is sent until it is armed"
         if self._yielded or self.danger or self._output.last is not None:
-            answer = _LOOSE if self._output.feedback_harms else _HELD
-            if self.danger and self._robot.spec.safety.stop_action:
-                answer += ". The stop action was called: undo it before you arm"
+            answer = self._output.describe_reset()
             self._output.reset(self.measurement)
         self._yielded = False
         self.mode, self.reason = Mode.DISARMED, "reset"
-        return Verdict(True, answer)
+        return Verdict(True, f"disarmed; {answer}")
 
     def watchdog_took_over(self, now: float, command: Array | None = None) -> None:
         """Stay silent until reset. With the watchdog's commands, a reset carries on its load."""
@@ -236,6 +241,7 @@ class Monitor:
             "reason": self.reason,
             "limited_ticks": str(self._limited_ticks),
             **self._supervisor.status(),
+            **(self.force.status() if self.force else {}),
         }
 
     def _forget(self) -> None:
@@ -243,8 +249,8 @@ class Monitor:
         self.verdict, self._test = Verdict(False, self.reason), None
         self._output = OutputStage(self._robot, self._limits)
         self._response = self._watch_response(None)
-        self._yielded = False
-        self._tick = self._limited_ticks = 0
+        self.force = None if self._robot.has_contacts else ForceEstimator(self._robot, self.model)
+        self._yielded, self._tick, self._limited_ticks = False, 0, 0
         self._proposals = ProposalFeed(self._limits, self._skew)
         self._supervisor.forget()
 
@@ -302,16 +308,13 @@ class Monitor:
             self.verdict = self._take_control(test.friction(), test.caveat)
 
     def _fail_test(self, test: ArmingTest) -> None:
-        """A joint that runs away cannot be held by the feedback that drives it."""
         self.mode, self.reason = Mode.FALLBACK, f"the arming test failed: {test.failure}"
-        self._output.is_load_known = test.held_load is not None
-        if test.held_load is not None:
-            self._output.expected_load = test.held_load
-        self._output.give_up("the arming test failed", feedback_harms=True)
+        self._output.fail_arming(test.held_load)
 
     def _see(self, measurement: Measurement, now: float) -> None:
-        if self._auto_arm and self._has_own_states and self._is_from_another_run(measurement):
-            return
+        last = self.measurement if self._auto_arm and self._has_own_states else None
+        if last and self._limits.jump(last, measurement):
+            return  # a simulator's reset moves the robot, and its states may overtake tick 0
         problem = self._output.see(measurement, now)
         if self._test and self.measurement is measurement:
             self._test.on_measurement(measurement)
@@ -331,10 +334,6 @@ class Monitor:
         if self.danger and self.danger not in self.reason and not self._test:
             self.reason = f"{self.reason}, and then {self.danger}"
             self._raise_alarm()
-
-    def _is_from_another_run(self, measurement: Measurement) -> bool:
-        """A simulator's reset moves the robot, and its states may overtake tick 0."""
-        return bool(self.measurement and self._limits.jump(self.measurement, measurement))
 
     def _input_problem(self, now: float) -> str | None:
         feed = self._output.feed
@@ -357,7 +356,7 @@ class Monitor:
             self._output.give_up(self._output.feed.loss(now))
 
     def _supervise(self, proposal: Proposal) -> None:
-        mode, reason = self._supervisor.judge(proposal.measurement, proposal.familiarity)
+        mode, reason = self._supervisor.judge(proposal)
         if mode is Mode.FALLBACK or self._response.problem:
             self._latch(self._response.problem or reason)
         else:

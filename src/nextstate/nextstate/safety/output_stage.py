@@ -20,6 +20,8 @@ from nextstate.safety.postures import PostureLaw
 
 _EARLIEST = 0.7  # of a period between two commands on a timer, which may fire more often
 _PARKING_TIME = 1.0  # s for which a position robot gets the fallback's command
+_HELD = "the fallback keeps the robot until it is armed"
+_LOOSE = "no feedback holds the robot until it is armed, so support it before its release"
 
 
 class FallbackLaw(Protocol):
@@ -86,6 +88,13 @@ class OutputStage:
         if reason and (self.last is not None or self._runaway):
             self.danger = self.danger or reason
             self.feedback_harms |= feedback_harms
+
+    def fail_arming(self, held_load: Array | None) -> None:
+        """A joint that runs away cannot be held by the feedback that drives it."""
+        self.is_load_known = held_load is not None
+        if held_load is not None:
+            self.expected_load = held_load
+        self.give_up("the arming test failed", feedback_harms=True)
 
     def note(self, command: Array) -> None:
         """Learn of a command that went to the robot, whoever sent it."""
@@ -180,6 +189,13 @@ class OutputStage:
     def distrust_commands(self) -> None:
         """The latest commands may not have reached the motors, so they say nothing of the load."""
         self._gauge = LoadGauge(self._robot)
+
+    def describe_reset(self) -> str:
+        """What a reset would leave the robot with, for people."""
+        answer = _LOOSE if self.feedback_harms else _HELD
+        if self.danger and self._robot.spec.safety.stop_action:
+            answer += ". The stop action was called: undo it before you arm"
+        return answer
 
     def reset(self, measurement: Measurement) -> None:
         """Go on from where the robot now stands, since something else may have held or moved it.

@@ -17,6 +17,7 @@ from nextstate.safety.detection.signals import (
     DELAY,
     LASTING,
     SIGNALS,
+    SUDDEN,
     ErrorSignals,
     Signals,
     Transition,
@@ -54,6 +55,7 @@ class Detector:
         self._may_stop = bool(calibration and calibration.may_stop)
         self._thresholds = Thresholds(robot, self._physics, calibration)
         self.change: Alarm | None = None  # the one that is being recovered from
+        self.is_at_surface = False  # then its force is expected, and no torque is judged here
         self.forget()
 
     @property
@@ -120,8 +122,10 @@ class Detector:
     def _judge(self, transition: Transition) -> Alarm | None:
         stamp = transition.stamp
         self._age_estimates(stamp)
-        signals = self._signals.update(transition)
+        signals = self._signals.update(transition, self.is_at_surface)
         limits = self._thresholds.limits(signals)
+        if self.is_at_surface:
+            limits[[SUDDEN, LASTING, DELAY]] = np.inf
         levels = signals.sizes / limits
         adapted = levels[LASTING].copy()
         if self.model.calibration and not self.stale:
@@ -139,6 +143,8 @@ class Detector:
             self._thresholds.skip()
         if self.change:
             self._recover(stamp, signals)
+        elif self.is_at_surface:
+            self._thresholds.skip()
         else:
             self._thresholds.learn(signals)
         return alarm

@@ -146,8 +146,8 @@ class ErrorSignals:
             )
             self._rows[_SHIFTED] += step
 
-    def update(self, transition: Transition) -> Signals:
-        """The signals after one more transition."""
+    def update(self, transition: Transition, is_at_surface: bool = False) -> Signals:
+        """The signals after one more transition. At a surface, the error stays as it was."""
         label, rows, count = transition.label, self._rows, len(self.error)
         velocity = label.motion.state.velocity
         ends = label.window[-2:, count:]
@@ -156,6 +156,13 @@ class ErrorSignals:
         self._recent = [(transition, stuck), *self._recent[:1]]
         error = self.error = self._now.error(transition, stuck)
         as_trained = self._trained.error(transition, stuck) if self._trained else error
+        if is_at_surface:
+            error, as_trained, sliding, self._recent = (
+                rows[0].copy(),
+                rows[2].copy(),
+                0 * sliding,
+                [],
+            )
         probe = self._robot.servo.gain * self._probe.dot(label.commands)
         stiction = self._loose * self._now.friction
         rows[_MEMORIES:] = error, stiction, as_trained, velocity, sliding * error, sliding * probe

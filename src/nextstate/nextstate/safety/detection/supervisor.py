@@ -8,7 +8,7 @@ import numpy as np
 
 from nextstate.control.model import Model
 from nextstate.core.arrays import Array, Mask
-from nextstate.core.ticks import Estimate, Measurement, Mode
+from nextstate.core.ticks import Estimate, Measurement, Mode, Proposal
 from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm
 from nextstate.safety.detection.detector import Detector
@@ -85,13 +85,16 @@ class ModeSupervisor:
         """Whether ``judge`` could ask for the fallback."""
         return self._detector.may_give_up(measurement.stamp)
 
-    def judge(self, measurement: Measurement, familiarity: float) -> tuple[Mode, str]:
+    def judge(self, proposal: Proposal) -> tuple[Mode, str]:
         """The mode for this tick, and why."""
+        measurement, familiarity = proposal.measurement, proposal.familiarity
         self._familiarity = familiarity
         if self._strangeness.rises(not familiarity >= _FAMILIAR):
             message = "the robot is outside the training data, where the network does not help"
             self._report(Alarm("unfamiliar", measurement.stamp, message))
         detector = self._detector
+        if isinstance(detector, Detector):
+            detector.is_at_surface = proposal.touch is not None
         if alarm := detector.observe(measurement):
             self._report(alarm)
         if detector.change is None or detector.mode is Mode.RUNNING:

@@ -83,8 +83,19 @@ class FrozenJoints:
         self._anchor: Array | None = None  # the position, reference and command at each last move
         self._was_touching = False  # when any joint last moved
 
-    def update(self, position: Array, reference: Array, command: Array, is_touching: bool) -> Mask:
-        """Take one tick in control, and say which joints are frozen."""
+    def update(
+        self,
+        position: Array,
+        reference: Array,
+        command: Array,
+        is_touching: bool,
+        allowed: float = 0.0,
+    ) -> Mask:
+        """Take one tick in control, and say which joints are frozen.
+
+        An intended contact may hold the tool back with ``allowed`` N.
+        """
+        is_touching = is_touching or allowed > 0
         now = np.array([position, reference, command])
         if self._anchor is None or not any((still := position == self._anchor[0]).tolist()):
             self._anchor, self._was_touching = now, is_touching
@@ -95,15 +106,15 @@ class FrozenJoints:
         push = np.sign(left) * pushed * self._robot.servo.gain
         frozen: Mask = (np.abs(left) > self._outrun) & (push > self._friction)
         if any(frozen.tolist()) and (self._was_touching or not still.all()):
-            frozen &= push > self._friction + self._grip(position)
+            frozen &= push > self._friction + self._grip(position, allowed)
         return frozen
 
-    def _grip(self, position: Array) -> Array:
+    def _grip(self, position: Array, allowed: float) -> Array:
         """The effort with which a surface under the tool may hold each joint."""
         robot = self._robot
         levers = np.linalg.norm(robot.tool_jacobian(position), axis=0)
-        grip: Array = _GRIP * robot.spec.safety.max_contact_force * levers
-        if robot.servo.is_identity:
+        grip: Array = max(_GRIP * robot.spec.safety.max_contact_force, allowed) * levers
+        if robot.servo.is_identity or allowed:
             return grip
         return np.minimum(grip, _MOST_SERVO_GRIP * robot.radian * robot.servo.gain)
 

@@ -55,14 +55,22 @@ class Following:
         """Whether the latest commands may be wound up, and so say nothing of the load."""
         return self.problem is not None or self._pushing > 0
 
-    def update(self, proposal: Proposal, command: Array, saturated: Mask) -> None:
-        """Take the command that answered a proposal, and which motors it asks all of."""
+    def update(
+        self, proposal: Proposal, command: Array, saturated: Mask, held_back: float = 0.0
+    ) -> None:
+        """Take the command that answered a proposal, and which motors it asks all of.
+
+        An intended contact may keep the tool from its reference with up to ``held_back`` N.
+        """
         state, reference = proposal.measurement.state, proposal.reference.position
         if np.shape(reference) != state.position.shape:
             return
         # Of a robot that stands still, only a change of command says that it winds up.
-        sign = self._standing(state.position, proposal.reference, self._robot.servo.gain * command)
-        if not (self._robot.servo.is_identity or self._robot.has_contacts):
+        effort = self._robot.servo.gain * command
+        sign = self._standing(state.position, proposal.reference, effort, held_back)
+        if held_back:
+            self._stall.fill(np.inf)
+        elif not (self._robot.servo.is_identity or self._robot.has_contacts):
             sign = sign or self._stalled(state.position, reference)
         self.stands |= sign is not None
         if not self._robot.has_contacts:
@@ -74,7 +82,9 @@ class Following:
                 "Is its controller active, are its brakes off, and is its way clear?"
             )
 
-    def _standing(self, position: Array, reference: State, effort: Array) -> str | None:
+    def _standing(
+        self, position: Array, reference: State, effort: Array, held_back: float
+    ) -> str | None:
         before, self._reference = self._reference or reference, reference
         if self._anchor is None or max(map(abs, (position - self._anchor[0]).tolist())) > _MOVED:
             self._anchor = position, effort, reference, before
@@ -88,8 +98,9 @@ class Following:
             # The anchor's command was still braking. Letting go of that is no wind-up.
             released = -_HEAVIEST * self._feed_forward(first, before)
             change -= np.clip(change, np.minimum(released, 0.0), np.maximum(released, 0.0))
-            pushed &= np.abs(change) > self._push
-        self._still += period
+            levers = np.linalg.norm(self._robot.tool_jacobian(position), axis=0)
+            pushed &= np.abs(change) > self._push + held_back * levers
+        self._still = 0.0 if held_back else self._still + period
         self._pushing = self._pushing + period if any(pushed.tolist()) else 0.0
         if self._pushing > _PUSH_TIME:
             joint = self._robot.joints[int(pushed.argmax())]

@@ -67,6 +67,10 @@ class Queueing:
         self._smooth = before + change
         return self._correlate(*change)
 
+    def skip(self) -> None:
+        """Leave a tick out."""
+        self._last, self._smooth, self.lateness = None, None, 0.0
+
     def _correlate(self, asked: Array, measured: Array) -> str | None:
         share = self._step / _MEMORY
         self._asked = np.concatenate([asked[None], self._asked[:-1]])

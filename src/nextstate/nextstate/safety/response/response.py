@@ -3,6 +3,8 @@
 from nextstate.core.arrays import Array, Mask
 from nextstate.core.ticks import Proposal
 from nextstate.robot.robot import Robot
+from nextstate.safety.force.contact import ContactCheck
+from nextstate.safety.force.estimator import ForceEstimator
 from nextstate.safety.inputs.frozen import FrozenJoints, describe_frozen
 from nextstate.safety.response.following import Following, stalling_effort
 from nextstate.safety.response.queueing import Queueing
@@ -18,6 +20,7 @@ class ResponseChecks:
         """``friction`` is an effort that moves each joint, if the arming test has found one."""
         self._robot, self._position = robot, robot.home
         self.following = Following(robot)
+        self._contact = None if robot.has_contacts else ContactCheck(robot)
         friction = stalling_effort(robot) if friction is None else friction
         self._frozen = None if robot.has_contacts else FrozenJoints(robot, friction)
         is_torque_arm = robot.servo.is_identity and not robot.has_contacts
@@ -28,7 +31,8 @@ class ResponseChecks:
     @property
     def problem(self) -> str | None:
         """Why the stack must lose control."""
-        return self.danger or self.following.problem
+        collision = self._contact.problem if self._contact else None
+        return self.danger or self.following.problem or collision
 
     @property
     def unholdable(self) -> str | None:
@@ -37,22 +41,36 @@ class ResponseChecks:
             return self.danger or self._queueing.describe()
         return self.danger
 
-    def update(self, proposal: Proposal, command: Array, saturated: Mask) -> None:
+    def pressing(self, proposal: Proposal) -> Array | None:
+        """The part of the latest commands that the fallback is to shed, in N m."""
+        felt = self._contact.pressing() if self._contact else None
+        return proposal.contact if felt is None else felt
+
+    def update(
+        self, proposal: Proposal, command: Array, saturated: Mask, force: ForceEstimator | None
+    ) -> None:
         """Take the command that answered a proposal, and which motors it asks all of."""
-        self.following.update(proposal, command, saturated)
+        allowed = held_back = 0.0  # N
+        if self._contact and force:
+            self._contact.update(proposal.touch, force)
+            allowed = self._contact.allowed
+            held_back = allowed * self._contact.is_pressing
+        self.following.update(proposal, command, saturated, held_back)
         if self.following.stands:  # then the fallback's commands do no good either
             self.danger = self.danger or self.following.problem
-        self.danger = self.danger or self._frozen_encoder(proposal, command)
-        if self._queueing:
+        self.danger = self.danger or self._frozen_encoder(proposal, command, allowed)
+        if self._queueing and held_back:  # a surface, and no command, sets the acceleration
+            self._queueing.skip()
+        elif self._queueing:
             self.danger = self.danger or self._queueing.update(proposal.measurement, command)
 
-    def _frozen_encoder(self, proposal: Proposal, command: Array) -> str | None:
+    def _frozen_encoder(self, proposal: Proposal, command: Array, allowed: float) -> str | None:
         measurement, reference = proposal.measurement, proposal.reference.position
         position, last = measurement.state.position, self._position
         if self._frozen is None or reference.shape != position.shape:
             return None
         self._position, is_touching = position, proposal.contact is not None
-        frozen = self._frozen.update(position, reference, command, is_touching)
+        frozen = self._frozen.update(position, reference, command, is_touching, allowed)
         if self._unseen:
-            frozen |= self._unseen.update(measurement, command, is_touching)
+            frozen |= self._unseen.update(measurement, command, is_touching, allowed)
         return describe_frozen(self._robot, frozen, position == last)

@@ -41,14 +41,19 @@ class UnseenMotion:
         self._baseline, self._anchor = np.zeros((2, 5, len(friction)))
         self._unseen = np.zeros((3, len(friction)))  # speed and travel; the torque's variance
 
-    def update(self, measurement: Measurement, command: Array, is_touching: bool) -> Mask:
-        """Take a state and the command that answered it, and say which joints are frozen."""
+    def update(
+        self, measurement: Measurement, command: Array, is_touching: bool, allowed: float = 0.0
+    ) -> Mask:
+        """Take a state and the command that answered it, and say which joints are frozen.
+
+        An intended contact may hold the tool back with ``allowed`` N.
+        """
         robot, state, last = self._robot, measurement.state, self._last
         if last is None:
             self._smooth[:] = state.velocity, command
         acceleration = _smoothed(self._smooth, state.velocity, command, robot.period)
         described = robot.dynamics.inverse(state.position, state.velocity, acceleration)
-        levers, grip = robot.tool_jacobian(state.position), is_touching * self._grip
+        levers, grip = robot.tool_jacobian(state.position), max(is_touching * self._grip, allowed)
         now = _signals(self._smooth, acceleration, described, levers, robot.inertia, grip)
         self._last = state.position
         if last is None:

@@ -5,6 +5,8 @@ from collections import deque
 from nextstate.core.ticks import LASTING_CONTACT, UNNOTICED_CONTACT
 from nextstate.sysid.online.rls import GaussianEstimate
 
+_EARLY_CONTACT = 0.5  # s
+
 
 class ContactGate:
     """Remembers what was believed before the inverse model began to report a contact."""
@@ -15,6 +17,12 @@ class ContactGate:
         self._earlier = deque([start], maxlen=round(UNNOTICED_CONTACT / interval) + 1)
         self._lasted = 0.0
         self.is_closed = False
+
+    def before_surface(self) -> GaussianEstimate:
+        """The belief to go back to where a surface was met sooner than it was expected."""
+        for _ in range(min(round(_EARLY_CONTACT / self._interval), len(self._earlier) - 1)):
+            self._earlier.pop()
+        return self._earlier[-1]
 
     def update(self, is_touching: bool, belief: GaussianEstimate) -> GaussianEstimate | None:
         """On the update that confirms a contact, the belief to go back to."""

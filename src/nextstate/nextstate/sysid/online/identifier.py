@@ -68,15 +68,17 @@ class Identifier:
             self._forget_history()
             self.load_model(self.model)
         is_moving = self._is_moving(step.measurement.state.position)
+        self._note_surface(step)
+        is_moving &= not self._is_at_surface
         if is_moving and tick % self._stride == 0:  # at rest a load is reported as a contact too
             self._go_back_to(self._gate.update(step.contact is not None, self._tracker.belief))
         self._add(step.measurement, is_moving)
-        if self._rough and self._is_young:
+        if self._rough and self._is_young and not self._is_at_surface:
             known = self._unknowns.candidates, self._sensors.noise.velocity
             self._tested = self._responses.add(step, *known) or self._tested
         self._sent.push(step.command if step.mode.in_control else None)
         alarmed = step.mode is Mode.CAUTION and self._mode is Mode.RUNNING
-        alarmed = alarmed and not self._gate.is_closed
+        alarmed = alarmed and not (self._gate.is_closed or self._is_at_surface)
         self._mode = step.mode
         has_grasped = self.grasps.is_carried_off(is_moving and step.mode.in_control)
         if (alarmed or has_grasped or self._source.has_jumped) and self._tracker.expect_change():
@@ -139,6 +141,16 @@ class Identifier:
         self._mode = Mode.DISARMED
         self._grid = TickGrid(self._robot.period)
         self._recent_position: Array | None = None
+        self._is_at_surface = False
+
+    def _note_surface(self, step: Step) -> None:
+        """The tool is usually said to be at a surface before it touches."""
+        was_there, self._is_at_surface = self._is_at_surface, step.touch is not None
+        if was_there or not self._is_at_surface:
+            return
+        self._rows.clear()
+        if (felt := step.external) and (np.abs(felt.wrench) > _SIGMAS * felt.deviation)[:3].any():
+            self._go_back_to(self._gate.before_surface())
 
     def _go_back_to(self, belief: GaussianEstimate | None) -> None:
         if belief is None:
@@ -169,7 +181,7 @@ class Identifier:
         self._sensors.read(state, follows)
         state = self._sensors.corrected(state)
         is_usable = follows and self._sensors.is_known and not self._robot.on_stop(state.position)
-        if sent is None or not is_usable or self._gate.is_closed:
+        if sent is None or not is_usable or self._gate.is_closed or self._is_at_surface:
             self._source.restart()
             if self._rough:
                 self._rough.restart()

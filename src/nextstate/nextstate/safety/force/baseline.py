@@ -1,0 +1,154 @@
+"""What a signal reads while nothing touches the arm, and how well that is known.
+
+Online identification will not do for this. It is made to take up a steady force within a second,
+and it knows nothing of reported efforts or of a wrist sensor.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nextstate.core.arrays import Array
+from nextstate.robot.robot import Robot
+from nextstate.sysid.online.rls import GaussianEstimate
+
+_BLOCK = 0.1  # s over which readings are averaged
+_TARING = 0.5  # s
+_QUARANTINE = 0.5  # s for which a block waits, since a force is noticed only once it has grown
+_MEMORY = 3.0  # s over which the errors' size is judged
+_FELT, _STILL_FELT = 5.0, 2.0  # standard deviations of chi-squared above its mean
+_REPEATS = 5.0  # blocks for which an error lasts, so that together they count as one
+# Of the prior variance, in a second of motion. The first blocks are linearised far from the truth
+# and timed by a guess, so without a model it starts higher, and fades over so many s.
+_DRIFT, _EARLY_DRIFT, _EARLY_TIME = 1e-6, 0.3, 1.0
+
+# From mean features and parameters, the reading (N,) and its slopes by the parameters (N, P).
+Explain = Callable[[Array, Array], tuple[Array, Array]]
+
+
+class Activity(NamedTuple):
+    """What the arm is about on one tick."""
+
+    travels: bool  # because its task does, and not because it is pushed
+    is_at_surface: bool  # one that it may touch
+    is_pressing: bool  # on that surface, in the source
+
+
+@dataclass(frozen=True)
+class _Block:
+    features: Array
+    reading: Array
+    variance: Array  # of what the features are known to leave open
+    scatter: Array  # the covariance of the filtered error about its mean
+    travels: bool
+
+
+class Baseline:
+    """Recursive least squares that learns only while the arm travels and nothing is felt.
+
+    A force that it has carried along for ``safety.caution_time`` is taken for a load.
+    """
+
+    def __init__(
+        self,
+        robot: Robot,
+        explain: Explain,
+        start: GaussianEstimate,
+        prior: Array,
+        errors: tuple[Array, Array],
+    ) -> None:
+        """``prior`` is the parameters' variance after a change.
+
+        ``errors`` are the first guess of the reading's error, and the least, each of shape (N,).
+        """
+        self._explain, self._prior = explain, prior
+        self._length = max(round(_BLOCK / robot.period), 2)
+        self._seconds = self._length * robot.period
+        self._patience = robot.spec.safety.caution_time
+        self.belief = start
+        self._former: GaussianEstimate | None = None  # from before a load was taken on
+        self._bias, self._least = errors[0] ** 2, errors[1] ** 2
+        self._scatter = np.diag(self._least)
+        self._taring = self._early = self._carried = 0.0
+        self._waiting: deque[_Block] = deque()
+        self._ticks: list[tuple[Array, Array, Array, Array, Activity]] = []
+        self._covariance: Array | None = None
+        self.is_felt = False  # whether the last block was beyond what free motion explains
+
+    def tare(self) -> None:
+        """Take the next readings for free of force, and learn quickly from then on."""
+        self._taring, self._early = _TARING, _EARLY_DRIFT
+
+    def update(
+        self, features: Array, reading: Array, error: Array, variance: Array, activity: Activity
+    ) -> Array:
+        """Take one tick with its filtered error, and return that error's covariance (N, N)."""
+        self._ticks.append((features, reading, error, variance, activity))
+        if len(self._ticks) == self._length or self._covariance is None:
+            self._covariance = self._end_block()
+        return self._covariance + np.diag(variance)
+
+    def _end_block(self) -> Array:
+        ticks, self._ticks = self._ticks, []
+        features, readings, errors, variances, activities = map(np.array, zip(*ticks, strict=True))
+        travels, is_at_surface, is_pressing = (any(each) for each in activities.T)
+        errors = errors - errors.mean(axis=0)
+        means = features.mean(axis=0), readings.mean(axis=0), variances.mean(axis=0)
+        block = _Block(*means, errors.T @ errors / len(errors), bool(travels))
+        if self._taring > 0 and not is_pressing:
+            self._taring -= len(ticks) / self._length * self._seconds
+            self._fit(block)
+        surprise, spread = self._surprise(block, self.belief)
+        self.is_felt = surprise > (_STILL_FELT if self.is_felt else _FELT)
+        if is_at_surface:
+            self._waiting.clear()
+        elif self.is_felt:
+            self._waiting.clear()
+            self._look_for_load(block)
+        else:
+            self._waiting.append(block)
+            if len(self._waiting) * self._seconds > _QUARANTINE:
+                self._learn(self._waiting.popleft())
+        return np.asarray(spread + np.diag(self._bias) + self._scatter)
+
+    def _surprise(self, block: _Block, belief: GaussianEstimate) -> tuple[float, Array]:
+        """In standard deviations, and the covariance that the parameters give the reading."""
+        expected, slopes = self._explain(block.features, belief.values)
+        error, spread = block.reading - expected, slopes @ belief.covariance @ slopes.T
+        squared = error @ np.linalg.solve(spread + np.diag(self._bias + block.variance), error)
+        return float(squared - len(error)) / math.sqrt(2 * len(error)), spread
+
+    def _look_for_load(self, block: _Block) -> None:
+        self._carried += self._seconds * block.travels
+        if self._former and self._surprise(block, self._former)[0] < 0:
+            self.belief, self._former = self._former, self.belief  # it was put down again
+            self._carried, self.is_felt = 0.0, False
+        elif self._carried > self._patience:
+            self._former, self._carried = self.belief, 0.0
+            self.belief = self.belief.inflated(self._prior, 2 * self._prior)
+            self.tare()
+
+    def _learn(self, block: _Block) -> None:
+        share, self._carried = self._seconds / _MEMORY, 0.0
+        self._scatter = self._scatter + share * (block.scatter - self._scatter)
+        if not block.travels:
+            return
+        self._early *= math.exp(-self._seconds / _EARLY_TIME)
+        drift = (_DRIFT + self._early) * self._seconds * self._prior
+        self.belief = self.belief.inflated(drift, 2 * self._prior)
+        before = self._fit(block)
+        after = block.reading - self._explain(block.features, self.belief.values)[0]
+        # The mean of this product is the part of the error that no parameters account for.
+        weight = share * self._bias / (self._bias + block.variance)
+        self._bias = np.maximum(self._bias + weight * (before * after - self._bias), self._least)
+
+    def _fit(self, block: _Block) -> Array:
+        """Returns the error beforehand."""
+        expected, slopes = self._explain(block.features, self.belief.values)
+        error, unit = block.reading - expected, np.sqrt(self._bias + block.variance)
+        self.belief = self.belief.updated(slopes / unit[:, None], error / unit, _REPEATS)
+        return np.asarray(error)

@@ -1,0 +1,125 @@
+"""Telling the contact that a task intends from a collision."""
+
+import math
+from collections import deque
+
+import numpy as np
+
+from nextstate.core.arrays import Array
+from nextstate.core.ticks import ExternalForce, Touch
+from nextstate.robot.robot import Robot
+from nextstate.safety.fallback.laws import LOAD_WINDOW
+from nextstate.safety.force.estimator import ForceEstimator
+from nextstate.safety.force.momentum import Residual
+
+_SIGMAS = 3.0
+_MARGIN = 1.5  # on the source's wrench, on ``max_contact_force`` and on friction
+_LEAST_FRICTION = 1.0  # a chamfer or an edge pushes as much sideways as along its surface's normal
+_STRAY = 0.5  # of ``max_contact_force``, beside an intended contact
+_PERSISTENCE = 0.05  # s; an impact is over sooner
+_RELEASE = 0.15  # s for which a contact that has ended may still be felt
+_TOOL_SIZE, _SHORTEST_LEVER = 0.1, 0.2  # of the arm's reach
+_PLUMB = 0.9  # the cosine within which a force that points down may be a weight
+
+
+class ContactCheck:
+    """For one spell in control. It judges only in a scene that has surfaces to touch.
+
+    Elsewhere nothing says what is intended, and a force is a matter for the change detector.
+    """
+
+    def __init__(self, robot: Robot) -> None:
+        self._robot, self._bound = robot, robot.spec.safety.max_contact_force
+        scene = robot.surroundings
+        frictions = [each.friction for each in scene.objects if each.is_touched]
+        self._is_active = bool(frictions)
+        self._friction = max(_MARGIN * max(frictions, default=0.0), _LEAST_FRICTION)
+        length = math.hypot(*scene.tool.position) if scene.tool else 0.0
+        self._tool_size = max(length, _TOOL_SIZE * robot.reach)
+        self._touches: deque[Touch | None] = deque(maxlen=math.ceil(_RELEASE / robot.period) + 1)
+        self._presses: deque[Array] = deque(maxlen=max(round(LOAD_WINDOW / robot.period), 1))
+        self._wrong_for, self._is_felt = 0.0, False  # s
+        self.allowed = 0.0  # N with which the tool may be held back
+        self.is_pressing = False  # whether it is held back, as intended
+        self.problem: str | None = None
+
+    def update(self, touch: Touch | None, estimator: ForceEstimator) -> None:
+        """Take a tick, after the estimator has."""
+        self._is_active |= touch is not None
+        if not self._is_active:
+            return
+        self._touches.append(touch)
+        touches = [each for each in self._touches if each]
+        asked = max((_size(each.wrench[:3]) for each in touches), default=0.0)
+        self.allowed = _MARGIN * (asked + self._bound) if touches else 0.0
+        external, residual = estimator.external, estimator.residual
+        self.is_pressing = bool(touches) and (asked > 0 or bool(residual and residual.is_felt))
+        if external is None or residual is None:
+            self._presses.clear()
+            return
+        weight = _weight(external.wrench)
+        intended = self._intended(external.wrench, touches) if touches else weight
+        problem = self._excess(external) if touches else None
+        problem = problem or self._stray(residual, intended, estimator.jacobian, bool(touches))
+        self._wrong_for = self._wrong_for + self._robot.period if problem else 0.0
+        if self._wrong_for > _PERSISTENCE:
+            self.problem = self.problem or problem
+        if touches or problem:
+            self._presses.append(residual.scale * weight.dot(estimator.jacobian) - residual.effort)
+        else:
+            self._presses.clear()
+        self._is_felt = residual.is_felt or problem is not None
+
+    def pressing(self) -> Array | None:
+        """The part of the latest commands that presses on something, and carries no weight."""
+        if not (self._presses and self._is_felt):
+            return None
+        return np.asarray(sum(self._presses) / len(self._presses))
+
+    def _excess(self, external: ExternalForce) -> str | None:
+        force = external.wrench[:3]
+        surely = np.maximum(np.abs(force) - _SIGMAS * external.deviation[:3], 0.0)
+        if _size(surely) <= self.allowed:
+            return None
+        return f"the tool presses with {_size(force):.0f} N, where {self.allowed:.0f} N are allowed"
+
+    def _intended(self, wrench: Array, touches: list[Touch]) -> Array:
+        """As much of a wrench as the surfaces could exert on the tool."""
+        if _weight(wrench).any():  # it has picked something up
+            return wrench
+        force, torque = wrench[:3], wrench[3:]
+        along = touches[-1].free[:3, :3].dot(force)
+        normal = force - along
+        asked = touches[-1].wrench
+        force = normal + _within(along, self._friction * _size(normal) + _size(asked[:3]) / 2)
+        most = _MARGIN * _size(asked[3:]) + self._tool_size * _size(force)
+        return np.concatenate([force, _within(torque, most)])
+
+    def _stray(
+        self, residual: Residual, intended: Array, jacobian: Array, is_at_surface: bool
+    ) -> str | None:
+        """By the least force on the arm that would account for the rest of a joint's effort."""
+        robot, scale = self._robot, residual.scale
+        effort = intended.dot(jacobian)
+        left = np.abs(residual.effort - scale * effort)
+        variance = residual.covariance.diagonal() + residual.scale_covariance.diagonal() * effort**2
+        levers = np.maximum(np.linalg.norm(jacobian[:3], axis=0), _SHORTEST_LEVER * robot.reach)
+        bound = self._bound * (_STRAY if is_at_surface else 1.0)
+        excess = (left - _SIGMAS * np.sqrt(variance)) / levers - bound * scale
+        if excess.item(joint := int(excess.argmax())) <= 0:
+            return None
+        where = "beside the tool's contact" if is_at_surface else "away from the surfaces to touch"
+        return f"a collision {where}, felt on {robot.joints[joint]}"
+
+
+def _size(vector: Array) -> float:
+    return math.hypot(*vector.tolist())
+
+
+def _within(vector: Array, most: float) -> Array:
+    return vector * min(most / (_size(vector) + 1e-12), 1.0)
+
+
+def _weight(wrench: Array) -> Array:
+    """The wrench, if it may be that of something that the tool holds, and else none."""
+    return wrench * (-wrench.item(2) > _PLUMB * _size(wrench[:3]))

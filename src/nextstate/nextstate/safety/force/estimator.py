@@ -1,0 +1,150 @@
+"""The external force on an arm, from the best signal that there is on each tick."""
+
+import math
+
+import numpy as np
+
+from nextstate.control.model import Model
+from nextstate.control.physics import PhysicsLayer
+from nextstate.control.prior import effort_scale
+from nextstate.control.regressor.hindsight import Hindsight, Label
+from nextstate.core.arrays import Array, clip
+from nextstate.core.ticks import Estimate, ExternalForce, Measurement, Step, Touch
+from nextstate.estimation.noise import RunningNoise
+from nextstate.robot.robot import Robot
+from nextstate.safety.force.baseline import Activity
+from nextstate.safety.force.momentum import MomentumObserver, Residual
+from nextstate.safety.force.wrench import WrenchSolver
+from nextstate.sim.motor import acting_weights
+
+COMMANDS, DEFLECTION, REPORTED = "commanded efforts", "the servos' deflection", "reported efforts"
+
+_TRAVELLING = 0.03  # rad/s
+_CARRYING = (0.5, 2.5)  # the efforts that hold a robot up, as a multiple of the description's
+_WEIGHTY = 0.1  # of a typical effort; less of gravity's torque says nothing about a signal
+_ABSURD = 10.0  # times a joint's limit, or rad beyond its range
+_PRESSING = 0.02  # of ``max_contact_force``
+
+
+class ForceEstimator:
+    """A torque robot is judged by its commands, which its model was trained on, and servos by
+    their reported efforts, which need no stiffness. Each falls back on the other."""
+
+    def __init__(self, robot: Robot, model: Model | None = None) -> None:
+        model = model or Model.untrained(robot)
+        self._robot, self._model = robot, model
+        self._weighty = _WEIGHTY**2 * float(np.square(effort_scale(robot)).sum())
+        self._fastest = _ABSURD * robot.max_velocity
+        self._has_surfaces = any(each.is_touched for each in robot.surroundings.objects)
+        self._commanded = MomentumObserver(robot, model, is_reported=False)
+        self._reported = MomentumObserver(robot, model, is_reported=True)
+        self._hindsight = Hindsight(robot, PhysicsLayer(robot))
+        self._sensors = RunningNoise(len(robot.joints), robot.period)
+        self._solver = WrenchSolver(robot)
+        self._taps = acting_weights(model.timing, robot.period)
+        self._last: Step | None = None
+        self._carries = False  # whether the reported efforts have been seen to hold the robot up
+        self._estimated_at = -math.inf
+        self.source: str | None = None
+        self.external: ExternalForce | None = None
+        self.residual: Residual | None = None
+        self.jacobian = np.zeros((6, len(robot.joints)))  # of the tool's twist
+
+    def on_estimate(self, estimate: Estimate) -> None:
+        """Take the motors' timing from online identification."""
+        if estimate.model_id == self._model.id:
+            self._taps = acting_weights(estimate.timing, self._robot.period)
+
+    def status(self) -> dict[str, str]:
+        """Readable values for diagnostics."""
+        if self.external is None:
+            return {
+                "force_source": "none: no command is sent, and no reported effort holds the arm"
+            }
+        parts = {"force": self.external.wrench, "force_deviation": self.external.deviation}
+        texts = {name: " ".join(f"{x:.1f}" for x in part[:3]) for name, part in parts.items()}
+        return {"force_source": str(self.source), **texts}
+
+    def update(self, step: Step) -> ExternalForce | None:
+        """Take every Step, once its command has been sent."""
+        measurement, last = step.measurement, self._last
+        is_believable = self._is_believable(measurement)
+        if is_believable:
+            self._last = step
+        if is_believable and self._observe(step, last):
+            self._estimated_at = measurement.stamp
+        elif (
+            not abs(measurement.stamp - self._estimated_at) < self._robot.spec.safety.max_input_age
+        ):
+            self.source = self.external = self.residual = None
+        # Hindsight labels only what had a command.
+        if last is not None and last.command is None:
+            self._hindsight.sent(None)
+        self._hindsight.sent(0 * self._robot.home if step.command is None else step.command)
+        return self.external
+
+    def touch(self, touch: Touch | None) -> Touch | None:
+        """A compliant arm may be pushed anywhere, so it is in contact only while that is felt."""
+        return touch if self._has_surfaces or (self.residual and self.residual.is_felt) else None
+
+    def _is_believable(self, measurement: Measurement) -> bool:
+        state, fastest = measurement.state, self._fastest
+        if not state.position.shape == state.velocity.shape == fastest.shape:
+            return False
+        beyond = np.abs(state.position - clip(state.position, self._robot.lower, self._robot.upper))
+        return all(((beyond < _ABSURD) & (np.abs(state.velocity) < fastest)).tolist())
+
+    def _observe(self, step: Step, last: Step | None) -> bool:
+        robot, state = self._robot, step.measurement.state
+        if (label := self._hindsight.label(step.measurement)) is None or last is None:
+            return False
+        self._sensors.read(
+            state, step.measurement.is_a_period_after(last.measurement, robot.period)
+        )
+        is_driven = last.command is not None
+        if is_driven and robot.servo.is_identity:
+            source, observer, effort = COMMANDS, self._commanded, self._asked(label)
+        elif (reported := self._report(last.measurement, step.measurement, is_driven)) is not None:
+            source, observer, effort = REPORTED, self._reported, reported
+        elif is_driven:
+            source, observer, effort = DEFLECTION, self._commanded, self._asked(label)
+        else:
+            return False
+        activity = self._activity(step)
+        self.residual = observer.update(label, effort, self._sensors.noise.velocity, activity)
+        _, self.jacobian = robot.tool_pose(state.position)
+        self.source, self.external = source, self._solver.solve(self.residual, self.jacobian)
+        return True
+
+    def _asked(self, label: Label) -> Array:
+        asked = self._robot.servo.feedback.effort(
+            self._taps.dot(label.commands), label.motion.state
+        )
+        return asked - self._model.network_share(label.window)[0]
+
+    def _report(self, before: Measurement, after: Measurement, is_driven: bool) -> Array | None:
+        """None unless they hold the robot up: not under brakes, nor in another unit or sign."""
+        if before.effort is None or after.effort is None or not any(after.effort.tolist()):
+            return None
+        robot, position, effort = self._robot, after.state.position, before.effort + after.effort
+        if not all((np.abs(effort) < _ABSURD * robot.max_effort).tolist()):
+            return None
+        if not (self._carries and is_driven):
+            gravity = robot.dynamics.gravity(position)
+            size = float(gravity.dot(gravity))
+            share = float(effort.dot(gravity)) / 2 / size if size > self._weighty else 1.0
+            self._carries = _CARRYING[0] < share < _CARRYING[1]
+        if not self._carries:
+            return None
+        compensation = robot.servo.compensation
+        return effort / 2 - (compensation(position) if compensation else 0.0)
+
+    def _activity(self, step: Step) -> Activity:
+        robot, reference, touch = self._robot, step.reference, step.touch
+        travels = False
+        if step.mode.in_control and reference and reference.velocity.shape == robot.home.shape:
+            along = reference.velocity * step.measurement.state.velocity / robot.radian**2
+            travels = max(along.tolist()) > _TRAVELLING**2
+        least = _PRESSING * robot.spec.safety.max_contact_force
+        is_pressing = touch is not None and math.hypot(*touch.wrench[:3].tolist()) > least
+        return Activity(travels, touch is not None, is_pressing)
