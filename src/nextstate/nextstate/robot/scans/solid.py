@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from nextstate.core.arrays import Array
 
-_OPENING = 0.3  # of the footprint; a wider hole that faces up is the mouth of a cup
+_OPENING = 0.3  # of the footprint; so much more hole above than below is the mouth of a cup
 
 
 def decimated(surface: trimesh.Trimesh, faces: int) -> trimesh.Trimesh:
@@ -47,7 +47,7 @@ def closed(surface: trimesh.Trimesh) -> trimesh.Trimesh | None:
     if solid.volume < 0:
         solid.invert()
     upward = (solid.area_faces * solid.face_normals[:, 2])[len(surface.faces) :]
-    has_mouth = np.bincount(hole, upward).max(initial=0) > _OPENING * surface.extents[:2].prod()
+    has_mouth = upward.sum() > _OPENING * surface.extents[:2].prod()
     share = solid.volume / ConvexHull(surface.vertices).volume
     return None if has_mouth or not 0.01 < share < 1.01 else solid
 
