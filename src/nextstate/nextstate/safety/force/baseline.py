@@ -20,6 +20,8 @@ _BLOCK = 0.1  # s over which readings are averaged
 _TARING = 0.5  # s
 _QUARANTINE = 0.5  # s for which a block waits, since a force is noticed only once it has grown
 _MEMORY = 3.0  # s over which the errors' size is judged
+_SCATTER_SHARE, _MOST_SCATTER = 0.1, 3.0  # a block's weight in the noise, and its most variance
+_AVERAGED = 0.3  # of the noise's variance, what is left in a block's mean
 _FELT, _STILL_FELT = 5.0, 2.0  # standard deviations of chi-squared above its mean
 _REPEATS = 5.0  # blocks for which an error lasts, so that together they count as one
 # Of the prior variance, in a second of motion. The first blocks are linearised far from the truth
@@ -43,7 +45,6 @@ class _Block:
     features: Array
     reading: Array
     variance: Array  # of what the features are known to leave open
-    scatter: Array  # the covariance of the filtered error about its mean
     travels: bool
 
 
@@ -72,7 +73,7 @@ class Baseline:
         self.belief = start
         self._former: GaussianEstimate | None = None  # from before a load was taken on
         self._bias, self._least = errors[0] ** 2, errors[1] ** 2
-        self._scatter = np.diag(self._least)
+        self._scatter, self._blocks = np.diag(self._least), 0
         self._taring = self._early = self._carried = 0.0
         self._waiting: deque[_Block] = deque()
         self._ticks: list[tuple[Array, Array, Array, Array, Activity]] = []
@@ -96,9 +97,9 @@ class Baseline:
         ticks, self._ticks = self._ticks, []
         features, readings, errors, variances, activities = map(np.array, zip(*ticks, strict=True))
         travels, is_at_surface, is_pressing = (any(each) for each in activities.T)
-        errors = errors - errors.mean(axis=0)
-        means = features.mean(axis=0), readings.mean(axis=0), variances.mean(axis=0)
-        block = _Block(*means, errors.T @ errors / len(errors), bool(travels))
+        self._note_scatter(errors - errors.mean(axis=0))
+        variance = variances.mean(axis=0) + _AVERAGED * self._scatter.diagonal()
+        block = _Block(features.mean(axis=0), readings.mean(axis=0), variance, travels)
         if self._taring > 0 and not is_pressing:
             self._taring -= len(ticks) / self._length * self._seconds
             self._fit(block)
@@ -114,6 +115,17 @@ class Baseline:
             if len(self._waiting) * self._seconds > _QUARANTINE:
                 self._learn(self._waiting.popleft())
         return np.asarray(spread + np.diag(self._bias) + self._scatter)
+
+    def _note_scatter(self, errors: Array) -> None:
+        """Noise shows whatever the force. A change of force may raise it only by a little."""
+        if len(errors) < 2:
+            return
+        self._blocks += 1
+        if self._blocks > 1 / _SCATTER_SHARE:
+            sizes = (errors**2).mean(axis=0) / (self._scatter.diagonal() + self._least)
+            errors = errors / np.sqrt(np.maximum(sizes / _MOST_SCATTER, 1.0))
+        share = max(1 / self._blocks, _SCATTER_SHARE)
+        self._scatter = self._scatter + share * (errors.T @ errors / len(errors) - self._scatter)
 
     def _surprise(self, block: _Block, belief: GaussianEstimate) -> tuple[float, Array]:
         """In standard deviations, and the covariance that the parameters give the reading."""
@@ -134,7 +146,6 @@ class Baseline:
 
     def _learn(self, block: _Block) -> None:
         share, self._carried = self._seconds / _MEMORY, 0.0
-        self._scatter = self._scatter + share * (block.scatter - self._scatter)
         if not block.travels:
             return
         self._early *= math.exp(-self._seconds / _EARLY_TIME)

@@ -102,7 +102,8 @@ class ContactCheck:
         robot, scale = self._robot, residual.scale
         effort = intended.dot(jacobian)
         left = np.abs(residual.effort - scale * effort)
-        variance = residual.covariance.diagonal() + residual.scale_covariance.diagonal() * effort**2
+        variance = residual.covariance.diagonal() + residual.unknown_friction
+        variance += residual.scale_covariance.diagonal() * effort**2
         levers = np.maximum(np.linalg.norm(jacobian[:3], axis=0), _SHORTEST_LEVER * robot.reach)
         bound = self._bound * (_STRAY if is_at_surface else 1.0)
         excess = (left - _SIGMAS * np.sqrt(variance)) / levers - bound * scale

@@ -5,15 +5,15 @@ import math
 import numpy as np
 
 from nextstate.control.model import Model
-from nextstate.control.physics import PhysicsLayer
+from nextstate.control.physics import Motion, PhysicsLayer
 from nextstate.control.prior import effort_scale
 from nextstate.control.regressor.hindsight import Hindsight, Label
 from nextstate.core.arrays import Array, clip
-from nextstate.core.ticks import Estimate, ExternalForce, Measurement, Step, Touch
+from nextstate.core.ticks import Estimate, ExternalForce, Measurement, State, Step, Touch
 from nextstate.estimation.noise import RunningNoise
 from nextstate.robot.robot import Robot
 from nextstate.safety.force.baseline import Activity
-from nextstate.safety.force.momentum import MomentumObserver, Residual
+from nextstate.safety.force.momentum import MomentumObserver, Reading, Residual
 from nextstate.safety.force.wrench import WrenchSolver
 from nextstate.sim.motor import acting_weights
 
@@ -43,6 +43,7 @@ class ForceEstimator:
         self._solver = WrenchSolver(robot)
         self._taps = acting_weights(model.timing, robot.period)
         self._last: Step | None = None
+        self._travel: Array | None = None  # the velocity by the last two positions
         self._carries = False  # whether the reported efforts have been seen to hold the robot up
         self._estimated_at = -math.inf
         self.source: str | None = None
@@ -101,26 +102,45 @@ class ForceEstimator:
         self._sensors.read(
             state, step.measurement.is_a_period_after(last.measurement, robot.period)
         )
-        is_driven = last.command is not None
+        is_driven, noise = last.command is not None, self._sensors.noise.velocity
+        motion, observer = label.motion, self._commanded
         if is_driven and robot.servo.is_identity:
-            source, observer, effort = COMMANDS, self._commanded, self._asked(label)
+            source, reading = COMMANDS, Reading(self._asked(label, motion.state), noise)
         elif (reported := self._report(last.measurement, step.measurement, is_driven)) is not None:
-            source, observer, effort = REPORTED, self._reported, reported
+            source, reading, observer = REPORTED, Reading(reported, noise), self._reported
         elif is_driven:
-            source, observer, effort = DEFLECTION, self._commanded, self._asked(label)
+            seconds = step.measurement.stamp - last.measurement.stamp
+            source, (motion, reading) = (
+                DEFLECTION,
+                self._deflection(label, step.measurement, seconds),
+            )
         else:
             return False
-        activity = self._activity(step)
-        self.residual = observer.update(label, effort, self._sensors.noise.velocity, activity)
+        self.residual = observer.update(motion, reading, self._activity(step))
         _, self.jacobian = robot.tool_pose(state.position)
         self.source, self.external = source, self._solver.solve(self.residual, self.jacobian)
         return True
 
-    def _asked(self, label: Label) -> Array:
-        asked = self._robot.servo.feedback.effort(
-            self._taps.dot(label.commands), label.motion.state
-        )
+    def _asked(self, label: Label, state: State) -> Array:
+        asked = self._robot.servo.feedback.effort(self._taps.dot(label.commands), state)
         return asked - self._model.network_share(label.window)[0]
+
+    def _deflection(
+        self, label: Label, measurement: Measurement, seconds: float
+    ) -> tuple[Motion, Reading]:
+        """A servo's damping would amplify the reported velocity's noise, so positions give it."""
+        noise, period = self._sensors.noise, self._robot.period
+        middle, before = label.motion.state.position, self._travel
+        self._travel = 2 * (measurement.state.position - middle) / seconds
+        state = State(middle, self._travel)
+        differenced = math.sqrt(2) * noise.position / period
+        acceleration = label.motion.acceleration
+        if before is not None and self.source == DEFLECTION:
+            bend = (self._travel - before) / period
+            acceleration = np.where(differenced < noise.velocity, bend, acceleration)
+        rounding = (self._robot.servo.stiffness * noise.position) ** 2
+        reading = Reading(self._asked(label, state), differenced, rounding)
+        return Motion(state, acceleration), reading
 
     def _report(self, before: Measurement, after: Measurement, is_driven: bool) -> Array | None:
         """None unless they hold the robot up: not under brakes, nor in another unit or sign."""

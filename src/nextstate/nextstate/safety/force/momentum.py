@@ -1,25 +1,32 @@
-"""A momentum observer: the model's one-step error in torque, through a first-order low-pass."""
+"""A momentum observer: the model's one-step error in torque, through a low-pass filter."""
 
-import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from nextstate.control.model import Model
-from nextstate.control.physics import PhysicsLayer
+from nextstate.control.physics import Motion, PhysicsLayer
 from nextstate.control.prior import described_values, effort_scale, prior, prior_deviations
-from nextstate.control.regressor.hindsight import Label
 from nextstate.core.arrays import Array
-from nextstate.robot.dynamics import SLIP_SPEED
+from nextstate.core.kernels import OwnMatrix, OwnVector, Vector, kernel
 from nextstate.robot.robot import Robot
 from nextstate.safety.force.baseline import Activity, Baseline
 from nextstate.sysid.online.rls import GaussianEstimate
 
-SMOOTHING = 0.025  # s; the estimate lags by this and half a tick
+_LAG = 0.025  # s of two equal poles; the estimate is late by this and half a tick
 _CREEP = 0.003  # rad/s below which a joint may be stuck, however good its sensor
 _HOLDING = 0.5  # the variance of a stuck joint's friction, in that of a sliding one squared
 # The error as a share of a typical effort: until it has been seen, with no model and with one.
 _UNTRAINED, _TRAINED, _LEAST = 0.05, 0.01, 0.002
+
+
+class Reading(NamedTuple):
+    """The motors' mean effort over a tick. Shapes are (J,)."""
+
+    effort: Array
+    velocity_noise: Array  # of the motion that goes with it
+    variance: Array | float = 0.0  # of an error in it that may stay, such as rounding
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,7 @@ class Residual:
 
     effort: Array
     covariance: Array  # shape (J, J)
+    unknown_friction: Array  # more variance, on joints that stand and have yet to show theirs
     scale: Array  # what the signal reads for 1 N m on the joint; near 0 on a very stiff servo
     scale_covariance: Array  # shape (J, J)
     is_felt: bool  # whether it is clearly more than the model's error
@@ -38,7 +46,7 @@ class MomentumObserver:
 
     def __init__(self, robot: Robot, model: Model, is_reported: bool) -> None:
         self._robot, self._physics = robot, (physics := PhysicsLayer(robot))
-        self._share = -math.expm1(-robot.period / SMOOTHING)
+        self._share = robot.period / (robot.period + _LAG / 2)
         wide = prior_deviations(robot, physics) if is_reported else prior(robot, physics)[1]
         is_trained = bool(model.id) and not is_reported
         start = GaussianEstimate(described_values(robot, physics), np.diag(wide**2))
@@ -54,32 +62,24 @@ class MomentumObserver:
         self._baseline = Baseline(robot, self._explain, start, wide**2, (error, _LEAST * typical))
         if not is_trained:
             self._baseline.tare()
-        joints = np.arange(len(robot.joints))
-        self._friction_features = np.zeros_like(physics.weights(start.values))
-        self._friction_features[:, 0] = robot.dynamics.dry_friction
-        self._friction_features[joints, 1 + physics.dry_friction.start + joints] = 1.0
-        self._effort, self._loose = np.zeros(len(joints)), np.ones(len(joints))
+        self._poles, self._loose = np.zeros((2, len(typical))), np.ones(len(typical))
         self._adopt(start)
 
-    def update(self, label: Label, effort: Array, noise: Array, activity: Activity) -> Residual:
-        """Take a transition, the motors' mean effort over it, and the velocities' noise."""
-        velocity = label.motion.state.velocity
+    def update(self, motion: Motion, reading: Reading, activity: Activity) -> Residual:
+        """Take one tick."""
         # Contact is slow, so friction's sign is taken from as low a speed as the sensor can show.
-        direction = np.tanh(velocity / (_CREEP + 2 * noise))
-        turned = direction - np.tanh(velocity / SLIP_SPEED)
-        features = label.features + turned[:, None] * self._friction_features
+        direction = np.tanh(motion.state.velocity / (_CREEP + 2 * reading.velocity_noise))
+        features, effort = self._physics.features(motion, direction), reading.effort
         error = self._physics.weigh(features, self._weights) - effort
-        self._effort = self._effort + self._share * (error - self._effort)
-        self._loose = np.maximum(1 - direction**2, (1 - self._share) * self._loose)
-        stuck = self._loose * self._holding
-        covariance = self._baseline.update(features, effort, self._effort, stuck, activity)
+        smooth = _follow(self._poles, self._loose, error, direction, self._share)
+        stuck = self._loose * self._holding + reading.variance
+        covariance = self._baseline.update(features, effort, smooth, stuck, activity)
         if (belief := self._baseline.belief) is not self._belief:
             self._adopt(belief)
-            self._effort = (
-                self._effort + self._physics.weigh(features, self._weights) - effort - error
-            )
-        covariance += np.diag(self._loose * self._unknown_holding)
-        return Residual(self._effort, covariance, *self._scale, self._baseline.is_felt)
+            self._poles += self._physics.weigh(features, self._weights) - effort - error
+            smooth = self._poles[1].copy()
+        unknown = self._loose * self._unknown_holding
+        return Residual(smooth, covariance, unknown, *self._scale, self._baseline.is_felt)
 
     def _adopt(self, belief: GaussianEstimate) -> None:
         physics, values = self._physics, belief.values
@@ -92,3 +92,15 @@ class MomentumObserver:
 
     def _explain(self, features: Array, values: Array) -> tuple[Array, Array]:
         return self._physics.effort(features, values), self._physics.jacobian(features, values)
+
+
+@kernel
+def _follow(
+    poles: OwnMatrix, loose: OwnVector, error: Vector, direction: Vector, share: float
+) -> Array:
+    """Filter the error, and keep how far each joint may have been stuck meanwhile."""
+    for j in range(len(error)):
+        poles[0, j] += share * (error[j] - poles[0, j])
+        poles[1, j] += share * (poles[0, j] - poles[1, j])
+        loose[j] = max(1 - direction[j] ** 2, (1 - share / 2) * loose[j])
+    return poles[1].copy()
