@@ -12,6 +12,7 @@ from nextstate.core.ticks import (
     Desired,
     EpisodePlan,
     Estimate,
+    ExternalForce,
     Layers,
     Measurement,
     Outcome,
@@ -25,13 +26,13 @@ from nextstate.policy.motion.commander import Commander
 from nextstate.policy.motion.planning import Present
 from nextstate.policy.prediction import IdentifiedPredictor, Predictor
 from nextstate.policy.runners import PolicyRunner, TrackerRunner
+from nextstate.policy.straying import Expectations
+from nextstate.policy.touching import Touching
 from nextstate.policy.tracking.task import Waypoint
 from nextstate.policy.tracking.tracker import Tracker
 from nextstate.sim.engine import Drive, Engine
 from nextstate.sim.floating.identified import IdentifiedSimulator
 
-_TICKS_KEPT = 256
-_STRAY_MEMORY = 0.5  # s
 _RECOVERY = 1.0  # s in which corrections fade in after direct, and pull a sagging arm back up
 _UNCORRECTED_STRAY = 3.0  # times the limit, until the corrections are all applied
 
@@ -47,6 +48,7 @@ class Planner:
     _set_point: Array | None
     _in_control: bool
     _carried_by: Layers | None
+    _external: ExternalForce | None
 
     def __init__(
         self, source: Engine, plan: EpisodePlan | None = None, runner: PolicyRunner | None = None
@@ -63,6 +65,7 @@ class Planner:
             else JointPredictor(robot)
         )
         self._tracker = Tracker(robot)
+        self._touching = Touching(robot) if Touching.is_needed(robot) else None
         # A user can command an arm under the tracker, except during an episode with an end.
         self.commander = Commander(robot) if isinstance(self.runner, TrackerRunner) else None
         self.plan = EpisodePlan()
@@ -112,7 +115,7 @@ class Planner:
         if self._in_control and not step.mode.in_control:
             self._lose_control()
         self._in_control, self._authority = step.mode.in_control, step.restraint.authority
-        self._step = step
+        self._step, self._external = step, step.external
         if isinstance(self.runner, LearnedRunner):
             self.runner.halts = step.halts
         self.predictor.on_step(step)
@@ -140,13 +143,14 @@ class Planner:
             start, ahead = predicted if self._in_control else (start, ahead)
         if self.commander:
             self._take_commands(self.commander, measurement, ahead * self._robot.period)
+        self._sense(measurement)
         waypoint = self.runner.waypoint(measurement.stamp)
         if waypoint is None or self._robot.inverts_simulator:
             desired = self._step_source(measurement, start, ahead)
         else:
             desired = self._track(measurement, waypoint, start, ahead)
         self.predictor.on_desired(desired.start, desired.next)
-        self._note_asked(desired)
+        self._note_asked(desired, waypoint)
         return desired
 
     def close(self) -> None:
@@ -161,7 +165,10 @@ class Planner:
         self.has_started = False
         self._unblock()
         self.predictor.forget()
-        self._expected: dict[int, tuple[State, int]] = {}  # and over how many ticks
+        self._expected = Expectations(self._robot)
+        self._external = None
+        if self._touching:
+            self._touching.forget()
 
     def _act_with_other_gains(self, measurement: Measurement) -> Desired | None:
         """The source and the model have the robot file's gains, so such a policy runs direct."""
@@ -182,7 +189,7 @@ class Planner:
             runner.obey(commander)
             self.outcome = self.outcome or Outcome.COMPLETED  # a command ends the endless task
 
-    def _note_asked(self, desired: Desired) -> None:
+    def _note_asked(self, desired: Desired, waypoint: Waypoint | None) -> None:
         """A stream's set-point, a learned policy's last one for its servos, or the reference."""
         robot, streamed = self._robot, self.commander.set_point if self.commander else None
         before, self._set_point = self._set_point, None
@@ -192,7 +199,7 @@ class Planner:
             and not robot.has_contacts
         ):
             self._set_point = desired.action
-        candidates = streamed, before, desired.reference.position
+        candidates = streamed, before, (waypoint or desired.reference).position
         self.asked = next(each for each in candidates if each is not None)
 
     def _track(
@@ -207,6 +214,8 @@ class Planner:
         goal = (lead and self.runner.waypoint(measurement.stamp + lead)) or waypoint
         if self.commander and not self.refusal:
             self.commander.present = Present(measurement.stamp + lead, goal)
+        if self._touching:
+            waypoint, goal = map(self._touching.displaced, (waypoint, goal))
         if not robot.servo.is_identity:  # a servo keeps to its path, and needs no filter
             position = measured.position + goal.position - waypoint.position
             start = State(position, measured.velocity) if lead else measured
@@ -217,9 +226,10 @@ class Planner:
         if isinstance(noise, np.ndarray) and robot.servo.is_identity:
             kick = robot.period * np.linalg.solve(robot.dynamics.mass_matrix(start.position), noise)
             end = State(end.position + robot.period / 2 * kick, end.velocity + kick)
-        self._remember(measurement.tick, ahead, end)
         known = self.plan.layers, direct, goal.state, lead
-        return Desired(measurement, waypoint.state, start, action, end, *known)
+        return self._completed(
+            Desired(measurement, waypoint.state, start, action, end, *known), ahead
+        )
 
     def _step_source(self, measurement: Measurement, start: State, ahead: float) -> Desired:
         """A learned policy acts once a tick, on the state as far as the prediction is trusted."""
@@ -233,15 +243,37 @@ class Planner:
             start, ahead = State(position, velocity), trust * ahead
         pace = self.predictor.pace(layers)
         seen = start if pace == 1.0 else start.sped_up(1 / pace)
+        if (shift := self._touching.shift if self._touching else None) is not None:
+            seen = State(seen.position - shift, seen.velocity)
         # Its goals come from a person, and are not known ahead.
         action, direct = self._act(measurement, seen, pace)
         self._source.set_state(seen)
         self._source.drive(Drive(action, pace=pace))
         end = self._source.read_state()
         end = end if pace == 1.0 else end.sped_up(pace)
-        self._remember(measurement.tick, ahead, end)
+        if shift is not None:  # the same effort beside gravity, and the same motion, where it is
+            servo, gravity = self._robot.servo, self._robot.dynamics.gravity
+            effort = servo.effort(action, seen) - gravity(seen.position) + gravity(start.position)
+            action, end = servo.command(effort, start), State(end.position + shift, end.velocity)
         reference = self._reference(measurement)
-        return Desired(measurement, reference, start, action, end, layers, direct)
+        return self._completed(
+            Desired(measurement, reference, start, action, end, layers, direct), ahead
+        )
+
+    def _completed(self, desired: Desired, ahead: float) -> Desired:
+        if self._touching:
+            desired = self._touching.complete(desired)
+        self._expected.remember(desired.measurement.tick, ahead, desired.next)
+        return desired
+
+    def _sense(self, measurement: Measurement) -> None:
+        if isinstance(self.runner, LearnedRunner):
+            self.runner.sense(measurement, self._external.wrench if self._external else np.zeros(6))
+        if self._touching:
+            if not self._in_control:
+                self._touching.forget()
+            felt = self._external if self._in_control else None
+            self._touching.sense(measurement, felt, self.plan.layers)
 
     def _act(self, now: Measurement, seen: State, pace: float) -> tuple[Array, Array | None]:
         """The action, and on a floating base the one for the state as measured, if that differs.
@@ -282,7 +314,7 @@ class Planner:
             if self.outcome is None:
                 self.runner.start(self.plan, measurement)
             self._rng = np.random.default_rng([self.plan.seed, 0xE8])
-            self._missed_velocity = np.zeros_like(measurement.state.velocity)
+            self._expected.restart()
             self._started, self.has_started = measurement.stamp, True
         elif self.outcome is None:
             self.outcome = self._judge(measurement)
@@ -313,26 +345,15 @@ class Planner:
     def _strays(self, measurement: Measurement) -> bool:
         if self._is_recovering and measurement.stamp - self._started < _RECOVERY:
             return False
-        state = measurement.state
-        expected, ticks = self._expected.get(measurement.tick, (state, 1))
-        self._missed_velocity *= math.exp(-self._robot.period / _STRAY_MEMORY)
-        missed = (state.velocity - expected.velocity) / ticks
-        if self.runner.waypoint(measurement.stamp) and not self._robot.servo.is_identity:
-            # The servos start no tick afresh. Count what a tracker on torque would have missed.
-            stiffness = self._robot.spec.policy.bandwidth**2
-            missed = stiffness * self._robot.period * (state.position - expected.position)
-        self._missed_velocity += missed
+        missed = self._expected.missed(measurement, bool(self.runner.waypoint(measurement.stamp)))
         limit = self._robot.spec.adaptation.stray_limit
         if self.plan.layers.any and self._authority < 1:  # a healthy robot misses more meanwhile
             limit *= _UNCORRECTED_STRAY
-        return bool(np.abs(self._missed_velocity).max() > limit)
+        return missed > limit
 
     def _reference(self, measurement: Measurement) -> State:
         """A learned policy has no trajectory. What it wanted is where the source took it."""
-        wanted = (
-            self.runner.waypoint(measurement.stamp)
-            or (self._expected.get(measurement.tick, (measurement.state, 1))[0])
-        )
+        wanted = self.runner.waypoint(measurement.stamp) or self._expected.of(measurement)
         return State(wanted.position, wanted.velocity)
 
     def _exploration(self) -> Array | float:
@@ -343,11 +364,3 @@ class Planner:
             return 0.0
         bound = self.plan.exploration * settings.exploration * robot.inertia / robot.servo.gain
         return self._rng.uniform(-bound, bound)
-
-    def _remember(self, tick: int, ahead: float, desired: State) -> None:
-        ticks = round(ahead) + 1
-        late = (ticks - 1 - ahead) * self._robot.period  # s from the state to the nearest tick
-        position = desired.position + late * desired.velocity
-        self._expected[tick + ticks] = (State(position, desired.velocity), ticks)
-        if len(self._expected) > _TICKS_KEPT:
-            del self._expected[next(iter(self._expected))]

@@ -1,13 +1,14 @@
 """Between the joints and the tool's twists and wrenches, for any number of joints."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nextstate.core.arrays import Array
 
 _SINGULAR = 1e-4  # of the mean; the tool is taken not to move in a direction with less mobility
 
 
-def least_motion(jacobian: Array, mobility: Array) -> Array:
+def least_motion(jacobian: Array, mobility: NDArray[np.floating]) -> Array:
     """Shape (J, 6): the joint motion that gives a twist at the least cost.
 
     ``mobility``, shape (J, J), is the inverse of that cost's weights, such as of the mass matrix.

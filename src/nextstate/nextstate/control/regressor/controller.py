@@ -8,6 +8,7 @@ import numpy as np
 
 from nextstate.control.backoff import Backoff, describe_idle
 from nextstate.control.model import Model
+from nextstate.control.regressor.intended_contact import IntendedContact
 from nextstate.control.regressor.overspeed import OverspeedGuard
 from nextstate.control.regressor.servo_law import ServoLaw
 from nextstate.control.regressor.torque_law import TorqueLaw
@@ -27,6 +28,7 @@ class ControlLaw(Protocol):
 
     familiarity: float
     feed_forward: Array  # the last command, without the observer's share
+    intended: IntendedContact
 
     @property
     def noise(self) -> Noise:
@@ -104,6 +106,7 @@ class InverseController:
             share = -math.expm1(-self._robot.period / _HELD_MEMORY)
             self._held = self._held + share * (step.command - self._held)
         self._in_control = step.mode.in_control
+        self._law.intended.external = step.external
         self._law.sent(step.command if self._in_control and not self._idle else None)
 
     def on_estimate(self, estimate: Estimate) -> None:
@@ -125,6 +128,8 @@ class InverseController:
             proposal = Proposal(measurement, desired.reference, direct, restraint=Restraint(0.0))
         else:
             proposal = self._correct(desired, direct)
+        if desired.touch:
+            proposal = replace(proposal, touch=desired.touch)
         return self._hand_over(proposal, direct, (self.model.id, desired.layers))
 
     def status(self) -> dict[str, str]:

@@ -13,11 +13,13 @@ from nextstate.control.model import Model
 from nextstate.control.physics import Motion, PhysicsLayer
 from nextstate.control.prior import effort_scale
 from nextstate.control.regressor.feed_forward import FeedForward
+from nextstate.control.regressor.intended_contact import IntendedContact
 from nextstate.control.regressor.servo_contact import ServoContactLimit
 from nextstate.core.arrays import Array, clip
 from nextstate.core.ticks import UNNOTICED_CONTACT, Desired, Estimate, Restraint, State
 from nextstate.estimation.grid import TickGrid
 from nextstate.estimation.noise import Noise, RunningNoise
+from nextstate.policy.contact.compliance import servo_stiffness
 from nextstate.robot.dynamics import SLIP_SPEED
 from nextstate.robot.robot import Robot
 from nextstate.sim.motor import CommandHistory, acting_weights
@@ -45,10 +47,9 @@ class ServoLaw:
         self._robot = robot
         self._physics = physics = PhysicsLayer(robot)
         self._forward = FeedForward(robot, physics)
-        self._stiffness = robot.servo.gain  # N m/rad; a velocity servo has the tracker's around it
-        if robot.spec.command.kind == "velocity":
-            self._stiffness = robot.servo.gain * robot.spec.policy.bandwidth / 2
+        self._stiffness = servo_stiffness(robot)
         self._contact = ServoContactLimit(robot, self._stiffness)
+        self.intended, self._give_way = IntendedContact(robot), np.diag(1 / robot.servo.gain)
         # The weights of the last ticks on which nothing held the tool back.
         self._untouched: deque[Array] = deque(maxlen=round(UNNOTICED_CONTACT / robot.period))
         self._sensors = RunningNoise(len(robot.joints), robot.period)
@@ -129,6 +130,7 @@ class ServoLaw:
         if layers.physics:  # what the parameters take over comes no faster than the rest
             taken = self._physics.weigh(self._forward.features, step) / robot.servo.gain
             self._disturbance = self._disturbance - taken
+            self.intended.shift(-taken * robot.servo.gain)
         change = clip(missing, -self._most, self._most) - self._disturbance
         change = clip(change, -self._fastest, self._fastest)
         return np.asarray(command + self._limited(desired, weights, change))
@@ -139,6 +141,7 @@ class ServoLaw:
             self._pushed.push(None)
             self._felt[:] = 0.0
             self._contact.restart()
+            self.intended.restart()
             self._observed, self._effect, self._disturbance = None, self._zero, self._zero
         else:
             self._pushed.push(np.concatenate([self._forward.direction, self._learned]))
@@ -182,6 +185,9 @@ class ServoLaw:
     def _limited(self, desired: Desired, weights: Array, change: Array) -> Array:
         """The observer's next value, within the bound on the force against an obstacle."""
         robot, position, contact = self._robot, desired.measurement.state.position, self._contact
+        effort = robot.servo.gain * (self._disturbance + change)
+        allowed = self.intended.allowed(desired, effort, self._give_way)
+        change = change + (allowed - effort) / robot.servo.gain
         contact.follow(position, desired.reference.position, self.noise.position)
         if not contact.is_suspected:
             self._untouched.append(weights.copy())

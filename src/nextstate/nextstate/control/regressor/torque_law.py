@@ -9,6 +9,7 @@ from nextstate.control.physics import Motion, PhysicsLayer
 from nextstate.control.regressor.contact import ContactLimit
 from nextstate.control.regressor.feed_forward import FeedForward
 from nextstate.control.regressor.inertia import IdentifiedInertia
+from nextstate.control.regressor.intended_contact import IntendedContact
 from nextstate.control.regressor.observer import ObserverGain, respond, stop_hunting
 from nextstate.core.arrays import Array, clip
 from nextstate.core.kernels import Matrix, OwnMatrix, Vector, kernel
@@ -34,7 +35,7 @@ class TorqueLaw:
         self._physics = PhysicsLayer(robot)
         self._inertia = IdentifiedInertia(robot, self._physics)
         self._forward = FeedForward(robot, self._physics)
-        self._contact = ContactLimit(robot)
+        self._contact, self.intended = ContactLimit(robot), IntendedContact(robot)
         self._estimator = JointEstimator(len(robot.joints), robot.period)
         self._gain = ObserverGain(robot)
         self._described = self._physics.weights(0 * model.values)
@@ -71,7 +72,10 @@ class TorqueLaw:
             effort, before = self._effort(motion, layers), effort
             self._shift_disturbance(before - effort)
         self._limit_disturbance(desired, change)
-        self.feed_forward = desired.action + effort - self._forward.features[:, 0]
+        pressing = desired.action - self._forward.features[:, 0]
+        if desired.touch and layers.physics:  # weak motors fall short of the force too
+            pressing = pressing * self._weights[:, 0]
+        self.feed_forward = effort + pressing
         self._pending = motion.acceleration, share * layers.estimator
         return np.asarray(self.feed_forward + self._disturbance)
 
@@ -82,6 +86,7 @@ class TorqueLaw:
             self._disturbance = 0 * self._disturbance
             self._responses.fill(0.0)
             self._contact.restart()
+            self.intended.restart()
         else:
             self._extra.push(command - self.feed_forward)
             self._estimator.expect(*self._pending)  # the newest, should Steps come late
@@ -90,10 +95,11 @@ class TorqueLaw:
         if self._pending is not None:
             self._disturbance = held - self._forward.resting_effort(position)
             self._contact.restart(self._disturbance + self._learned_load)
+            self.intended.restart(self._disturbance)
 
     def open_loop(self, desired: Desired) -> Array | float:
         """Each side's command without its feedback."""
-        if desired.direct is None or self._pending is None:
+        if desired.direct is None or self._pending is None or desired.touch:
             return 0.0
         state, wanted = desired.measurement.state, desired.reference
         errors = wanted.position - state.position, wanted.velocity - state.velocity
@@ -136,7 +142,8 @@ class TorqueLaw:
 
     def _limit_disturbance(self, desired: Desired, change: Array) -> None:
         """Feedback through a heavier model presses harder too, and counts against the bound."""
-        position = desired.measurement.state.position
+        position, before = desired.measurement.state.position, self._disturbance
+        change = self.intended.allowed(desired, before + change, self._mobility) - before
         spring = self._bandwidth**2 * (desired.reference.position - position)
         needed = self._learned_load + self._mass.dot(spring)
         self._contact.follow(position, needed + self._disturbance)
@@ -190,6 +197,7 @@ class TorqueLaw:
         """What a new estimate explains, the observer lets go of in the same instant."""
         if self._extra.commands is not None:
             self._disturbance = self._disturbance + change
+            self.intended.shift(change)
             self._extra.commands = self._extra.commands + change
 
     def _update_mass(self, desired: Desired) -> None:

@@ -39,6 +39,12 @@ def yielding_directions(robot: Robot, pose: Array) -> Array:
     return np.asarray(turn.T * axes.chosen @ turn)
 
 
+def servo_stiffness(robot: Robot) -> Array:
+    """In N m/rad. Around a velocity servo it is that of the tracker's position loop."""
+    is_position = robot.spec.command.kind == "position"
+    return robot.servo.gain * (1.0 if is_position else robot.spec.policy.bandwidth / 2)
+
+
 class Impedance:
     """Directions without a stiffness of their own get the tracker's bandwidth."""
 
@@ -87,11 +93,10 @@ def _impedance(
     others = 1 - chosen
     pull = others * bandwidth * (bandwidth * wanted[0] + 2 * wanted[1])
     force = np.linalg.solve(mobility * np.outer(others, others) + np.diag(chosen), pull)
-    for axis in np.flatnonzero(chosen):
-        inertia = 1 / mobility[axis, axis]
-        spring = min(stiffness[axis], inertia * fastest**2)
-        damping = 2 * inertia * max(np.sqrt(spring / inertia), bandwidth)
-        force[axis] = spring * wanted[0, axis] + damping * wanted[1, axis]
+    inertia = 1 / np.diag(mobility)
+    spring = np.minimum(stiffness, inertia * fastest**2)
+    damping = 2 * inertia * np.maximum(np.sqrt(spring / inertia), bandwidth)
+    force += chosen * (spring * wanted[0] + damping * wanted[1])
     force += wanted[2] - np.linalg.solve(mobility, jacobian @ posture)
     acceleration: Array = posture + response @ force
     return acceleration
@@ -106,10 +111,8 @@ class Admittance:
 
     def __init__(self, robot: Robot) -> None:
         self._robot, self._axes = robot, _Axes(robot)
-        servo = robot.servo
-        is_position = robot.spec.command.kind == "position"
-        self._servos = servo.gain * (1.0 if is_position else robot.spec.policy.bandwidth / 2)
-        self._delay = _ADMITTANCE_DELAY + float(np.median(servo.damping / self._servos))
+        self._servos = servo_stiffness(robot)
+        self._delay = _ADMITTANCE_DELAY + float(np.median(robot.servo.damping / self._servos))
         self.reset()
 
     def reset(self) -> None:
@@ -122,7 +125,9 @@ class Admittance:
         turn = axes.turn(tool[0])
         give = np.square(turn @ tool[1]) @ (1 / self._servos) + 1e-12
         damping = self._delay / give
-        unbalanced = axes.chosen * (turn @ wrench) - axes.stiffness * self._offset
+        # The servos are a spring in series, and have done a share of the giving way.
+        share = np.maximum(1 - axes.stiffness * give, 0.0)
+        unbalanced = share * axes.chosen * (turn @ wrench) - axes.stiffness * self._offset
         speed = unbalanced / (damping + period * axes.stiffness)
         self._offset = self._offset + period * clip(speed, -_FASTEST_YIELD, _FASTEST_YIELD)
         return np.asarray(self._offset @ turn)

@@ -7,6 +7,7 @@ import numpy as np
 from nextstate.core.arrays import Array
 from nextstate.core.kernels import Vector, kernel
 from nextstate.core.ticks import State
+from nextstate.policy.contact.compliance import Impedance
 from nextstate.policy.tracking.task import Waypoint
 from nextstate.robot.dynamics import SLIP_SPEED
 from nextstate.robot.robot import Robot
@@ -18,6 +19,7 @@ class Tracker:
     def __init__(self, robot: Robot) -> None:
         self._robot = robot
         self._bandwidth = robot.spec.policy.bandwidth
+        self._impedance = Impedance(robot) if robot.spec.compliance.is_set else None
 
     def act(self, state: State, goal: Waypoint) -> Array:
         """The command for the coming tick, shape (J,)."""
@@ -56,7 +58,16 @@ class Tracker:
     def _computed_motion(self, state: State, goal: Waypoint) -> Array:
         wanted, robot = (goal.position, goal.velocity, goal.acceleration), self._robot
         settings = robot.dynamics.dry_friction, self._bandwidth, robot.period
-        return _computed_motion(state.position, state.velocity, *wanted, *settings)
+        rows = _computed_motion(state.position, state.velocity, *wanted, *settings)
+        if self._impedance:
+            tool, own = robot.tool_pose(state.position), rows[2] - goal.acceleration
+            errors = (
+                tool[1] @ (goal.position - state.position),
+                tool[1] @ (goal.velocity - state.velocity),
+            )
+            feedback = self._impedance.acceleration(state.position, tool, errors, own, np.zeros(6))
+            rows[2] = goal.acceleration + feedback
+        return rows
 
 
 @kernel
