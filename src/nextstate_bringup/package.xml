@@ -7,6 +7,7 @@
   <license>Apache-2.0</license>
 
   <!-- gz_ros2_control.launch.py is optional, and docs/gazebo.md lists what else it needs. -->
+  <exec_depend>geometry_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>nav_msgs</exec_depend>

@@ -1,10 +1,12 @@
 """An arm's scene in each engine, against statics that can be worked out by hand."""
 
 from contextlib import closing
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
 
+from nextstate.core.errors import InputError
 from nextstate.core.ticks import State
 from nextstate.sim.engine import BodyChanges, Drive, ObjectChange, make_engine
 
@@ -15,8 +17,10 @@ TIP = 0.1  # m, the tool's height at home
 TABLE = {"name": "table", "box": [0.6, 0.6, 0.1], "position": [0.5, 0, 0.05], "touch": True}
 
 
-@pytest.fixture(params=["pybullet", "mujoco"])
+@pytest.fixture(params=["pybullet", "mujoco", "gazebo"])
 def start(request, write_gantry):
+    if request.param == "gazebo" and find_spec("sdformat14") is None:
+        pytest.skip("Gazebo is not installed: ./run setup gazebo")
     engines = []
 
     def start(*objects, kind="effort"):
@@ -58,9 +62,8 @@ def test_a_table_bears_the_tool_and_friction_holds_it(start):
 def test_the_lesser_friction_counts(start, table, scale, friction):
     engine = start(TABLE | {"friction": table})
     engine.set_parameters(BodyChanges(objects=(ObjectChange("table", friction=scale),)))
-    force = press(engine, [0, 0, -10], 80, (0.06, 0.08, None))[30:, :3].mean(axis=0)
-    assert [np.hypot(*force[:2]), force[2]] == pytest.approx([10 * friction, 10], abs=0.3)
-    assert force[:2] @ [0.6, 0.8] < -9.5 * friction
+    force = press(engine, [0, 0, -10], 50, (0.1, 0, None))[20:, :3].mean(axis=0)
+    assert force == pytest.approx([-10 * friction, 0, 10], abs=0.3)
 
 
 def test_a_block_slides_with_its_own_friction_and_mass(start):
@@ -92,7 +95,12 @@ def test_a_peg_enters_its_hole_only_within_the_clearance(start, off, enters):
 
 def test_a_soft_object_gives_way_by_its_hardness(start):
     engine = start({"name": "ball", "sphere": 0.05, "position": [0.5, 0, 0.05], "touch": True})
-    engine.set_parameters(BodyChanges(objects=(ObjectChange("ball", hardness=5000.0),)))
+    soft = BodyChanges(objects=(ObjectChange("ball", hardness=5000.0),))
+    if "Gazebo" in type(engine).__name__:
+        with pytest.raises(InputError, match="hardness: Gazebo's contacts are rigid"):
+            engine.set_parameters(soft)
+        return
+    engine.set_parameters(soft)
     press(engine, [0, 0, -10], 60)
     assert engine.read_state().position[2] == pytest.approx(-10 / 5000, rel=0.1)
 

@@ -2,20 +2,24 @@
 
 import time
 from collections import deque
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Odometry
 from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 
 from nextstate.core.arrays import Array
+from nextstate.core.errors import InputError
+from nextstate.robot.object_frames import ObjectFrames
 from nextstate.robot.robot import Robot
 from nextstate.runtime.snapshot import Snapshot
 from nextstate_bringup import arguments
 from nextstate_bringup.client import GraphClient
-from nextstate_ros import base_wire, topics, wire
+from nextstate_ros import base_wire, scene_wire, topics, wire
 from nextstate_ros.convert import seconds_of
 
 _KEPT = 200  # states, among which the one that a reference belongs to is looked for
@@ -42,6 +46,10 @@ class MotionWatcher:
             is_estimated = robot.spec.base.state == "estimate"
             odometry = topics.BASE_ESTIMATE if is_estimated else base_wire.odom_topic(robot)
             client.listen(replace(odometry, qos=topics.EVERY_TICK), self._on_base)
+        self._objects = robot.object_poses.copy()
+        for index, topic in scene_wire.pose_topics(robot).items():
+            on_pose = partial(self._on_pose, ObjectFrames(robot), index)
+            client.listen(replace(topic, qos=topics.EVERY_TICK), on_pose)
         client.listen(topics.MODE, self._on_mode)
         client.listen(
             topics.ALARM, lambda m: self._alarms.append(f"{time.strftime('%X')} {m.data}")
@@ -59,7 +67,8 @@ class MotionWatcher:
         mode = self._mode if self._client.node.count_publishers(topics.MODE.name) else "no monitor"
         mode += "; the joint states have stopped" * (now - self._heard > _STALE)
         alarms = tuple(self._alarms)
-        return Snapshot(now - self._started, position, reference, mode, alarms, self._base)
+        around = self._base, self._objects.copy()
+        return Snapshot(now - self._started, position, reference, mode, alarms, *around)
 
     def close(self) -> None:
         """Leave the graph."""
@@ -77,6 +86,11 @@ class MotionWatcher:
     def _on_base(self, message: Odometry) -> None:
         if base := base_wire.base_of(message):
             self._base = base.row()
+
+    def _on_pose(self, frames: ObjectFrames, index: int, message: PoseStamped) -> None:
+        with suppress(InputError):  # the policy node says why
+            pose = scene_wire.pose_of(message)
+            self._objects[index] = frames.in_scene(pose, message.header.frame_id)
 
     def _on_mode(self, message: String) -> None:
         self._mode = message.data

@@ -13,6 +13,7 @@ from nextstate.policy.motion.planning import TrajectoryPlanner
 from nextstate.policy.planner import Planner
 from nextstate.policy.tracking.workspace import workspace_of
 from nextstate.safety.inputs.joint_states import TickPacer
+from nextstate.safety.inputs.objects import mark_stale
 from nextstate.sim.engine import make_engine
 from nextstate_policy.base_estimate import BaseEstimatePublisher
 from nextstate_policy.episodes import Episodes
@@ -142,7 +143,7 @@ class PolicyNode(StackNode):
         if self._steering:
             self._steer(self._steering)
         self._clocks = measurement.stamp, stamp
-        desired = self._planner.desire(measurement)
+        desired = mark_stale(self._planner.desire(measurement), self.robot, self._planner.runner)
         message = convert.desired_message(desired)
         message.tick.episode, message.tick.outcome = self._episodes.label
         self._desired.publish(message)

@@ -10,25 +10,31 @@ from typing import Any
 from sensor_msgs.msg import Imu as ImuMessage
 from sensor_msgs.msg import JointState
 
+from nextstate.core.arrays import Array
 from nextstate.core.ticks import Base, Imu, Measurement
 from nextstate.safety.inputs.imu_window import ImuWindow
 from nextstate.safety.inputs.pairing import SensorSynchroniser
 from nextstate.safety.limits import Limits
-from nextstate_ros import base_wire, wire
+from nextstate_policy.scene_sensing import SceneSensing
+from nextstate_ros import base_wire, scene_wire, wire
 from nextstate_ros.convert import seconds_of
 from nextstate_ros.node import StackNode
 
 
 @dataclass(frozen=True)
 class Sensed:
-    """A fixed base has only joints, and an estimated one has no odometry."""
+    """A fixed base has joints and a scene, and an estimated one has no odometry."""
 
     joints: JointState
     imu: Imu | None = None
     base: Base | None = None
+    objects: Array | None = None
+    wrench: Array | None = None
 
     def added_to(self, measurement: Measurement) -> Measurement:
         """The joints' measurement with the rest."""
+        if self.objects is not None or self.wrench is not None:
+            return replace(measurement, objects=self.objects, sensor_wrench=self.wrench)
         if self.imu is None:
             return measurement
         return replace(measurement, state=replace(measurement.state, base=self.base), imu=self.imu)
@@ -42,6 +48,10 @@ class Sensing:
         self._node = node
         self._deliver = deliver
         self._synchroniser: SensorSynchroniser | None = None
+        self._scene: SceneSensing | None = None
+        if scene_wire.pose_topics(robot) or robot.spec.wrench_sensor:
+            self._scene = SceneSensing(node, self._bundle_scene)
+            return
         if not robot.has_free_base:
             node.subscribe(wire.state_topic(robot), lambda message: deliver(Sensed(message)))
             return
@@ -60,7 +70,9 @@ class Sensing:
 
     @property
     def problem(self) -> str | None:
-        """Which of a floating base's topics holds the ticks up."""
+        """Which of a floating base's topics holds the ticks up, or which of a scene's is lost."""
+        if self._scene:
+            return self._scene.problem
         return self._synchroniser.problem(time.monotonic()) if self._synchroniser else None
 
     def _read_imu(self, message: ImuMessage) -> Imu | None:
@@ -78,6 +90,11 @@ class Sensing:
 
     def _on_state(self, synchroniser: SensorSynchroniser, message: JointState) -> None:
         synchroniser.add_state(seconds_of(message.header.stamp), message, self._node.arrival())
+
+    def _bundle_scene(
+        self, joints: JointState, objects: Array | None, wrench: Array | None
+    ) -> None:
+        self._deliver(Sensed(joints, objects=objects, wrench=wrench))
 
     def _bundle(self, joints: JointState, readings: Mapping[str, Any]) -> None:
         self._deliver(Sensed(joints, *readings.values()))

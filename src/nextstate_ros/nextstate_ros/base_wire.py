@@ -32,18 +32,18 @@ def imu_message(frame: str, stamp: float, imu: Imu) -> ImuMessage:
     """A reading, in the frame of that name."""
     message = ImuMessage()
     message.header.stamp, message.header.frame_id = time_message(stamp), frame
-    _fill(message.orientation, imu.orientation)
-    _fill(message.angular_velocity, imu.angular_velocity)
-    _fill(message.linear_acceleration, imu.acceleration)
+    fill(message.orientation, imu.orientation)
+    fill(message.angular_velocity, imu.angular_velocity)
+    fill(message.linear_acceleration, imu.acceleration)
     return message
 
 
 def imu_of(message: ImuMessage) -> Imu | None:
     """The reading, or None unless it is finite and has an orientation and a gyro."""
-    row = _numbers(message.orientation, message.angular_velocity, message.linear_acceleration)
+    row = numbers(message.orientation, message.angular_velocity, message.linear_acceleration)
     row[:4] = unit_quaternion(row[:4])
     marks = message.orientation_covariance[0], message.angular_velocity_covariance[0]
-    return Imu.of(row) if _is_sane(row) and _ABSENT not in marks else None
+    return Imu.of(row) if is_sane(row) and _ABSENT not in marks else None
 
 
 class ImuReader:
@@ -73,17 +73,17 @@ def odom_message(robot: Robot, stamp: float, base: Base) -> Odometry:
     message, row = Odometry(child_frame_id=robot.scene.base_link), odometry_row(base)
     message.header.stamp, message.header.frame_id = time_message(stamp), "odom"
     for part, values in zip(_parts(message), np.split(row, [3, 7, 10]), strict=True):
-        _fill(part, values)
+        fill(part, values)
     return message
 
 
 def base_of(message: Odometry) -> Base | None:
     """The base, or None unless it is finite and has an orientation."""
-    row = _numbers(*_parts(message))
-    if not _is_sane(row):
+    row = numbers(*_parts(message))
+    if not is_sane(row):
         return None
     base = base_of_odometry(row)
-    return base if _is_sane(base.orientation) else None
+    return base if is_sane(base.orientation) else None
 
 
 def _parts(message: Odometry) -> tuple[Point, Quaternion, Vector3, Vector3]:
@@ -91,14 +91,17 @@ def _parts(message: Odometry) -> tuple[Point, Quaternion, Vector3, Vector3]:
     return pose.position, pose.orientation, twist.linear, twist.angular
 
 
-def _fill(part: Point | Quaternion | Vector3, values: Array) -> None:
+def fill(part: Point | Quaternion | Vector3, values: Array) -> None:
+    """Write a message's x, y, z and perhaps w."""
     for axis, value in zip("xyzw", values.tolist(), strict=False):
         setattr(part, axis, value)
 
 
-def _numbers(*parts: Point | Quaternion | Vector3) -> Array:
+def numbers(*parts: Point | Quaternion | Vector3) -> Array:
+    """Those of several parts, side by side."""
     return np.array([getattr(p, axis) for p in parts for axis in "xyzw" if hasattr(p, axis)])
 
 
-def _is_sane(values: Array) -> bool:
+def is_sane(values: Array) -> bool:
+    """Whether they are finite, and not absurd."""
     return math.hypot(*values.tolist()) < _ABSURD

@@ -14,7 +14,7 @@ from nextstate.core.ticks import JointCommand, Mode
 from nextstate.sim.engine import make_engine
 from nextstate.sim.gaps.gap import load_gap
 from nextstate.sim.gaps.target import Target
-from nextstate_ros import base_wire, convert, topics, wire
+from nextstate_ros import base_wire, convert, scene_wire, topics, wire
 from nextstate_ros.diagnostics import WARN, Health
 from nextstate_ros.node import StackNode
 from nextstate_ros.process import run_node
@@ -48,6 +48,9 @@ class SimBridgeNode(StackNode):
         if self.robot.has_free_base:
             self._imu = self.publisher(base_wire.imu_topic(self.robot).published())
             self._odom = self.publisher(base_wire.odom_topic(self.robot).published())
+        poses, wrench = scene_wire.pose_topics(self.robot), scene_wire.wrench_topic(self.robot)
+        self._poses = {index: self.publisher(topic.published()) for index, topic in poses.items()}
+        self._wrench = wrench and self.publisher(wrench.published())
         self._clock_out = self.publisher(_CLOCK)
         self._episode = 0
         self._next_seed: int | None = None
@@ -156,10 +159,19 @@ class SimBridgeNode(StackNode):
         if imu is not None:  # first, so that the joint states need not wait for them
             self._imu.publish(base_wire.imu_message(robot.scene.base_link, stamp, imu))
             self._odom.publish(base_wire.odom_message(robot, stamp, state.floating_base))
+        self._publish_scene(stamp)
         message = wire.joint_state_message(robot, stamp, state)
         self._states.publish(message)
         if self._clock_out.get_subscription_count():
             self._clock_out.publish(Clock(clock=message.header.stamp))
+
+    def _publish_scene(self, stamp: float) -> None:
+        if (objects := self._target.objects()) is not None:
+            for index, publisher in self._poses.items():
+                publisher.publish(scene_wire.pose_message(stamp, objects[index]))
+        sensor, wrench = self.robot.spec.wrench_sensor, self._target.sensor_wrench()
+        if self._wrench and sensor and wrench is not None:
+            self._wrench.publish(scene_wire.wrench_message(sensor.link, stamp, wrench))
 
 
 def main() -> None:

@@ -63,10 +63,6 @@ def shaped(values: object, shape: tuple[int, ...], field: str) -> Array:
 @lru_cache(maxsize=4)  # it takes longer than the rest of loading a model
 def made_for(robot: Robot) -> MadeFor:
     """A robot's identity."""
-    # Its own Dynamics, since a node loads models on another thread than it controls on.
-    dynamics = Robot(robot.spec, robot.description, robot.path).dynamics
-    probes = np.sin(np.arange(6.0 * len(robot.joints)) ** 2).reshape(2, 3, -1)
-    commands = [robot.servo.command(dynamics.inverse(*p), State(p[0], p[1])) for p in probes]
     return MadeFor(
         name=robot.spec.name,
         joints=list(robot.joints),
@@ -75,7 +71,7 @@ def made_for(robot: Robot) -> MadeFor:
         payload_joint=robot.payload_link
         if robot.inverts_simulator
         else robot.joints[robot.payload_body],
-        probe=np.concatenate(commands).tolist(),
+        probe=_probe(robot, with_tool=_tool_weighs(robot)),
     )
 
 
@@ -88,8 +84,34 @@ def check_robot(stored: MadeFor, robot: Robot, path: Path) -> None:
                 f"{path}: robot.{field}: the model was made for {getattr(stored, field)}, but "
                 f"{robot.path} has {getattr(ours, field)}. Train a model for this robot"
             )
-    if len(stored.probe) != len(ours.probe) or not np.allclose(stored.probe, ours.probe, 1e-5):
+    if _are_alike(stored.probe, ours.probe):
+        return
+    if _tool_weighs(robot) and _are_alike(stored.probe, _probe(robot, with_tool=False)):
         raise InputError(
-            f"{path}: robot.probe: the model corrects the description of '{stored.name}', and "
-            f"{robot.path} has other masses, geometry, rotor inertias or servo gains. Train again"
+            f"{path}: robot.probe: the model was made without the tool of {robot.scene_file}, and "
+            "may have learned its mass as a load. Train again with `scene:` in the robot file, or "
+            "leave the tool's mass out if the arm carried it in the logs"
         )
+    raise InputError(
+        f"{path}: robot.probe: the model corrects the description of '{stored.name}', and "
+        f"{robot.path} has other masses, geometry, rotor inertias or servo gains, or its scene "
+        "another tool. Train again"
+    )
+
+
+def _tool_weighs(robot: Robot) -> bool:
+    tool = robot.surroundings.tool
+    return tool is not None and tool.mass is not None
+
+
+def _probe(robot: Robot, with_tool: bool) -> list[float]:
+    # Its own Dynamics, since a node loads models on another thread than it controls on.
+    spec = robot.spec if with_tool else robot.spec.model_copy(update={"scene": None})
+    robot = Robot(spec, robot.description, robot.path)
+    probes = np.sin(np.arange(6.0 * len(robot.joints)) ** 2).reshape(2, 3, -1)
+    commands = [robot.servo.command(robot.dynamics.inverse(*p), State(p[0], p[1])) for p in probes]
+    return list(np.concatenate(commands).tolist())
+
+
+def _are_alike(one: list[float], other: list[float]) -> bool:
+    return len(one) == len(other) and np.allclose(one, other, 1e-5)

@@ -48,6 +48,8 @@ class Log:
     origin: Origin = field(default_factory=Origin)
     touching: Mask | None = None  # shape (N,), while the tool presses; only our own bags say
     events: tuple[tuple[int, str, str], ...] = ()  # the sample, "mode" or "alarm", and the text
+    # By name, shape (N, 8): a scene's object as in a Measurement, and NaN before its first pose.
+    objects: dict[str, Array] | None = None
 
 
 @dataclass(frozen=True)

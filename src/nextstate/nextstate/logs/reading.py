@@ -9,6 +9,7 @@ from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
 from nextstate.logs import conversion, own_format
 from nextstate.logs.bags.folder import is_bag
+from nextstate.logs.bags.object_tracks import read_objects
 from nextstate.logs.bags.pairing import pair_topics
 from nextstate.logs.bags.scan import BagContents, scan_bag
 from nextstate.logs.bags.topics import NoJointStatesError, TopicSelection
@@ -85,6 +86,10 @@ def read_all(
     if robot:
         log = conversion.in_robot_order(log, robot, f"{mapping}: 'joints'")
         log = _for_robot(log, reading.bag, robot)
+        if reading.bag and reading.received is not None:
+            notes = list(log.notes)
+            objects = read_objects(reading.bag, robot, log.time, reading.received, notes)
+            log = replace(log, objects=objects, notes=tuple(notes))
     return replace(reading, log=log, kind=kind)
 
 
@@ -108,6 +113,7 @@ def _request(
         strict=form.topics.state is not None,
         imu_topic=base.imu_topic if base else None,
         odom_topic=base.odom_topic if base and base.state == "odom" else None,
+        pose_topics=tuple(o.topic for o in robot.surroundings.objects if o.topic) if robot else (),
     )
 
 

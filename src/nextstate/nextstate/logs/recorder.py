@@ -18,8 +18,10 @@ from nextstate.core.files import refuse_existing, write_atomically
 from nextstate.core.ticks import Measurement, Mode, State, Step
 from nextstate.logs import own_format as own
 from nextstate.logs.mcap_output import McapOutput
+from nextstate.robot.description.urdf_repair import WORLD
 from nextstate.robot.odometry import odometry_row
 from nextstate.robot.robot import Robot
+from nextstate.robot.spec.scene_file import UNSEEN
 
 FLUSH_EVERY = 500_000_000  # ns of stamps: the most that a kill loses
 SPLIT_EVERY = 600.0  # s of ticks; a file's index stays in memory until the file is finished
@@ -58,6 +60,9 @@ class BagRecorder:
         self._steps_per_file = math.ceil(SPLIT_EVERY * robot.spec.rate)
         self._encoder = JointStateEncoder(robot.joints)
         self._types = _TYPES | (_BASE_TYPES if robot.has_free_base else _CONTACT_TYPES)
+        objects = enumerate(robot.surroundings.objects)
+        self._pose_topics = {i: "/" + each.topic.lstrip("/") for i, each in objects if each.topic}
+        self._types |= dict.fromkeys(self._pose_topics.values(), "geometry_msgs/msg/PoseStamped")
         self._base_link = robot.scene.base_link if robot.has_free_base else ""
         self._counts: Counter[str] = Counter()
         self._mode: Mode | None = None
@@ -143,6 +148,8 @@ class BagRecorder:
         self._add(own.STATE_TOPIC, state, measured.tick)
         if self._base_link:
             self._add_base(stamp, measured)
+        if measured.objects is not None:
+            self._add_objects(stamp, measured.objects, measured.tick)
         if step.reference is not None:
             wanted = encode(stamp, step.reference.position, step.reference.velocity)
             self._add(own.REFERENCE_TOPIC, wanted, measured.tick)
@@ -177,6 +184,12 @@ class BagRecorder:
             values = np.concatenate([row[:7], np.zeros(36), row[7:], np.zeros(36)])
             odometry = _stamped(stamp, ["odom", self._base_link], values)
             self._add(own.BASE_TOPIC, odometry, measured.tick)
+
+    def _add_objects(self, stamp: int, rows: Array, tick: int) -> None:
+        """Each pose as the policy had it on this tick, stamped for when it was true."""
+        for index, topic in self._pose_topics.items():
+            if (age := rows[index, 7]) < UNSEEN:
+                self._add(topic, _stamped(stamp - round(age * 1e9), [WORLD], rows[index, :7]), tick)
 
     def _register_topics(self) -> dict[str, int]:
         store = get_typestore(Stores.ROS2_JAZZY)

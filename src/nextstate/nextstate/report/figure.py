@@ -8,13 +8,17 @@ import trimesh
 
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import Base
-from nextstate.robot.collision.obstacles import obstacles
+from nextstate.logs.log import Log
+from nextstate.robot.collision.obstacles import object_shapes
 from nextstate.robot.collision.shapes import FIXED, Shape, Skeleton, coal, placement
 from nextstate.robot.description import urdf
+from nextstate.robot.description.bodies import body_link
 from nextstate.robot.robot import Robot
-from nextstate.robot.rotations import rotation_matrix
+from nextstate.robot.rotations import frame_of_pose, rotation_matrix
+from nextstate.robot.spec.scene_file import SceneObject
 
 ROBOT_COLOUR, GHOST_COLOUR, OBSTACLE_COLOUR = (225, 228, 232), (255, 140, 30), (150, 160, 175)
+FREE_COLOUR, TOUCHED_COLOUR = (70, 140, 230), (120, 175, 140)
 GHOST_OPACITY = 0.45
 
 
@@ -31,9 +35,7 @@ class Figure:
             meshes = meshes or [_solid(shape) for shape in skeleton.shapes if shape.name == name]
             parts.setdefault(skeleton.bodies[name], []).extend(meshes)
         self.bodies = {body: trimesh.util.concatenate(each) for body, each in parts.items() if each}
-        named = {each.name for each in robot.surroundings.objects}
-        around = obstacles(robot, skeleton, robot.surroundings)
-        self.obstacles = [_solid(shape) for shape in around if shape.name in named]
+        self.objects = [_object(robot, each) for each in robot.surroundings.objects]
         self.size = skeleton.length  # m
         # An MJCF's base may lie anywhere in the description's root frame.
         base = skeleton.frames[robot.scene.base_link] if robot.has_free_base else np.eye(4)
@@ -49,11 +51,37 @@ class Figure:
         joints = self._robot.dynamics.joint_frames(position)
         return {body: root if body == FIXED else root @ joints[body] for body in self.bodies}
 
+    def object_frames(self, poses: Array | None) -> list[Array]:
+        """From poses of shape (N, 7). An object with none is where the scene file says."""
+        believed = self._robot.object_poses
+        poses = believed if poses is None else poses
+        is_known = np.isfinite(poses).all(axis=1, keepdims=True)
+        return [frame_of_pose(pose) for pose in np.where(is_known, poses, believed)]
+
     def corners(self, position: Array, base: Array | None = None) -> Array:
         """Of a box around each body in a pose, shape (N, 3)."""
         frames = self.frames(position, base)
         boxes = ((trimesh.bounds.corners(m.bounds), frames[b]) for b, m in self.bodies.items())
         return np.concatenate([trimesh.transform_points(*each) for each in boxes])
+
+
+def logged_poses(robot: Robot, log: Log, row: int) -> Array:
+    """The objects' poses in a log's row, shape (N, 7), and NaN for those that it lacks."""
+    poses = np.full_like(robot.object_poses, np.nan)
+    for pose, each in zip(poses, robot.surroundings.objects, strict=True):
+        if log.objects and each.name in log.objects:
+            pose[:] = log.objects[each.name][row, :7]
+    return poses
+
+
+def _object(robot: Robot, body: SceneObject) -> tuple[trimesh.Trimesh, tuple[int, int, int]]:
+    """Its mesh in its own frame, and its colour."""
+    look = body_link(body, body.name, robot.scene_folder).findall("visual")[0]
+    mesh = _visual(look, np.eye(4)) if body.visual else None
+    if mesh is None:
+        mesh = trimesh.util.concatenate([_solid(shape) for shape in object_shapes(robot, body)])
+    fixed = TOUCHED_COLOUR if body.is_touched else OBSTACLE_COLOUR
+    return mesh, FREE_COLOUR if body.mass else fixed
 
 
 def _visual(visual: Element, frame: Array) -> trimesh.Trimesh | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import compress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,13 +16,7 @@ from nextstate.core.arrays import Array, Mask, rms
 from nextstate.core.errors import InputError
 from nextstate.core.files import refuse_existing
 from nextstate.logs.log import Log
-from nextstate.report.figure import (
-    GHOST_COLOUR,
-    GHOST_OPACITY,
-    OBSTACLE_COLOUR,
-    ROBOT_COLOUR,
-    Figure,
-)
+from nextstate.report.figure import GHOST_COLOUR, GHOST_OPACITY, ROBOT_COLOUR, Figure, logged_poses
 from nextstate.robot.robot import Robot
 from nextstate.sim.pybullet.client import Client, pybullet
 
@@ -61,6 +56,7 @@ def _frames(robot: Robot, log: Log, scratch: Path) -> Iterator[Image.Image]:
     figure = Figure(robot)
     rows = np.searchsorted(log.time, np.arange(log.time[0], log.time[-1] + 1e-9, 1 / _RATE) - 1e-9)
     corners = np.concatenate([figure.corners(log.position[row]) for row in rows[::5]])
+    corners = np.concatenate([corners, *_handled(robot, log, figure, rows[::5].tolist())])
     centre = (corners.min(0) + corners.max(0)) / 2
     distance = (
         0.9
@@ -69,12 +65,13 @@ def _frames(robot: Robot, log: Log, scratch: Path) -> Iterator[Image.Image]:
     )
     # Two pictures are blended, since this renderer knows no transparency.
     with (
-        closing(_Stage(figure, ROBOT_COLOUR, figure.obstacles, scratch / "robot")) as solid,
+        closing(_Stage(figure, ROBOT_COLOUR, figure.objects, scratch / "robot")) as solid,
         closing(_Stage(figure, GHOST_COLOUR, [], scratch / "ghost")) as ghost,
     ):
         for row in rows:
             base = None if log.base is None else log.base[row]
             camera = (centre, distance) if base is None else (base[:3] + centre, 1.3 * distance)
+            solid.place_objects(figure.object_frames(logged_poses(robot, log, row)))
             picture, is_robot = solid.picture(figure.frames(log.position[row], base), *camera)
             picture[~is_robot] = _BACKGROUND
             caption = f"{log.time[row] - log.time[0]:.1f} s"
@@ -90,6 +87,15 @@ def _frames(robot: Robot, log: Log, scratch: Path) -> Iterator[Image.Image]:
             yield image
 
 
+def _handled(robot: Robot, log: Log, figure: Figure, rows: list[int]) -> Iterator[Array]:
+    """Where the objects are that the tool may touch, as long as they are within reach."""
+    is_touched = [each.is_touched for each in robot.surroundings.objects]
+    for row in rows:
+        for frame in compress(figure.object_frames(logged_poses(robot, log, row)), is_touched):
+            if np.linalg.norm(frame[:3, 3]) < figure.size:
+                yield frame[None, :3, 3]
+
+
 class _Stage:
     """The figure in one colour, before PyBullet's software renderer."""
 
@@ -97,14 +103,18 @@ class _Stage:
         self,
         figure: Figure,
         colour: tuple[int, ...],
-        obstacles: list[trimesh.Trimesh],
+        objects: list[tuple[trimesh.Trimesh, tuple[int, int, int]]],
         folder: Path,
     ) -> None:
         self._client, self._folder = Client(window=False), folder
         folder.mkdir()
         self._bodies = {body: self._add(mesh, colour) for body, mesh in figure.bodies.items()}
-        for mesh in obstacles:
-            self._add(mesh, OBSTACLE_COLOUR)
+        self._objects = [self._add(*each) for each in objects]
+
+    def place_objects(self, frames: list[Array]) -> None:
+        """Those of the scene, in its order."""
+        for body, frame in zip(self._objects, frames, strict=True):
+            self._put(body, frame)
 
     def picture(
         self, frames: dict[int, Array], centre: Array, distance: float
@@ -112,8 +122,7 @@ class _Stage:
         """Colours from 0 to 255, shape (H, W, 3), and which pixels show anything."""
         world = self._client.id
         for body, frame in frames.items():
-            turn = Rotation.from_matrix(frame[:3, :3]).as_quat()
-            pybullet.resetBasePositionAndOrientation(self._bodies[body], frame[:3, 3], turn, world)
+            self._put(self._bodies[body], frame)
         view = pybullet.computeViewMatrixFromYawPitchRoll(centre, distance, _YAW, _PITCH, 0, 2)
         lens = pybullet.computeProjectionMatrixFOV(
             _FIELD_OF_VIEW, _WIDTH / _HEIGHT, distance / 20, 20 * distance
@@ -127,6 +136,10 @@ class _Stage:
     def close(self) -> None:
         """Release the renderer."""
         self._client.close()
+
+    def _put(self, body: int, frame: Array) -> None:
+        turn = Rotation.from_matrix(frame[:3, :3]).as_quat()
+        pybullet.resetBasePositionAndOrientation(body, frame[:3, 3], turn, self._client.id)
 
     def _add(self, mesh: trimesh.Trimesh, colour: tuple[int, ...]) -> int:
         world = self._client.id

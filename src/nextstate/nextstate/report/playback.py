@@ -3,6 +3,7 @@
 import numpy as np
 
 from nextstate.logs.log import Log
+from nextstate.report.figure import logged_poses
 from nextstate.report.viewer import Viewer
 from nextstate.runtime.snapshot import Snapshot
 
@@ -34,4 +35,5 @@ class Playback:
             next((text for _, kind, text in reversed(events) if kind == "mode"), ""),
             tuple(f"{at:.1f} s: {text}" for at, kind, text in events if kind == "alarm"),
             None if log.base is None else log.base[row],
+            logged_poses(self._viewer.robot, log, row),
         )

@@ -10,13 +10,7 @@ import viser
 from scipy.spatial.transform import Rotation
 
 from nextstate.core.arrays import Array, rms
-from nextstate.report.figure import (
-    GHOST_COLOUR,
-    GHOST_OPACITY,
-    OBSTACLE_COLOUR,
-    ROBOT_COLOUR,
-    Figure,
-)
+from nextstate.report.figure import GHOST_COLOUR, GHOST_OPACITY, ROBOT_COLOUR, Figure
 from nextstate.robot.robot import Robot
 from nextstate.runtime.snapshot import Snapshot
 
@@ -29,21 +23,20 @@ class Viewer:
 
     def __init__(self, robot: Robot, port: int) -> None:
         """If the port is taken, the next free one is used."""
-        self._robot, self._figure = robot, Figure(robot)
+        self.robot, self._figure = robot, Figure(robot)
         with redirect_stdout(sys.stderr):
             self.server = server = viser.ViserServer(HOST, port, "nextstate", verbose=False)
         self.address = f"http://{HOST}:{server.get_port()}"
         server.gui.configure_theme(show_share_button=False, show_logo=False)
         self._solid = self._add("robot", ROBOT_COLOUR, None)
         self._ghost = self._add("reference", GHOST_COLOUR, GHOST_OPACITY)
-        for index, mesh in enumerate(self._figure.obstacles):
+        self._objects = [
             server.scene.add_mesh_simple(
-                f"scene/{index}",
-                mesh.vertices,
-                mesh.faces,
-                color=OBSTACLE_COLOUR,
-                flat_shading=True,
+                f"scene/{index}", mesh.vertices, mesh.faces, color=colour, flat_shading=True
             )
+            for index, (mesh, colour) in enumerate(self._figure.objects)
+        ]
+        self._place_objects(None)
         size, corners = self._figure.size, self._figure.corners(robot.home)
         self._floor = server.scene.add_grid(
             "floor", 20 * size, 20 * size, cell_size=0.1, section_size=1.0
@@ -70,6 +63,7 @@ class Viewer:
             base = self._follow(now.base)
             self._place(self._solid, now.position, base)
             self._place(self._ghost, wanted, base)
+            self._place_objects(now.objects)
             self._status.content = self._describe(now, wanted)
             if wanted is not None:
                 self._extend_plot(now.time, 1e3 * rms(wanted - now.position))
@@ -111,14 +105,17 @@ class Viewer:
         for body, mesh in meshes.items():
             mesh.visible = is_known
             if is_known:
-                mesh.position = frames[body][:3, 3]
-                mesh.wxyz = np.roll(Rotation.from_matrix(frames[body][:3, :3]).as_quat(), 1)
+                _put(mesh, frames[body])
+
+    def _place_objects(self, poses: Array | None) -> None:
+        for mesh, frame in zip(self._objects, self._figure.object_frames(poses), strict=True):
+            _put(mesh, frame)
 
     def _describe(self, now: Snapshot, wanted: Array | None) -> str:
-        lines = [f"{self._robot.spec.name} at {now.time:.1f} s", f"mode: {now.mode or 'not known'}"]
+        lines = [f"{self.robot.spec.name} at {now.time:.1f} s", f"mode: {now.mode or 'not known'}"]
         if wanted is not None:
             errors = np.abs(wanted - now.position)
-            worst = f"{self._robot.joints[int(errors.argmax())]} {1e3 * errors.max():.1f}"
+            worst = f"{self.robot.joints[int(errors.argmax())]} {1e3 * errors.max():.1f}"
             lines.append(f"error: {1e3 * rms(errors):.1f} mrad RMS; most on {worst}")
         lines += now.alarms[-_ALARMS_SHOWN:][::-1] or ["no alarms"]
         rows = "".join(f"<p style='margin: 0.3em 0'>{html.escape(line)}</p>" for line in lines)
@@ -131,3 +128,8 @@ class Viewer:
             self._errors.append((time, error))
             times, errors = np.array(self._errors).T
             self._plot.data = times.copy(), errors.copy()
+
+
+def _put(mesh: viser.MeshHandle, frame: Array) -> None:
+    mesh.position = frame[:3, 3]
+    mesh.wxyz = np.roll(Rotation.from_matrix(frame[:3, :3]).as_quat(), 1)

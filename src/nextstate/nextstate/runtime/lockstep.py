@@ -18,6 +18,7 @@ from nextstate.robot.odometry import base_of_odometry, odometry_row
 from nextstate.robot.robot import Robot
 from nextstate.runtime.parts import make_controller, make_identifier, make_monitor
 from nextstate.runtime.rig import Episode
+from nextstate.safety.inputs.objects import mark_stale
 from nextstate.sim.engine import make_engine
 
 _TICKS_TO_ARM = 10  # the monitor arms itself on tick 0, or refuses for good
@@ -121,7 +122,8 @@ class LockstepLoop:
 
     def answer(self, measurement: Measurement) -> Step:
         """Take a measurement through every part of the stack."""
-        proposal = self.controller.propose(self.planner.desire(measurement))
+        desired = mark_stale(self.planner.desire(measurement), self._robot, self.planner.runner)
+        proposal = self.controller.propose(desired)
         step = self.monitor.on_proposal(proposal, measurement.stamp)
         self.planner.on_step(step)
         self.controller.on_step(step)
@@ -163,7 +165,17 @@ def as_log(robot: Robot, steps: list[Step]) -> Log:
         touching=np.array([step.contact is not None for step in steps]),
         base=_rows([step.measurement.state.base for step in steps]),
         imu=_rows([step.measurement.imu for step in steps]),
+        objects=_objects(robot, steps),
     )
+
+
+def _objects(robot: Robot, steps: list[Step]) -> dict[str, Array] | None:
+    rows = np.array([s.measurement.objects for s in steps if s.measurement.objects is not None])
+    if len(rows) < max(len(steps), 1):
+        return None
+    return {
+        each.name: rows[:, i] for i, each in enumerate(robot.surroundings.objects) if each.topic
+    }
 
 
 def _rows(parts: Sequence[Base | Imu | None]) -> Array | None:

@@ -32,6 +32,7 @@ class Simulation:
     log: Log
     tracking_rms: float | None  # from what the user asked for; None if it never came to that
     stopped: str | None  # why it ended early
+    objects: dict[str, Array]  # where they truly were, in the form of ``Log.objects``
 
 
 def simulate(
@@ -49,13 +50,14 @@ def simulate(
     if trajectory is not None:  # refused now, it leaves no bag behind
         home = Present(_SETTLING, at_rest(robot.start_pose(plan.seed)))
         execution = TrajectoryPlanner(robot).play(trajectory, home)
-    steps, errors = [], []
+    steps, errors, poses = [], [], []
     with ExitStack() as stack:
         rig = stack.enter_context(closing(InProcessRig(robot, gap, engine)))
         rig.load_model(model)
         recorder = stack.enter_context(BagRecorder(record, robot)) if record else None
         for step in _follow(rig, plan, execution) if execution else rig.steps(plan):
             steps.append(step)
+            poses.append(rig.target.true_objects())
             if step.mode.in_control:
                 errors.append(rig.planner.asked - step.measurement.state.position)
             if recorder:
@@ -65,7 +67,10 @@ def simulate(
         stopped = _why_stopped(rig, execution)
     log = read_log(record, robot) if record else as_log(robot, steps)
     error = execution.tracking_rms if execution else _rms(errors)
-    return Simulation(log, None if math.isnan(error) else error, stopped)
+    # Each was read at the end of its tick.
+    seen = np.pad([poses[0], *poses[:-1]], [(0, 0), (0, 0), (0, 1)])
+    objects = {each.name: seen[:, index] for index, each in enumerate(robot.solid_objects)}
+    return Simulation(log, None if math.isnan(error) else error, stopped, objects)
 
 
 def _follow(rig: InProcessRig, plan: EpisodePlan, execution: Execution) -> Iterator[Step]:

@@ -15,3 +15,4 @@ class Snapshot:
     mode: str = ""  # the monitor's, where that is known
     alarms: tuple[str, ...] = ()  # those so far, the newest last
     base: Array | None = None  # a row of a floating ``Base``
+    objects: Array | None = None  # the scene's, shape (N, 7); NaN where a pose is not known

@@ -251,7 +251,7 @@ class Monitor:
         self._response = self._watch_response(None)
         self.force = None if self._robot.has_contacts else ForceEstimator(self._robot, self.model)
         self._yielded, self._tick, self._limited_ticks = False, 0, 0
-        self._proposals = ProposalFeed(self._limits, self._skew)
+        self._proposals = ProposalFeed(self._robot, self._limits, self._skew)
         self._supervisor.forget()
 
     def _start_run(self, now: float) -> None:

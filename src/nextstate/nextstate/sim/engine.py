@@ -32,6 +32,7 @@ _FLOATING_ENGINES = {
 }
 _SCENE_ENGINES = _ENGINES | {
     "pybullet": ("nextstate.sim.pybullet.in_scene", "PyBulletSceneEngine"),
+    "gazebo": ("nextstate.sim.gazebo.in_scene", "GazeboSceneEngine"),
 }
 ENGINE_NAMES = tuple(_ENGINES)
 

@@ -1,6 +1,7 @@
 """``nextstate simulate``."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -54,6 +55,11 @@ def simulate(
     if duration is not None and not 0 < duration < math.inf:
         raise InputError(f"--duration: got {duration}. Accepted: a finite number of seconds over 0")
     loaded = load_robot(robot) if scene is None else load_robot(robot).in_scene(scene)
+    if scene and loaded.has_free_base and loaded.surroundings.objects:
+        raise InputError(
+            f"--scene: objects are simulated around a fixed base, and {loaded.path} has "
+            "floating_base: true. For its ground, give --gap"
+        )
     if video:
         from nextstate.report.film import check_film, write_film
 
@@ -68,7 +74,7 @@ def simulate(
         loaded, effects, plan, model=model, engine=engine, trajectory=points, record=record
     )
     if video:
-        write_film(video, loaded, result.log)
+        write_film(video, loaded, replace(result.log, objects=result.objects))
     if json:
         output.print_json({"tracking_rms": result.tracking_rms, "stopped": result.stopped})
         raise typer.Exit(1 if result.stopped else 0)
@@ -77,7 +83,9 @@ def simulate(
     if result.stopped:
         print(printable(result.stopped))
         raise typer.Exit(1)
-    if record and not (model or direct):
+    if record and scene:  # train reads a scene from the robot file alone
+        output.next_step("view", record, "--robot", robot, "--scene", scene)
+    elif record and not (model or direct):
         output.next_step("train", record, "--robot", robot, "--out", f"{record}_model")
     elif record:
         output.next_step("view", record, "--robot", robot)

@@ -21,6 +21,9 @@ def view(
     robot: output.RobotOption,
     log: Annotated[Path | None, typer.Argument(help="A recording. Else the running graph.")] = None,
     mapping: output.MappingOption = None,
+    scene: Annotated[
+        Path | None, typer.Option(help="A scene file, in place of the robot file's.")
+    ] = None,
     namespace: Annotated[str, typer.Option(help="The running graph's namespace.")] = "",
     port: Annotated[int, typer.Option(min=1, max=65535, help="Or the next free one.")] = 8080,
 ) -> None:
@@ -31,7 +34,7 @@ def view(
     from nextstate.robot.robot import load_robot
     from nextstate.runtime.ros_support import watch_motion
 
-    loaded = load_robot(robot)
+    loaded = load_robot(robot) if scene is None else load_robot(robot).in_scene(scene)
     if log is not None:
         recording = read_log(log, loaded, mapping)
         with closing(Viewer(loaded, port)) as viewer:

@@ -14,6 +14,7 @@ ARRAY = "std_msgs/Float64MultiArray"
 CONTROLLER_STATE = "control_msgs/JointTrajectoryControllerState"
 IMU = "sensor_msgs/Imu"
 ODOMETRY = "nav_msgs/Odometry"
+POSE = "geometry_msgs/PoseStamped"
 STRING = "std_msgs/String"
 
 
@@ -62,10 +63,13 @@ class _Cursor:
         self.layout.structure += range(start, self._at)
         return self._data[start : self._at].rstrip(b"\0").decode(errors="replace")
 
-    def header(self) -> None:
+    def stamp(self) -> None:
         if not self._cdr:
             self.skip(4)  # ROS 1's sequence number
         self.layout.stamp = self.skip(8, 4)
+
+    def header(self) -> None:
+        self.stamp()
         self.skip(self.count())  # frame_id
 
     def header_and_names(self) -> None:
@@ -146,6 +150,14 @@ def _odometry(cursor: _Cursor) -> None:
     cursor.with_covariances((7, 36), (6, 36))
 
 
+def _pose(cursor: _Cursor) -> None:
+    """Each value's name ends in the frame's."""
+    cursor.stamp()
+    frame = cursor.text()
+    cursor.layout.names = tuple(f"{place} {frame}" for place in range(7))
+    cursor.layout.arrays["data"] = (cursor.skip(8 * 7, 8), 7)
+
+
 _WALKS: dict[str, Callable[[_Cursor], None]] = {
     JOINT_STATE: _joint_state,
     TRAJECTORY: _trajectory,
@@ -153,9 +165,10 @@ _WALKS: dict[str, Callable[[_Cursor], None]] = {
     ARRAY: _array,
     IMU: _imu,
     ODOMETRY: _odometry,
+    POSE: _pose,
 }
 JOINT_TYPES = (JOINT_STATE, TRAJECTORY, CONTROLLER_STATE, ARRAY)
-BASE_TYPES = (IMU, ODOMETRY)
+BASE_TYPES = (IMU, ODOMETRY, POSE)
 
 
 def find_layout(data: bytes, type_name: str, encoding: str) -> Layout:

@@ -40,7 +40,7 @@ class BagContents:
     notes: list[str]
     counts: dict[BagTopic, TopicCount] = field(default_factory=dict)
     tracks: dict[BagTopic, Track] = field(default_factory=dict)
-    base_tracks: dict[BagTopic, Track] = field(default_factory=dict)  # IMUs and odometry
+    base_tracks: dict[BagTopic, Track] = field(default_factory=dict)  # IMUs, odometry and poses
     modes: list[tuple[int, str]] = field(default_factory=list)  # receive time, monitor's mode
     alarms: list[tuple[int, str]] = field(default_factory=list)  # and its alarms
     contacts: list[tuple[int, bool]] = field(default_factory=list)  # and whether the tool presses

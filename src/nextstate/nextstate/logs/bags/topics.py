@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from nextstate.core.errors import InputError
 from nextstate.logs import own_format as own
-from nextstate.logs.bags.layout import BASE_TYPES, CONTROLLER_STATE, IMU, JOINT_STATE
+from nextstate.logs.bags.layout import BASE_TYPES, CONTROLLER_STATE, IMU, JOINT_STATE, POSE
 from nextstate.logs.bags.records import BagTopic
 from nextstate.logs.bags.scan import BagContents
 from nextstate.logs.bags.tracks import Track
@@ -31,9 +31,13 @@ class TopicSelection:
     reference: bool = True  # whether to keep what the task wanted
     imu_topic: str | None = None  # these two are read from other bags only if they are named
     odom_topic: str | None = None
+    pose_topics: tuple[str, ...] = ()  # of a scene's objects
 
     def fields(self, topic: BagTopic, is_own: bool) -> Collection[str]:
         """What to keep of a topic while scanning."""
+        if topic.type == POSE:
+            is_wanted = any(is_named(topic.name, each) for each in self.pose_topics)
+            return ("data", "stamp") if is_wanted else ()
         if topic.type in BASE_TYPES:
             wanted = self.imu_topic if topic.type == IMU else self.odom_topic
             return ("data", "stamp") if is_own or (wanted and is_named(topic.name, wanted)) else ()

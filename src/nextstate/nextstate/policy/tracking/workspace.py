@@ -76,6 +76,7 @@ def workspace_of(robot: Robot) -> Workspace:
     key = (
         spec.model_dump_json(include={"joints", "policy", "mounting", "floating_base"}),
         str((robot.path, description.path, description.packages, robot.collides)),
+        str(robot.scene_folder),
         description.urdf,
         robot.surroundings.model_dump_json(),
     )

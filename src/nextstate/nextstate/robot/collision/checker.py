@@ -1,7 +1,5 @@
 """Distances from a robot's links to each other and to their surroundings, by Coal."""
 
-from itertools import combinations
-
 import numpy as np
 
 from nextstate.core.arrays import Array
@@ -9,12 +7,15 @@ from nextstate.core.errors import InputError
 from nextstate.robot.collision.obstacles import obstacles
 from nextstate.robot.collision.shapes import FIXED, Shape, Skeleton, coal, transform
 from nextstate.robot.description import urdf
+from nextstate.robot.description.bodies import TOOL
 from nextstate.robot.robot import Robot
 from nextstate.robot.spec.scene_file import FLOOR, PLANE, SceneSpec
 
 TRACKING_ERROR = 0.04  # rad on any one joint, for which a pair's margin allows
+PRESSING = 0.05  # m by which a user's motion may aim the tool into a surface, to press on it
 _EXACT = 2.0  # margins, within which a distance is computed and not only bounded
 _TOUCHING = 1e-4  # m
+_FLUSH = 1e-3  # m
 _POSES = 24  # from all over the joints' ranges, which show how far apart a pair can get
 
 
@@ -30,7 +31,7 @@ class CollisionChecker:
         self._own = len(skeleton.shapes)  # the obstacles come after these
         self._shapes = shapes = skeleton.shapes + obstacles(robot, skeleton, scene)
         self.stand_ins = list(dict.fromkeys(shape.name for shape in shapes if shape.is_guess))
-        self.obstacles = [shape.name for shape in shapes[self._own :]]
+        self.obstacles = list(dict.fromkeys(shape.name for shape in shapes[self._own :]))
         self._bodies = np.array([shape.body for shape in shapes], dtype=int)
         self._frames = np.array([shape.frame for shape in shapes]).reshape(-1, 4, 4)
         self._bound()
@@ -38,10 +39,11 @@ class CollisionChecker:
         levers = np.array([_levers(robot, skeleton, shape) for shape in shapes])
         ignored = self._ignored(scene) if robot.collides else set()
         self._list_pairs(levers.reshape(len(shapes), len(robot.joints)), ignored)
+        self._beneath: dict[int, Array] = {}
         self._fit_margins(robot)
-        # Shape (P,): the m of an overlap that may be no more than a guessed capsule's own.
+        # Shape (P,): the m of an overlap that may be a guessed capsule's own, or is meant.
         radii = np.array([shape.solid.radius if shape.is_guess else 0.0 for shape in shapes])
-        self.thickness: Array = radii[self._pairs].sum(axis=1)
+        self.thickness: Array = radii[self._pairs].sum(axis=1) + self._allow_pressing(robot, scene)
 
     def distances(self, position: Array, within: float = _EXACT) -> Array:
         """In m, and negative in an overlap. Beyond ``within`` margins it is only a lower bound."""
@@ -57,6 +59,8 @@ class CollisionChecker:
         pairs = self._pairs[near].tolist()
         places = {s: transform(placed[s]) for s in {s for pair in pairs for s in pair}}
         found[near] = [self._distance(a, places[a], b, places[b]) for a, b in pairs]
+        if pressed := [pair for pair in self._beneath if found[pair] < 0]:
+            found += np.max([-found[pair] * self._beneath[pair] for pair in pressed], axis=0)
         return found
 
     def distance(self, position: Array, pair: int) -> float:
@@ -117,6 +121,24 @@ class CollisionChecker:
             self._halves[index] = np.ptp(turned, axis=0) / 2
             self._radii[index] = np.linalg.norm(turned - middle, axis=1).max()
 
+    def _allow_pressing(self, robot: Robot, scene: SceneSpec) -> Array | float:
+        """The tool may press into what it is to touch. What is free gives way altogether.
+
+        A surface stops the tool, which then stays as far from what lies beneath that surface.
+        """
+        touched = {o.name: np.inf if o.mass else PRESSING for o in scene.objects if o.is_touched}
+        if not touched:
+            return 0.0
+        is_tool = np.array([shape.name == TOOL for shape in self._shapes])
+        is_tool = is_tool if is_tool.any() else self._bodies == robot.tool_frame[0]
+        depths = np.array([touched.get(shape.name, 0.0) for shape in self._shapes])
+        first, second = self._pairs.T
+        by_tool = is_tool[first] & (second >= self._own)
+        tops = np.array([shape.points[:, 2].max() for shape in self._shapes])[second]
+        for pair in np.flatnonzero(by_tool & (depths[second] == PRESSING)).tolist():
+            self._beneath[pair] = by_tool & (depths[second] == 0) & (tops < tops[pair] + _FLUSH)
+        return np.where(by_tool, depths[second], 0.0)
+
     def _ignored(self, scene: SceneSpec) -> set[frozenset[str]]:
         names = list(dict.fromkeys([*(shape.name for shape in self._shapes), PLANE, FLOOR]))
         for name in (name for pair in scene.ignore for name in pair if name not in names):
@@ -129,7 +151,8 @@ class CollisionChecker:
         moves, shapes = levers > 0, self._shapes
         pairs = [
             (a, b)
-            for a, b in combinations(range(len(shapes)), 2)
+            for a in range(self._own)
+            for b in range(a + 1, len(shapes))
             if np.count_nonzero(moves[a] ^ moves[b]) >= (1 if b >= self._own else 2)
             and frozenset((shapes[a].name, shapes[b].name)) not in ignored
         ]

@@ -12,6 +12,7 @@ from nextstate.robot.spec.base import TOPIC
 
 FORMAT_VERSION = 2
 LARGEST = 20.0  # m; no arm reaches as far, so more is a length in another unit
+UNSEEN = 1000.0  # s, the age of a pose that has never been published, or is older still
 FRICTION, MOST_FRICTION = 0.5, 5.0
 PLANE, FLOOR, TOOL = "mounting_plane", "floor", "scene_tool"
 _SHAPES = ("box", "cylinder", "sphere", "mesh")
@@ -131,6 +132,8 @@ class SceneObject(Body):
     """How far from its believed pose it may be met, in m."""
     topic: str | None = Field(None, pattern=TOPIC)
     """Where its pose is published, as ``geometry_msgs/PoseStamped``."""
+    max_age: float = Field(0.5, gt=0.0, le=600.0)
+    """A policy that observes its pose is stopped when that is older, in s."""
 
     @model_validator(mode="after")
     def _check_position(self) -> Self:

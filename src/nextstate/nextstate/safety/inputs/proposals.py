@@ -4,6 +4,8 @@ import math
 
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import Measurement, Proposal
+from nextstate.robot.robot import Robot
+from nextstate.safety.inputs.objects import stale_pose
 from nextstate.safety.inputs.skew import ClockSkew
 from nextstate.safety.limits import Limits
 
@@ -11,8 +13,8 @@ from nextstate.safety.limits import Limits
 class ProposalFeed:
     """Knows whether the latest proposal is usable and fresh. ``now`` is in s on a steady clock."""
 
-    def __init__(self, limits: Limits, skew: ClockSkew) -> None:
-        self._limits, self._skew = limits, skew
+    def __init__(self, robot: Robot, limits: Limits, skew: ClockSkew) -> None:
+        self._robot, self._limits, self._skew = robot, limits, skew
         self._received, self._stamp = -math.inf, math.nan
         self._flaw: str | None = (
             "no proposal has arrived. A graph that has just started needs some seconds"
@@ -34,6 +36,8 @@ class ProposalFeed:
             self._flaw = f"the proposal answers a state that is {late:.2f} s old"
         elif state.base is not None and state is not (own and own.state):
             self._flaw = self._limits.violation(state)  # only a proposal has the base
+        else:
+            self._flaw = stale_pose(proposal.measurement, self._robot)
 
     def age(self, now: float) -> float:
         """Seconds since the last new one."""

@@ -1,5 +1,6 @@
 """A simulated robot with a reality gap, which behaves as a ros2_control robot does."""
 
+import logging
 import math
 from collections import deque
 from dataclasses import replace
@@ -40,6 +41,10 @@ class Target:
         self._engine = engine
         self._robot = robot = engine.robot
         self._gap = gap
+        if robot.has_free_base and robot.surroundings.objects:
+            logging.getLogger(__name__).warning(
+                "A floating robot passes through its scene's objects"
+            )
         self._drifts = any(isinstance(effect, ThermalDrift) for effect in gap.effects)
         self._adds_gravity = bool(robot.spec.command.adds_gravity) and (
             robot.spec.command.kind == "effort"

@@ -84,7 +84,7 @@ class GazeboEngine(RotorlessEngine):
     def _start(self, parameters: BodyChanges, state: State) -> None:
         urdf = loaded_urdf(self.robot, parameters)
         self._rotors = rotors = Rotors(self.robot, _text(urdf), parameters, self.physics_step)
-        _prepare(urdf, self.robot)
+        prepare_arm(urdf, self.robot)
         self._hooks = _ArmHooks(self.robot.joints, rotors, state)
         models = f"<include><uri>{FOLDER}/robot.urdf</uri></include>"
         world = world_sdf(self.physics_step, parameters.gravity, models)
@@ -92,7 +92,7 @@ class GazeboEngine(RotorlessEngine):
         self._server = Server(world, {"robot.urdf": _text(urdf)}, self._hooks, source)
 
 
-def _prepare(urdf: Element, robot: Robot) -> None:
+def prepare_arm(urdf: Element, robot: Robot) -> None:
     """Fix the base to the world, and leave damping to ``Rotors``."""
     children = {child.get("link") for child in urdf.findall("joint/child")}
     base = next(n for link in urdf.findall("link") if (n := link.attrib["name"]) not in children)

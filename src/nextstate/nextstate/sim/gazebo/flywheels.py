@@ -21,7 +21,7 @@ class Flywheels:
 
     def __init__(self, model: Any, step: float) -> None:
         """``model`` becomes that copy."""
-        self.model, self._data, self._step = model, mujoco.MjData(model), step
+        self.model, self.data, self._step = model, mujoco.MjData(model), step
         self._inertia = model.dof_armature + step * model.dof_damping  # which makes it implicit
         for part in ("geom", "pair", "jnt", "dof"):
             getattr(model, f"{part}_solref")[:] = [_NO_SPRING, -_HARDNESS / step]
@@ -29,17 +29,17 @@ class Flywheels:
         model.geom_condim[:] = np.minimum(model.geom_condim, 3)  # DART has sliding friction only
         model.pair_dim[:] = np.minimum(model.pair_dim, 3)
         model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_ACTUATION)
-        self.pushes: Array = self._data.xfrc_applied  # a view
+        self.pushes: Array = self.data.xfrc_applied  # a view
         self.start(np.zeros(model.nv))
 
     def start(self, qvel: Array) -> None:
         """Turn with the joints."""
         self._velocity = qvel.copy()
-        self._data.qacc_warmstart[:] = 0.0
+        self.data.qacc_warmstart[:] = 0.0
 
     def passed_on(self, qpos: Array, qvel: Array, torque: Array, servo_damping: Array) -> Array:
         """What reaches the links over the coming step, with the model's springs and dampers."""
-        model, data, step = self.model, self._data, self._step
+        model, data, step = self.model, self.data, self._step
         model.dof_armature[:] = inertia = self._inertia + step * servo_damping
         data.qpos[:], data.qvel[:] = qpos, qvel
         data.qfrc_applied[:] = torque + inertia * (self._velocity - qvel) / step
