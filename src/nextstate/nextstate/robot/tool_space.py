@@ -1,11 +1,18 @@
 """Between the joints and the tool's twists and wrenches, for any number of joints."""
 
 import numpy as np
+import pinocchio
 from numpy.typing import NDArray
 
 from nextstate.core.arrays import Array
 
 _SINGULAR = 1e-4  # of the mean; the tool is taken not to move in a direction with less mobility
+
+
+def pose_error(wanted: Array, pose: Array) -> Array:
+    """The displacement and the rotation vector from one (4, 4) frame to a wanted one."""
+    turn = pinocchio.log3(wanted[:3, :3] @ pose[:3, :3].T)
+    return np.concatenate([wanted[:3, 3] - pose[:3, 3], turn])
 
 
 def least_motion(jacobian: Array, mobility: NDArray[np.floating]) -> Array:

@@ -1,20 +1,13 @@
 """From a wanted pose of the tool to a command, for a policy that acts on the tool."""
 
 import numpy as np
-import pinocchio
 
 from nextstate.core.arrays import Array, clip
 from nextstate.core.ticks import State
 from nextstate.policy.contact.compliance import Admittance, Impedance
 from nextstate.robot.dynamics import SLIP_SPEED
 from nextstate.robot.robot import Robot
-from nextstate.robot.tool_space import least_motion
-
-
-def pose_error(wanted: Array, pose: Array) -> Array:
-    """The displacement and the rotation vector from one (4, 4) frame to a wanted one."""
-    turn = pinocchio.log3(wanted[:3, :3] @ pose[:3, :3].T)
-    return np.concatenate([wanted[:3, 3] - pose[:3, 3], turn])
+from nextstate.robot.tool_space import least_motion, pose_error
 
 
 class ToolControl:

@@ -11,6 +11,7 @@ from nextstate.policy.contact.compliance import Impedance
 from nextstate.policy.tracking.task import Waypoint
 from nextstate.robot.dynamics import SLIP_SPEED
 from nextstate.robot.robot import Robot
+from nextstate.robot.tool_space import pose_error
 
 
 class Tracker:
@@ -62,7 +63,7 @@ class Tracker:
         if self._impedance:
             tool, own = robot.tool_pose(state.position), rows[2] - goal.acceleration
             errors = (
-                tool[1] @ (goal.position - state.position),
+                pose_error(robot.tool_pose(goal.position)[0], tool[0]),
                 tool[1] @ (goal.velocity - state.velocity),
             )
             feedback = self._impedance.acceleration(state.position, tool, errors, own, np.zeros(6))

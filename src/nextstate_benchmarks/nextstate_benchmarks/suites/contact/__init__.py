@@ -9,6 +9,7 @@ from typing import Any
 from nextstate_benchmarks.suites import Request, Row
 
 TASKS: tuple[str, ...] = (
+    "wipe",
 )  # fmt: skip
 
 

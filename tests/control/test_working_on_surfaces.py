@@ -1,0 +1,111 @@
+"""A stiffness for each direction, and the force on a surface that is not where it is believed."""
+
+from contextlib import closing
+
+import numpy as np
+import pinocchio
+import pytest
+
+from nextstate.core.ticks import DIRECT, EpisodePlan, Layers
+from nextstate.policy.contact.surfaces import Surface, Surfaces, distinct_normals, free_directions
+from nextstate.policy.motion.path import Points
+from nextstate.policy.motion.planning import Present, TrajectoryPlanner
+from nextstate.policy.motion.pose import PoseSolver
+from nextstate.policy.motion.profiles import at_rest
+from nextstate.robot.robot import Robot, load_robot
+from nextstate.robot.spec.contact import ComplianceSpec, WrenchSensorSpec
+from nextstate.robot.spec.policy import PolicySpec
+from nextstate.runtime.in_process import InProcessRig
+from nextstate.sim.gaps import effects as fx
+from nextstate.sim.gaps.gap import Gap
+from nextstate.sim.gaps.scene_effects import ObjectError
+
+
+def changed(robot, **fields):
+    return Robot(robot.spec.model_copy(update=fields), robot.description, robot.path)
+
+
+def above_board(robot, height):
+    """Joint positions with the tool's tip at a height over the middle of the board."""
+    solver = PoseSolver(robot)
+    flange = robot.dynamics.link_pose(robot.home, solver.link)[0]
+    way = robot.object_poses[0, :3] + [0, 0, height] - robot.tool_position(robot.home)
+    target, position = pinocchio.SE3(flange.rotation, flange.translation + way), robot.home
+    for _ in range(3):
+        position = solver.solve(target, position, robot.home)[0]
+    return position
+
+
+@pytest.fixture(scope="module")
+def presser():
+    """It starts 4 cm over the board, with 1,000 N/m upward."""
+    robot = load_robot("wipe")
+    homes = zip(robot.spec.joints, above_board(robot, 0.04), strict=True)
+    joints = [joint.model_copy(update={"home": float(home)}) for joint, home in homes]
+    compliance = ComplianceSpec(stiffness=(None, None, 1000.0))
+    return changed(robot, joints=joints, policy=PolicySpec(), compliance=compliance)
+
+
+def pressing_force(robot, layers, *effects):
+    """After a trajectory to 10 mm under the board."""
+    points = Points(np.array([0.0, 1.0]), np.array([robot.home, above_board(robot, -0.01)]))
+    with closing(InProcessRig(robot, Gap(effects=list(effects)), "mujoco")) as rig:
+        rig.reset(0)
+        rig.planner.begin(EpisodePlan(layers=layers))
+        rig.planner.hold()
+        for tick in range(380):
+            rig.tick()
+            if tick == 80:
+                start = Present(1.0, at_rest(robot.home))
+                rig.planner.commander.submit(TrajectoryPlanner(robot).play(points, start))
+        assert rig.monitor.mode.in_control, rig.monitor.reason
+        return rig.target.tool_wrench()[2]
+
+
+@pytest.mark.parametrize("off", [0.005, -0.005])
+def test_a_surface_that_is_off_gets_the_sources_force(presser, off):
+    moved = ObjectError(name="board", shift=(0.0, 0.0, off))
+    assert pressing_force(presser, Layers(), moved) == pytest.approx(10.0, abs=1.0)
+    assert pressing_force(presser, DIRECT, moved) == pytest.approx(10.0 + 1000 * off, abs=1.0)
+
+
+def test_a_surface_is_not_followed_beyond_its_tolerance(presser):
+    absent = ObjectError(name="board", shift=(0.0, 0.0, -0.03))
+    assert pressing_force(presser, Layers(), absent) == 0.0
+
+
+def test_a_wrist_sensor_corrects_what_the_model_cannot_see(presser):
+    """The motors weaken once the tool is on the board, where nothing may be learned."""
+    weaker = fx.MotorGain(gain=0.93, start=2.1)
+    sensor = WrenchSensorSpec(topic="wrist", link="lbr_iiwa_link_7")
+    assert pressing_force(presser, Layers(), weaker) > 13.0
+    sensing = changed(presser, wrench_sensor=sensor)
+    assert pressing_force(sensing, Layers(), weaker) == pytest.approx(10.0, abs=1.0)
+
+
+@pytest.mark.parametrize("name", ["iiwa", "xarm6"])
+def test_the_tool_gives_way_by_its_stiffness_and_only_where_one_is_set(name):
+    robot = changed(load_robot(name), compliance=ComplianceSpec(stiffness=(None, 600.0, None)))
+    push = fx.Push(force=(0.0, 12.0, 0.0), start=1.0)
+    with closing(InProcessRig(robot, Gap(effects=[push]), "mujoco")) as rig:
+        rig.reset(0)
+        rig.planner.begin(EpisodePlan())
+        rig.planner.hold()
+        places = [robot.tool_position(rig.tick().measurement.state.position) for _ in range(500)]
+        assert rig.monitor.mode.in_control, rig.monitor.reason
+    assert places[-1] - places[95] == pytest.approx([0.0, 0.02, 0.0], abs=0.004)
+
+
+def test_a_surface_counts_from_its_tolerance_on(presser):
+    surfaces = Surfaces(presser)
+    assert not surfaces.near(above_board(presser, 0.02), None)
+    for height in (0.01, -0.003):
+        nearest = surfaces.near(above_board(presser, height), None)[0]
+        assert [nearest.gap, *nearest.normal] == pytest.approx([height, 0, 0, 1], abs=2e-4)
+
+
+def test_a_corner_leaves_only_its_edge_free():
+    normals = np.array([[0.0, 0, 1], [0.1, 0, 0.995], [-1, 0, 0]])
+    flat, corner = ([Surface(0.0, n, 0.01, True) for n in normals[:k]] for k in (2, 3))
+    assert np.allclose(free_directions(distinct_normals(flat)), np.diag([1, 1, 0, 0, 0, 1]))
+    assert np.allclose(free_directions(distinct_normals(corner)), np.diag([0, 1, 0, 0, 0, 0]))
