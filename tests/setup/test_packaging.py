@@ -24,10 +24,10 @@ def test_every_dependency_is_pinned_within_its_range():
     optional = [name for extra in extras.values() for name in extra if "nextstate" not in name]
     for on_jazzy, names in (("jazzy", project["dependencies"]), ("jazzy-all", optional)):
         for wanted in map(Requirement, names):
-            assert pins("core")[wanted.name] in wanted.specifier
-            assert pins(on_jazzy)[wanted.name] in wanted.specifier
+            for installed in ("core", on_jazzy):
+                assert (pins(installed) | pins("vision"))[wanted.name] in wanted.specifier
     assert pins("jazzy")["numpy"].startswith("1.26.") and "torch" not in pins("jazzy")
-    assert not pins("core").keys() & pins("ros-wheels").keys()
+    assert not pins("core").keys() & (pins("ros-wheels") | pins("vision")).keys()
 
 
 def test_run_installs_the_same_tools_in_a_sourced_jazzy_and_keeps_its_numpy():

@@ -182,9 +182,22 @@ def test_a_sourced_jazzy_gets_its_own_pins(checkout, tmp_path):
     assert "could not install requirements/jazzy-run.txt" in result.stderr
 
 
+def test_visions_libraries_are_installed_when_first_used(checkout):
+    def tried(*arguments):
+        result = checkout.run(*arguments, NEXTSTATE_NO_ROS="1")
+        return "installing the libraries for vision" in result.stderr, result.returncode
+
+    checkout.write("requirements/vision.txt", "not-on-any-index==1")
+    assert tried("vision", "locate", "a.png") == tried("gap", "log", "--robot=iiwa") == (False, 0)
+    assert tried("setup", "vision") == (True, 1)
+    checkout.write("requirements/vision.txt", "")
+    assert tried("vision", "train", "a.ply") == (True, 0)
+    assert tried("gap", "renders", "photos") == (False, 0)
+
+
 def test_mistakes_get_a_message_and_a_status(checkout):
     for arguments, status, message in [
-        (["setup", "webots"], 2, "setup [gazebo]"),
+        (["setup", "webots"], 2, "setup [gazebo|vision]"),
         (["exec"], 2, "exec CMD"),
         (["exec", "no-such-program"], 127, "no-such-program"),
     ]:

@@ -19,6 +19,8 @@ EXTRA_OF_MODULE = {  # a message names the first that is missing
     "av": "view",
     "trimesh": "view",
     "viser": "view",
+    "huggingface_hub": "vision",
+    "safetensors": "vision",
     "coacd": "scans",
     "fast_simplification": "scans",
     "ruamel": "scans",

@@ -11,6 +11,8 @@ from nextstate.cli import output
 from nextstate.core.errors import InputError
 from nextstate.core.text import printable
 
+_FORMS = "gap takes one log and --robot, or two folders of images and no robot"
+
 
 def register(app: typer.Typer) -> None:
     """Add the command."""
@@ -18,8 +20,13 @@ def register(app: typer.Typer) -> None:
 
 
 def gap(
-    log: Annotated[Path, typer.Argument(help="A bag or a table.")],
-    robot: output.RobotOption,
+    log: Annotated[Path, typer.Argument(help="A bag or a table, or a folder of images.")],
+    images: Annotated[
+        Path | None, typer.Argument(help="A second folder of images, for the visual gap.")
+    ] = None,
+    robot: Annotated[
+        str | None, typer.Option(help="For a log: a shipped robot's name, or a robot file.")
+    ] = None,
     mapping: output.MappingOption = None,
     out: Annotated[Path | None, typer.Option(help="A folder to create, for the report.")] = None,
     engine: Annotated[
@@ -32,9 +39,21 @@ def gap(
     policy: Annotated[
         str | None, typer.Option(help="'tracker': add the gap in that policy's return.")
     ] = None,
+    backbone: Annotated[
+        str | None,
+        typer.Option(help="For images, ResNet-18's weights: a Hugging Face name or a file."),
+    ] = None,
     json: output.JsonOption = False,
 ) -> None:
-    """Measure how wrong the simulator is on a log, and say why."""
+    """Measure how wrong the simulator is on a log and why, or compare two sets of images."""
+    if images is not None:
+        if any((robot, mapping, engine, identified, hybrid, policy)):
+            raise InputError(_FORMS)
+        _visual_gap(log, images, backbone, out, json)
+        return
+    if robot is None or backbone is not None:
+        raise InputError(_FORMS)
+
     from nextstate.core.files import new_folder
     from nextstate.learning.offline_logs import audited_robot, read_logs
     from nextstate.logs.mapping import load_mapping
@@ -67,6 +86,28 @@ def gap(
     if not json:
         mapped = ["--mapping", mapping] if mapping else []
         output.next_step("identify", log, "--robot", robot, *mapped, "--out", "identified")
+
+
+def _visual_gap(
+    first: Path, second: Path, backbone: str | None, out: Path | None, json: bool
+) -> None:
+    from nextstate.core.files import new_folder
+    from nextstate.report.visual_gap import rows, verdict, write_report
+    from nextstate.vision_training.recipe import BACKBONE
+    from nextstate.vision_training.visual_gap import gap_of_folders
+
+    with new_folder(out) if out else nullcontext() as folder:
+        result = gap_of_folders(first, second, backbone or BACKBONE, output.progress)
+        if folder is not None:
+            (folder / "summary.json").write_text(json_text.dumps(result.summary, indent=2) + "\n")
+            write_report(folder / "report.html", result)
+    if json:
+        output.print_json(result.summary)
+        return
+    print(f"In the features of {printable(result.summary['feature_network'])}:")
+    output.print_table(("", "measured", "with no gap"), rows(result.summary))
+    print(verdict(result.summary))
+    print(f"Wrote {out / 'report.html'}." if out else "For pictures side by side, add --out DIR.")
 
 
 def _print(summary: dict[str, Any], out: Path | None, json: bool) -> None:

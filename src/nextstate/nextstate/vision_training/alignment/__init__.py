@@ -1,0 +1,1 @@
+"""Ways to learn from photographs that have no labels. Each is a ``Method``."""

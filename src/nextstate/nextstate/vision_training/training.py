@@ -1,0 +1,113 @@
+"""``vision train``, from a mesh to a folder."""
+
+import json
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import yaml
+from PIL import Image
+
+from nextstate.core import schema
+from nextstate.core.errors import InputError
+from nextstate.vision.crops import Photo
+from nextstate.vision.images import Rgb
+from nextstate.vision.locator import Locator
+from nextstate.vision.model import CARD, Card
+from nextstate.vision_training import sensor
+from nextstate.vision_training.alignment.method import Setting
+from nextstate.vision_training.alignment.methods import make_methods
+from nextstate.vision_training.photos import Photos
+from nextstate.vision_training.recipe import Recipe
+from nextstate.vision_training.target import Target
+from nextstate.vision_training.trainer import WEIGHTS, Trainer
+from nextstate.vision_training.visual_gap import FeatureNetwork, VisualGap, compare
+
+_SHEET = (6, 12)  # rows and columns of sample crops
+_COMPARED = 144  # crops of each kind, for the visual gap
+
+
+def train_model(
+    target: Target,
+    recipe: Recipe,
+    folder: Path,
+    real: Sequence[Photo] = (),
+    start: Path | None = None,
+    progress: Callable[[str], None] = lambda text: None,
+) -> tuple[dict[str, Any], VisualGap | None]:
+    """Fill ``folder``. A model in ``start`` takes the place of training on renders alone.
+
+    Returns a summary, and the gap between crops of the renders and of the ``real`` photographs.
+    """
+    started, gap = time.monotonic(), None
+    if start is not None:
+        _check_same_object(start, target.card)
+    trainer = Trainer(target, recipe, progress)
+    summary: dict[str, Any] = {"diameter": target.card.diameter, "distance": target.card.distance}
+    summary["notes"] = list(target.notes)
+    if start is None:
+        summary["loss"] = trainer.fit()
+    else:
+        trainer.restore(start / WEIGHTS)
+    renders = _renders(trainer, _COMPARED)
+    _write_sheet(folder / "renders.png", renders)
+    if real:
+        photos = Photos(real, Locator(trainer.model()), trainer.scenes.rng)
+        summary |= {"photographs": len(real), "found_in": len(photos.found), "align": recipe.align}
+        progress(f"the object was found in {len(photos.found)} of {len(real)} photographs")
+        if not photos.found:
+            summary["notes"].append(
+                "the object was found in none of the photographs. Compare renders.png with them, "
+                "and check the mesh's unit and colours, and the distance"
+            )
+        if trainer.network.pretrained:
+            gap = _gap(renders, _as_bytes(photos.crops(_COMPARED)), recipe)
+            summary["visual_gap"] = gap.summary
+        if recipe.align:
+            methods = make_methods(recipe.align, Setting(trainer.network, trainer.scenes, photos))
+            summary["loss"] = trainer.align(methods, photos)
+    progress("writing the model")
+    trainer.save(folder)
+    summary["seconds"] = time.monotonic() - started
+    (folder / "recipe.yaml").write_text(
+        yaml.safe_dump(recipe.model_dump(mode="json"), sort_keys=False)
+    )
+    (folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
+    return summary, gap
+
+
+def _check_same_object(start: Path, card: Card) -> None:
+    earlier = schema.validate(Card, schema.read_json(start / CARD), start / CARD)
+    sizes = [(each.diameter, *each.centre, each.crop) for each in (earlier, card)]
+    if not np.allclose(sizes[0], sizes[1], atol=1e-6):
+        raise InputError(
+            f"--start: {start} was trained for another mesh ({earlier.mesh}), unit or crop"
+        )
+
+
+def _as_bytes(crops: Any) -> list[Rgb]:
+    return list(np.moveaxis(np.round(255 * crops).astype(np.uint8), 1, -1))
+
+
+def _renders(trainer: Trainer, count: int) -> list[Rgb]:
+    images = torch.from_numpy(np.array([trainer.scenes.example().image for _ in range(count)]))
+    return _as_bytes(sensor.degrade(images, trainer.recipe.randomise.camera).numpy())
+
+
+def _write_sheet(path: Path, crops: list[Rgb]) -> None:
+    rows, cols = _SHEET
+    Image.fromarray(np.vstack([np.hstack(crops[i * cols :][:cols]) for i in range(rows)])).save(
+        path
+    )
+
+
+def _gap(renders: list[Rgb], real: list[Rgb], recipe: Recipe) -> VisualGap:
+    network = FeatureNetwork(recipe.backbone)
+    first, second = (
+        network.describe(title, (("", crop) for crop in crops), recipe.crop)
+        for title, crops in (("crops of renders", renders), ("crops of photographs", real))
+    )
+    return compare(first, second, network.name)
