@@ -45,7 +45,7 @@ def fit_hybrid(
     """Try each network alone. If one helps, try the other on what is left."""
     check_has_commands(robot, logs)
     split = split_for_replay(logs, robot, robot.spec.command.kind)
-    with closing(make_engine(engine_name, robot)) as engine:
+    with closing(make_engine(engine_name, robot.without_objects())) as engine:
         from nextstate.learning.hybrid.training import train_correction  # torch is slow to import
 
         count = affordable(engine, split.held_out)

@@ -69,7 +69,7 @@ def measure_gap(
         split_for_replay([log], robot, described.drive),
         request.engine or robot.source_engine,
     )
-    with closing(make_engine(name, driven_by(robot, described.drive))) as engine:
+    with closing(make_engine(name, driven_by(robot, described.drive).without_objects())) as engine:
         progress("replaying the log")
         count = affordable(engine, split.held_out) // 2
         parts = split.held_out.at_most(count), split.fitted.at_most(count)

@@ -59,7 +59,9 @@ class Hybrid:
 
     def make_engine(self, name: str | None = None) -> Engine:
         """Start an engine inside the networks, by default the one that they were trained on."""
-        return wrap(make_engine(name or self.engine_name, self.robot), self.corrections)
+        return wrap(
+            make_engine(name or self.engine_name, self.robot.without_objects()), self.corrections
+        )
 
 
 def save_hybrid(hybrid: Hybrid, folder: Path) -> None:
