@@ -15,6 +15,8 @@ from nextstate.policy.motion.path import Points
 from nextstate.policy.motion.planning import TrajectoryPlanner
 from nextstate.policy.tracking.workspace import workspace_of
 from nextstate.report.figure import FREE_COLOUR
+from nextstate.report.playback import Playback
+from nextstate.report.viewer import Viewer
 from nextstate.runtime.in_process import InProcessRig
 from nextstate.sim.gaps.gap import Gap
 from nextstate.sim.gaps.scene_effects import PoseSensor
@@ -60,6 +62,9 @@ def test_a_pushed_block_moves_in_the_bag_and_in_the_film(write_gantry, tmp_path)
     assert block[0] == pytest.approx([0.6, 0, 0.1, 0, 0, 0, 1, 0])
     assert block[-1, 0] == pytest.approx(0.56 + log.position[-1, 0], abs=0.002)
     assert block[-1, 0] > 0.68
+    with closing(Viewer(robot, 8080)) as viewer:
+        viewer.show(Playback(viewer, log).at(60.0))
+        assert viewer._objects[1].position == pytest.approx(block[-1, :3])
     places = []
     with Image.open(tmp_path / "film.gif") as film:
         for frame in (0, film.n_frames - 1):

@@ -35,6 +35,10 @@ class SceneSensing:
         self._wrench_heard = -math.inf
         self._seen: dict[int, float] = {}  # the stamp of each pose
         self._refusals: dict[str, str] = {}  # by topic, of its last message
+        # A simulation arms itself on its first tick, which must not come before these poses.
+        observed = robot.spec.policy.observed_objects if node.settings.simulated else ()
+        names = [each.name for each in robot.surroundings.objects]
+        self._awaited = {index for index in self._feed.published if names[index] in observed}
         topics = scene_wire.pose_topics(robot).items()
         inputs: list[tuple[Any, Any]] = [(t, partial(self._on_pose, i)) for i, t in topics]
         self._wrench_topic = scene_wire.wrench_topic(robot)
@@ -87,7 +91,8 @@ class SceneSensing:
             period = self._node.robot.period
             for index, theirs in self._seen.items():
                 objects[index, 7] = round((stamp - theirs) / period) * period
-        self._deliver(message, objects, self._fresh_wrench())
+        if self._awaited <= self._seen.keys():
+            self._deliver(message, objects, self._fresh_wrench())
 
     def _fresh_wrench(self) -> Array | None:
         is_fresh = time.monotonic() - self._wrench_heard <= self._max_age
