@@ -11,6 +11,7 @@ from nextstate.robot.description import urdf
 from nextstate.robot.description.urdf_repair import WORLD
 from nextstate.robot.robot import Robot
 from nextstate.robot.rotations import rotation_matrix
+from nextstate.robot.spec.scene_file import TOOL
 
 _TURN = 0.1  # of the reach, that a radian of turn counts for: position comes first
 _LEAST_DAMPING = 0.02  # of the reach
@@ -28,7 +29,7 @@ class PoseSolver:
 
     def __init__(self, robot: Robot) -> None:
         self._robot = robot
-        link = robot.spec.task.tip or robot.payload_link
+        link = robot.spec.task.tip or (TOOL if robot.surroundings.tool else robot.payload_link)
         self.link = robot.check_link(link, f"{robot.path}: task.tip")
         self._frames = {WORLD: np.eye(4)} | robot.dynamics.fixed_links()
         self._root = urdf.Tree(ElementTree.fromstring(robot.description.urdf)).root

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from statistics import fmean
 
 import numpy as np
-import pinocchio
 
 from nextstate.control.model import Model
 from nextstate.core.arrays import rms
@@ -143,7 +142,7 @@ def pressing_forces(rig: InProcessRig, robot: Robot, seed: int, layers: Layers) 
 def _strokes(robot: Robot) -> Points:
     """Down from home, and around the shipped policy's ellipse."""
     solver, position = PoseSolver(robot), robot.home
-    flange = robot.dynamics.link_pose(position, solver.link)[0]
+    start = robot.dynamics.link_pose(position, solver.link)[0]
     down = robot.object_poses[0, :3] - robot.tool_position(position) - [0, 0, FORCE / _STIFFNESS]
     time, rows = np.arange(0.0, _SECONDS, 0.1), []
     for now in time:
@@ -152,6 +151,7 @@ def _strokes(robot: Robot) -> Points:
             2 * math.pi * now / _LAP,
         )
         around = np.append(_RADII * [math.cos(phase), math.sin(phase)], 0.0)
-        target = pinocchio.SE3(flange.rotation, flange.translation + share * (down + around))
+        target = start.copy()
+        target.translation = start.translation + share * (down + around)
         rows.append(position := solver.solve(target, position, robot.home)[0])
     return Points(time, np.array(rows))
