@@ -4,6 +4,7 @@ import numpy as np
 
 from nextstate.core.ticks import Timing
 from nextstate.robot.robot import Robot
+from nextstate.sim.floating.balance import ROTOR, TERMS
 from nextstate.sim.floating.body_parameters import BodyParameters
 from nextstate.sysid.offline.identification import Identification
 from nextstate.sysid.online.floating_regression import FloatingEstimate, longest_delay
@@ -24,7 +25,8 @@ def estimate_of(robot: Robot, result: Identification) -> FloatingEstimate:
         viscous * robot.max_velocity / robot.max_effort,
         (found.rotor_inertia - described.rotor_inertia) / robot.inertia,
     )
-    coefficients = np.r_[added[0], moment, np.mean(joints, axis=1), 0.0]
+    coefficients = np.zeros(TERMS)
+    coefficients[: ROTOR + 1] = np.r_[added[0], moment, np.mean(joints, axis=1)]
     gain = found.gain
     if found.drive == "position":
         gain = gain * found.stiffness / described.stiffness

@@ -14,7 +14,6 @@ _SLEW_TIME = 0.1  # s
 _KEPT = np.array([0.0, 0.3, 0.5, 0.65, 0.8, 0.9])  # of each low-pass filter's state, on each tick
 _LEADS = 1 - _KEPT / _KEPT[-1]  # the share of a lead that goes with each filter
 _SMALL = (0.04, 0.12)  # a correction's torque over the policy's, from ignored to applied
-_SMALL_ON_SERVOS = (0.15, 0.6)  # there, correcting less would only raise a late loop's gain
 _SIZE_MEMORY, _HEADROOM_MEMORY = 0.5, 2.0  # s
 _WITHHELD = (0.05, 0.15)  # of a correction's square, from where it fades to where it is gone
 
@@ -47,12 +46,12 @@ class CorrectionBudget:
 
     Its slow part carries the load and makes up for weak motors, and costs no jitter. A correction
     that is small beside the policy's torque is left out: policies are trained to reject that much.
+    No more may be: a delay lifts a weak leg higher, so a robot that loses only the delay trips.
     """
 
     def __init__(self, robot: Robot) -> None:
         period, self._servo_gain = robot.period, robot.servo.gain
         self._allowed = _ON_TORQUE if robot.servo.is_identity else _ON_SERVOS
-        self._small = _SMALL if robot.servo.is_identity else _SMALL_ON_SERVOS
         self._slew = -math.expm1(-period / _SLEW_TIME)
         self._size_kept = math.exp(-period / _SIZE_MEMORY)
         self._jitter = Jitter(period, len(_KEPT) + 1)
@@ -68,7 +67,7 @@ class CorrectionBudget:
         torques = np.array([self._servo_gain * correction, self._servo_gain * lead, torque])
         self._squares = self._size_kept * self._squares + (torques * torques).sum(1)
         size, lead_size, whole = np.sqrt(self._squares + 1e-24).tolist()
-        worth = ramp(size / whole, *self._small)
+        worth = ramp(size / whole, *_SMALL)
         options = worth * self._filtered + ramp(lead_size / whole, *_SMALL) * _LEADS[:, None] * lead
         self._jitter.update(np.concatenate([action + options, direct[None]]))
         self._level += self._slew * (self._fastest() - self._level)

@@ -16,8 +16,11 @@ from nextstate.core.arrays import Array
 from nextstate.core.ticks import State
 from nextstate.robot.robot import Robot
 
-# The columns of ``Balance.terms``. The moment is the load's mass times its offset.
-PAYLOAD, MOMENT, DRY, VISCOUS, ROTOR, GRAVITY, PAYLOAD_WEIGHT = 0, slice(1, 4), 4, 5, 6, 7, 8
+# The columns of ``Balance.terms``. The moment is the load's mass times its offset, and the second
+# moment its mass times each pair of the offset's coordinates, which gives its rotational inertia.
+PAYLOAD, MOMENT, DRY, VISCOUS, ROTOR = 0, slice(1, 4), 4, 5, 6
+SECOND_MOMENT, GRAVITY, PAYLOAD_WEIGHT, TERMS = slice(7, 13), 13, 14, 15
+PAIRS = np.triu_indices(3)
 
 _HEIGHT_ERROR = 0.005  # m, of an estimated base
 _LANDING_SPEED = 1.5  # m/s; a foot that could reach the floor within half a tick may bear load
@@ -36,7 +39,7 @@ class Balance:
 
     actuation: Array  # shape (V, J)
     needed: Array  # shape (V,): what the description needs for the motion
-    terms: Array  # shape (V, 9)
+    terms: Array  # shape (V, TERMS)
     restoring: Array  # shape (J,): the servos' mean torque under a command of zero, negated
     damping: Array  # shape (J,): their dampers' part of that
 
@@ -96,7 +99,7 @@ class Balances:
         mujoco.mj_inverse(model, data)
 
         count, sliding = len(dofs), np.tanh(speed / _SLIDING)
-        columns = np.zeros((model.nv, count + 10))
+        columns = np.zeros((model.nv, count + 1 + TERMS))
         columns[dofs, np.arange(count)] = 1.0
         needed, terms = columns[:, count], columns[:, count + 1 :]
         needed[:] = data.qfrc_inverse + data.qfrc_constraint
@@ -119,10 +122,10 @@ class Balances:
         spin = _crossing(turns.dot(data.qvel))
         swing = _crossing(turns.dot(data.qacc)) + spin.dot(spin)
         moment = moves.T.dot(swing) - turns.T.dot(_crossing(felt))
-        terms[:, PAYLOAD], terms[:, MOMENT] = (
-            felt.dot(moves),
-            moment.dot(data.xmat[body].reshape(3, 3)),
-        )
+        axes = data.xmat[body].reshape(3, 3)
+        terms[:, PAYLOAD], terms[:, MOMENT] = felt.dot(moves), moment.dot(axes)
+        torques = _TORQUE_BY_PAIR.dot(axes.T.dot(swing).dot(axes).ravel())
+        terms[:, SECOND_MOMENT] = turns.T.dot(axes.dot(torques))
         terms[:, PAYLOAD_WEIGHT] = self._weight * moves[2]
         mujoco.mj_jacSubtreeCom(model, data, moves, self._scene.base_body)
         terms[:, GRAVITY] = self._weight * self._scene.mass * moves[2]
@@ -146,3 +149,14 @@ def _crossing(vector: Array) -> Array:
     """The matrix that takes its cross product with another."""
     x, y, z = vector.tolist()
     return np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+
+
+def _torque_by_pair() -> Array:
+    """Shape (3, 6, 9): from a matrix A to ``r x A r``, for each product of r's coordinates."""
+    unit = np.eye(3)
+    each = np.einsum("iak,jb->kijab", np.cross(unit[:, None], unit), unit)
+    both = each + each.swapaxes(1, 2) * (1 - unit)[..., None, None]
+    return np.asarray(both[:, PAIRS[0], PAIRS[1]].reshape(3, 6, 9))
+
+
+_TORQUE_BY_PAIR = _torque_by_pair()

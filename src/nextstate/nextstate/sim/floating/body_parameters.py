@@ -7,6 +7,7 @@ import numpy as np
 from nextstate.core.arrays import Array
 from nextstate.robot.robot import Robot
 from nextstate.sim.engine import BodyChanges, Load, MassChange
+from nextstate.sim.floating.balance import DRY, GRAVITY, MOMENT, PAIRS, PAYLOAD, ROTOR, VISCOUS
 
 _GRAVITY = 9.81  # m/s^2
 
@@ -22,6 +23,7 @@ class BodyParameters:
         scene = robot.scene
         axes = "xz" if scene.planar else "xyz"
         size = 0.2 * scene.height  # m
+        self._furthest = 3 * size  # m, of a light load from the carrier's centre
         priors = {
             "log_motor_gain": 0.3,
             # On Earth a tether or a load could pass for it, and would change the policy's pace.
@@ -57,7 +59,7 @@ class BodyParameters:
         return np.asarray(np.exp(values[0] + values[self.shared :]))
 
     def balance_coefficients(self, values: Array) -> Array:
-        """What multiplies a ``Balance``'s terms, shape (9,)."""
+        """What multiplies a ``Balance``'s terms, shape (TERMS,)."""
         value = dict(zip(self.names, values.tolist(), strict=True))
         mass, heavier = value["payload_kg"], math.expm1(value["log_gravity"])
         moment = [
@@ -66,21 +68,27 @@ class BodyParameters:
             for axis in "xyz"
         ]
         joints = value["dry_friction"], value["viscous_friction"], value["rotor_inertia"]
-        return np.array([mass, *moment, *joints, heavier, mass * heavier])
+        offset = np.array([value.get(f"payload_{axis}", 0.0) for axis in "xyz"])
+        second = mass * offset[PAIRS[0]] * offset[PAIRS[1]]
+        return np.array([mass, *moment, *joints, *second, heavier, mass * heavier])
 
     def values_of(self, coefficients: Array, gain: float, shares: Array) -> Array:
-        """The reverse. ``gain`` is that of all motors, and ``shares`` each one's part of it."""
-        mass, *moment, dry, viscous, rotor, heavier = coefficients[:8].tolist()
+        """The reverse. ``gain`` is that of all motors, and ``shares`` each one's part of it.
+
+        The load is a point, so its second moment follows from the rest.
+        """
+        given = coefficients.tolist()
+        mass, moment, heavier = given[PAYLOAD], given[MOMENT], given[GRAVITY]
         value = {
             "log_motor_gain": math.log(max(gain, 1e-3)),
             "log_gravity": math.log(max(1 + heavier, 1e-3)),
             "payload_kg": mass,
-            "dry_friction": dry,
-            "viscous_friction": viscous,
-            "rotor_inertia": rotor,
+            "dry_friction": given[DRY],
+            "viscous_friction": given[VISCOUS],
+            "rotor_inertia": given[ROTOR],
         }
         # A light load would have to sit far out to account for a moment.
-        is_loaded = mass > self._carrier_mass / 4
+        is_loaded = mass > min(self._carrier_mass / 4, math.hypot(*moment) / self._furthest)
         name, carried = ("payload", mass) if is_loaded else ("centre", self._carrier_mass)
         value |= {
             f"{name}_{axis}": each / carried for axis, each in zip("xyz", moment, strict=True)

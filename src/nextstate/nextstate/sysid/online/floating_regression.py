@@ -16,7 +16,16 @@ from scipy.linalg import solve_toeplitz
 from nextstate.core.arrays import Array, Mask
 from nextstate.core.ticks import Timing
 from nextstate.robot.robot import Robot
-from nextstate.sim.floating.balance import DRY, GRAVITY, PAYLOAD, PAYLOAD_WEIGHT, ROTOR, Balance
+from nextstate.sim.floating.balance import (
+    DRY,
+    GRAVITY,
+    PAYLOAD,
+    PAYLOAD_WEIGHT,
+    ROTOR,
+    SECOND_MOMENT,
+    VISCOUS,
+    Balance,
+)
 from nextstate.sim.floating.body_parameters import BodyParameters
 from nextstate.sim.floating.identified import command_weights, tick_weights
 from nextstate.sim.motor import history_length
@@ -38,6 +47,13 @@ _WEAKEST = 0.35  # of all motors together; a lower gain comes of a timing that i
 _LEAST_CHANGE, _OTHER_GRAVITY = 0.1, 0.5
 _TICKS_FOR_JOINTS = 120  # a few strides; in fewer, one stumble passes for a weak motor
 _WORKING = 0.2  # of the greatest joint's torque, from which a motor gets a gain of its own
+_TERM_OF = {
+    "payload_kg": PAYLOAD,
+    "dry_friction": DRY,
+    "viscous_friction": VISCOUS,
+    "rotor_inertia": ROTOR,
+    "log_gravity": GRAVITY,
+}
 
 
 @dataclass(frozen=True)
@@ -61,7 +77,10 @@ class BalanceRegression:
         prior = dict(zip(parameters.names, parameters.deviations.tolist(), strict=True))
         moment = prior["payload_kg"] * prior["payload_x"]
         joints = prior["dry_friction"], prior["viscous_friction"], prior["rotor_inertia"]
-        self._prior = np.array([prior["payload_kg"], *[moment] * 3, *joints, prior["log_gravity"]])
+        # Left out, the inertia of a load far from the centre of mass passes for weak motors.
+        second = [moment * prior["payload_x"]] * 6
+        load = prior["payload_kg"], *[moment] * 3
+        self._prior = np.array([*load, *joints, *second, prior["log_gravity"]])
         self._gain_prior = prior["log_motor_gain"]
 
     def errors(self, belief: FloatingEstimate) -> Array:
@@ -182,6 +201,7 @@ class BalanceRegression:
         for term in (PAYLOAD, DRY):
             lowest[1 + joints + term] = -coefficients[term] / self._prior[term]
         change, spread = _sparse_solution(normal, right, least, lowest)
+        change[1 + joints :][SECOND_MOMENT] = 0.0  # it follows from the load's mass and place
         gain = math.exp(old[0]) + self._gain_prior * change[0]
         if not change.any() or gain < _WEAKEST:
             return replace(incumbent, timing=timing)
@@ -190,15 +210,9 @@ class BalanceRegression:
             coefficients + self._prior * change[1 + joints :], gain, shares
         )
         deviations = parameters.deviations.copy()
-        names = (
-            "log_motor_gain",
-            "payload_kg",
-            "dry_friction",
-            "viscous_friction",
-            "rotor_inertia",
-        )
-        for name, index in zip((*names, "log_gravity"), (0, -8, -4, -3, -2, -1), strict=True):
-            deviations[parameters.names.index(name)] *= spread[index]
+        deviations[0] *= spread[0]
+        for name, term in _TERM_OF.items():
+            deviations[parameters.names.index(name)] *= spread[1 + joints + term]
         return FloatingEstimate(values, timing, deviations)
 
 
