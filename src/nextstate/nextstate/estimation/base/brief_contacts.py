@@ -7,8 +7,8 @@ import numpy as np
 
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import State
-from nextstate.estimation.base.footing import Spring
 from nextstate.estimation.base.kalman import GRAVITY, HEIGHT, BaseFilter, X, Y
+from nextstate.estimation.base.springs import Spring
 from nextstate.robot.scene.scene import Scene
 
 _SHARES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)  # of the tick, at which the pose is interpolated

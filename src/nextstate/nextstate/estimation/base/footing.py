@@ -1,39 +1,21 @@
-"""What the legs say about the floor: which points are near it, how they move, and how it yields."""
+"""What the legs say about the floor: which points are near it, and how they move."""
 
 import copy
 from collections import Counter
 from typing import NamedTuple
 
 import mujoco
-import numpy as np
 
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import Base, State
+from nextstate.estimation.base.springs import Spring, height_of, springs_of
 from nextstate.robot.scene.scene import Scene
 
 Vector = tuple[float, float, float]
 
 MOST_POINTS = 8  # the lowest ones; a foot of many shapes has dozens that all say the same
-_DEPTHS = np.geomspace(1e-5, 0.05, 16)  # m at which a sole's stiffness is probed
-_LOADS = np.array([0.2, 1.0])  # shares of the weight between which it is taken as linear
 _FLAT = 0.003  # m
 _FAR = 10.0  # m
-
-
-class Spring(NamedTuple):
-    """How the source's floor bears one point, at a depth d below it:
-
-    ``load = stiffness x (d - slack + damping_time x d' + inertia_time x d'')``
-
-    Along the floor the same law holds with no spring, so a foot creeps under a sideways load.
-    """
-
-    stiffness: float  # m/s^2 of the whole robot for each m
-    slack: float  # m
-    damping_time: float  # s
-    inertia_time: float  # s^2
-    grip: float  # the stiffness that stands in the law along the floor
-    friction: float
 
 
 class Point(NamedTuple):
@@ -58,8 +40,8 @@ class Footing:
         self._data = mujoco.MjData(self._model)
         self._bodies: list[int] = self._model.geom_bodyid.tolist()
         self._welds: list[int] = self._model.body_weldid[self._bodies].tolist()
-        self._feet = set(scene.feet)
-        self.springs = {sole: self._probe(sole) for sole in scene.soles}
+        self._feet = {sole for foot in scene.feet for sole in foot.soles}
+        self.springs = springs_of(scene, scene.soles)
         # Views, which follow the pose.
         self.rotation: Array = self._data.xmat[scene.base_body].reshape(3, 3)  # base to world
         self._center = self._data.subtree_com[scene.base_body]
@@ -85,7 +67,7 @@ class Footing:
 
     def clearance(self) -> float:
         """How far the posed robot's base is above its lowest point."""
-        return -min(self._height_of(sole) for sole in self.springs)
+        return -min(height_of(self._model, self._data, self._scene.floor, s) for s in self.springs)
 
     def points(self, floor_level: float, reach: float, travel: Vector, step: float) -> list[Point]:
         """The posed robot's points within reach of the floor, and its feet's within a ``step``.
@@ -126,44 +108,6 @@ class Footing:
         points = self.points(-self.clearance(), -_FAR, (0.0, 0.0, 0.0), _FAR)
         heights = {foot: [p.height for p in points if p.foot == foot] for *_, foot in points}
         return {foot for foot, each in heights.items() if max(each) - min(each) < _FLAT}
-
-    def _height_of(self, sole: int) -> float:
-        floor = self._scene.floor
-        self._data.geom_xpos[floor, 2] = -_FAR
-        distance = mujoco.mj_geomDistance(self._model, self._data, floor, sole, 2 * _FAR, None)
-        return float(distance) - _FAR
-
-    def _probe(self, sole: int) -> Spring:
-        """Press the floor against a sole, and read the constraint that MuJoCo makes of it."""
-        model, data, floor = self._model, self._data, self._scene.floor
-        mujoco.mj_kinematics(model, data)
-        mujoco.mj_comPos(model, data)
-        bottom, loads = self._height_of(sole), []
-        rates, friction = [2500.0, 100.0, 1.0], 1.0  # stiffness, damping and impedance
-        for depth in _DEPTHS:
-            data.geom_xpos[floor, 2] = bottom + depth
-            mujoco.mj_collision(model, data)
-            mujoco.mj_makeConstraint(model, data)
-            mujoco.mj_referenceConstraint(model, data)
-            contact = data.contact
-            ours = np.flatnonzero((contact.geom == (floor, sole)).all(1) & (contact.exclude == 0))
-            if not len(ours):
-                loads.append(0.0)
-                continue
-            deepest = ours[contact.dist[ours].argmin()]
-            first = contact.efc_address[deepest]
-            rows = (data.efc_id == deepest) & (data.efc_type == data.efc_type[first])
-            loads.append(float(data.efc_D[rows] @ data.efc_aref[rows]) / self._scene.mass)
-            rates = data.efc_KBIP[first, :3].tolist()
-            friction = float(contact.friction[deepest, 0])
-        wanted = _LOADS * 9.81
-        light, heavy = np.interp(wanted, loads, _DEPTHS).tolist()
-        stiffness = float(wanted[1] - wanted[0]) / max(heavy - light, float(_DEPTHS[0]))
-        rate = max(rates[0] * rates[2], 1.0)  # 1/s^2
-        slack = heavy - float(wanted[1]) / stiffness
-        is_pyramid = model.opt.cone == mujoco.mjtCone.mjCONE_PYRAMIDAL
-        grip = stiffness * (friction**2 / 2 if is_pyramid else float(model.opt.impratio))
-        return Spring(stiffness, slack, max(rates[1], 1.0) / rate, 1 / rate, grip, friction)
 
 
 def _velocity(twist: list[float], center: Vector, place: Vector) -> Vector:

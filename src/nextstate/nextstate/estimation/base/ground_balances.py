@@ -6,7 +6,7 @@ import mujoco
 import numpy as np
 
 from nextstate.core.ticks import State
-from nextstate.estimation.base.footing import Footing
+from nextstate.estimation.base.springs import springs_of
 from nextstate.estimation.base.unevenness import STILL, Unevenness
 from nextstate.robot.robot import Robot
 from nextstate.sim.floating.balance import Balance, Balances
@@ -22,13 +22,13 @@ class GroundBalances(Balances):
     def __init__(self, robot: Robot) -> None:
         super().__init__(robot)
         scene, model = robot.scene, self._model
-        self._soles = list({int(model.geom_bodyid[sole]): sole for sole in scene.feet}.values())
+        self._soles = [foot.sole for foot in scene.feet]
         self._pairs = (model.pair_geom1 == scene.floor) | (model.pair_geom2 == scene.floor)
         self._flat = float(model.geom_margin[scene.floor]), model.pair_margin[self._pairs]
         self._twist = np.empty(6)
-        springs = Footing(scene, robot.home).springs
+        springs = springs_of(scene, self._soles).values()
         # m by which the robot's weight presses in a soft foot, which is no step.
-        self._depth = max((9.81 / springs[sole].stiffness for sole in self._soles), default=0.0)
+        self._depth = 9.81 / min(spring.stiffness for spring in springs)
         self.forget()
 
     def forget(self) -> None:

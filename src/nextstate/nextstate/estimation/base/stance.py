@@ -7,7 +7,8 @@ the tick. That change needs no estimate, so a wrong one cannot shut out its own 
 import math
 from typing import NamedTuple
 
-from nextstate.estimation.base.footing import Point, Spring, Vector
+from nextstate.estimation.base.footing import Point, Vector
+from nextstate.estimation.base.springs import Spring
 
 _LEAST_LOAD = 1.0  # m/s^2 of support, below which the robot may be in flight
 _TOUCH = 0.002  # m above the floor, or above the lowest point, that may still be touching

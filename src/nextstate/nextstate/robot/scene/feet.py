@@ -1,5 +1,6 @@
 """Finding a robot's feet, and stand-ins for those with no collision shape, as a missing mesh."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import mujoco
@@ -14,18 +15,39 @@ _WEIGHTLESS = 1e-4  # kg
 _FLOOR_ONLY = 1 << 30  # a collision bit that descriptions do not use
 
 
-def foot_soles(model: Any, data: Any, floor: int, soles: list[int]) -> list[int]:
-    """The lowest shapes of the limbs' ends that reach down.
+@dataclass(frozen=True)
+class Foot:
+    """A rigid body that the robot stands on."""
+
+    dof: int  # of the last joint above it, as an index into ``qvel``
+    soles: tuple[int, ...]  # its shapes that lie level with its lowest, which comes first
+
+    @property
+    def sole(self) -> int:
+        """The lowest shape."""
+        return self.soles[0]
+
+
+def find_feet(model: Any, data: Any, floor: int, soles: list[int]) -> list[Foot]:
+    """The limbs' ends that reach down, or else whatever does.
 
     ``data`` holds the kinematics of the standing pose.
     """
-    gaps = np.array([mujoco.mj_geomDistance(model, data, floor, s, 1e3, None) for s in soles])
+    gaps = {sole: mujoco.mj_geomDistance(model, data, floor, sole, 1e3, None) for sole in soles}
     weld, tall = model.body_weldid, np.ptp(data.xipos[model.body_rootid == model.jnt_bodyid[0], 2])
-    bodies, carriers = weld[model.geom_bodyid[soles]], weld[model.body_parentid[weld]]
-    lowest = np.array([gaps[bodies == body].min() for body in bodies])
-    is_down = (lowest < gaps.min() + _THINNEST + _RAISED * tall) & (gaps < lowest + _THINNEST)
-    is_foot = is_down & ~np.isin(bodies, carriers)
-    return list(np.array(soles)[is_foot if is_foot.any() else is_down].tolist())
+    highest = min(gaps.values()) + _THINNEST + _RAISED * tall
+    shapes: dict[int, list[int]] = {}  # by body, lowest first
+    for sole in sorted(soles, key=gaps.__getitem__):
+        shapes.setdefault(int(weld[model.geom_bodyid[sole]]), []).append(sole)
+    down = sorted(body for body, own in shapes.items() if gaps[own[0]] < highest)
+    carriers = weld[model.body_parentid[weld]]
+    return [
+        Foot(
+            int(model.body_dofadr[body] + model.body_dofnum[body] - 1),
+            tuple(s for s in shapes[body] if gaps[s] < gaps[shapes[body][0]] + _THINNEST),
+        )
+        for body in [body for body in down if body not in carriers] or down
+    ]
 
 
 def bare_feet(model: Any, data: Any, soles: list[int], lowest_sole: float) -> list[int]:

@@ -13,7 +13,6 @@ from nextstate.core.ticks import Base, State
 if TYPE_CHECKING:
     from nextstate.robot.robot import Robot
 
-_LEVEL = 0.1  # of the height, within which a shape counts as standing on the floor
 _STABLE_SPREAD = 0.4  # of the height, that the feet span both ways
 _DEEPEST, _FOLD_STEPS = 0.7, 28  # of the height that the trunk is lowered by at most
 _LIMIT_ROOM = 0.1  # rad
@@ -22,26 +21,19 @@ _ITERATIONS, _REGULARISATION = 8, 0.02  # of the inverse kinematics; of the heig
 
 
 class Legs:
-    """The feet are the lowest shape of each limb's end that is on the floor at home."""
+    """A foot's place is that of its lowest shape."""
 
     def __init__(self, robot: "Robot") -> None:
         self._robot, self._scene = robot, robot.scene
-        self._model, self._data = model, data = robot.scene.model, mujoco.MjData(robot.scene.model)
+        self._model = robot.scene.model
+        self._data = data = mujoco.MjData(self._model)
         self._standing = robot.at_rest()
         self._place(self._standing)
         self.height = float(data.subtree_com[self._scene.base_body, 2])  # m, of the centre of mass
-        floor = self._scene.floor
-        gaps = {
-            s: mujoco.mj_geomDistance(model, data, floor, s, 1e3, None) for s in self._scene.soles
-        }
-        lowest_last = sorted(gaps, key=gaps.__getitem__, reverse=True)
-        touching = [sole for sole in lowest_last if gaps[sole] < _LEVEL * self.height]
-        by_body = {int(model.body_weldid[model.geom_bodyid[sole]]): sole for sole in touching}
-        shins = {above for body in by_body for above in self._ancestors(body)}
-        self._feet = sorted(sole for body, sole in by_body.items() if body not in shins)
+        self._feet = [foot.sole for foot in self._scene.feet]
         self._footprint = data.geom_xpos[self._feet].copy()
         self._sole_normals = data.geom_xmat[self._feet][:, 6:].copy()  # up, in each foot's frame
-        spread = np.ptp(self._footprint[:, :2], axis=0).min() if self._feet else 0.0
+        spread = np.ptp(self._footprint[:, :2], axis=0).min()
         # Whether it stands by stiffness alone, as a quadruped does and a biped does not.
         self.is_stable = len(self._feet) > 2 and bool(spread > _STABLE_SPREAD * self.height)
 
@@ -110,10 +102,6 @@ class Legs:
             levers = jacobians[..., self._scene.dofs].reshape(len(miss), -1)
             pose = pose + np.linalg.solve(levers.T @ levers + damping, levers.T @ miss)
         return pose if np.abs(miss).max() < _REACHED * self.height else None
-
-    def _ancestors(self, body: int) -> list[int]:
-        parent = int(self._model.body_parentid[body])
-        return [parent, *self._ancestors(parent)] if parent else []
 
     def _place(self, state: State) -> None:
         self._data.qpos[:] = self._scene.coordinates(state)[0]

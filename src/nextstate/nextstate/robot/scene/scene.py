@@ -29,7 +29,7 @@ try:
     import mujoco
 
     from nextstate.robot.scene.blocks import reach_of, replace_floor
-    from nextstate.robot.scene.feet import bare_feet, foot_soles, shoe
+    from nextstate.robot.scene.feet import Foot, bare_feet, find_feet, shoe
 except ImportError as error:
     raise extras.missing("mujoco", "a floating base") from error
 
@@ -100,10 +100,10 @@ class Scene:
         return float(max(away + self.model.geom_rbound[self.soles])) + _ELBOW_ROOM
 
     @cached_property
-    def feet(self) -> list[int]:
-        """The soles that the robot stands on."""
+    def feet(self) -> list[Foot]:
+        """What the robot stands on at home."""
         self._standing_height(self._robot.home)
-        return foot_soles(self.model, self._data, self.floor, self.soles)
+        return find_feet(self.model, self._data, self.floor, self.soles)
 
     def standing(self, position: Array) -> State:
         """Upright and at rest at the origin, with no foot in the floor."""

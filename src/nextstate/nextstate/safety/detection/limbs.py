@@ -11,7 +11,6 @@ from nextstate.core.arrays import Array
 from nextstate.robot.robot import Robot
 from nextstate.sim.floating.balance import Balances
 
-_LEVEL = 0.25  # of the standing height; a limb that ends this near the floor is a leg
 _RIGID = 1e-6  # a foot's compliance, in units of the robot's own at that point
 
 
@@ -35,23 +34,10 @@ def find_limbs(robot: Robot) -> list[Limb]:
             next(chain for chain in chains if chain[-1] == parents[dof]).append(dof)
         else:
             chains.append([dof])
-    data = mujoco.MjData(model)
-    data.qpos[:] = scene.coordinates(robot.at_rest())[0]
-    mujoco.mj_kinematics(model, data)
-
-    def sole(last_dof: int) -> int | None:
-        carried = model.body_weldid[model.geom_bodyid] == model.dof_bodyid[last_dof]
-        heights = {
-            geom: mujoco.mj_geomDistance(model, data, scene.floor, geom, 1e3, None)
-            for geom in scene.soles
-            if carried[geom]
-        }
-        low = [geom for geom, height in heights.items() if height < _LEVEL * scene.height]
-        return min(low, key=heights.__getitem__, default=None)
-
+    soles = {foot.dof: foot.sole for foot in scene.feet}
     limbs = []
     for chain in chains:
-        joints, foot = tuple(index[dof] for dof in chain), sole(chain[-1])
+        joints, foot = tuple(index[dof] for dof in chain), soles.get(chain[-1])
         limbs.append(Limb(_name([robot.joints[j] for j in joints], foot is not None), joints, foot))
     return limbs
 

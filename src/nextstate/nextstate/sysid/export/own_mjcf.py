@@ -69,6 +69,9 @@ class OwnMjcf:
             _put(tag, "armature", joint.armature, [values["armature"]])
             _put(tag, "frictionloss", joint.frictionloss, [values["friction"]])
             _put(tag, "damping", joint.damping[:1], [values["viscous"] + servo])
+            if self._model.jnt_actfrclimited[joint.id]:  # it bounds the sum of the joint's motors
+                most = self._model.jnt_actfrcrange[joint.id]
+                _put(tag, "actuatorfrcrange", most, values["motor_gain"] * limit * most)
         anchors = self.anchors()
         changed = {
             name: replace(link.inertial, centre=link.inertial.centre + anchors[name])

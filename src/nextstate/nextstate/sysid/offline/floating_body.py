@@ -30,7 +30,6 @@ class FloatingBody:
         self._rows = np.array([*(model.joints[i].idx_v for i in self._ids), *range(6)])
         self._columns = np.concatenate([10 * (i - 1) + np.arange(10) for i in (*self._ids, 1)])
         self.trunk: Array = np.array(model.inertias[1].toDynamicParameters())
-        self.ends = [j for j, index in enumerate(self._ids) if index not in list(model.parents)]
 
     def regressor(self, position: Array, velocity: Array, acceleration: Array) -> Array:
         """Shape (N, V, 10 J + 10), for the links and then the trunk. Rates have shape (N, V)."""
