@@ -66,6 +66,13 @@ def test_a_weak_leg_is_named_once_and_the_robot_is_not_stopped(limping):
     assert "is weak" in status["detector"]
 
 
+def test_a_slipped_encoder_is_named_once(dog):
+    slip = fx.EncoderOffset(offset={"FR_calf_joint": 0.12}, start=ONSET)
+    steps, (alarm,), _ = walk(dog, ONSET + 1.0, slip)
+    assert alarm.joint == "FR_calf_joint" and "shifted by +0.12" in alarm.message
+    assert alarm.stamp == pytest.approx(ONSET, abs=0.03) and steps[-1].mode.in_control
+
+
 def test_detect_finds_in_a_bag_what_the_monitor_did(cheetah, limping, tmp_path, capsys):
     steps, (alarm,), _ = limping
     with BagRecorder(tmp_path / "bag", cheetah) as recorder:

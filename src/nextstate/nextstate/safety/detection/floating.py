@@ -16,6 +16,7 @@ from nextstate.core.arrays import Array
 from nextstate.core.ticks import Estimate, Measurement, Mode
 from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm
+from nextstate.safety.detection.encoder_jumps import EncoderJumps
 from nextstate.safety.detection.leg_regression import Hypothesis, LegRegression, squared_error
 from nextstate.safety.detection.limbs import find_limbs
 from nextstate.sim.floating.body_parameters import BodyParameters
@@ -57,10 +58,10 @@ class _Finding(NamedTuple):
 
 
 class FloatingDetector:
-    """Names a weak leg or motor, a load, or added delay. Call ``observe``, then ``sent``.
+    """Names a weak leg or motor, a load, added delay or a slipped encoder.
 
-    It never asks for the fallback, which on a walker is a fall. A limping robot is better off
-    with its policy, until a person lays it down.
+    Call ``observe``, then ``sent``. It never asks for the fallback, which on a walker is a fall. A
+    limping robot is better off with its policy, until a person lays it down.
     """
 
     def __init__(self, robot: Robot, model: Model | None = None) -> None:
@@ -98,6 +99,7 @@ class FloatingDetector:
         """Go back to the model as it was trained."""
         self._expected = self._trained.copy()  # the motors' gains, with the changes reported
         self._latest: Alarm | None = None
+        self._jumps = EncoderJumps(self._robot)
         self._regression.restart()
         self._start_reference()
         self.restart()
@@ -122,6 +124,8 @@ class FloatingDetector:
         stamp = measurement.stamp
         if self.change and stamp - self.change.stamp > self._robot.spec.safety.caution_time:
             self.change = None
+        if jump := self._jump(measurement):
+            return jump
         if (block := self._next_block(measurement)) is None:
             return None
         self._recent.appendleft(block)
@@ -133,6 +137,16 @@ class FloatingDetector:
         alarm = self._sudden_change(stamp, values, noise) or self._uneven_legs(stamp, values)
         if alarm:
             self.change = self._latest = alarm
+        return alarm
+
+    def _jump(self, now: Measurement) -> Alarm | None:
+        before = self._previous
+        if not (before and self._driven and now.is_a_period_after(before, self._robot.period)):
+            return None
+        if alarm := self._jumps.observe(before, now):
+            self.change = self._latest = alarm
+            self._previous = now
+            self._begin_anew()
         return alarm
 
     def _next_block(self, now: Measurement) -> _Block | None:
@@ -182,11 +196,14 @@ class FloatingDetector:
             )
         else:
             alarm = Alarm("change", stamp, _whole_robot(hypothesis, found.size), None, began)
-        # The robot as it is now becomes the reference.
+        self._begin_anew()
+        return alarm
+
+    def _begin_anew(self) -> None:
+        """The robot as it is now becomes the reference."""
         self._start_reference()
         self._recent.clear()
         self._suspect, self.level = None, 0.0
-        return alarm
 
     def _uneven_legs(self, stamp: float, values: Array) -> Alarm | None:
         """A leg that was weak from the start, or has faded, is no change against the reference."""
