@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 from nextstate.core.errors import InputError
 from nextstate.logs.conversion import with_imu_at_base
 from nextstate.logs.log import Log
+from nextstate.runtime.preflight import imu as preflight
 from nextstate.runtime.preflight.imu import check_imu
 from nextstate.runtime.preflight.survey import Sensor, StateSample, Survey
 
@@ -47,10 +48,44 @@ def test_the_robot_file_overrules_the_description(write_dog):
         [mount.position, mount.rotation[:, 0]], [[0.1, 0, 0], [0, 1, 0]], atol=1e-9
     )
     assert write_dog().imu_mount.is_at_origin
-    with pytest.raises(
-        InputError, match=r"base\.imu\.frame: 'FR_calf' is no link or site that is fixed"
-    ):
-        _ = write_dog(base={"imu": {"frame": "FR_calf"}}).imu_mount
+    with pytest.raises(InputError, match=r"base\.imu\.frame: 'tail' is no link or site"):
+        _ = write_dog(base={"imu": {"frame": "tail"}}).imu_mount
+
+
+def test_an_imu_behind_joints_gives_what_one_on_the_base_reads(write_dog):
+    imu = {"frame": "FR_thigh", "xyz": [0.02, 0.03, -0.1], "rpy": [0, 0, np.pi / 2]}
+    robot = write_dog(base={"imu": imu})
+    spec = mujoco.MjSpec.from_file(str(robot.description.path))
+    spec.body(robot.scene.base_link).add_site(name="origin")
+    spec.body("FR_thigh").add_site(name="moving", pos=imu["xyz"], quat=[1, 0, 0, 1])
+    for site in ("origin", "moving"):
+        for kind in ("FRAMEQUAT", "GYRO", "ACCELEROMETER"):
+            sensor = getattr(mujoco.mjtSensor, f"mjSENS_{kind}")
+            spec.add_sensor(type=sensor, objtype=mujoco.mjtObj.mjOBJ_SITE, objname=site)
+    model = spec.compile()
+    model.opt.timestep, model.opt.disableflags = 2e-4, mujoco.mjtDisableBit.mjDSBL_CONSTRAINT
+    data, rows = mujoco.MjData(model), []
+    data.qvel[3:] = np.random.default_rng(0).uniform(-3, 3, 15)
+    for _ in range(200):
+        mujoco.mj_forward(model, data)
+        sensed = data.sensordata.reshape(2, 10)[:, [1, 2, 3, 0, 4, 5, 6, 7, 8, 9]]
+        rows.append([*sensed, data.qpos[7:].copy(), data.qvel[6:].copy()])
+        mujoco.mj_step(model, data)
+    wanted, logged, position, velocity = map(np.array, zip(*rows, strict=True))
+    log = Log("", robot.joints, 2e-4 * np.arange(200), position, velocity=velocity, imu=logged)
+    moved = with_imu_at_base(log, robot).imu[1:]
+    moved[:, :4] *= np.sign((moved[:, :4] * wanted[1:, :4]).sum(1, keepdims=True))
+    np.testing.assert_allclose(moved, wanted[1:], atol=0.02)
+
+    samples = [
+        StateSample(*row[:1] * 2, robot.joints, *row[1:], ())
+        for row in zip(log.time, position, velocity, strict=True)
+    ]
+    mount = robot.imu_mount
+    at_link = mount.at_origin(mount.turned(logged), np.zeros((200, 3)))
+    survey = Survey("0", "/", "", "", "", samples=samples, imu=Sensor("/imu", log.time, at_link))
+    surveyed = np.array(preflight.with_imu_at_base(robot, survey).imu.rows)
+    np.testing.assert_allclose(surveyed[:, 4:7], wanted[:, 4:7], atol=1e-6)
 
 
 def findings(robot, rocking, mounting=(0, 0, 0), spoil=lambda rows: rows):

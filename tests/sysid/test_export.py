@@ -112,6 +112,15 @@ def test_a_robot_that_is_as_described_comes_back_byte_for_byte(arm, tmp_path):
         ).read_bytes()
 
 
+def test_a_joints_own_torque_limit_follows_the_motors_gain(arm, tmp_path):
+    links = tmp_path / "own/xml/parts/links.xml"
+    links.write_text(LINKS.replace("name='elbow'", "name='elbow' actuatorfrcrange='-8 8'"))
+    arm = load_robot(arm.path)
+    found = identified(arm, tmp_path / "found", gain=[1.0, 0.75])
+    model = compiled(export(found, arm, "mjlab", tmp_path / "out"))
+    np.testing.assert_allclose(model.jnt_actfrcrange, [[0, 0], [-6, 6]])
+
+
 def test_the_users_mjcf_gets_the_identified_values_and_keeps_the_rest(arm, tmp_path):
     bodies = arm.dynamics.body_parameters * [[1.2], [1.0]]
     bodies[1] += inertias.moved(

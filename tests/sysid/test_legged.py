@@ -15,6 +15,8 @@ from nextstate.core.ticks import Base
 from nextstate.logs.log import Log
 from nextstate.robot.drafting.robot_file import draft_robot_file
 from nextstate.robot.robot import Robot, load_robot
+from nextstate.runtime.preflight.base import check_base
+from nextstate.runtime.preflight.survey import Survey
 from nextstate.sim.engine import make_engine
 from nextstate.sim.gaps import effects as fx
 from nextstate.sim.gaps.gap import Gap
@@ -130,6 +132,9 @@ def test_a_walkers_hanging_file_has_the_tracker_in_any_folder(dog, tmp_path):
     (path := tmp_path / "hanging.yaml").write_text(hanging_robot_file(dog))
     robot = load_robot(path)
     assert not robot.has_free_base and robot.spec.joints == dog.spec.joints
+    (finding,) = check_base(robot, Survey("0", "/", "", "", ""))
+    (refusal,) = check_base(held(dog), Survey("0", "/", "", "", ""))
+    assert (finding.status, refusal.status) == ("warn", "fail")
     assert "policies" not in yaml.safe_load(path.read_text())
 
 

@@ -196,7 +196,10 @@ class MonitorNode(StackNode):
     def _on_imu(self, message: Imu) -> None:
         self._preflight.keep("imu", message)
         if imu := self._imu_of(message):
-            self._monitor.on_imu(imu, convert.seconds_of(message.header.stamp), self.arrival())
+            stamp, joints = convert.seconds_of(message.header.stamp), self._monitor.measurement
+            if joints and (link := self._imu_of.link):
+                imu = link.at_base(imu, joints.state, stamp)
+            self._monitor.on_imu(imu, stamp, self.arrival())
 
     def _on_estimate(self, message: msg.Estimate) -> None:
         self._slot.estimated = message.model_id

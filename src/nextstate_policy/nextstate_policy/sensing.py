@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sensor_msgs.msg import Imu as ImuMessage
 from sensor_msgs.msg import JointState
@@ -20,6 +20,9 @@ from nextstate_ros import base_wire, scene_wire, wire
 from nextstate_ros.convert import seconds_of
 from nextstate_ros.node import StackNode
 
+if TYPE_CHECKING:
+    from nextstate.robot.imu_link import ImuLink
+
 
 @dataclass(frozen=True)
 class Sensed:
@@ -30,6 +33,7 @@ class Sensed:
     base: Base | None = None
     objects: Array | None = None
     wrench: Array | None = None
+    imu_link: "ImuLink | None" = None
 
     def added_to(self, measurement: Measurement) -> Measurement:
         """The joints' measurement with the rest."""
@@ -37,7 +41,10 @@ class Sensed:
             return replace(measurement, objects=self.objects, sensor_wrench=self.wrench)
         if self.imu is None:
             return measurement
-        return replace(measurement, state=replace(measurement.state, base=self.base), imu=self.imu)
+        imu, state = self.imu, measurement.state
+        if self.imu_link:
+            imu = self.imu_link.at_base(imu, state, measurement.stamp)
+        return replace(measurement, state=replace(state, base=self.base), imu=imu)
 
 
 class Sensing:
@@ -97,4 +104,4 @@ class Sensing:
         self._deliver(Sensed(joints, objects=objects, wrench=wrench))
 
     def _bundle(self, joints: JointState, readings: Mapping[str, Any]) -> None:
-        self._deliver(Sensed(joints, *readings.values()))
+        self._deliver(replace(Sensed(joints, *readings.values()), imu_link=self._imu_of.link))

@@ -50,9 +50,13 @@ class ImuReader:
     """Takes each message from where the IMU sits to the base's origin and axes.
 
     A simulation's is there already. So is one in the base link's frame, without ``base.imu``.
+    If joints move the IMU, it gets as far as its link, and ``link`` does the rest.
     """
 
     def __init__(self, robot: Robot, simulated: bool = False) -> None:
+        from nextstate.robot.imu_link import ImuLink  # fixed bases need no MuJoCo
+
+        self.link = None if simulated else ImuLink.of(robot)
         self._mount = None if simulated or robot.imu_mount.is_at_origin else robot.imu_mount
         self._base_frame = None if robot.spec.base.imu else robot.scene.base_link
         self._stamp, self._spin = math.nan, np.zeros(3)

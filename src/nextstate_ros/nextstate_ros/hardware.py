@@ -18,8 +18,8 @@ def check_for_hardware(robot: Robot) -> None:
             f"{robot.path}: command.adds_gravity: got true. Accepted with a floating base: false, "
             "since its gravity torque depends on which feet carry it"
         )
-    if robot.spec.floating_base and not robot.has_free_base:
+    if robot.spec.floating_base and not (robot.has_free_base or robot.spec.base.on_stand):
         raise InputError(
             f"{robot.path}: floating_base: got true, and the tracker cannot balance. Accepted on "
-            "hardware: a learned policy, or false for a base that is bolted down"
+            "hardware: a learned policy, or base.on_stand: true once the trunk is fixed"
         )

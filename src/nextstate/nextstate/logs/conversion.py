@@ -7,6 +7,7 @@ import numpy as np
 
 from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
+from nextstate.core.ticks import Imu, State
 from nextstate.logs.log import Log
 from nextstate.logs.mapping import SIGNALS, LogMapping, SignalMapping
 from nextstate.logs.names import listed, match_joints
@@ -97,13 +98,26 @@ def from_amperes(log: Log, robot: Robot) -> Log:
 
 def with_imu_at_base(log: Log, robot: Robot) -> Log:
     """Another program has logged the IMU where it sits."""
-    if log.imu is None or not robot.has_free_base or (mount := robot.imu_mount).is_at_origin:
+    if log.imu is None or not robot.has_free_base:
+        return log
+    from nextstate.robot.imu_link import ImuLink  # fixed bases need no MuJoCo
+
+    mount, link = robot.imu_mount, ImuLink.of(robot)
+    if mount.is_at_origin and link is None:
         return log
     rows = mount.turned(log.imu)
-    seconds, change = (np.diff(each, axis=0, prepend=each[:1]) for each in (log.time, rows[:, 4:7]))
-    rate = np.nan_to_num(change / np.where(seconds > 0, seconds, np.inf)[:, None])
-    note = f"the IMU was taken to sit at {mount.source}"
-    return replace(log, imu=mount.at_origin(rows, rate), notes=(*log.notes, note))
+    seconds = np.diff(log.time, prepend=log.time[:1])[:, None]
+    seconds[seconds <= 0] = np.inf
+
+    def rate(values: Array) -> Array:
+        return np.asarray(np.nan_to_num(np.diff(values, axis=0, prepend=values[:1]) / seconds))
+
+    rows = mount.at_origin(rows, rate(rows[:, 4:7]))
+    if link:
+        speeds = rate(log.position) if log.velocity is None else log.velocity
+        readings = zip(map(Imu.of, rows), map(State, log.position, speeds), log.time, strict=True)
+        rows = np.array([link.at_base(*each).row() for each in readings])
+    return replace(log, imu=rows, notes=(*log.notes, f"the IMU was taken to sit at {mount.source}"))
 
 
 def in_robot_order(log: Log, robot: Robot, source: str) -> Log:

@@ -16,15 +16,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ImuMount:
-    """The IMU's pose in the base's frame."""
+    """The IMU's pose in the base's frame, or with ``body`` in that link's: see ``ImuLink``."""
 
     position: Array  # m, shape (3,)
     rotation: Array  # shape (3, 3); its columns are the IMU's axes
     source: str  # where that is written, for people
+    body: int | None = None  # in the scene's model, if joints move it against the base
 
     @cached_property
     def is_at_origin(self) -> bool:
-        """Whether its readings are the base's already."""
+        """Whether its readings are those of that frame already."""
         return bool(not self.position.any() and np.allclose(self.rotation, np.eye(3), 0, 1e-9))
 
     def turned(self, rows: Array) -> Array:
@@ -56,38 +57,44 @@ class ImuMount:
 
 def find_imu(robot: "Robot") -> ImuMount:
     """From the robot file, or else from the description, or else at the base's origin."""
-    given, frames = robot.spec.base.imu, _frames_on_trunk(robot)
+    given, frames = robot.spec.base.imu, _frames(robot)
     if given is not None:
         if given.frame is not None and given.frame not in frames:
             raise InputError(
-                f"{robot.path}: base.imu.frame: '{given.frame}' is no link or site that is fixed "
-                f"to the base. Accepted: {', '.join(frames)}"
+                f"{robot.path}: base.imu.frame: '{given.frame}' is no link or site. Accepted: "
+                f"{', '.join(frames)}"
             )
-        place, turn = frames[given.frame or robot.scene.base_link]
-        rotation = turn @ Rotation.from_euler("xyz", given.rpy).as_matrix()
-        return ImuMount(place + turn @ given.xyz, rotation, "base.imu")
+        frame = frames[given.frame or robot.scene.base_link]
+        rotation = frame.rotation @ Rotation.from_euler("xyz", given.rpy).as_matrix()
+        source = "base.imu" if frame.body is None else f"base.imu, on the moving '{given.frame}'"
+        return ImuMount(frame.position + frame.rotation @ given.xyz, rotation, source, frame.body)
     # A lidar's or a camera's IMU has that device's name first.
     named = [name for name in frames if name.lower().split("/")[-1].startswith("imu")]
-    if name := next(iter([*filter(frames.__contains__, _gyro_sites(robot)), *named]), None):
-        return ImuMount(*frames[name], f"the description's '{name}'")
-    return ImuMount(np.zeros(3), np.eye(3), "the base's origin")
+    found = [*filter(frames.__contains__, _gyro_sites(robot)), *named]
+    if name := next((name for name in found if frames[name].body is None), None):
+        return frames[name]
+    # Some drivers publish the pelvis's IMU, which their description lacks, so this is no guess.
+    hint = f" (if it is the moving '{found[0]}', say so in base.imu.frame)" if found else ""
+    return ImuMount(np.zeros(3), np.eye(3), f"the base's origin{hint}")
 
 
-def _frames_on_trunk(robot: "Robot") -> dict[str, tuple[Array, Array]]:
-    """Positions and rotations in the base's frame, by name."""
+def _frames(robot: "Robot") -> dict[str, ImuMount]:
+    """The robot's links and sites, by name."""
     import mujoco  # fixed bases need none
 
     model, base = robot.scene.model, robot.scene.base_body
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
-    bodies = [data.body(body) for body in range(model.nbody) if model.body_weldid[body] == base]
-    sites = np.flatnonzero(model.body_weldid[model.site_bodyid] == base).tolist()
-    origin, axes = data.xpos[base], data.xmat[base].reshape(3, 3)
-    return {
-        each.name: ((each.xpos - origin) @ axes, axes.T @ each.xmat.reshape(3, 3))
-        for each in (*map(data.site, sites), *bodies)
-        if each.name
-    }
+    sites = [(data.site(site), model.site_bodyid[site]) for site in range(model.nsite)]
+    frames = {}
+    for each, body in (*sites, *((data.body(body), body) for body in range(model.nbody))):
+        if each.name and model.body_rootid[body] == model.body_rootid[base]:
+            rigid = int(model.body_weldid[body])
+            origin, axes = data.xpos[rigid], data.xmat[rigid].reshape(3, 3)
+            pose = (each.xpos - origin) @ axes, axes.T @ each.xmat.reshape(3, 3)
+            source = f"the description's '{each.name}'"
+            frames[each.name] = ImuMount(*pose, source, None if rigid == base else rigid)
+    return frames
 
 
 def _gyro_sites(robot: "Robot") -> list[str]:

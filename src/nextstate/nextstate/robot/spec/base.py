@@ -10,10 +10,10 @@ TOPIC = r"^/?[A-Za-z_][A-Za-z0-9_]*(/[A-Za-z_][A-Za-z0-9_]*)*$"
 
 
 class ImuSpec(Schema):
-    """Where the IMU sits on the trunk. By default the description's IMU site or link says."""
+    """Where the IMU sits. By default the description's IMU site or link on the trunk says."""
 
     frame: str | None = None
-    """A link or site that is fixed to the base. By default the base link."""
+    """A link or site, which may lie behind joints such as a waist's. By default the base link."""
     xyz: tuple[float, float, float] = (0.0, 0.0, 0.0)
     """The IMU's position in that frame, in m."""
     rpy: tuple[float, float, float] = (0.0, 0.0, 0.0)
@@ -36,6 +36,8 @@ class BaseSpec(Schema):
     imu: ImuSpec | None = None
     odom_topic: str = Field("odom", pattern=TOPIC)
     """Where it publishes ``nav_msgs/Odometry``."""
+    on_stand: bool = False
+    """The trunk is fixed and the feet are clear, so hardware may run the tracker."""
     height: PositiveFloat | None = None
     """At which a simulation starts. By default the feet are on the floor."""
     min_height: PositiveFloat | None = None

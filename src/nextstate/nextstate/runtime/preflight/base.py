@@ -6,7 +6,7 @@ from nextstate.core.arrays import Array
 from nextstate.core.ticks import Base, Imu
 from nextstate.robot.robot import Robot
 from nextstate.robot.rotations import angle_between, rotation_matrix
-from nextstate.runtime.preflight.imu import check_imu
+from nextstate.runtime.preflight.imu import check_imu, with_imu_at_base
 from nextstate.runtime.preflight.survey import Finding, Sensor, Survey
 from nextstate.safety.legged import LeggedLimits
 
@@ -20,8 +20,8 @@ def check_base(robot: Robot, survey: Survey) -> list[Finding]:
     if not robot.spec.floating_base:
         return []
     if not robot.has_free_base:
-        fix = "Give the robot a learned policy, or bolt it down and set floating_base: false."
-        return [Finding("base", "fail", "the tracker cannot balance a floating base", fix)]
+        return [_stand(robot)]
+    survey = with_imu_at_base(robot, survey)
     findings = [_stream("imu", IMU_TYPE, robot, survey, survey.imu)]
     imu = Imu.of(np.array(survey.imu.rows)) if len(survey.imu.rows) else None
     findings += check_imu(robot, survey)
@@ -30,6 +30,14 @@ def check_base(robot: Robot, survey: Survey) -> list[Finding]:
         if len(survey.odom.rows):
             findings.append(_pose(robot, Base.of(np.array(survey.odom.rows)), imu))
     return [*findings, _fallback(robot)]
+
+
+def _stand(robot: Robot) -> Finding:
+    if robot.spec.base.on_stand:
+        detail = "the robot file is for a test stand: on the floor, the robot would be thrown over"
+        return Finding("base", "warn", detail, "Fix the trunk, with the feet clear of everything.")
+    fix = "Give the robot a learned policy, or fix its trunk and set base.on_stand: true."
+    return Finding("base", "fail", "the tracker cannot balance a floating base", fix)
 
 
 def _stream(name: str, kind: str, robot: Robot, survey: Survey, sensor: Sensor) -> Finding:

@@ -1,15 +1,16 @@
 """The preflight's checks of an IMU's readings, which come with the base's axes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from nextstate.core.arrays import Array
-from nextstate.core.ticks import Imu
+from nextstate.core.ticks import Imu, State
 from nextstate.robot.robot import Robot
 from nextstate.robot.rotations import angle_between, rotation_matrix
-from nextstate.runtime.preflight.survey import Finding, Status, Survey
+from nextstate.runtime.preflight.survey import Finding, StateSample, Status, Survey
 from nextstate.safety.inputs.imu_turn import MOST_TILT, MOST_TURN, describe_turn, heading_error
 
 _GRAVITY, _GRAVITY_TOLERANCE = 9.81, 2.0  # m/s^2
@@ -18,6 +19,24 @@ _POSES = 40  # that are compared, since the monitor does this between two ticks
 _SPAN = 0.1  # s over which the gyro is compared with the orientation
 _LEAST_SPIN = 0.15  # rad/s RMS; below it, noise and bias are all there is
 _MOUNTING = "Say how it is mounted in base.imu, and publish its quaternion as xyzw."
+
+
+def with_imu_at_base(robot: Robot, survey: Survey) -> Survey:
+    """For an IMU on a moving link, by the joint state that came nearest to each reading."""
+    from nextstate.robot.imu_link import ImuLink  # fixed bases need no MuJoCo
+
+    link, sensor = ImuLink.of(robot), survey.imu
+    if link is None:
+        return survey
+    heard = [(each.received, _state(robot, each)) for each in survey.samples]
+    if not (whole := [(at, state) for at, state in heard if state]):
+        return survey
+    times = np.array([at for at, _ in whole])
+    rows = [
+        link.at_base(Imu.of(row), whole[int(np.abs(times - at).argmin())][1], at).row()
+        for row, at in zip(sensor.rows, sensor.received, strict=True)
+    ]
+    return replace(survey, imu=replace(sensor, rows=rows))
 
 
 def check_imu(robot: Robot, survey: Survey) -> list[Finding]:
@@ -36,16 +55,19 @@ def check_imu(robot: Robot, survey: Survey) -> list[Finding]:
 
 def _upward(robot: Robot, survey: Survey, imu: Imu, times: Array) -> tuple[Array, Array]:
     """In the base's frame at some moments, by the legs and by the IMU. Each has shape (N, 3)."""
-    whole = [
-        each
-        for each in survey.samples
-        if set(robot.joints) <= set(_reported(each.names, each.position))
-    ]
-    chosen = whole[:: max(len(whole) // _POSES, 1)]
-    poses = (map(_reported(each.names, each.position).get, robot.joints) for each in chosen)
-    by_legs = [robot.legs.up(np.array(list(pose))) for pose in poses]
-    rows = np.searchsorted(times, [each.received for each in chosen]).clip(max=len(times) - 1)
+    picked = survey.samples[:: max(len(survey.samples) // _POSES, 1)]
+    chosen = [(each.received, state) for each in picked if (state := _state(robot, each))]
+    by_legs = [robot.legs.up(state.position) for _, state in chosen]
+    rows = np.searchsorted(times, [at for at, _ in chosen]).clip(max=len(times) - 1)
     return np.reshape(by_legs, (-1, 3)), rotation_matrix(imu.orientation[rows])[:, 2]
+
+
+def _state(robot: Robot, sample: StateSample) -> State | None:
+    """None without every position. A missing velocity is zero."""
+    at, speeds = (_reported(sample.names, each) for each in (sample.position, sample.velocity))
+    if not set(robot.joints) <= set(at):
+        return None
+    return State(*np.transpose([(at[name], speeds.get(name, 0.0)) for name in robot.joints]))
 
 
 def _reported(names: Sequence[str], positions: Sequence[float]) -> dict[str, float]:

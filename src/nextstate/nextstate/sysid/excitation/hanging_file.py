@@ -23,6 +23,7 @@ def hanging_robot_file(robot: Robot) -> str:
     data = robot.spec.model_dump(mode="json", exclude_unset=True, exclude=_FOR_WALKING)
     folders = package_folders(robot.spec.packages, robot.path.parent)
     data |= {
+        "base": data.get("base", {}) | {"on_stand": True},
         "description": str(robot.description.path),
         "packages": {name: str(folder) for name, folder in folders.items()},
         "scene": robot.scene_file and str(robot.scene_file.resolve()),
