@@ -133,9 +133,9 @@ def test_a_refusal_changes_nothing(tmp_path, scale, words, message):
         None,
         "# to do",
         "objects: []  # to do\n",
-        "floor: -1 # to do\r\nobjects:\r\n- name: a\r\n  sphere: 1\r\n",
-        "objects: [{name: a, sphere: 1}]  # to do",
-        "objects:\n    -   name: a  # to do\n        sphere: 1\n",
+        "floor: -1 # to do\r\nobjects:\r\n- name: a\r\n  sphere: 1\r\n  position: [2, 0, 0]\r\n",
+        "objects: [{name: a, sphere: 1, position: [2, 0, 0]}]  # to do",
+        "objects:\n    -   name: a  # to do\n        sphere: 1\n        position: [2, 0, 0]\n",
     ],
 )
 def test_any_layout_of_a_scene_file_takes_an_object(tmp_path, text):
@@ -144,7 +144,7 @@ def test_any_layout_of_a_scene_file_takes_an_object(tmp_path, text):
         scene.write_bytes(text.encode())
     before = scene_editing.scene_or_empty(scene).objects
     fields = {"position": [1, 0, 1e-05], "parts": [{"box": [1, 1, 1]}]}
-    scene_editing.save(scene, scene_editing.with_object(scene, "on", fields))
+    scene_editing.save(scene, scene_editing.with_objects(scene, {"on": fields}))
     *kept, new = load_scene(scene).objects
     assert (tuple(kept), new.name, new.position[2]) == (before, "on", 1e-5)
     assert text is None or "# to do" in scene.read_text()

@@ -9,6 +9,7 @@ import typer
 
 from nextstate.cli import output
 from nextstate.cli.commands.train import print_trial
+from nextstate.cli.pushes import identify_object
 from nextstate.core.errors import InputError
 from nextstate.core.text import printable
 
@@ -35,8 +36,10 @@ def register(app: typer.Typer) -> None:
 
 def identify(
     logs: Annotated[list[Path], typer.Argument(help="Bags or tables.")],
-    robot: output.RobotOption,
     out: Annotated[Path, typer.Option(help="The folder to create.")],
+    robot: Annotated[
+        str | None, typer.Option(help="A shipped robot's name, or a robot file.")
+    ] = None,
     mapping: output.MappingOption = None,
     baseline: Annotated[
         Path | None, typer.Option(help="To weigh a load: a log of the robot without it.")
@@ -44,9 +47,23 @@ def identify(
     payload: Annotated[
         str | None, typer.Option(metavar="LINK", help="To weigh a load: the link that carries it.")
     ] = None,
+    pushed: Annotated[
+        str | None,
+        typer.Option("--object", metavar="NAME", help="Fit this object's friction to pushes."),
+    ] = None,
+    scene: Annotated[
+        Path | None, typer.Option(help="With --object and tables, in place of --robot.")
+    ] = None,
     json: output.JsonOption = False,
 ) -> None:
     """Fit a simulator's inertias, friction and motors to logs, and a model for control."""
+    if pushed is not None:
+        if baseline or payload:
+            raise InputError("--object: it fits no robot, so leave out --baseline and --payload")
+        identify_object(logs, pushed, robot, scene, mapping, out, json)
+        return
+    if robot is None or scene is not None:
+        raise InputError("give --robot and no --scene, or --object for an object's friction")
     from nextstate.core.files import new_folder, refuse_existing
     from nextstate.learning.from_identification import identify_with_model
     from nextstate.learning.offline_logs import audited_robot, read_logs
@@ -69,6 +86,8 @@ def identify(
         target.locate_link(payload, "--payload")
     read, empty = (read_logs(x, target, mapping) for x in (logs, [baseline] if baseline else []))
     notes = [f"{log.source}: {note}" for log in (*read, *empty) for note in log.notes]
+    if free := [each.name for each in target.surroundings.objects if each.mass and each.topic]:
+        notes.append(f"this fits the robot. For friction from pushes, add --object {free[0]}")
     for note in notes:  # before the fit, since they may explain why it fails
         output.progress(f"note: {printable(note)}")
     supported = audited_robot(target, [*read, *empty])

@@ -44,6 +44,7 @@ def add(
         typer.Option(metavar="X Y Z", help="In m. An object with a mass is let down from there."),
     ] = None,
     name: Annotated[str | None, typer.Option(help="By default the file's.")] = None,
+    topic: Annotated[str | None, typer.Option(help="Where its pose is published.")] = None,
     json: output.JsonOption = False,
 ) -> None:
     """Add a scan to a scene, as an object that moves or as a fixed obstacle."""
@@ -73,8 +74,9 @@ def add(
     found = import_scan(scan, Supports(scene, to.parent), mass, at, up)
     with new_folder(folder) as scratch:
         entry = found.write_meshes(scratch, f"{meshes.name}/{name}")
+        entry = {"topic": topic, **entry} if topic else entry
         write_picture(scratch / "picture.png", name, found)
-        text = scene_editing.with_object(to, name, entry)  # read anew: it may have been edited
+        text = scene_editing.with_objects(to, {name: entry})  # read anew: it may have been edited
     try:
         scene_editing.save(to, text)
     except OSError:

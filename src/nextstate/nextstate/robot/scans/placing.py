@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import trimesh
 from scipy.spatial import ConvexHull, KDTree
-from transforms3d.euler import euler2mat
 
 from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
-from nextstate.robot.scans.reading import read_scan
-from nextstate.robot.spec.scene_file import Part, SceneSpec
+from nextstate.robot.collision.outline import piece_points
+from nextstate.robot.description.bodies import check_meshes, frame_of
+from nextstate.robot.spec.scene_file import SceneSpec
 
 # A scene does not name its robot. So this much is kept free, which holds most arms at home.
 ARM_RADIUS, _ARM_HEIGHTS = 1.0, (0.1, 1.5)  # m from the base's axis, and above the base
@@ -38,12 +38,13 @@ class Supports:
     """What a scene has to stand on. An object is given by its bounds (2, 3) in its own frame."""
 
     def __init__(self, scene: SceneSpec, folder: Path) -> None:
+        check_meshes(scene, folder)
         has_plane = scene.mounting_plane is not False
         self._ground = ("mounting_plane", 0.0) if has_plane else ("floor", scene.floor)
         self._pieces = []
         for each in scene.objects:
-            for part in each.pieces:
-                points = _moved(each, _moved(part, _corners(part, folder)))
+            for own in piece_points(each, folder):
+                points = trimesh.transform_points(own, frame_of(each))
                 bounds = np.array([points.min(axis=0), points.max(axis=0)])
                 planes = ConvexHull(points).equations
                 self._pieces.append(_Piece(each.name, each.mass is None, planes, bounds))
@@ -123,17 +124,3 @@ def _grid(area: Array, count: int) -> Array:
 
 def _is_level(heights: Array) -> bool:
     return bool(np.isfinite(heights).all() and np.ptp(heights) < _LEVEL)
-
-
-def _corners(part: Part, folder: Path) -> Array:
-    if part.mesh:
-        return read_scan(folder / part.mesh, "m").points
-    if part.cylinder:
-        return np.array(trimesh.creation.cylinder(*part.cylinder).vertices)
-    if part.sphere:
-        return np.array(trimesh.creation.icosphere(2, part.sphere).vertices)
-    return np.array(trimesh.creation.box(part.box).vertices)
-
-
-def _moved(part: Part, points: Array) -> Array:
-    return np.asarray(points @ euler2mat(*part.rpy).T + part.position)

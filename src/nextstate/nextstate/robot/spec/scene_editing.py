@@ -1,6 +1,7 @@
 """Changing an object in a scene file, with the rest left as its author wrote it."""
 
 import io
+import os
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,13 @@ def scene_or_empty(path: Path) -> SceneSpec:
     return load_scene(path) if path.exists() and schema.read_yaml(path) else SceneSpec()
 
 
-def with_object(path: Path, name: str, fields: dict[str, Any]) -> str:
-    """The file's text with those fields set in that object, which is added if it is new."""
+def with_objects(
+    path: Path, changes: dict[str, dict[str, Any]], saved_in: Path | None = None
+) -> str:
+    """The file's text with fields set in objects, by name. An object that is new is added.
+
+    ``saved_in`` is another folder, from which the text is still to find its meshes.
+    """
     original = read_text(path) if path.exists() else ""
     text = original.replace("\r\n", "\n")
     if not yaml.safe_load(text):
@@ -38,15 +44,17 @@ def with_object(path: Path, name: str, fields: dict[str, Any]) -> str:
     editor.indent(mapping=2, sequence=max(indent or 0, offset + 2), offset=offset)
     if not data.get("objects"):
         data["objects"] = CommentedSeq()
-    entry = next((each for each in data["objects"] if str(each["name"]) == name), None)
-    if entry is None:
-        is_plain = yaml.safe_load(name) == name  # unlike "on" or "010"
-        entry = CommentedMap(name=name if is_plain else SingleQuotedScalarString(name))
-        data["objects"].append(entry)
-    for key, value in fields.items():
-        entry[key] = (
-            [_on_one_line(each) for each in value] if key == "parts" else _on_one_line(value)
-        )
+    if "format_version" in data:
+        data["format_version"] = FORMAT_VERSION
+    for name, fields in changes.items():
+        _set(data["objects"], name, fields)
+    for body in [*data["objects"], data.get("tool") or {}] if saved_in else ():
+        for part in (body, *(body.get("parts") or ())):
+            for key in ("mesh", "visual"):
+                if part.get(key) and not (file := Path(part[key]).expanduser()).is_absolute():
+                    part[key] = os.path.relpath(
+                        (path.parent / file).resolve(), Path(saved_in or "").resolve()
+                    )
     editor.dump(data, stream := io.StringIO())
     schema.validate(SceneSpec, yaml.safe_load(stream.getvalue()), path)
     return stream.getvalue().replace("\n", "\r\n" if "\r\n" in original else "\n")
@@ -59,6 +67,16 @@ def save(path: Path, text: str) -> None:
     write_atomically(path, text)
     if mode is not None:
         path.chmod(mode)
+
+
+def _set(objects: CommentedSeq, name: str, fields: dict[str, Any]) -> None:
+    entry = next((each for each in objects if str(each["name"]) == name), None)
+    if entry is None:
+        is_plain = yaml.safe_load(name) == name  # unlike "on" or "010"
+        entry = CommentedMap(name=name if is_plain else SingleQuotedScalarString(name))
+        objects.append(entry)
+    for key, value in fields.items():
+        entry[key] = list(map(_on_one_line, value)) if key == "parts" else _on_one_line(value)
 
 
 def _on_one_line(value: Any) -> Any:

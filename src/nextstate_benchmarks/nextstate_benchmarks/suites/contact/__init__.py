@@ -10,6 +10,9 @@ from nextstate_benchmarks.suites import Request, Row
 
 TASKS: tuple[str, ...] = (
     "wipe",
+    "push",
+    "real_pushes",
+    "scans",
 )  # fmt: skip
 
 

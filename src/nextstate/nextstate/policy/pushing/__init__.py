@@ -1,0 +1,1 @@
+"""The shipped policy that pushes an object to a pose."""

@@ -1,0 +1,1 @@
+"""An object's friction from logged pushes."""
