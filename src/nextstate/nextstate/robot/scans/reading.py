@@ -86,10 +86,12 @@ def _unit_of(path: Path, side: float, most_metres: float) -> str:
 
 def _load(path: Path, kind: str) -> list[trimesh.parent.Geometry]:
     """Each of the file's geometries, moved to where the file's nodes put it."""
-    content = read_text(path).encode() if kind == "obj" else path.read_bytes()
+    content = "\n".join(read_text(path).splitlines()).encode() if kind == "obj" else None
     beside = trimesh.resolvers.FilePathResolver(str(path))  # for materials and textures
     try:
-        scene = trimesh.load_scene(io.BytesIO(content), kind, beside, process=False)
+        scene = trimesh.load_scene(
+            io.BytesIO(content or path.read_bytes()), kind, beside, process=False
+        )
         return [each for each in scene.dump() if np.shape(each.vertices)[1:] == (3,)]
     except Exception as error:  # trimesh raises whatever its parser ran into
         raise InputError(
