@@ -1,10 +1,11 @@
 """A scanned surface as a solid: decimated, closed, with its inertia and the side it rests on."""
 
+from collections import defaultdict
+
 import fast_simplification
 import numpy as np
 import trimesh
 from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
@@ -28,17 +29,14 @@ def decimated(surface: trimesh.Trimesh, faces: int) -> trimesh.Trimesh:
 def closed(surface: trimesh.Trimesh) -> trimesh.Trimesh | None:
     """With a fan of triangles over each hole, and facing out. None for a sheet with no inside."""
     once = trimesh.grouping.group_rows(surface.edges_sorted, require_count=1)
-    rim, count = surface.edges[once].reshape(-1, 2), len(surface.vertices)
-    links = coo_array((np.ones(len(rim)), tuple(rim.T)), shape=(count, count))
-    _, hole = np.unique(
-        connected_components(links, directed=False)[1][rim[:, 0]], return_inverse=True
-    )
-    centres = np.zeros((hole.max(initial=-1) + 1, 3))
-    np.add.at(centres, hole, surface.vertices[rim[:, 0]])
-    centres /= np.bincount(hole)[:, None]
-    patches = np.c_[rim[:, ::-1], count + hole]
+    holes = _loops(surface.edges[once].reshape(-1, 2).tolist())
+    centres = np.reshape([surface.vertices[hole].mean(axis=0) for hole in holes], (-1, 3))
+    fans = [
+        np.c_[np.roll(hole, -1), hole, np.full(len(hole), centre)]
+        for centre, hole in enumerate(holes, len(surface.vertices))
+    ]
     solid = trimesh.Trimesh(
-        np.r_[surface.vertices, centres], np.r_[surface.faces, patches], process=False
+        np.r_[surface.vertices, centres], np.concatenate([surface.faces, *fans]), process=False
     )
     # Where faces agree on which side is out, each edge is walked as often one way as the other.
     walks = coo_array((np.ones(len(solid.edges)), tuple(solid.edges.T)), (len(solid.vertices),) * 2)
@@ -50,6 +48,23 @@ def closed(surface: trimesh.Trimesh) -> trimesh.Trimesh | None:
     has_mouth = upward.sum() > _OPENING * surface.extents[:2].prod()
     share = solid.volume / ConvexHull(surface.vertices).volume
     return None if has_mouth or not 0.01 < share < 1.01 else solid
+
+
+def _loops(edges: list[list[int]]) -> list[list[int]]:
+    """The vertices around each hole. Two holes that share a vertex stay two."""
+    onward, loops = defaultdict(list), []
+    for start, end in edges:
+        onward[start].append(end)
+    for start, _ in edges:
+        path = {start: None}  # as an ordered set
+        while ends := onward[next(reversed(path))]:
+            if (vertex := ends.pop()) in path:
+                loop = [path.popitem()[0]]
+                while loop[-1] != vertex:
+                    loop.append(path.popitem()[0])
+                loops.append(loop[::-1])
+            path[vertex] = None
+    return loops
 
 
 def unit_inertia(solid: trimesh.Trimesh) -> tuple[Array, Array]:
