@@ -6,6 +6,7 @@ import numpy as np
 import pinocchio
 import pytest
 
+from nextstate.core.errors import InputError
 from nextstate.core.ticks import DIRECT, EpisodePlan, Layers
 from nextstate.policy.contact.surfaces import Surface, Surfaces, distinct_normals, free_directions
 from nextstate.policy.motion.path import Points
@@ -94,6 +95,18 @@ def test_the_tool_gives_way_by_its_stiffness_and_only_where_one_is_set(name):
         places = [robot.tool_position(rig.tick().measurement.state.position) for _ in range(500)]
         assert rig.monitor.mode.in_control, rig.monitor.reason
     assert places[-1] - places[95] == pytest.approx([0.0, 0.02, 0.0], abs=0.004)
+
+
+def test_stiff_servos_are_not_sent_into_a_surface(presser):
+    gains = {"stiffness": 8000.0, "damping": 100.0}
+    robot = changed(
+        presser,
+        joints=[joint.model_copy(update=gains) for joint in presser.spec.joints],
+        command=presser.spec.command.model_copy(update={"kind": "position", "adds_gravity": True}),
+        compliance=ComplianceSpec(),
+    )
+    with pytest.raises(InputError, match="collides with board"):
+        pressing_force(robot, Layers())
 
 
 def test_a_surface_counts_from_its_tolerance_on(presser):

@@ -87,6 +87,8 @@ class Touching:
         mobility = np.linalg.inv(robot.dynamics.mass_matrix(start.position))
         to_joints, blocked = least_motion(jacobian, mobility), np.eye(6) - free
         pressing = -blocked @ (self._spare_effort(desired) @ to_joints)
+        if not robot.servo.is_identity:
+            pressing = self._meant_of_servos(pressing)
         end, reference = desired.next, desired.reference
         if robot.servo.is_identity and (felt := float(np.linalg.norm(self._felt[:3]))):
             # An impact is felt late. No more than the source presses with predicts no rebound.
@@ -135,6 +137,12 @@ class Touching:
         error = min(max(surface.gap, -surface.tolerance), surface.tolerance) - offset
         share = -math.expm1(-self._robot.period / _SETTLING) * (certainty if error > 0 else 1.0)
         self._offset = self._offset + share * error * surface.normal
+
+    def _meant_of_servos(self, wrench: Array) -> Array:
+        """Where nobody set a stiffness, a millimetre too deep asks for a force that nobody chose."""
+        chosen = yielding_directions(self._robot, self._tool[0]) @ wrench
+        rest, bound = wrench - chosen, self._robot.spec.safety.max_contact_force
+        return np.asarray(chosen + rest * bound / max(float(np.linalg.norm(rest[:3])), bound))
 
     def _spare_effort(self, desired: Desired) -> Array:
         """What the action gives beyond keeping up the motion, in N m."""

@@ -126,7 +126,9 @@ class CollisionChecker:
 
         A surface stops the tool, which then stays as far from what lies beneath that surface.
         """
-        touched = {o.name: np.inf if o.mass else PRESSING for o in scene.objects if o.is_touched}
+        is_set = any(each is not None for each in robot.spec.compliance.stiffness)
+        depth = PRESSING if robot.servo.is_identity or is_set else _FLUSH  # servos do not give way
+        touched = {o.name: np.inf if o.mass else depth for o in scene.objects if o.is_touched}
         if not touched:
             return 0.0
         is_tool = np.array([shape.name == TOOL for shape in self._shapes])
@@ -135,7 +137,7 @@ class CollisionChecker:
         first, second = self._pairs.T
         by_tool = is_tool[first] & (second >= self._own)
         tops = np.array([shape.points[:, 2].max() for shape in self._shapes])[second]
-        for pair in np.flatnonzero(by_tool & (depths[second] == PRESSING)).tolist():
+        for pair in np.flatnonzero(by_tool & (depths[second] == depth)).tolist():
             self._beneath[pair] = by_tool & (depths[second] == 0) & (tops < tops[pair] + _FLUSH)
         return np.where(by_tool, depths[second], 0.0)
 

@@ -198,7 +198,8 @@ class TaskSpec(Schema):
     action_cost: NonNegativeFloat = 0.0
     """The cost of the squared action."""
     tip: str | None = None
-    """The link that reaches, or that ``target_pose`` places. By default the payload link."""
+    """The link that reaches, or that ``target_pose`` places. By default the payload link, but
+    ``target_pose`` places a scene's tool."""
     start_noise: NonNegativeFloat = 0.0
     """The most that a simulated joint starts from ``home``."""
     insertion: InsertionSpec | None = None
