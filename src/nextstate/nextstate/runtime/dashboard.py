@@ -80,6 +80,8 @@ class Dashboard:
             "latency_ms": _number(monitor, "loop_ms"),
             "tracking_rms": _number(policy, "tracking_error_rad"),
             "detector_margin": _number(monitor, "detector_margin"),
+            "force": _numbers(monitor, "force_n"),
+            "force_deviation": _numbers(monitor, "force_deviation_n"),
             "silent": [node for node in NODES if not self._values(node, now)],
             "parameters": {
                 name: {"value": value, "deviation": deviation}
@@ -118,6 +120,10 @@ class Dashboard:
             grid.add_row("loop", _text(loop))
             margin = _bar(summary["detector_margin"])
             grid.add_row("detector", margin + _text(monitor["detector"]))
+        if summary["force"] and summary["force_deviation"]:
+            parts = zip("xyz", summary["force"], summary["force_deviation"], strict=False)
+            force = ", ".join(f"{axis} {size:+.1f}±{spread:.1f}" for axis, size, spread in parts)
+            grid.add_row("force", _text(f"{force} N, by {monitor.get('force_source')}"))
         if summary["tracking_rms"] is not None:
             grid.add_row("tracking", f"{1e3 * summary['tracking_rms']:.2f} mrad RMS")
         if sysid:
@@ -180,6 +186,10 @@ def _bar(margin: float | None) -> Text:
 
 def _estimate_text(estimate: tuple[float, float]) -> str:
     return f"{estimate[0]:+.2f}±{estimate[1]:.2f}"
+
+
+def _numbers(values: Mapping[str, str], key: str) -> list[float] | None:
+    return [float(word) for word in values[key].split()] if key in values else None
 
 
 def _number(values: Mapping[str, str], key: str) -> float | None:

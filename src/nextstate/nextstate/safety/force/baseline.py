@@ -80,6 +80,11 @@ class Baseline:
         self._covariance: Array | None = None
         self.is_felt = False  # whether the last block was beyond what free motion explains
 
+    @property
+    def is_taring(self) -> bool:
+        """Whether it has yet to find its zero."""
+        return self._taring > 0
+
     def tare(self) -> None:
         """Take the next readings for free of force, and learn quickly from then on."""
         self._taring, self._early = _TARING, _EARLY_DRIFT
@@ -100,7 +105,7 @@ class Baseline:
         self._note_scatter(errors - errors.mean(axis=0))
         variance = variances.mean(axis=0) + _AVERAGED * self._scatter.diagonal()
         block = _Block(features.mean(axis=0), readings.mean(axis=0), variance, travels)
-        if self._taring > 0 and not is_pressing:
+        if self.is_taring and not is_pressing:
             self._taring -= len(ticks) / self._length * self._seconds
             self._fit(block)
         surprise, spread = self._surprise(block, self.belief)

@@ -53,22 +53,17 @@ class ContactCheck:
         asked = max((_size(each.wrench[:3]) for each in touches), default=0.0)
         self.allowed = _MARGIN * (asked + self._bound) if touches else 0.0
         external, residual = estimator.external, estimator.residual
-        self.is_pressing = bool(touches) and (asked > 0 or bool(residual and residual.is_felt))
-        if external is None or residual is None:
-            self._presses.clear()
-            return
-        weight = _weight(external.wrench)
-        intended = self._intended(external.wrench, touches) if touches else weight
-        problem = self._excess(external) if touches else None
-        problem = problem or self._stray(residual, intended, estimator.jacobian, bool(touches))
+        self.is_pressing = bool(touches) and (asked > 0 or estimator.is_felt)
+        problem = self._excess(external) if touches and external else None
+        if external and residual:
+            weight = _weight(external.wrench)
+            intended = self._intended(external.wrench, touches) if touches else weight
+            problem = problem or self._stray(residual, intended, estimator.jacobian, bool(touches))
+            self._presses.append(residual.scale * weight.dot(estimator.jacobian) - residual.effort)
+        self._is_felt = problem is not None or (bool(touches) and estimator.is_felt)
         self._wrong_for = self._wrong_for + self._robot.period if problem else 0.0
         if self._wrong_for > _PERSISTENCE:
             self.problem = self.problem or problem
-        if touches or problem:
-            self._presses.append(residual.scale * weight.dot(estimator.jacobian) - residual.effort)
-        else:
-            self._presses.clear()
-        self._is_felt = residual.is_felt or problem is not None
 
     def pressing(self) -> Array | None:
         """The part of the latest commands that presses on something, and carries no weight."""

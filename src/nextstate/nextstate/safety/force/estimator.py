@@ -14,10 +14,12 @@ from nextstate.estimation.noise import RunningNoise
 from nextstate.robot.robot import Robot
 from nextstate.safety.force.baseline import Activity
 from nextstate.safety.force.momentum import MomentumObserver, Reading, Residual
+from nextstate.safety.force.sensor import WristSensor
 from nextstate.safety.force.wrench import WrenchSolver
 from nextstate.sim.motor import acting_weights
 
 COMMANDS, DEFLECTION, REPORTED = "commanded efforts", "the servos' deflection", "reported efforts"
+SENSOR = "the wrench sensor"
 
 _TRAVELLING = 0.03  # rad/s
 _CARRYING = (0.5, 2.5)  # the efforts that hold a robot up, as a multiple of the description's
@@ -45,7 +47,11 @@ class ForceEstimator:
         self._last: Step | None = None
         self._travel: Array | None = None  # the velocity by the last two positions
         self._carries = False  # whether the reported efforts have been seen to hold the robot up
-        self._estimated_at = -math.inf
+        self._observed_at, self._max_age = -math.inf, robot.spec.safety.max_input_age
+        self._signal: str | None = None
+        self._by_joints: ExternalForce | None = None
+        sensor = robot.spec.wrench_sensor
+        self._wrist = WristSensor(robot, sensor.link) if sensor else None
         self.source: str | None = None
         self.external: ExternalForce | None = None
         self.residual: Residual | None = None
@@ -56,37 +62,57 @@ class ForceEstimator:
         if estimate.model_id == self._model.id:
             self._taps = acting_weights(estimate.timing, self._robot.period)
 
+    @property
+    def is_felt(self) -> bool:
+        """Whether there clearly is a force."""
+        return bool(
+            (self.residual and self.residual.is_felt) or (self._wrist and self._wrist.is_felt)
+        )
+
+    @property
+    def problem(self) -> str | None:
+        """What a person should know about the wrist sensor."""
+        return self._wrist.problem if self._wrist else None
+
     def status(self) -> dict[str, str]:
         """Readable values for diagnostics."""
         if self.external is None:
-            return {
-                "force_source": "none: no command is sent, and no reported effort holds the arm"
-            }
-        parts = {"force": self.external.wrench, "force_deviation": self.external.deviation}
+            return {}
+        parts = {"force_n": self.external.wrench, "force_deviation_n": self.external.deviation}
         texts = {name: " ".join(f"{x:.1f}" for x in part[:3]) for name, part in parts.items()}
         return {"force_source": str(self.source), **texts}
+
+    def touch(self, touch: Touch | None) -> Touch | None:
+        """A compliant arm may be pushed anywhere, so it is in contact only while that is felt."""
+        return touch if self._has_surfaces or self.is_felt else None
 
     def update(self, step: Step) -> ExternalForce | None:
         """Take every Step, once its command has been sent."""
         measurement, last = step.measurement, self._last
-        is_believable = self._is_believable(measurement)
-        if is_believable:
-            self._last = step
-        if is_believable and self._observe(step, last):
-            self._estimated_at = measurement.stamp
-        elif (
-            not abs(measurement.stamp - self._estimated_at) < self._robot.spec.safety.max_input_age
-        ):
-            self.source = self.external = self.residual = None
-        # Hindsight labels only what had a command.
-        if last is not None and last.command is None:
+        is_new = last is None or measurement.stamp != last.measurement.stamp
+        if is_new and self._is_believable(measurement):
+            self._last, activity = step, self._activity(step)
+            _, self.jacobian = self._robot.tool_pose(measurement.state.position)
+            if self._observe(step, last, activity):
+                self._observed_at = measurement.stamp
+            elif not abs(measurement.stamp - self._observed_at) < self._max_age:
+                self._signal = self._by_joints = self.residual = None
+            self._choose(measurement, activity)
+        if last is not None and last.command is None:  # the commands begin anew
             self._hindsight.sent(None)
+        # A transition is labelled only if it had a command, and reported efforts need none.
         self._hindsight.sent(0 * self._robot.home if step.command is None else step.command)
         return self.external
 
-    def touch(self, touch: Touch | None) -> Touch | None:
-        """A compliant arm may be pushed anywhere, so it is in contact only while that is felt."""
-        return touch if self._has_surfaces or (self.residual and self.residual.is_felt) else None
+    def _choose(self, measurement: Measurement, activity: Activity) -> None:
+        self.source, self.external = self._signal, (by_joints := self._by_joints)
+        if self._wrist is None:
+            return
+        if self.residual and self.residual.is_felt:  # no time to tare the sensor
+            activity = activity._replace(is_pressing=True)
+        if sensed := self._wrist.update(measurement, activity, by_joints):
+            effort = by_joints.effort if by_joints else sensed[0].dot(self.jacobian)
+            self.source, self.external = SENSOR, ExternalForce(*sensed, effort)
 
     def _is_believable(self, measurement: Measurement) -> bool:
         state, fastest = measurement.state, self._fastest
@@ -95,7 +121,7 @@ class ForceEstimator:
         beyond = np.abs(state.position - clip(state.position, self._robot.lower, self._robot.upper))
         return all(((beyond < _ABSURD) & (np.abs(state.velocity) < fastest)).tolist())
 
-    def _observe(self, step: Step, last: Step | None) -> bool:
+    def _observe(self, step: Step, last: Step | None, activity: Activity) -> bool:
         robot, state = self._robot, step.measurement.state
         if (label := self._hindsight.label(step.measurement)) is None or last is None:
             return False
@@ -116,9 +142,8 @@ class ForceEstimator:
             )
         else:
             return False
-        self.residual = observer.update(motion, reading, self._activity(step))
-        _, self.jacobian = robot.tool_pose(state.position)
-        self.source, self.external = source, self._solver.solve(self.residual, self.jacobian)
+        self.residual = observer.update(motion, reading, activity)
+        self._signal, self._by_joints = source, self._solver.solve(self.residual, self.jacobian)
         return True
 
     def _asked(self, label: Label, state: State) -> Array:
@@ -135,7 +160,7 @@ class ForceEstimator:
         state = State(middle, self._travel)
         differenced = math.sqrt(2) * noise.position / period
         acceleration = label.motion.acceleration
-        if before is not None and self.source == DEFLECTION:
+        if before is not None and self._signal == DEFLECTION:
             bend = (self._travel - before) / period
             acceleration = np.where(differenced < noise.velocity, bend, acceleration)
         rounding = (self._robot.servo.stiffness * noise.position) ** 2
