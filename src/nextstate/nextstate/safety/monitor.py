@@ -2,10 +2,10 @@
 
 from collections import deque
 from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import cast
 
 from nextstate.control.model import Model
-from nextstate.core.arrays import Array, Mask
+from nextstate.core.arrays import Array
 from nextstate.core.ticks import Estimate, Imu, Measurement, Mode, Proposal, Step
 from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm, Verdict
@@ -15,23 +15,13 @@ from nextstate.safety.force.estimator import ForceEstimator
 from nextstate.safety.inputs.proposals import ProposalFeed
 from nextstate.safety.inputs.skew import ClockSkew
 from nextstate.safety.legged import ImuFeed, make_limits
-from nextstate.safety.output_stage import OutputStage
+from nextstate.safety.output_stage import OutputStage, Passed
 from nextstate.safety.response.response import ResponseChecks
 
 REQUESTED_STOP = "stop was requested"
 _ALARMS_KEPT = 256
 _MISSED_TICK = 1.5  # periods without a proposal after which the timer runs the fallback
 _SINKING = ". The fallback does not balance: any stop lets the robot sink or fall"
-
-
-class _Passed(NamedTuple):
-    """A command that has gone out, and is still to be reviewed."""
-
-    proposal: Proposal
-    wanted: Array  # before limits
-    command: Array
-    saturated: Mask
-    is_judged: bool
 
 
 class Monitor:
@@ -56,7 +46,8 @@ class Monitor:
         self._alarms: deque[Alarm] = deque(maxlen=_ALARMS_KEPT)
         self._supervisor = ModeSupervisor(robot, self._alarms.append)
         self._has_own_states = False
-        self._passed: _Passed | None = None
+        self._passed: Passed | None = None
+        self._tested: ArmingTest | None = None  # one that has passed, with no danger since
         self._skew = ClockSkew()
         self._estimated_model: str | None = None
         self._imu = ImuFeed(robot) if robot.has_free_base else None
@@ -132,7 +123,9 @@ class Monitor:
         is_judged = bool(self._response.problem) or self._supervisor.may_stop(measurement)
         if self.mode.in_control and is_judged:
             self._supervise(proposal)
-        self._passed = self._pass(proposal, now, is_judged) if self.mode.in_control else None
+        self._passed = (
+            self._output.pass_on(proposal, now, is_judged) if self.mode.in_control else None
+        )
         command = self._passed.command if self._passed else self._fall_back(now)
         asked = proposal.command, proposal.reference, proposal.disturbance, proposal.restraint
         drive = self._output.drive(command, proposal if self._passed else None)
@@ -182,16 +175,19 @@ class Monitor:
         """The same after the arming test. When ``is_testing`` ends, see ``verdict``."""
         if self._test:
             return
+        is_at_surface = bool(self.force and self.force.is_at_surface)
         if verdict := self.answer_at_once(now):
             self.verdict = verdict
         elif self._robot.has_free_base:  # only its policy can hold it
             self.verdict = self._take_control(None)
         elif self._output.feed.sensors.is_a_copy():
             self.verdict = Verdict(False, "cannot arm: the joint states are frozen")
+        elif is_at_surface and self._tested:  # its probe would push into the surface
+            self.verdict = self._take_control(self._tested.friction(), self._tested.caveat)
         else:
             self._output.expect_load(self.model)
             known = list(self._output.feed.sensors.recent), self._output.load()
-            self._test = ArmingTest(self._robot, self.model, *known)
+            self._test = ArmingTest(self._robot, self.model, *known, is_at_surface)
             self._output.run(self._test)
             self.reason = "testing the robot file"
 
@@ -212,6 +208,7 @@ class Monitor:
             return Verdict(True, "already disarmed")
         if (problem := self._output.feed.problem(now)) or self.measurement is None:
             return Verdict(False, f"cannot reset: {problem}")
+        self._tested = None if self.danger else self._tested
         answer = "nothing is sent until it is armed"
         if self._yielded or self.danger or self._output.last is not None:
             answer = self._output.describe_reset()
@@ -304,6 +301,7 @@ class Monitor:
             self._output.take_over(cast(Measurement, self.measurement))
             self.verdict = verdict
         else:
+            self._tested = test
             self._output.note_load(cast(Array, test.held_load), self.model)
             self.verdict = self._take_control(test.friction(), test.caveat)
 
@@ -382,11 +380,6 @@ class Monitor:
     def _raise_alarm(self) -> None:
         stamp = self.measurement.stamp if self.measurement else 0.0
         self._alarms.append(Alarm("fallback", stamp, self.reason))
-
-    def _pass(self, proposal: Proposal, now: float, is_judged: bool) -> _Passed:
-        wanted = self._output.blend(proposal.command, now)
-        allowed, saturated = self._limits.within_effort(wanted, proposal.measurement.state)
-        return _Passed(proposal, wanted, self._output.send(allowed, now), saturated, is_judged)
 
     def _fall_back(self, now: float) -> Array | None:
         command = None if self._yielded else self._output.fallback_command(now)

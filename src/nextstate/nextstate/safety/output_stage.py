@@ -1,12 +1,12 @@
 """The last stretch before the motors, which the monitor and the watchdog each have one of."""
 
 import math
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from nextstate.control.model import Model
-from nextstate.core.arrays import Array
+from nextstate.core.arrays import Array, Mask
 from nextstate.core.ticks import Gains, JointCommand, Measurement, Proposal
 from nextstate.robot.drives import file_gains, joint_command
 from nextstate.robot.robot import Robot
@@ -32,6 +32,16 @@ class FallbackLaw(Protocol):
 
     def blind_command(self) -> Array:
         """The best constant command, for want of joint states."""
+
+
+class Passed(NamedTuple):
+    """A command that has gone out, and is still to be reviewed."""
+
+    proposal: Proposal
+    wanted: Array  # before limits
+    command: Array
+    saturated: Mask
+    is_judged: bool
 
 
 class OutputStage:
@@ -109,6 +119,12 @@ class OutputStage:
         self._falling_back += self._robot.period
         self._keep(command)
         return command
+
+    def pass_on(self, proposal: Proposal, now: float, is_judged: bool) -> Passed:
+        """Send the stack's command, blended and within limits."""
+        wanted = self.blend(proposal.command, now)
+        allowed, saturated = self._limits.within_effort(wanted, proposal.measurement.state)
+        return Passed(proposal, wanted, self.send(allowed, now), saturated, is_judged)
 
     def load(self) -> Array:
         """The torque beyond the description's that it takes to carry the robot."""

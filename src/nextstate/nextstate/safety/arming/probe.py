@@ -26,13 +26,13 @@ class Probe:
     Under a wrong sign or order the joint never goes the way it is pushed, and something runs away.
     """
 
-    def __init__(self, robot: Robot, position: Array, noise: Array) -> None:
-        """``noise`` is that of the positions."""
+    def __init__(self, robot: Robot, position: Array, noise: Array, most: Array | float) -> None:
+        """``noise`` is that of the positions. No push is harder than ``most``."""
         self._robot, count = robot, len(robot.joints)
         self._stroke = _STROKE * robot.radian + 4 * noise
         self.inertia = robot.dynamics.free_inertia(position)
         self._first = _FIRST_PUSH * robot.radian * self.inertia
-        self._most = stalling_effort(robot)
+        self._most = np.minimum(stalling_effort(robot), most)
         self.direction = _way_out(robot, position)
         self._sign = np.zeros(count)  # 1 on the way out, -1 on the way back, and else 0
         self._since, self._origin, self._drift, self._effort = np.zeros((4, count))

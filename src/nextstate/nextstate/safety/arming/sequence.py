@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nextstate.control.model import Model
+from nextstate.control.physics import PhysicsLayer
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import Measurement
 from nextstate.robot.robot import Robot
@@ -15,6 +16,7 @@ from nextstate.safety.arming.mistakes import Mistake
 from nextstate.safety.arming.probe import Probe
 from nextstate.safety.arming.record import Record, window_means
 from nextstate.safety.fallback.laws import Fallback
+from nextstate.safety.force.contact import levers
 
 _ENVELOPE = 0.09  # rad from the pose, at which the robot has to be stopped
 _STOP_TIME = 0.01  # s from a state to a stop action's effect, at best
@@ -31,6 +33,10 @@ _GROUP_TIME = 0.01  # s of the tick for each group of mistakes that is weighed i
 _CONVINCING = 6.0  # twice the log odds by which a mistake must beat the file
 _CLOSE = 4.0  # and within which a second one is named too
 _RATTLE_SPEED, _RATTLES = 0.05, 16  # rad/s; reversals at that speed, of which a probe makes a few
+_AT_SURFACE = (
+    "the tool is at a surface, whose force can pass for any mistake. Move it clear and arm again "
+    "before you change the file. Here,"
+)
 _OTHER_CAUSES = (
     "the units of the commands, the rotor inertias and servo gains, and give a heavy load as "
     "adaptation.payload_mass"
@@ -44,7 +50,12 @@ class ArmingTest:
     """
 
     def __init__(
-        self, robot: Robot, model: Model | None, recent: Sequence[Measurement], load: Array
+        self,
+        robot: Robot,
+        model: Model | None,
+        recent: Sequence[Measurement],
+        load: Array,
+        is_at_surface: bool = False,
     ) -> None:
         """``recent`` are the last states, and ``load`` the torque expected beyond the described."""
         self._robot, self._values = robot, (model or Model.untrained(robot)).values
@@ -60,7 +71,9 @@ class ArmingTest:
             if robot.servo.is_identity
             else SagEstimator(robot, start, load)
         )
-        self._probe = Probe(robot, start.state.position, position_noise)
+        self._is_at_surface = is_at_surface
+        most = self._gentle_push() if is_at_surface else math.inf
+        self._probe = Probe(robot, start.state.position, position_noise, most)
         self._states, self._sent = [start], list[tuple[float, Array]]()
         self._mass = robot.dynamics.mass_matrix(start.state.position)
         self.held_load: Array | None = None  # beyond the description's, once it has held the pose
@@ -170,6 +183,15 @@ class ArmingTest:
                 return
             self._ranking += costs
 
+    def _gentle_push(self) -> Array:
+        """What it takes to break away, and to press with ``max_contact_force`` at most."""
+        robot = self._robot
+        friction = robot.dynamics.dry_friction + self._values[PhysicsLayer(robot).dry_friction]
+        pressing = robot.spec.safety.max_contact_force * levers(
+            robot, robot.tool_jacobian(self._start.state.position)
+        )
+        return np.asarray(_STICTION * np.abs(friction) + pressing)
+
     def _weigh(self) -> Costs:
         if len(self._states) < 2 or self._probe.immovable is not None:
             return iter(())
@@ -206,7 +228,9 @@ class ArmingTest:
                 )
         elif self.failure:
             self.failure += f", and no usual mistake explains it. Check {_OTHER_CAUSES}"
-        if self.failure and rattle:
+        if self.failure and self._is_at_surface:
+            self.failure = f"{_AT_SURFACE} {self.failure}"
+        elif self.failure and rattle:
             self.failure = f"{rattle}, so the file may be right. {self.failure}"
 
     def _rattle(self) -> str:

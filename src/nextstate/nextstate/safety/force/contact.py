@@ -99,13 +99,19 @@ class ContactCheck:
         left = np.abs(residual.effort - scale * effort)
         variance = residual.covariance.diagonal() + residual.unknown_friction
         variance += residual.scale_covariance.diagonal() * effort**2
-        levers = np.maximum(np.linalg.norm(jacobian[:3], axis=0), _SHORTEST_LEVER * robot.reach)
         bound = self._bound * (_STRAY if is_at_surface else 1.0)
-        excess = (left - _SIGMAS * np.sqrt(variance)) / levers - bound * scale
+        excess = (left - _SIGMAS * np.sqrt(variance)) / levers(robot, jacobian) - bound * scale
         if excess.item(joint := int(excess.argmax())) <= 0:
             return None
         where = "beside the tool's contact" if is_at_surface else "away from the surfaces to touch"
         return f"a collision {where}, felt on {robot.joints[joint]}"
+
+
+def levers(robot: Robot, jacobian: Array) -> Array:
+    """The most effort that 1 N at or near the tool puts on each joint, given its Jacobian."""
+    return np.asarray(
+        np.maximum(np.linalg.norm(jacobian[:3], axis=0), _SHORTEST_LEVER * robot.reach)
+    )
 
 
 def _size(vector: Array) -> float:

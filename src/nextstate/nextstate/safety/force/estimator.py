@@ -70,6 +70,11 @@ class ForceEstimator:
         )
 
     @property
+    def is_at_surface(self) -> bool:
+        """Whether the tool was at one that it may touch, on the last tick."""
+        return self._last is not None and self._last.touch is not None
+
+    @property
     def problem(self) -> str | None:
         """What a person should know about the wrist sensor."""
         return self._wrist.problem if self._wrist else None
@@ -108,8 +113,8 @@ class ForceEstimator:
         self.source, self.external = self._signal, (by_joints := self._by_joints)
         if self._wrist is None:
             return
-        if self.residual and self.residual.is_felt:  # no time to tare the sensor
-            activity = activity._replace(is_pressing=True)
+        if self.residual and not self.residual.is_taring:  # they say when the sensor may be tared
+            activity = activity._replace(is_pressing=self.residual.is_felt)
         if sensed := self._wrist.update(measurement, activity, by_joints):
             effort = by_joints.effort if by_joints else sensed[0].dot(self.jacobian)
             self.source, self.external = SENSOR, ExternalForce(*sensed, effort)

@@ -39,6 +39,7 @@ class Residual:
     scale: Array  # what the signal reads for 1 N m on the joint; near 0 on a very stiff servo
     scale_covariance: Array  # shape (J, J)
     is_felt: bool  # whether it is clearly more than the model's error
+    is_taring: bool
 
 
 class MomentumObserver:
@@ -79,7 +80,14 @@ class MomentumObserver:
             self._poles += self._physics.weigh(features, self._weights) - effort - error
             smooth = self._poles[1].copy()
         unknown = self._loose * self._unknown_holding
-        return Residual(smooth, covariance, unknown, *self._scale, self._baseline.is_felt)
+        return Residual(
+            smooth,
+            covariance,
+            unknown,
+            *self._scale,
+            self._baseline.is_felt,
+            self._baseline.is_taring,
+        )
 
     def _adopt(self, belief: GaussianEstimate) -> None:
         physics, values = self._physics, belief.values
