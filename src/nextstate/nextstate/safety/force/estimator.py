@@ -24,6 +24,7 @@ SENSOR = "the wrench sensor"
 _TRAVELLING = 0.03  # rad/s
 _CARRYING = (0.5, 2.5)  # the efforts that hold a robot up, as a multiple of the description's
 _WEIGHTY = 0.1  # of a typical effort; less of gravity's torque says nothing about a signal
+_SATURATING = 0.8  # of ``max_effort``, which a weak motor does not reach
 _ABSURD = 10.0  # times a joint's limit, or rad beyond its range
 _PRESSING = 0.02  # of ``max_contact_force``
 
@@ -168,9 +169,12 @@ class ForceEstimator:
         if before is not None and self._signal == DEFLECTION:
             bend = (self._travel - before) / period
             acceleration = np.where(differenced < noise.velocity, bend, acceleration)
-        rounding = (self._robot.servo.stiffness * noise.position) ** 2
-        reading = Reading(self._asked(label, state), differenced, rounding)
-        return Motion(state, acceleration), reading
+        robot, asked = self._robot, self._asked(label, state)
+        # Beyond its motor's limit a servo gives way further, and pushes no harder.
+        scale = self.residual.scale if self.residual and self._signal == DEFLECTION else 1.0
+        beyond = np.maximum(np.abs(asked) - _SATURATING * scale * robot.max_effort, 0.0)
+        variance = (robot.servo.stiffness * noise.position) ** 2 + beyond**2
+        return Motion(state, acceleration), Reading(asked, differenced, variance)
 
     def _report(self, before: Measurement, after: Measurement, is_driven: bool) -> Array | None:
         """None unless they hold the robot up: not under brakes, nor in another unit or sign."""

@@ -17,6 +17,7 @@ from nextstate.sysid.online.rls import GaussianEstimate
 _LAG = 0.025  # s of two equal poles; the estimate is late by this and half a tick
 _CREEP = 0.003  # rad/s below which a joint may be stuck, however good its sensor
 _HOLDING = 0.5  # the variance of a stuck joint's friction, in that of a sliding one squared
+_ROUGHLY = 0.5  # a joint torque sensor behind the gears reports far less of their friction
 # The error as a share of a typical effort: until it has been seen, with no model and with one.
 _UNTRAINED, _TRAINED, _LEAST = 0.05, 0.01, 0.002
 
@@ -56,10 +57,8 @@ class MomentumObserver:
         if is_trained:
             start = GaussianEstimate(model.values, model.covariance)
             error = np.hypot(_TRAINED * typical, self._share * model.noise)
-        elif model.id:  # its masses hold for either signal, and its joints' terms do not
-            masses = slice(physics.payload.stop)
-            start.values[masses] = model.values[masses]
-            start.covariance[masses, masses] = model.covariance[masses, masses]
+        elif model.id:
+            self._borrow(model, start)
         self._baseline = Baseline(robot, self._explain, start, wide**2, (error, _LEAST * typical))
         if not is_trained:
             self._baseline.tare()
@@ -88,6 +87,23 @@ class MomentumObserver:
             self._baseline.is_felt,
             self._baseline.is_taring,
         )
+
+    def _borrow(self, model: Model, start: GaussianEstimate) -> None:
+        """A model's masses hold for reported efforts too, and so does dry friction, roughly."""
+        physics, described = self._physics, self._robot.dynamics.dry_friction
+        masses, variance = slice(physics.rotor_inertia.stop), model.covariance.diagonal()
+        start.values[masses] = model.values[masses]
+        start.covariance[masses, masses] = model.covariance[masses, masses]
+        scale = np.maximum(1 + model.values[physics.weakness], 1e-6)
+        friction = (described + model.values[physics.dry_friction]) / scale
+        unsure = (
+            variance[physics.dry_friction] + variance[physics.weakness] * friction**2
+        ) / scale**2
+        unsure += (_ROUGHLY * friction) ** 2
+        for joint, index in enumerate(range(physics.dry_friction.start, physics.dry_friction.stop)):
+            if unsure[joint] < start.covariance[index, index]:
+                start.values[index] = friction[joint] - described[joint]
+                start.covariance[index, index] = unsure[joint]
 
     def _adopt(self, belief: GaussianEstimate) -> None:
         physics, values = self._physics, belief.values
