@@ -140,7 +140,8 @@ class MonitorNode(StackNode):
         is_guarded = self.settings.lockstep or self.count_publishers(topics.TAKEOVER.name)
         if self._monitor.mode.in_control and not is_guarded:
             return "no watchdog runs"
-        return self._stop.problem or self._slot.problem or self._pace.problem
+        by_sensor = self._monitor.force.problem if self._monitor.force else None
+        return self._stop.problem or self._slot.problem or self._pace.problem or by_sensor
 
     def _take_requests(self) -> None:
         quick = {"stop": self._request_stop, "reset": self._reset}

@@ -4,13 +4,14 @@ from nextstate_msgs import msg
 from std_msgs.msg import String
 
 from nextstate.core.ticks import Mode, Outcome, Step
+from nextstate.robot.description.urdf_repair import WORLD
 from nextstate.safety.monitor import Monitor
-from nextstate_ros import convert, topics
+from nextstate_ros import convert, scene_wire, topics
 from nextstate_ros.node import StackNode
 
 
 class StepPublisher:
-    """Publishes Steps, changes of mode, and alarms."""
+    """Publishes Steps, the external wrench, changes of mode, and alarms."""
 
     def __init__(self, node: StackNode, monitor: Monitor) -> None:
         self._log = node.get_logger()
@@ -19,6 +20,8 @@ class StepPublisher:
         self._steps = node.publisher(topics.STEP)
         self._modes = node.publisher(topics.MODE)
         self._alarms = node.publisher(topics.ALARM)
+        wrenches = (topics.EXTERNAL_WRENCH, topics.WRENCH_DEVIATION) if monitor.force else ()
+        self._wrenches = [node.publisher(topic) for topic in wrenches]
         self._mode: Mode | None = None
         self._reason = ""
         self._episode = 0
@@ -33,6 +36,11 @@ class StepPublisher:
         if tick.episode and not tick.outcome and not step.mode.in_control:
             tick.outcome = Outcome.INTERRUPTED.value
         self._steps.publish(convert.step_message(step, tick))
+        if external := step.external:
+            parts, stamp = (external.wrench, external.deviation), step.measurement.stamp
+            for publisher, values in zip(self._wrenches, parts, strict=True):
+                if publisher.get_subscription_count():
+                    publisher.publish(scene_wire.wrench_message(WORLD, stamp, values))
 
     def publish_changes(self) -> None:
         """Whatever has happened to the monitor since the last call."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
-from geometry_msgs.msg import PoseStamped, Twist
+from geometry_msgs.msg import PoseStamped, Twist, WrenchStamped
 from nav_msgs.msg import Odometry
 from nextstate_msgs.msg import Desired, Estimate, Heartbeat, Proposal, Step
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
@@ -61,6 +61,8 @@ BASE_ESTIMATE = Topic("base_estimate/odom", Odometry, QUEUED)
 JOINT_TRAJECTORY = Topic("joint_trajectory", JointTrajectory, NEWEST)
 TARGET_JOINT = Topic("target_joint", JointState, SET_POINTS)
 TARGET_POSE = Topic("target_pose", PoseStamped, EVERY_TICK)
+EXTERNAL_WRENCH = Topic("external_wrench", WrenchStamped, QUEUED)
+WRENCH_DEVIATION = Topic("external_wrench/deviation", WrenchStamped, QUEUED)
 GRIP = Topic("policy/grip", Float64MultiArray, EVERY_TICK)
 GRIP_ROWS = 4  # its command, position, velocity and wanted position, each for all its joints
 MODE = Topic("monitor/mode", String, LATCHED)

@@ -50,6 +50,7 @@ class Log:
     events: tuple[tuple[int, str, str], ...] = ()  # the sample, "mode" or "alarm", and the text
     # By name, shape (N, 8): a scene's object as in a Measurement, and NaN before its first pose.
     objects: dict[str, Array] | None = None
+    at_surface: Mask | None = None  # shape (N,), while the tool is at one that it may touch
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,8 @@ REFERENCE_TOPIC = "/reference"
 MODE_TOPIC = "/monitor/mode"
 ALARM_TOPIC = "/monitor/alarm"
 CONTACT_TOPIC = "/monitor/contact"  # whether the tool presses on something, when that changes
+TOUCH_TOPIC = "/monitor/touch"  # whether it is at a surface that it may touch, likewise
+WRENCH_TOPIC, DEVIATION_TOPIC = "/external_wrench", "/external_wrench/deviation"
 IMU_TOPIC = "/imu"
 BASE_TOPIC = "/odom"  # the base that the policy took, whether estimated or measured
 

@@ -34,7 +34,9 @@ _TYPES = {
     own.MODE_TOPIC: "std_msgs/msg/String",
     own.ALARM_TOPIC: "std_msgs/msg/String",
 }
-_CONTACT_TYPES = {own.CONTACT_TOPIC: "std_msgs/msg/Bool"}
+_FLAGS, _WRENCHES = (own.CONTACT_TOPIC, own.TOUCH_TOPIC), (own.WRENCH_TOPIC, own.DEVIATION_TOPIC)
+_CONTACT_TYPES = dict.fromkeys(_FLAGS, "std_msgs/msg/Bool")
+_CONTACT_TYPES |= dict.fromkeys(_WRENCHES, "geometry_msgs/msg/WrenchStamped")
 _BASE_TYPES = {own.IMU_TOPIC: "sensor_msgs/msg/Imu", own.BASE_TOPIC: "nav_msgs/msg/Odometry"}
 _LITTLE_ENDIAN_CDR = b"\x00\x01\x00\x00"
 _COUNT = struct.Struct("<I")
@@ -66,7 +68,7 @@ class BagRecorder:
         self._base_link = robot.scene.base_link if robot.has_free_base else ""
         self._counts: Counter[str] = Counter()
         self._mode: Mode | None = None
-        self._is_touching: bool | None = False
+        self._flags = dict.fromkeys(_FLAGS, False)
         self._first: int | None = None
         self._last = -1
         self._flushed = self._file_start = 0
@@ -133,7 +135,7 @@ class BagRecorder:
             self._finish_file()
             self._start_file()
             self._mode = None  # so that each file can be read alone
-            self._is_touching = None if self._is_touching else False
+            self._flags = {topic: flag for topic, flag in self._flags.items() if not flag}
         measured = step.measurement
         stamp = round(measured.stamp * 1e9)
         self._advance(stamp)
@@ -141,9 +143,7 @@ class BagRecorder:
         if step.mode is not self._mode:
             self._mode = step.mode
             self._add(own.MODE_TOPIC, _LITTLE_ENDIAN_CDR + _string(step.mode.value), measured.tick)
-        if (is_touching := step.contact is not None) != self._is_touching:
-            self._is_touching = is_touching
-            self._add(own.CONTACT_TOPIC, _LITTLE_ENDIAN_CDR + bytes([is_touching]), measured.tick)
+        self._add_contact(stamp, step)
         state = encode(stamp, measured.state.position, measured.state.velocity, measured.effort)
         self._add(own.STATE_TOPIC, state, measured.tick)
         if self._base_link:
@@ -172,6 +172,16 @@ class BagRecorder:
         self._writer.add_message(self._channels[topic], self._last, data, self._last, tick % 2**32)
         self._counts[topic] += 1
         self._file.messages += 1
+
+    def _add_contact(self, stamp: int, step: Step) -> None:
+        tick, flags = step.measurement.tick, (step.contact is not None, step.touch is not None)
+        for topic, flag in zip(_FLAGS, flags, strict=True):
+            if flag != self._flags.get(topic):
+                self._flags[topic] = flag
+                self._add(topic, _LITTLE_ENDIAN_CDR + bytes([flag]), tick)
+        if external := step.external:
+            for topic, values in zip(_WRENCHES, (external.wrench, external.deviation), strict=True):
+                self._add(topic, _stamped(stamp, [WORLD], values), tick)
 
     def _add_base(self, stamp: int, measured: Measurement) -> None:
         """The zeros are covariances, which mean "unknown"."""

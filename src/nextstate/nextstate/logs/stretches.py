@@ -1,5 +1,6 @@
 """Which samples of a log a model can learn from, found without copying the log."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from nextstate.logs.names import listed
 
 MIN_TICKS = 3  # of a stretch
 MAX_UPSAMPLING = 10  # ticks made from one sample
+EARLY_CONTACT = 0.5  # s by which a surface may be met sooner than it was expected
 _BRIDGED_SAMPLES = 4.5  # when resampling, a longer pause breaks a stretch...
 _BRIDGED_TICKS = 1.5  # ...unless it is still shorter than this
 
@@ -69,13 +71,20 @@ def count_ticks(time: Array, period: float) -> int:
 
 
 def _in_contact(log: Log) -> Mask:
-    """Lasting contacts, whose force would be learned as a load, and the time before each."""
+    """Contacts, whose force would be learned as a load, and the time before each.
+
+    One that only the inverse model reports counts once it has lasted.
+    """
     dropped = np.zeros(len(log.time), bool)
-    if log.touching is not None:
-        edges = np.flatnonzero(np.diff(log.touching, prepend=False, append=False))
-        for start, end in edges.reshape(-1, 2):
-            if log.time[end - 1] - log.time[start] > LASTING_CONTACT:
-                early = round(UNNOTICED_CONTACT / signals.typical_step(log.time))
+    kinds = (log.touching, LASTING_CONTACT, UNNOTICED_CONTACT), (log.at_surface, -1, EARLY_CONTACT)
+    for flags, shortest, before in kinds:
+        if flags is None:
+            continue
+        for start, end in np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(
+            -1, 2
+        ):
+            if log.time[end - 1] - log.time[start] > shortest:
+                early = round(before / (signals.typical_step(log.time) or math.inf))
                 dropped[max(start - early, 0) : end] = True
     return dropped
 

@@ -162,6 +162,7 @@ def as_log(robot: Robot, steps: list[Step]) -> Log:
         command=np.array([missing if step.command is None else step.command for step in steps]),
         reference=np.array([s.reference.position if s.reference else missing for s in steps]),
         in_control=np.array([step.mode.in_control for step in steps]),
+        at_surface=np.array([step.touch is not None for step in steps]),
         touching=np.array([step.contact is not None for step in steps]),
         base=_rows([step.measurement.state.base for step in steps]),
         imu=_rows([step.measurement.imu for step in steps]),

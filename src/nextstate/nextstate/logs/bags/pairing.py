@@ -52,6 +52,7 @@ def pair_topics(bag: BagContents, request: TopicSelection) -> tuple[Log, Array]:
         reference=_held(wanted, names, "position", received, not bag.is_own) if wanted else None,
         in_control=_in_control(bag, received) if bag.is_own else None,
         touching=_flag_at(bag.contacts, received) if bag.is_own else None,
+        at_surface=_flag_at(bag.touches, received) if bag.is_own else None,
         events=_events(bag, received),
         base=floating.base(),
         imu=floating.imu(),

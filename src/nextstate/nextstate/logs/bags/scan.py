@@ -44,6 +44,7 @@ class BagContents:
     modes: list[tuple[int, str]] = field(default_factory=list)  # receive time, monitor's mode
     alarms: list[tuple[int, str]] = field(default_factory=list)  # and its alarms
     contacts: list[tuple[int, bool]] = field(default_factory=list)  # and whether the tool presses
+    touches: list[tuple[int, bool]] = field(default_factory=list)  # or is at a surface to touch
 
     @property
     def messages(self) -> int:
@@ -92,14 +93,15 @@ def _digest(
         if topic.encoding not in ("cdr", "ros1"):
             continue
         texts = {own_format.MODE_TOPIC: bag.modes, own_format.ALARM_TOPIC: bag.alarms}
+        flags = {own_format.CONTACT_TOPIC: bag.contacts, own_format.TOUCH_TOPIC: bag.touches}
         if topic.type == STRING and topic.name in texts:
             texts[topic.name] += [
                 (received, decode_string(data, topic.encoding))
                 for _, received, _, data in _unpacked(batch, bag.path)
             ]
-        elif (topic.name, topic.type) == (own_format.CONTACT_TOPIC, "std_msgs/Bool"):
+        elif topic.type == "std_msgs/Bool" and topic.name in flags:
             unpacked = _unpacked(batch, bag.path)
-            bag.contacts += [(received, any(data[4:5])) for _, received, _, data in unpacked]
+            flags[topic.name] += [(received, any(data[4:5])) for _, received, _, data in unpacked]
         elif topic.type in JOINT_TYPES + BASE_TYPES and (fields := wanted(topic, bag.is_own)):
             tracks = bag.base_tracks if topic.type in BASE_TYPES else bag.tracks
             track = tracks.setdefault(topic, Track(topic, fields, budget))

@@ -13,7 +13,7 @@ from nextstate.core.ticks import Measurement, State
 from nextstate.robot.robot import Robot
 from nextstate.safety.fallback.brake import Brake
 
-LOAD_WINDOW = 0.15  # s of commands from which the load is judged
+_LOAD_WINDOW = 0.15  # s of commands from which the load is judged
 _STOP_TIME = 0.05  # s; the pose to hold lies this far ahead, so that the robot need not turn back
 _LEASH = 0.3  # rad or m; a robot that something else moves further drags the pose along
 _VELOCITY_SERVO_GAIN = 3.0  # 1/s
@@ -38,7 +38,7 @@ class LoadGauge:
     def __init__(self, robot: Robot) -> None:
         self._robot = robot
         self._recent: deque[tuple[Measurement, Array]] = deque(
-            maxlen=max(round(LOAD_WINDOW / robot.period), 4)
+            maxlen=max(round(_LOAD_WINDOW / robot.period), 4)
         )
 
     def add(self, measurement: Measurement, command: Array) -> None:
@@ -51,7 +51,7 @@ class LoadGauge:
         robot, impulses, total = self._robot, [], 0.0
         for (before, command), (after, _) in pairwise(self._recent):
             seconds = after.stamp - before.stamp
-            if 0 < seconds < LOAD_WINDOW + robot.period:
+            if 0 < seconds < _LOAD_WINDOW + robot.period:
                 motion = Motion.between(before.state, after.state, seconds)
                 state = motion.state
                 needed = robot.dynamics.inverse(state.position, state.velocity, motion.acceleration)

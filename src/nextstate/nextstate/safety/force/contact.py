@@ -8,7 +8,6 @@ import numpy as np
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import ExternalForce, Touch
 from nextstate.robot.robot import Robot
-from nextstate.safety.fallback.laws import LOAD_WINDOW
 from nextstate.safety.force.estimator import ForceEstimator
 from nextstate.safety.force.momentum import Residual
 
@@ -37,8 +36,8 @@ class ContactCheck:
         length = math.hypot(*scene.tool.position) if scene.tool else 0.0
         self._tool_size = max(length, _TOOL_SIZE * robot.reach)
         self._touches: deque[Touch | None] = deque(maxlen=math.ceil(_RELEASE / robot.period) + 1)
-        self._presses: deque[Array] = deque(maxlen=max(round(LOAD_WINDOW / robot.period), 1))
-        self._wrong_for, self._is_felt = 0.0, False  # s
+        self._wrong_for = 0.0  # s
+        self.pressing: Array | None = None  # the commands' part that presses, and lifts no weight
         self.allowed = 0.0  # N with which the tool may be held back
         self.is_pressing = False  # whether it is held back, as intended
         self.problem: str | None = None
@@ -55,21 +54,16 @@ class ContactCheck:
         external, residual = estimator.external, estimator.residual
         self.is_pressing = bool(touches) and (asked > 0 or estimator.is_felt)
         problem = self._excess(external) if touches and external else None
+        self.pressing = None
         if external and residual:
             weight = _weight(external.wrench)
             intended = self._intended(external.wrench, touches) if touches else weight
             problem = problem or self._stray(residual, intended, estimator.jacobian, bool(touches))
-            self._presses.append(residual.scale * weight.dot(estimator.jacobian) - residual.effort)
-        self._is_felt = problem is not None or (bool(touches) and estimator.is_felt)
+            if problem or (touches and estimator.is_felt):
+                self.pressing = residual.scale * weight.dot(estimator.jacobian) - residual.effort
         self._wrong_for = self._wrong_for + self._robot.period if problem else 0.0
         if self._wrong_for > _PERSISTENCE:
             self.problem = self.problem or problem
-
-    def pressing(self) -> Array | None:
-        """The part of the latest commands that presses on something, and carries no weight."""
-        if not (self._presses and self._is_felt):
-            return None
-        return np.asarray(sum(self._presses) / len(self._presses))
 
     def _excess(self, external: ExternalForce) -> str | None:
         force = external.wrench[:3]

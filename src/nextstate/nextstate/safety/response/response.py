@@ -43,7 +43,7 @@ class ResponseChecks:
 
     def pressing(self, proposal: Proposal) -> Array | None:
         """The part of the latest commands that the fallback is to shed, in N m."""
-        felt = self._contact.pressing() if self._contact else None
+        felt = self._contact.pressing if self._contact else None
         return proposal.contact if felt is None else felt
 
     def update(

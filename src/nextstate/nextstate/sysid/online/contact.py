@@ -3,9 +3,8 @@
 from collections import deque
 
 from nextstate.core.ticks import LASTING_CONTACT, UNNOTICED_CONTACT
+from nextstate.logs.stretches import EARLY_CONTACT
 from nextstate.sysid.online.rls import GaussianEstimate
-
-_EARLY_CONTACT = 0.5  # s
 
 
 class ContactGate:
@@ -20,7 +19,7 @@ class ContactGate:
 
     def before_surface(self) -> GaussianEstimate:
         """The belief to go back to where a surface was met sooner than it was expected."""
-        for _ in range(min(round(_EARLY_CONTACT / self._interval), len(self._earlier) - 1)):
+        for _ in range(min(round(EARLY_CONTACT / self._interval), len(self._earlier) - 1)):
             self._earlier.pop()
         return self._earlier[-1]
 

@@ -13,6 +13,8 @@ TASKS: tuple[str, ...] = (
     "push",
     "real_pushes",
     "scans",
+    "force",
+    "alarms",
 )  # fmt: skip
 
 
