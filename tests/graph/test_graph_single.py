@@ -35,9 +35,11 @@ def test_one_process_controls_and_the_watchdog_covers_it(robot, tmp_path):
     with Command("sim", robot=robot.path, **given) as command, Probe() as probe:
         steps, desires = probe.collect(topics.STEP), probe.collect(topics.DESIRED)
         commands = probe.collect(wire.command_topic(robot))
+        wrenches = probe.collect(topics.EXTERNAL_WRENCH)
         single = command.wait_until_up().node("single_process")
         single.send_signal(signal.SIGUSR1)
         assert probe.more(steps, 10)[-1].mode == "running"
+        assert probe.more(wrenches, 1)[-1].header.frame_id == "world"
         assert len(command.nodes) == 5
         assert single.cpu_affinity() == [cpu]
         assert os.sched_getscheduler(single.pid) == os.sched_getscheduler(0)

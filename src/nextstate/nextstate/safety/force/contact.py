@@ -2,18 +2,21 @@
 
 import math
 from collections import deque
+from functools import lru_cache
 
 import numpy as np
 
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import ExternalForce, Touch
+from nextstate.robot.collision.shapes import Skeleton
 from nextstate.robot.robot import Robot
 from nextstate.safety.force.estimator import ForceEstimator
 from nextstate.safety.force.momentum import Residual
 
 _SIGMAS = 3.0
-_MARGIN = 1.5  # on the source's wrench, on ``max_contact_force`` and on friction
-_LEAST_FRICTION = 1.0  # a chamfer or an edge pushes as much sideways as along its surface's normal
+_MARGIN = 1.5  # on the source's wrench and on ``max_contact_force``
+_FRICTION = 2.0  # times the scene's
+_PATCH = 0.01  # m from a surface, within which the tool may bear on it
 _STRAY = 0.5  # of ``max_contact_force``, beside an intended contact
 _PERSISTENCE = 0.05  # s; an impact is over sooner
 _RELEASE = 0.15  # s for which a contact that has ended may still be felt
@@ -32,7 +35,8 @@ class ContactCheck:
         scene = robot.surroundings
         frictions = [each.friction for each in scene.objects if each.is_touched]
         self._is_active = bool(frictions)
-        self._friction = max(_MARGIN * max(frictions, default=0.0), _LEAST_FRICTION)
+        self._friction = _FRICTION * max(frictions, default=0.0)
+        self._points = _tool_points(robot) if frictions else None
         length = math.hypot(*scene.tool.position) if scene.tool else 0.0
         self._tool_size = max(length, _TOOL_SIZE * robot.reach)
         self._touches: deque[Touch | None] = deque(maxlen=math.ceil(_RELEASE / robot.period) + 1)
@@ -53,11 +57,14 @@ class ContactCheck:
         self.allowed = _MARGIN * (asked + self._bound) if touches else 0.0
         external, residual = estimator.external, estimator.residual
         self.is_pressing = bool(touches) and (asked > 0 or estimator.is_felt)
-        problem = self._excess(external) if touches and external else None
-        self.pressing = None
+        problem, self.pressing = None, None
+        if external:
+            intended = weight = _weight(external.wrench)
+            if touches and not weight.any():  # else it has picked something up
+                intended = self._intended(external.wrench, touches[-1], estimator.pose[:3, :3])
+            if touches:
+                problem = self._excess(external) or self._twist(external, intended, touches[-1])
         if external and residual:
-            weight = _weight(external.wrench)
-            intended = self._intended(external.wrench, touches) if touches else weight
             problem = problem or self._stray(residual, intended, estimator.jacobian, bool(touches))
             if problem or (touches and estimator.is_felt):
                 self.pressing = residual.scale * weight.dot(estimator.jacobian) - residual.effort
@@ -72,17 +79,28 @@ class ContactCheck:
             return None
         return f"the tool presses with {_size(force):.0f} N, where {self.allowed:.0f} N are allowed"
 
-    def _intended(self, wrench: Array, touches: list[Touch]) -> Array:
-        """As much of a wrench as the surfaces could exert on the tool."""
-        if _weight(wrench).any():  # it has picked something up
-            return wrench
-        force, torque = wrench[:3], wrench[3:]
-        along = touches[-1].free[:3, :3].dot(force)
+    def _intended(self, wrench: Array, touch: Touch, turn: Array) -> Array:
+        """As much of a wrench as the surfaces could exert on the tool, whose axes are ``turn``."""
+        force, torque, free = wrench[:3], wrench[3:], touch.free[:3, :3]
+        along = free.dot(force)
         normal = force - along
-        asked = touches[-1].wrench
-        force = normal + _within(along, self._friction * _size(normal) + _size(asked[:3]) / 2)
-        most = _MARGIN * _size(asked[3:]) + self._tool_size * _size(force)
+        if self._points is not None and _is_one_surface(touch):
+            depths = self._points.dot(normal.dot(turn))
+            nearest = self._points[depths <= depths.min() + _PATCH * _size(normal)]
+            force = normal + _within(along, self._friction * _size(normal))
+            most = math.sqrt(np.square(nearest).sum(axis=1).max()) * _size(force)
+        else:  # edges wedge it
+            force = normal + _within(along, max(self._friction, 1.0) * _size(normal))
+            most = _MARGIN * _size(touch.wrench[3:]) + self._tool_size * _size(force)
         return np.concatenate([force, _within(torque, most)])
+
+    def _twist(self, external: ExternalForce, intended: Array, touch: Touch) -> str | None:
+        """A push on the elbow feels like one on the tool, but along a line that misses it."""
+        if self._points is None or not _is_one_surface(touch):
+            return None
+        beyond = _size((external.wrench - intended)[3:]) - _SIGMAS * _size(external.deviation[3:])
+        is_far_off = beyond > _STRAY * self._bound * _TOOL_SIZE * self._robot.reach
+        return "a collision beside the tool's contact, felt above the tool" if is_far_off else None
 
     def _stray(
         self, residual: Residual, intended: Array, jacobian: Array, is_at_surface: bool
@@ -106,6 +124,18 @@ def levers(robot: Robot, jacobian: Array) -> Array:
     return np.asarray(
         np.maximum(np.linalg.norm(jacobian[:3], axis=0), _SHORTEST_LEVER * robot.reach)
     )
+
+
+@lru_cache(maxsize=4)  # arming must not wait for meshes
+def _tool_points(robot: Robot) -> Array | None:
+    """The corners of the body that carries the tool, in the tool's frame, shape (N, 3)."""
+    body, frame = robot.tool_frame
+    points = [shape.points for shape in Skeleton(robot).shapes if shape.body == body]
+    return (np.concatenate(points) - frame[:3, 3]) @ frame[:3, :3] if points else None
+
+
+def _is_one_surface(touch: Touch) -> bool:
+    return round(float(touch.free[:3, :3].trace())) == 2
 
 
 def _size(vector: Array) -> float:

@@ -56,7 +56,7 @@ class ForceEstimator:
         self.source: str | None = None
         self.external: ExternalForce | None = None
         self.residual: Residual | None = None
-        self.jacobian = np.zeros((6, len(robot.joints)))  # of the tool's twist
+        self.pose, self.jacobian = robot.tool_pose(robot.home)
 
     def on_estimate(self, estimate: Estimate) -> None:
         """Take the motors' timing from online identification."""
@@ -98,7 +98,7 @@ class ForceEstimator:
         is_new = last is None or measurement.stamp != last.measurement.stamp
         if is_new and self._is_believable(measurement):
             self._last, activity = step, self._activity(step)
-            _, self.jacobian = self._robot.tool_pose(measurement.state.position)
+            self.pose, self.jacobian = self._robot.tool_pose(measurement.state.position)
             if self._observe(step, last, activity):
                 self._observed_at = measurement.stamp
             elif not abs(measurement.stamp - self._observed_at) < self._max_age:
@@ -116,7 +116,8 @@ class ForceEstimator:
             return
         if self.residual and not self.residual.is_taring:  # they say when the sensor may be tared
             activity = activity._replace(is_pressing=self.residual.is_felt)
-        if sensed := self._wrist.update(measurement, activity, by_joints):
+        joints_feel = bool(self.residual and self.residual.is_felt)
+        if sensed := self._wrist.update(measurement, activity, by_joints, joints_feel):
             effort = by_joints.effort if by_joints else sensed[0].dot(self.jacobian)
             self.source, self.external = SENSOR, ExternalForce(*sensed, effort)
 

@@ -45,7 +45,11 @@ class WristSensor:
         self.problem: str | None = None
 
     def update(
-        self, measurement: Measurement, activity: Activity, by_joints: ExternalForce | None
+        self,
+        measurement: Measurement,
+        activity: Activity,
+        by_joints: ExternalForce | None,
+        joints_feel: bool,
     ) -> tuple[Array, Array] | None:
         """The wrench on the tool and its deviation, unless the sensor cannot be trusted."""
         reading, self.is_felt = measurement.sensor_wrench, False
@@ -64,7 +68,7 @@ class WristSensor:
         arm = pose[:3, 3] - self._robot.tool_position(measurement.state.position)
         to_tool[3:, :3] = pinocchio.skew(arm) @ turn
         wrench = to_tool.dot(error)
-        self._compare(self._sign * wrench[:3], by_joints)
+        self._compare(self._sign * wrench[:3], by_joints, joints_feel)
         if self.problem and self.problem is not _FLIPPED:
             return None
         self.is_felt = baseline.is_felt
@@ -86,7 +90,7 @@ class WristSensor:
         features[:3, 0], features[3:, 1:4] = pull, -pinocchio.skew(pull)
         return pose, features
 
-    def _compare(self, force: Array, by_joints: ExternalForce | None) -> None:
+    def _compare(self, force: Array, by_joints: ExternalForce | None, joints_feel: bool) -> None:
         """The joints feel whatever the sensor does, and also what pushes the arm above it."""
         belief, period = self._baseline.belief, self._robot.period
         mass = self._sign * belief.values[0] + _SIGMAS * belief.deviations[0]
@@ -95,15 +99,13 @@ class WristSensor:
             felt, blur = by_joints.wrench[:3], _SIGMAS * math.hypot(*by_joints.deviation[:3])
             size = math.hypot(*force) * self._baseline.is_felt
             is_opposed = math.hypot(*(felt + force)) < _MISMATCH * size
-            self._flipped_for = (self._flipped_for + period) * (
-                is_opposed and size > blur / _SIGMAS
-            )
+            self._flipped_for = (self._flipped_for + period) * (is_opposed and joints_feel)
             if size > blur:
                 is_wrong = math.hypot(*(felt - force)) > _MISMATCH * size + blur
                 change = period if is_wrong else -period
                 self._wrong_for = min(max(self._wrong_for + change, 0.0), 2 * _WRONG_TIME)
             is_frozen = self._frozen_for > self._robot.spec.safety.max_input_age
-            is_frozen = is_frozen and math.hypot(*felt) > blur
+            is_frozen = is_frozen and joints_feel
         if self._flipped_for > _FLIPPED_TIME or mass < -self._least_mass:
             self._sign, self._flipped_for, self._wrong_for = -self._sign, 0.0, 0.0
         if is_frozen:
