@@ -1,14 +1,18 @@
 """The force estimate. An arm that stands needs no simulator: its commands follow from statics."""
 
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from nextstate.core.ticks import EpisodePlan, Measurement, Mode, State, Step
+from nextstate.control.model import Model
+from nextstate.core.ticks import EpisodePlan, Measurement, Mode, State, Step, Touch
+from nextstate.robot.robot import load_robot
 from nextstate.robot.spec.contact import WrenchSensorSpec
 from nextstate.runtime.in_process import InProcessRig
 from nextstate.safety.force import estimator
+from nextstate.safety.force.contact import ContactCheck
 from nextstate.safety.force.estimator import ForceEstimator
 from nextstate.sim.gaps import effects as fx
 from nextstate.sim.gaps.gap import Gap
@@ -25,17 +29,18 @@ SENSOR = WrenchSensorSpec(topic="wrist", link="lbr_iiwa_link_7")
 class Standing:
     """``reported`` and ``sensed`` are the factors by which efforts and a wrist sensor read."""
 
-    def __init__(self, robot, pose=None, commanded=True, reported=None, sensed=None):
+    def __init__(self, robot, pose=None, commanded=True, reported=None, sensed=None, model=None):
         self.robot, self.commanded, self.reported, self.sensed = robot, commanded, reported, sensed
         self.pose = robot.home if pose is None else pose
-        self.estimator, self.tick = ForceEstimator(robot), 0
+        self.estimator, self.tick = ForceEstimator(robot, model), 0
+        self.load = NONE if model else LOAD
         self.rng = np.random.default_rng(0)
         self.bear(NONE, 1.5)
 
-    def bear(self, wrench, seconds):
+    def bear(self, wrench, seconds, elsewhere=0.0):
         robot, state = self.robot, State(self.pose, 0 * self.pose)
         tool, jacobian = robot.tool_pose(self.pose)
-        effort = robot.dynamics.gravity(self.pose) - (wrench + LOAD) @ jacobian
+        effort = robot.dynamics.gravity(self.pose) - (wrench + self.load) @ jacobian - elsewhere
         link = robot.dynamics.link_pose(self.pose, SENSOR.link)[0]
         torque = wrench[3:] + np.cross(tool[:3, 3] - link.translation, wrench[:3])
         reading = np.append(wrench[:3] @ link.rotation, torque @ link.rotation) + 7.0
@@ -125,6 +130,32 @@ def test_a_wrist_sensor_that_the_joints_belie_is_set_aside(iiwa, factor, words):
     arm = Standing(edited(iiwa, wrench_sensor=SENSOR), sensed=factor)
     arm.bear(2 * PUSH, 1.5)
     assert arm.estimator.source == estimator.COMMANDS and words in arm.estimator.problem
+
+
+@pytest.mark.parametrize(
+    ("is_at_board", "on_tool", "on_elbow", "words"),
+    [
+        (True, (4, 0, 25), (0, 0, 0), None),
+        (True, (0, 0, 70), (0, 0, 0), "presses with"),
+        (True, (30, 0, 10), (0, 0, 0), "beside the tool's contact"),
+        (True, (0, 0, 10), (-50, 0, 0), "beside the tool's contact"),
+        (True, (0, 0, 10), (0, 120, 0), "beside the tool's contact"),  # it is near the first axis
+        (False, (0, 0, 15), (0, 0, 0), None),
+        (False, (0, 0, -40), (0, 0, 0), None),  # a weight
+        (False, (0, 0, 40), (0, 0, 0), "away from the surfaces"),
+    ],
+)
+def test_a_collision_is_told_from_wiping(is_at_board, on_tool, on_elbow, words):
+    robot = load_robot("wipe")
+    blank = Model.untrained(robot)
+    model = replace(blank, id="exact", covariance=1e-6 * blank.covariance, noise=0 * blank.noise)
+    arm, check = Standing(robot, model=model), ContactCheck(robot)
+    touch = Touch(np.array([0, 0, 10.0, 0, 0, 0]), np.diag([1.0, 1, 0, 0, 0, 1]))
+    elsewhere = np.array(on_elbow) @ robot.dynamics.jacobian(robot.home, "lbr_iiwa_link_4")
+    for _ in range(20):
+        arm.bear(np.array([*on_tool, 0.0, 0, 0]), robot.period, elsewhere)
+        check.update(touch if is_at_board else None, arm.estimator)
+    assert words in check.problem if words else check.problem is None
 
 
 def test_in_motion_a_weight_shows_until_it_has_been_carried_for_the_caution_time(iiwa):

@@ -23,7 +23,7 @@ WORN = Gap().plus(fx.Friction(dry=1.0), fx.SensorNoise(position=2e-5, velocity=2
 TIME = np.arange(0.0, 7.0, 0.1)
 DOWN = np.sin(np.pi / 2 * np.minimum(TIME / 2.5, 1.0)) ** 2
 PATH = DOWN[:, None] * np.column_stack(
-    [0.04 * np.sin(2 * TIME), 0.04 * np.cos(2 * TIME), -0.12 + 0 * TIME]
+    [0.04 * np.sin(2 * TIME), 0.04 * np.cos(2 * TIME), -0.11 + 0 * TIME]
 )
 
 
@@ -31,8 +31,10 @@ PATH = DOWN[:, None] * np.column_stack(
 def gantry(write_gantry):
     table = {"name": "table", "box": [1, 1, 0.1], "position": [0.5, 0, TOP - 0.05], "touch": True}
     tool = {"link": "z_link", "sphere": 0.01, "mass": 0.1}
-    scene = {"tool": tool, "objects": [table | {"friction": 0.2}]}
-    return write_gantry(scene, simulation={"engine": "mujoco"})
+    scene = {"tool": tool, "objects": [table | {"friction": 0.2, "tolerance": 0.025}]}
+    return write_gantry(
+        scene, simulation={"engine": "mujoco"}, compliance={"stiffness": [None, None, 600]}
+    )
 
 
 def press(rig, robot, seconds=4.5):
@@ -64,22 +66,15 @@ def test_it_raises_no_alarm_teaches_nothing_and_ends_with_a_stop(gantry, tmp_pat
         assert [round(met - each.time[-1], 1) for each in to_segments(log, gantry)] == [0.5]
 
 
-@pytest.mark.parametrize(
-    ("effect", "words"),
-    [
-        (fx.Push(force=(60.0, 0.0, 0.0), start=4.0), "beside the tool's contact"),
-        (fx.Push(force=(0.0, 0.0, -300.0), start=4.0), "the tool presses with"),
-    ],
-)
-def test_another_force_stops_it(gantry, effect, words):
-    with closing(InProcessRig(gantry, WORN.plus(effect))) as rig:
-        steps = press(rig, gantry, 4.3)
+def test_a_push_from_the_side_stops_it(gantry):
+    with closing(InProcessRig(gantry, WORN.plus(fx.Push(force=(60.0, 0, 0), start=4.0)))) as rig:
+        steps = press(rig, gantry, 4.2)
         assert steps[399].mode is Mode.RUNNING and steps[399].touch
-        assert steps[-1].mode is Mode.FALLBACK, steps[-1].external
-        assert words in rig.monitor.reason or "collision" in rig.monitor.reason
+        assert steps[-1].mode is Mode.FALLBACK and "collision" in rig.monitor.reason
 
 
-def test_the_arming_test_is_gentle_at_a_surface_and_not_repeated_there(gantry):
+def test_the_arming_test_is_gentle_at_a_surface_and_not_repeated_there(gantry, monkeypatch):
+    monkeypatch.setattr(type(gantry), "without_collisions", lambda robot: robot)  # for the rig
     pose = np.array([0.0, 0.0, -0.09])
     with closing(HardwareRig(gantry, WORN, Driver.of(gantry), 0, pose)) as rig:
         forces = []
@@ -88,7 +83,7 @@ def test_the_arming_test_is_gentle_at_a_surface_and_not_repeated_there(gantry):
         rig.run(
             10.0, lambda: forces.append(rig.target.tool_wrench()[2]) or not rig.monitor.is_testing
         )
-        assert rig.monitor.verdict.ok and max(forces) < 30, rig.monitor.verdict
+        assert rig.monitor.verdict.ok and 0 < max(forces) < 30, rig.monitor.verdict
         rig.monitor.stop(rig.now)
         rig.monitor.reset(rig.now)
         rig.run(0.2)

@@ -77,7 +77,7 @@ class Baseline:
         self._taring = self._early = self._carried = 0.0
         self._waiting: deque[_Block] = deque()
         self._ticks: list[tuple[Array, Array, Array, Array, Activity]] = []
-        self._covariance: Array | None = None
+        self._covariance: tuple[Array, Array] | None = None
         self.is_felt = False  # whether the last block was beyond what free motion explains
 
     @property
@@ -91,14 +91,17 @@ class Baseline:
 
     def update(
         self, features: Array, reading: Array, error: Array, variance: Array, activity: Activity
-    ) -> Array:
-        """Take one tick with its filtered error, and return that error's covariance (N, N)."""
+    ) -> tuple[Array, Array]:
+        """Take one tick with its filtered error, and return two parts of that error's covariance.
+
+        The second is what the parameters leave open. ``variance`` is known to be in the first.
+        """
         self._ticks.append((features, reading, error, variance, activity))
         if len(self._ticks) == self._length or self._covariance is None:
             self._covariance = self._end_block()
-        return self._covariance + np.diag(variance)
+        return self._covariance[0] + np.diag(variance), self._covariance[1]
 
-    def _end_block(self) -> Array:
+    def _end_block(self) -> tuple[Array, Array]:
         ticks, self._ticks = self._ticks, []
         features, readings, errors, variances, activities = map(np.array, zip(*ticks, strict=True))
         travels, is_at_surface, is_pressing = (any(each) for each in activities.T)
@@ -119,7 +122,7 @@ class Baseline:
             self._waiting.append(block)
             if len(self._waiting) * self._seconds > _QUARANTINE:
                 self._learn(self._waiting.popleft())
-        return np.asarray(spread + np.diag(self._bias) + self._scatter)
+        return np.diag(self._bias) + self._scatter, spread
 
     def _note_scatter(self, errors: Array) -> None:
         """Noise shows whatever the force. A change of force may raise it only by a little."""

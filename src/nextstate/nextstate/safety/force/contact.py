@@ -109,8 +109,7 @@ class ContactCheck:
         robot, scale = self._robot, residual.scale
         effort = intended.dot(jacobian)
         left = np.abs(residual.effort - scale * effort)
-        variance = residual.covariance.diagonal() + residual.unknown_friction
-        variance += residual.scale_covariance.diagonal() * effort**2
+        variance = residual.covariance.diagonal() + residual.scale_covariance.diagonal() * effort**2
         bound = self._bound * (_STRAY if is_at_surface else 1.0)
         excess = (left - _SIGMAS * np.sqrt(variance)) / levers(robot, jacobian) - bound * scale
         if excess.item(joint := int(excess.argmax())) <= 0:

@@ -36,7 +36,7 @@ class Residual:
 
     effort: Array
     covariance: Array  # shape (J, J)
-    unknown_friction: Array  # more variance, on joints that stand and have yet to show theirs
+    weighting: Array  # the part of it by which the joints are weighed against each other
     scale: Array  # what the signal reads for 1 N m on the joint; near 0 on a very stiff servo
     scale_covariance: Array  # shape (J, J)
     is_felt: bool  # whether it is clearly more than the model's error
@@ -73,20 +73,16 @@ class MomentumObserver:
         error = self._physics.weigh(features, self._weights) - effort
         smooth = _follow(self._poles, self._loose, error, direction, self._share)
         stuck = self._loose * self._holding + reading.variance
-        covariance = self._baseline.update(features, effort, smooth, stuck, activity)
+        noise, spread = self._baseline.update(features, effort, smooth, stuck, activity)
         if (belief := self._baseline.belief) is not self._belief:
             self._adopt(belief)
             self._poles += self._physics.weigh(features, self._weights) - effort - error
             smooth = self._poles[1].copy()
-        unknown = self._loose * self._unknown_holding
-        return Residual(
-            smooth,
-            covariance,
-            unknown,
-            *self._scale,
-            self._baseline.is_felt,
-            self._baseline.is_taring,
-        )
+        covariance = noise + spread + np.diag(self._loose * self._unknown_holding)
+        # An arm that moves only because it is pushed must feel all of that push, however unsure.
+        weighting = noise + spread if activity.travels else noise
+        flags = self._baseline.is_felt, self._baseline.is_taring
+        return Residual(smooth, covariance, weighting, *self._scale, *flags)
 
     def _borrow(self, model: Model, start: GaussianEstimate) -> None:
         """A model's masses hold for reported efforts too, and so does dry friction, roughly."""

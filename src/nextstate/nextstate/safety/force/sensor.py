@@ -59,7 +59,7 @@ class WristSensor:
         pose, features = self._features(measurement, reading)
         baseline = self._baseline
         error = reading - features.dot(baseline.belief.values)
-        covariance = baseline.update(features, reading, error, np.zeros(6), activity)
+        covariance = np.add(*baseline.update(features, reading, error, np.zeros(6), activity))
         if baseline.is_taring:
             self.problem = None
             return None

@@ -32,9 +32,8 @@ class WrenchSolver:
     def solve(self, residual: Residual, jacobian: Array) -> ExternalForce:
         """``jacobian`` is that of the tool's twist, shape (6, J)."""
         effort, scale, covariance = self._last.dot(jacobian), residual.scale, self._covariance
-        covariance[:] = residual.covariance
-        covariance[1] += residual.scale_covariance * effort * effort[:, None]
-        covariance[1].flat[:: len(scale) + 1] += residual.unknown_friction
+        covariance[0] = residual.weighting
+        covariance[1] = residual.covariance + residual.scale_covariance * effort * effort[:, None]
         reading = jacobian * scale
         weighted = reading @ np.linalg.inv(covariance)
         information = weighted @ reading.T
