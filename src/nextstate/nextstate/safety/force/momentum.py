@@ -123,4 +123,5 @@ def _follow(
         poles[0, j] += share * (error[j] - poles[0, j])
         poles[1, j] += share * (poles[0, j] - poles[1, j])
         loose[j] = max(1 - direction[j] ** 2, (1 - share / 2) * loose[j])
-    return poles[1].copy()
+    smooth: Array = poles[1].copy()
+    return smooth

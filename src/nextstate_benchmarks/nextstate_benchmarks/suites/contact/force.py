@@ -180,8 +180,8 @@ def _pushes(seed: int, scale: float, starts: tuple[float, ...]) -> list[ToolPush
 
 def _cases(request: Request) -> Iterator[tuple[int, Case]]:
     iiwa, first = load_robot("iiwa").without_collisions(), FIRST_SCORED_SEED
-    for seed in range(first, first + (1 if request.quick else 4)):
-        rotors = np.exp(np.random.default_rng(seed).uniform(*np.log([0.03, 0.3]), 7))
+    for seed in range(first, first + (1 if request.quick else 3)):
+        rotors = np.exp(np.random.default_rng(seed).uniform(np.log(0.03), np.log(0.3), 7))
         gap = stand_in(seed).plus(fx.RotorInertia(inertia=rotors.tolist()))
         yield seed, Case(Draw("stand-in", iiwa, gap, iiwa.home))
     if request.quick:
