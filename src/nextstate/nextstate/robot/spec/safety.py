@@ -53,4 +53,5 @@ class SafetySpec(Schema):
     ``stop_action``, one last command and then silence take its place. It does not count behind
     ros2_control's forward controllers, which go on repeating."""
     max_contact_force: PositiveFloat = 20.0
-    """The most N that adaptation adds against an obstacle, up to 1,000."""
+    """The most N that adaptation adds against an obstacle, up to 1,000. In a scene with surfaces to
+    touch, it also sets the force that counts as a collision."""

@@ -18,6 +18,7 @@ from nextstate.sysid.online.rls import GaussianEstimate
 
 _BLOCK = 0.1  # s over which readings are averaged
 _TARING = 0.5  # s
+_YOUTH = 4.0  # s of motion after taring, in which any error is taken for the model's
 _QUARANTINE = 0.5  # s for which a block waits, since a force is noticed only once it has grown
 _MEMORY = 3.0  # s over which the errors' size is judged
 _SCATTER_SHARE, _MOST_SCATTER = 0.1, 3.0  # a block's weight in the noise, and its most variance
@@ -74,7 +75,7 @@ class Baseline:
         self._former: GaussianEstimate | None = None  # from before a load was taken on
         self._bias, self._least = errors[0] ** 2, errors[1] ** 2
         self._scatter, self._blocks = np.diag(self._least), 0
-        self._taring = self._early = self._carried = 0.0
+        self._taring = self._youth = self._early = self._carried = 0.0
         self._waiting: deque[_Block] = deque()
         self._ticks: list[tuple[Array, Array, Array, Array, Activity]] = []
         self._covariance: tuple[Array, Array] | None = None
@@ -87,7 +88,7 @@ class Baseline:
 
     def tare(self) -> None:
         """Take the next readings for free of force, and learn quickly from then on."""
-        self._taring, self._early = _TARING, _EARLY_DRIFT
+        self._taring, self._early, self._youth = _TARING, _EARLY_DRIFT, _YOUTH
 
     def update(
         self, features: Array, reading: Array, error: Array, variance: Array, activity: Activity
@@ -113,6 +114,8 @@ class Baseline:
             self._fit(block)
         surprise, spread = self._surprise(block, self.belief)
         self.is_felt = surprise > (_STILL_FELT if self.is_felt else _FELT)
+        if travels and not is_at_surface and self._youth > 0:  # its first guesses may be far off
+            self._youth, self.is_felt = self._youth - self._seconds, False
         if is_at_surface:
             self._waiting.clear()
         elif self.is_felt:

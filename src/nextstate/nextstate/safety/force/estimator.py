@@ -96,7 +96,9 @@ class ForceEstimator:
         """Take every Step, once its command has been sent."""
         measurement, last = step.measurement, self._last
         is_new = last is None or measurement.stamp != last.measurement.stamp
-        if is_new and self._is_believable(measurement):
+        if not self._is_believable(measurement):
+            self.external = None
+        elif is_new:
             self._last, activity = step, self._activity(step)
             self.pose, self.jacobian = self._robot.tool_pose(measurement.state.position)
             if self._observe(step, last, activity):
@@ -114,9 +116,11 @@ class ForceEstimator:
         self.source, self.external = self._signal, (by_joints := self._by_joints)
         if self._wrist is None:
             return
-        if self.residual and not self.residual.is_taring:  # they say when the sensor may be tared
-            activity = activity._replace(is_pressing=self.residual.is_felt)
         joints_feel = bool(self.residual and self.residual.is_felt)
+        if self.residual and not self.residual.is_taring:  # they say when the sensor may learn
+            activity = Activity(
+                activity.travels, activity.is_at_surface or joints_feel, joints_feel
+            )
         if sensed := self._wrist.update(measurement, activity, by_joints, joints_feel):
             effort = by_joints.effort if by_joints else sensed[0].dot(self.jacobian)
             self.source, self.external = SENSOR, ExternalForce(*sensed, effort)
@@ -142,11 +146,8 @@ class ForceEstimator:
         elif (reported := self._report(last.measurement, step.measurement, is_driven)) is not None:
             source, reading, observer = REPORTED, Reading(reported, noise), self._reported
         elif is_driven:
-            seconds = step.measurement.stamp - last.measurement.stamp
-            source, (motion, reading) = (
-                DEFLECTION,
-                self._deflection(label, step.measurement, seconds),
-            )
+            source, seconds = DEFLECTION, step.measurement.stamp - last.measurement.stamp
+            motion, reading = self._deflection(label, step.measurement, seconds)
         else:
             return False
         self.residual = observer.update(motion, reading, activity)

@@ -18,6 +18,7 @@ _LAG = 0.025  # s of two equal poles; the estimate is late by this and half a ti
 _CREEP = 0.003  # rad/s below which a joint may be stuck, however good its sensor
 _HOLDING = 0.5  # the variance of a stuck joint's friction, in that of a sliding one squared
 _ROUGHLY = 0.5  # a joint torque sensor behind the gears reports far less of their friction
+_GEARS = 0.03  # of a motor's limit, in N m and in N m s/rad
 # The error as a share of a typical effort: until it has been seen, with no model and with one.
 _UNTRAINED, _TRAINED, _LEAST = 0.05, 0.01, 0.002
 
@@ -50,6 +51,9 @@ class MomentumObserver:
         self._robot, self._physics = robot, (physics := PhysicsLayer(robot))
         self._share = robot.period / (robot.period + _LAG / 2)
         wide = prior_deviations(robot, physics) if is_reported else prior(robot, physics)[1]
+        # A light wrist behind heavy gears has far more friction than its own torques suggest.
+        for term in (physics.dry_friction, physics.viscous_friction):
+            wide[term] = np.hypot(wide[term], _GEARS * robot.max_effort)
         is_trained = bool(model.id) and not is_reported
         start = GaussianEstimate(described_values(robot, physics), np.diag(wide**2))
         typical = effort_scale(robot)

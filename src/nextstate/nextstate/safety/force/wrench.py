@@ -11,6 +11,7 @@ from nextstate.robot.robot import Robot
 from nextstate.safety.force.momentum import Residual
 
 _CONDITION = 40.0  # a direction in which force is felt this much worse than in the best fades out
+_LIFETIME = 0.03  # s for which the weights are kept, since they change only with the pose
 _LEAST_SCALE = 0.01  # a servo that gives way less, beside its file, shows no effort
 _LEVER = 0.1  # of the arm's reach: how far from the tool's origin a force may act
 _UNSEEN = 4.0  # times the usual payload's weight: what a force that is not felt may come to
@@ -27,10 +28,20 @@ class WrenchSolver:
         self._damping = np.zeros((2, 6, 6))
         self._damping[1] = np.diag((_UNSEEN * self._usual * np.repeat([1, self._lever], 3)) ** -2)
         self._covariance = np.zeros((2, len(robot.joints), len(robot.joints)))
-        self._last = np.zeros(6)
+        self._last: Array = np.zeros(6)
+        self._lifetime, self._age = round(_LIFETIME / robot.period), 0  # ticks
+        self._scale: Array | None = None
 
     def solve(self, residual: Residual, jacobian: Array) -> ExternalForce:
         """``jacobian`` is that of the tool's twist, shape (6, J)."""
+        self._age += 1
+        if self._age >= self._lifetime or residual.scale is not self._scale:
+            self._age, self._scale = 0, residual.scale
+            self._weigh(residual, jacobian)
+        self._last = self._gain.dot(residual.effort)
+        return ExternalForce(self._last, self._deviation, residual.effort * self._per_reading)
+
+    def _weigh(self, residual: Residual, jacobian: Array) -> None:
         effort, scale, covariance = self._last.dot(jacobian), residual.scale, self._covariance
         covariance[0] = residual.weighting
         covariance[1] = residual.covariance + residual.scale_covariance * effort * effort[:, None]
@@ -44,6 +55,6 @@ class WrenchSolver:
         torque = math.hypot(self._lever * force, *last[3:])
         self._damping[0].flat[::7] = [force**-2] * 3 + [torque**-2] * 3
         damped, wide = np.linalg.inv(information + self._damping)
-        self._last = damped.dot(weighted[0].dot(residual.effort))
-        per_reading = scale / (scale**2 + _LEAST_SCALE**2)
-        return ExternalForce(self._last, np.sqrt(wide.diagonal()), residual.effort * per_reading)
+        self._gain: Array = damped.dot(weighted[0])
+        self._deviation: Array = np.sqrt(np.abs(wide.diagonal()))
+        self._per_reading: Array = scale / (scale**2 + _LEAST_SCALE**2)
