@@ -114,6 +114,8 @@ class Baseline:
             self._fit(block)
         surprise, spread = self._surprise(block, self.belief)
         self.is_felt = surprise > (_STILL_FELT if self.is_felt else _FELT)
+        if self._former and surprise > _STILL_FELT and not (is_at_surface or self.is_taring):
+            self._look_back(block, self._former)
         if travels and not is_at_surface and self._youth > 0:  # its first guesses may be far off
             self._youth, self.is_felt = self._youth - self._seconds, False
         if is_at_surface:
@@ -147,13 +149,17 @@ class Baseline:
 
     def _look_for_load(self, block: _Block) -> None:
         self._carried += self._seconds * block.travels
-        if self._former and self._surprise(block, self._former)[0] < 0:
-            self.belief, self._former = self._former, self.belief  # it was put down again
-            self._carried, self.is_felt = 0.0, False
-        elif self._carried > self._patience:
+        if self._carried > self._patience:
             self._former, self._carried = self.belief, 0.0
             self.belief = self.belief.inflated(self._prior, 2 * self._prior)
             self.tare()
+
+    def _look_back(self, block: _Block, former: GaussianEstimate) -> None:
+        """A load that is put down, or picked up again, is known at once."""
+        if self._surprise(block, former)[0] < 0:
+            self.belief, self._former, self.is_felt = former, self.belief, False
+            self._carried = self._youth = self._early = 0.0
+            self._waiting.clear()
 
     def _learn(self, block: _Block) -> None:
         share, self._carried = self._seconds / _MEMORY, 0.0
