@@ -139,7 +139,7 @@ class Touching:
         self._offset = self._offset + share * error * surface.normal
 
     def _meant_of_servos(self, wrench: Array) -> Array:
-        """Where nobody set a stiffness, a millimetre too deep asks for a force that nobody chose."""
+        """Where no stiffness is set, a millimetre too deep asks for a force that nobody chose."""
         chosen = yielding_directions(self._robot, self._tool[0]) @ wrench
         rest, bound = wrench - chosen, self._robot.spec.safety.max_contact_force
         return np.asarray(chosen + rest * bound / max(float(np.linalg.norm(rest[:3])), bound))
