@@ -16,12 +16,14 @@ from nextstate.logs.log import Log
 from nextstate.robot.drafting.robot_file import draft_robot_file
 from nextstate.robot.robot import Robot, load_robot
 from nextstate.runtime.preflight.base import check_base
+from nextstate.runtime.preflight.settings import check_settings
 from nextstate.runtime.preflight.survey import Survey
+from nextstate.safety.limits import Limits
 from nextstate.sim.engine import make_engine
 from nextstate.sim.gaps import effects as fx
 from nextstate.sim.gaps.gap import Gap
 from nextstate.sim.gaps.target import Target
-from nextstate.sysid.excitation.hanging_file import hanging_robot_file
+from nextstate.sysid.excitation.hanging_file import hanging_robot_file, with_described_limits
 from nextstate.sysid.gap.measurement import GapRequest, measure_gap
 from nextstate.sysid.offline.families import Family
 from nextstate.sysid.offline.floor_fit import as_supported
@@ -136,6 +138,16 @@ def test_a_walkers_hanging_file_has_the_tracker_in_any_folder(dog, tmp_path):
     (refusal,) = check_base(held(dog), Survey("0", "/", "", "", ""))
     assert (finding.status, refusal.status) == ("warn", "fail")
     assert "policies" not in yaml.safe_load(path.read_text())
+
+
+def test_a_hanging_file_passes_the_checks_with_limp_legs_and_a_trainers_limits(write_dog, tmp_path):
+    joints = [each.model_dump() | {"max_velocity": 100} for each in write_dog().spec.joints]
+    walker = with_described_limits(write_dog(joints=joints))
+    (path := tmp_path / "hanging.yaml").write_text(hanging_robot_file(walker))
+    robot = load_robot(path)
+    assert check_settings(robot).status == "pass"
+    assert Limits(robot).refusal(robot.at_rest(robot.upper + 0.02)) is None
+    assert "beyond its position limits" in Limits(robot).refusal(robot.at_rest(robot.upper + 0.2))
 
 
 def test_a_familys_slopes_are_its_derivative():

@@ -10,6 +10,7 @@ from nextstate.robot.robot import Robot
 
 _ABSURD = 1e9  # anything larger is garbage, and would overflow the dynamics
 _NOISE_ROOM = 1e-3  # rad or m, so that a joint parked on its limit does not trip
+_LIMP_ROOM = 0.1  # rad; the limp legs of a hanging robot lie against their stops
 _RISE_TIME = 0.05  # s from zero to an effort or velocity limit, where the file gives no rate
 _FULL_SPEED = 0.75  # rad/s or m/s; a faster joint goes no further on one command than this would
 _JUMP = 0.1  # rad or m beyond what twice the velocity limit explains
@@ -31,6 +32,7 @@ class Limits:
         self.blend_time = robot.spec.safety.blend_time  # s
         is_learned = robot.spec.policy.is_learned
         self._may_hit_stops = is_learned and robot.spec.safety.braking_time == 0
+        self._room = _LIMP_ROOM if robot.spec.base.on_stand else _NOISE_ROOM
         self._slowest = float(robot.max_velocity.min())
         self._fastest = robot.max_velocity
         self._bounds = np.array([robot.lower, robot.upper, robot.max_velocity]).T.tolist()
@@ -51,7 +53,7 @@ class Limits:
             return None
         rest = position + robot.spec.safety.braking_time * velocity
         for where, verb in ((position, "is"), (rest, "would stop")):
-            outside = np.maximum(robot.lower - where, where - robot.upper) > _NOISE_ROOM
+            outside = np.maximum(robot.lower - where, where - robot.upper) > self._room
             if outside.any():
                 j = int(outside.argmax())
                 return (

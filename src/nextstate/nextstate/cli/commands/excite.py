@@ -37,13 +37,14 @@ def excite(
     from nextstate.robot.robot import load_robot
     from nextstate.sysid.excitation.cycle_file import save_cycle
     from nextstate.sysid.excitation.design import design_cycle
-    from nextstate.sysid.excitation.hanging_file import hanging_robot_file
+    from nextstate.sysid.excitation.hanging_file import hanging_robot_file, with_described_limits
     from nextstate.sysid.offline.support import held
 
     refuse_existing(out)
     if out.is_dir():
         raise InputError(f"--out: {out} is a folder. Accepted: a new file, such as cycle.yaml")
     given = load_robot(robot)
+    given = with_described_limits(given) if given.has_free_base else given
     target = held(given)
     # A walker's own file would start its policy, and not the tracker.
     hanging = out.with_name(f"{out.stem}_hanging.yaml") if given.has_free_base else None

@@ -8,7 +8,7 @@ from nextstate.core.ticks import Measurement
 from nextstate.robot.robot import Robot
 from nextstate.safety.alarm import Alarm
 
-_LEAST = 0.05  # rad
+_LEAST = 0.1  # rad
 _MARGIN = 3.0  # times the joint's own recent peak
 _JITTER = 0.25  # of a period, by which a stamp may be off
 _MEMORY, _WARM_UP = 30.0, 2.0  # s of walking
