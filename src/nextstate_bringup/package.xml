@@ -12,6 +12,7 @@
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>nav_msgs</exec_depend>
   <exec_depend>nextstate</exec_depend>
+  <exec_depend>nextstate_encoder</exec_depend>
   <exec_depend>nextstate_inverse_dynamics</exec_depend>
   <exec_depend>nextstate_monitor</exec_depend>
   <exec_depend>nextstate_msgs</exec_depend>

@@ -9,6 +9,7 @@
   <exec_depend>nextstate</exec_depend>
   <exec_depend>nextstate_msgs</exec_depend>
   <exec_depend>nextstate_ros</exec_depend>
+  <exec_depend>python3-numpy</exec_depend>
   <exec_depend>rosgraph_msgs</exec_depend>
   <exec_depend>std_msgs</exec_depend>
 

@@ -108,7 +108,7 @@ def test_every_node_is_listed_with_its_parameters():
     from nextstate_bringup import graph
 
     actual = []
-    for spec in (graph.BRIDGE, *graph.LAYOUTS["separate"]):
+    for spec in (graph.BRIDGE, graph.CAMERAS, graph.ENCODER, *graph.LAYOUTS["separate"]):
         actual.append(f"{spec.executable} in {spec.package}")
         actual += [f"{spec.executable}'s parameter {name}" for name in spec.parameters]
     listed = []

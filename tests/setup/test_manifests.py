@@ -37,6 +37,7 @@ FROM_VENDORS = {"unitree_api"}
 NOT_IMPORTED = {  # loaded by name, or started as processes
     "nextstate_ros": {"controller_manager_msgs"},
     "nextstate_bringup": {
+        "nextstate_encoder",
         "nextstate_inverse_dynamics",
         "nextstate_monitor",
         "nextstate_policy",

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from nextstate.core.errors import InputError
+from nextstate.robot.cameras import mounts_of
 from nextstate.robot.robot import load_robot
 from nextstate.sim.engine import ENGINE_NAMES
 from nextstate.sim.gaps.gap import load_gap
@@ -41,6 +42,8 @@ def resolve(target: str, given: Mapping[str, str]) -> tuple[Settings, str]:
     alarms = f"{record}_alarms" if record else str(_ros_home() / "nextstate_alarms") + namespace
     settings = Settings(str(robot.path), model=model, seed=seed, record=record, alarms=alarms)
     settings = replace(settings, adapt=adapt_mode(values["adapt"]), task=task_name(values["task"]))
+    finds = any(each.found_by for each in robot.surroundings.objects)
+    settings = replace(settings, cameras=bool(mounts_of(robot)), encoder=finds)
     settings = _with_scheduling(settings, values)
     if target == "hardware":
         check_for_hardware(robot)

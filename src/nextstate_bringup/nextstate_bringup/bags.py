@@ -49,6 +49,11 @@ class RecordedBag:
         if self._recorder is not None and not self.error:
             self._attempt(partial(self._recorder.write_alarm, text))
 
+    def write_camera(self, topic: str, message: bytes) -> None:
+        """Record a camera's serialised message."""
+        if self._recorder is not None and not self.error:
+            self._attempt(partial(self._recorder.write_camera, topic, message))
+
     def flush(self) -> None:
         """Hand what has been written to the operating system."""
         if self._recorder is not None and not self.error:

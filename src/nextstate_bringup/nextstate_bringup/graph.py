@@ -49,6 +49,8 @@ BRIDGE = NodeSpec(
     "sim_bridge_node",
     ("engine", "gap", "seed", "start", "window", "paused"),
 )
+CAMERAS = NodeSpec("nextstate_sim_bridge", "sim_camera_node", ("engine", "gap", "seed"))
+ENCODER = NodeSpec("nextstate_encoder", "encoder_node")
 MONITOR = NodeSpec(
     "nextstate_monitor", "monitor_node", ("model", "start", *_URGENT), sends_commands=True
 )
@@ -75,8 +77,10 @@ LAYOUTS = {"separate": [*CONTROL_PATH[::-1], *_BESIDE], "single": [_SINGLE, *_BE
 
 def stages(settings: Settings) -> list[list[NodeSpec]]:
     """The processes in starting order. The first makes sure that no robot or graph is disturbed."""
-    stack = LAYOUTS[settings.layout]
-    return [[BRIDGE], stack[:]] if settings.simulated else [stack[:1], stack[1:]]
+    stack = LAYOUTS[settings.layout] + [ENCODER] * settings.encoder
+    if settings.simulated:
+        return [[BRIDGE], stack + [CAMERAS] * settings.cameras]
+    return [stack[:1], stack[1:]]
 
 
 def node_variables() -> dict[str, str]:

@@ -14,6 +14,7 @@ from nextstate.core.files import refuse_existing
 from nextstate.core.ticks import Outcome
 from nextstate.logs.recorder import with_gripper
 from nextstate_bringup.bags import AFTER_ALARM, AlarmClips, RecordedBag, Recording
+from nextstate_bringup.footage import Footage
 from nextstate_ros import convert, topics
 from nextstate_ros.claim import Claim
 from nextstate_ros.diagnostics import ERROR, WARN, Health
@@ -49,6 +50,8 @@ class RecorderNode(StackNode):
         self._grip = np.full((topics.GRIP_ROWS, len(self.robot.gripper_joints)), np.nan)
         if self._grips:  # it wakes the node, so that a Step is never more than a tick from its grip
             self.subscribe(topics.GRIP, self._on_grip)
+        # On hardware nothing but a bag is worth a stream of images to this process.
+        self._footage = Footage(self, is_wanted=bool(record) or self.settings.simulated)
         self.subscribe(topics.STEP, self.meter.around(self._on_step), wakes=False)
         self.subscribe(topics.ALARM, self._on_alarm)
         self.serve(RunEpisode, "episode", self._on_episode)
@@ -103,11 +106,17 @@ class RecorderNode(StackNode):
         for bag in (self._run, self._clips):
             if bag is not None:
                 bag.write(step)
+        footage = self._footage.take()
+        if self._run is not None:
+            for each in footage:
+                self._run.bag.write_camera(*each)
         if (episode := self._open_episode) is None:
             return
         if message.tick.episode == self._claim.id:
             self._episode_heard = time.monotonic()
             episode.write(step)
+            for each in footage:
+                episode.write_camera(*each)
             if message.tick.outcome:
                 self._end_episode(message.tick.outcome)
         elif episode.ticks:  # the policy node gave it up, or was restarted

@@ -13,7 +13,7 @@ def _parameter(default: object, description: str) -> Any:
 
 @dataclass(frozen=True)
 class Settings:
-    """Every parameter of every node, and the layout. The defaults are safe for hardware."""
+    """Every parameter of every node, and which nodes there are. The defaults are safe for hardware."""
 
     robot: str = _parameter("", "A shipped robot's name, or a robot file.")
     simulated: bool = _parameter(False, "The robot is sim_bridge: arm at once, stop nothing real.")
@@ -42,6 +42,8 @@ class Settings:
         "", "The CPUs that the control loop keeps to, such as 2,3. Empty is all."
     )
     layout: str = _parameter("separate", "separate, or single: the control path in one process.")
+    cameras: bool = _parameter(False, "The robot has cameras, which a simulation has to render.")
+    encoder: bool = _parameter(False, "A camera finds one of the scene's objects.")
 
     @property
     def exercises(self) -> bool:

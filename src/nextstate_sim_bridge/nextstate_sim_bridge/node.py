@@ -11,6 +11,7 @@ from std_msgs.msg import String
 from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
 from nextstate.core.ticks import JointCommand, Mode
+from nextstate.robot.cameras import mounts_of
 from nextstate.sim.engine import make_engine
 from nextstate.sim.gaps.gap import load_gap
 from nextstate.sim.gaps.target import Target
@@ -18,6 +19,7 @@ from nextstate_ros import base_wire, convert, scene_wire, topics, wire
 from nextstate_ros.diagnostics import WARN, Health
 from nextstate_ros.node import StackNode
 from nextstate_ros.process import run_node
+from nextstate_sim_bridge.stage import STAGE, stage_message
 
 _CLOCK = topics.Topic("clock", Clock, topics.NEWEST)
 _TIMEOUT_AGES = 3  # input ages without a command before it brakes: the watchdog goes first
@@ -49,7 +51,12 @@ class SimBridgeNode(StackNode):
             self._imu = self.publisher(base_wire.imu_topic(self.robot).published())
             self._odom = self.publisher(base_wire.odom_topic(self.robot).published())
         poses, wrench = scene_wire.pose_topics(self.robot), scene_wire.wrench_topic(self.robot)
-        self._poses = {index: self.publisher(topic.published()) for index, topic in poses.items()}
+        self._poses = {
+            index: self.publisher(topic.published())
+            for index, topic in poses.items()
+            if not self.robot.surroundings.objects[index].found_by
+        }
+        self._stage = self.publisher(STAGE) if mounts_of(self.robot) else None
         self._wrench = wrench and self.publisher(wrench.published())
         self._clock_out = self.publisher(_CLOCK)
         self._episode = 0
@@ -166,6 +173,8 @@ class SimBridgeNode(StackNode):
             self._clock_out.publish(Clock(clock=message.header.stamp))
 
     def _publish_scene(self, stamp: float) -> None:
+        if self._stage:
+            self._stage.publish(stage_message(self._target.stage()))
         if (objects := self._target.objects()) is not None:
             for index, publisher in self._poses.items():
                 publisher.publish(scene_wire.pose_message(stamp, objects[index]))

@@ -18,6 +18,7 @@ from nextstate.core.files import refuse_existing, write_atomically
 from nextstate.core.ticks import Measurement, Mode, State, Step
 from nextstate.logs import own_format as own
 from nextstate.logs.mcap_output import McapOutput
+from nextstate.robot.cameras import mounts_of
 from nextstate.robot.description.urdf_repair import WORLD
 from nextstate.robot.odometry import odometry_row
 from nextstate.robot.robot import Robot
@@ -65,6 +66,10 @@ class BagRecorder:
         objects = enumerate(robot.surroundings.objects)
         self._pose_topics = {i: "/" + each.topic.lstrip("/") for i, each in objects if each.topic}
         self._types |= dict.fromkeys(self._pose_topics.values(), "geometry_msgs/msg/PoseStamped")
+        for camera in (mount.spec for mount in mounts_of(robot) if mount.spec.record):
+            image = "CompressedImage" if camera.is_compressed else "Image"
+            for topic, kind in ((camera.image_topic, image), (camera.info_topic, "CameraInfo")):
+                self._types["/" + topic.lstrip("/")] = f"sensor_msgs/msg/{kind}"
         self._base_link = robot.scene.base_link if robot.has_free_base else ""
         self._counts: Counter[str] = Counter()
         self._mode: Mode | None = None
@@ -91,6 +96,11 @@ class BagRecorder:
         """Record an alarm, at the time of the last tick. One before the first tick has no time."""
         if self._steps:
             self._attempt(self._add, own.ALARM_TOPIC, _LITTLE_ENDIAN_CDR + _string(text), 0)
+
+    def write_camera(self, topic: str, message: bytes) -> None:
+        """Record a camera's serialised image or calibration, likewise."""
+        if self._steps:
+            self._attempt(self._add, "/" + topic.lstrip("/"), message, 0)
 
     def flush(self) -> None:
         """Hand everything written so far to the operating system."""

@@ -101,9 +101,13 @@ class LockstepLoop:
         else:
             with BagRecorder(bag, self._robot) as recorder:
                 for step in self.steps(plan):
-                    recorder.write(step)
+                    self.record(step, recorder)
             log = read_log(bag, self._robot)
         return Episode(log, self.planner.outcome or Outcome.INTERRUPTED, self.planner.obstruction)
+
+    def record(self, step: Step, recorder: BagRecorder) -> None:
+        """Add the last tick to a bag."""
+        recorder.write(step)
 
     def close(self) -> None:
         """Release both simulators."""

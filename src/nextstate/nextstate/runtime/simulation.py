@@ -61,7 +61,7 @@ def simulate(
             if step.mode.in_control:
                 errors.append(rig.planner.asked - step.measurement.state.position)
             if recorder:
-                recorder.write(step)
+                rig.record(step, recorder)
                 for alarm in rig.monitor.take_alarms():
                     recorder.write_alarm(f"{alarm.kind}: {alarm.message}")
         stopped = _why_stopped(rig, execution)
@@ -94,7 +94,8 @@ def _rms(errors: list[Array]) -> float:
 
 def _why_stopped(rig: InProcessRig, execution: Execution | None) -> str | None:
     if not rig.monitor.mode.in_control:
-        return f"the monitor ended the run early: {rig.monitor.reason}"
+        unseen = rig.sight.encoder.problems.values() if rig.sight else ()
+        return "; ".join([f"the monitor ended the run early: {rig.monitor.reason}", *unseen])
     if rig.planner.outcome is Outcome.BLOCKED:
         return f"the robot held still: {rig.planner.obstruction}"
     return (execution and execution.result and execution.result[1]) or None

@@ -34,6 +34,11 @@ def is_bag(path: Path) -> bool:
     return storage_kind(path) not in (None, "empty")
 
 
+def holds_bag(path: Path) -> bool:
+    """Whether a path is a bag's file or folder, where other folders are accepted too."""
+    return bool(_storage_files(path)) if path.is_dir() else path.is_file() and is_bag(path)
+
+
 def storage_kind(path: Path) -> str | None:
     """``mcap``, ``sqlite3``, ``ros1``, or ``empty`` for a file that was cut before its magic."""
     with _open(path) as stream:

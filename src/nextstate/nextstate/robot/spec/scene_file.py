@@ -1,7 +1,9 @@
 """The scene file: what stands around a robot. Its frame is the description's root, with z up."""
 
+import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import AfterValidator, Field, PositiveFloat, field_validator, model_validator
@@ -9,12 +11,14 @@ from pydantic import AfterValidator, Field, PositiveFloat, field_validator, mode
 from nextstate.core import schema
 from nextstate.core.arrays import Array
 from nextstate.robot.spec.base import TOPIC
+from nextstate.robot.spec.camera import CameraSpec, FinderSpec
 
 FORMAT_VERSION = 2
 LARGEST = 20.0  # m; no arm reaches as far, so more is a length in another unit
 UNSEEN = 1000.0  # s, the age of a pose that has never been published, or is older still
 FRICTION, MOST_FRICTION = 0.5, 5.0
 PLANE, FLOOR, TOOL = "mounting_plane", "floor", "scene_tool"
+_CAMERA_AGE = 1.0  # s; a pose is two images old when the next comes, and one may be missed
 _SHAPES = ("box", "cylinder", "sphere", "mesh")
 
 
@@ -34,6 +38,16 @@ def _check_radians(value: float) -> float:
     if abs(value) > 6.3:
         raise ValueError("accepted: radians, up to a turn")
     return value
+
+
+def _check_colour(name: str) -> str:
+    from PIL import ImageColor
+
+    try:
+        ImageColor.getrgb(name)
+    except ValueError:
+        raise ValueError("accepted: a colour's name, or '#rrggbb' in quotes") from None
+    return name
 
 
 _Metres = Annotated[float, AfterValidator(_check_metres)]
@@ -81,6 +95,8 @@ class Body(Part):
     """In place of one shape, for what is not convex."""
     visual: str | None = None
     """A mesh file in metres to draw in place of the parts."""
+    colour: Annotated[str, AfterValidator(_check_colour)] | None = None
+    """What cameras see, in place of its mesh's own colours: a name, or ``'#rrggbb'``."""
     mass: PositiveFloat | None = None
     """In kg. An object without one is fixed."""
     center_of_mass: _Point | None = None
@@ -133,7 +149,18 @@ class SceneObject(Body):
     topic: str | None = Field(None, pattern=TOPIC)
     """Where its pose is published, as ``geometry_msgs/PoseStamped``."""
     max_age: float = Field(0.5, gt=0.0, le=600.0)
-    """A policy that observes its pose is stopped when that is older, in s."""
+    """A policy that observes its pose is stopped when that is older, in s. With ``found_by``
+    the default is 1."""
+    found_by: FinderSpec | None = None
+    """The camera and the model that give its pose. ``topic`` is then ``NAME/pose`` by default."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_for_camera(cls, data: Any) -> Any:
+        if not (isinstance(data, Mapping) and data.get("found_by")):
+            return data
+        name = re.sub(r"^(?=\d)|\W", "_", str(data.get("name")), flags=re.ASCII)
+        return {"max_age": _CAMERA_AGE, **data, "topic": data.get("topic") or f"{name}/pose"}
 
     @model_validator(mode="after")
     def _check_position(self) -> Self:
@@ -169,6 +196,8 @@ class SceneSpec(schema.Schema):
     """What stands around the robot."""
     tool: ToolSpec | None = None
     """What the arm carries. It becomes the link ``scene_tool``."""
+    cameras: tuple[CameraSpec, ...] = ()
+    """Fixed in the room, or on a link."""
     ignore: tuple[tuple[str, str], ...] = ()
     """Pairs that are not checked, and pass through each other in simulation. Each name is a link,
     an object, ``scene_tool``, ``mounting_plane`` or ``floor``."""

@@ -44,16 +44,41 @@ class SensorErrors:
 
 
 @dataclass
+class CameraErrors:
+    """How a camera differs from its calibration, and from a perfect sensor."""
+
+    noise: float = 0.0  # a standard deviation, where white is 1
+    blur: float = 0.0  # likewise, in pixels
+    exposure: float = 1.0
+    zoom: float = 1.0  # times the focal length
+    distortion: Array = field(default_factory=lambda: np.zeros(8))  # added to the coefficients
+    move: Array = field(default_factory=lambda: np.eye(4))  # the true optical frame, in the file's
+    delay: float = 0.0  # s
+    loss: float = 0.0  # the share of images that never arrive
+
+
+@dataclass(frozen=True)
+class Look:
+    """What cameras see that no file describes."""
+
+    textured: frozenset[str] = frozenset()  # objects' names, and ``room``
+    relit: bool = False
+
+
+@dataclass
 class Conditions:
     """Arrays have shape (J,)."""
 
     robot: Robot
     time: float  # s since the reset
+    seed: int = 0  # of the run
     loads: list[Load] = field(default_factory=list)
     masses: list[MassChange] = field(default_factory=list)
     pushes: list[Force] = field(default_factory=list)
     object_changes: list[ObjectChange] = field(default_factory=list)
     wrench_errors: SensorErrors = SensorErrors()
+    camera_errors: dict[str, CameraErrors] = field(default_factory=dict)  # by name
+    look: Look = Look()
     outside_efforts: list[EffortLaw] = field(default_factory=list)
     rotor_inertia: Array | None = None
     viscous_friction: Array | None = None

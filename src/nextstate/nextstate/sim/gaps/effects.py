@@ -12,6 +12,7 @@ from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
 from nextstate.core.ticks import State
 from nextstate.sim.engine import Force, Load, MassChange
+from nextstate.sim.gaps.camera_effects import Appearance, CameraError
 from nextstate.sim.gaps.conditions import Conditions, PerJoint, Point
 from nextstate.sim.gaps.effect import Effect
 from nextstate.sim.gaps.scene_effects import ObjectError, PoseSensor, WrenchSensor
@@ -330,6 +331,8 @@ AnyEffect = Annotated[
     | Push
     | ObjectError
     | PoseSensor
-    | WrenchSensor,
+    | WrenchSensor
+    | CameraError
+    | Appearance,
     Field(discriminator="kind"),
 ]

@@ -26,9 +26,9 @@ class Gap(schema.Schema):
         """This gap with more effects."""
         return Gap(effects=[*self.effects, *effects])
 
-    def conditions(self, robot: Robot, time: float) -> Conditions:
-        """All the effects that are active at a time since the reset."""
-        now = Conditions(robot, time)
+    def conditions(self, robot: Robot, time: float, seed: int = 0) -> Conditions:
+        """All the effects that are active at a time since the reset of a run with a seed."""
+        now = Conditions(robot, time, seed)
         for effect in self.effects:
             if effect.is_active(time):
                 effect.apply(now)

@@ -22,6 +22,8 @@ class ObjectError(Effect):
     name: str
     shift: Point = _NONE  # m
     rpy: Point = _NONE  # rad about its own origin, with the room's axes
+    scatter: Point = _NONE  # m either way along each axis, drawn for each run
+    spin: NonNegativeFloat = 0.0  # rad either way about the vertical, likewise
     friction: NonNegativeFloat = 1.0  # times that of each of its contacts
     mass: PositiveFloat = 1.0  # times its own
     hardness: float | None = Field(None, ge=100.0)  # N/m at each point of contact; else rigid
@@ -30,8 +32,10 @@ class ObjectError(Effect):
         index = _object_index(now, self.name)
         if self.mass != 1.0 and now.robot.surroundings.objects[index].mass is None:
             raise InputError(f"mass: '{self.name}' is fixed. Give it a mass in the scene file")
-        now.object_moves[index, :3, 3] += self.shift
-        now.object_moves[index, :3, :3] = euler2mat(*self.rpy) @ now.object_moves[index, :3, :3]
+        drawn = np.random.default_rng([now.seed, 0x5CA, index]).uniform(-1.0, 1.0, 4)
+        turn = euler2mat(*self.rpy[:2], self.rpy[2] + self.spin * drawn[3])
+        now.object_moves[index, :3, 3] += self.shift + drawn[:3] * self.scatter
+        now.object_moves[index, :3, :3] = turn @ now.object_moves[index, :3, :3]
         now.object_changes.append(ObjectChange(self.name, self.friction, self.mass, self.hardness))
 
 
@@ -49,8 +53,11 @@ class PoseSensor(Effect):
     def apply(self, now: Conditions) -> None:
         objects = now.robot.surroundings.objects
         named = range(len(objects)) if self.name is None else [_object_index(now, self.name)]
-        if not (published := [index for index in named if objects[index].topic]):
-            raise InputError("name: no such pose is published. Give the object a topic")
+        if not (published := [i for i in named if objects[i].topic and not objects[i].found_by]):
+            raise InputError(
+                "name: the simulation publishes no such pose. Give the object a topic, or if a "
+                "camera finds it, use the kind 'camera'"
+            )
         noise = np.repeat([self.position_noise, self.orientation_noise], 3)
         for index in published:
             offset = np.r_[self.position_offset, self.orientation_offset]

@@ -1,6 +1,7 @@
 """What a simulated target reports of its scene: objects' poses, and the wrench at its wrist."""
 
 from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 import pinocchio
@@ -12,6 +13,15 @@ from nextstate.robot.robot import Robot
 from nextstate.robot.rotations import frame_of_pose, pose_of_frame
 from nextstate.sim.engine import Engine
 from nextstate.sim.gaps.conditions import LONGEST_DELAY, Conditions, SensorErrors
+
+
+class Stage(NamedTuple):
+    """The truth on one tick, as far as cameras can see it."""
+
+    tick: int  # 0 starts a run
+    seed: int  # of the run
+    position: Array  # of the joints
+    objects: Array  # (N, 7)
 
 
 class _Sensor:
@@ -29,11 +39,12 @@ class _Sensor:
 
 
 class PoseTracker(_Sensor):
-    """Sees the objects that have a topic."""
+    """Sees the objects that have a topic, apart from those that a camera has to find."""
 
     def __init__(self, robot: Robot, seed: int) -> None:
         super().__init__(robot, [seed, 0x0B1])
-        self._seen = [index for index, each in enumerate(robot.solid_objects) if each.topic]
+        objects = enumerate(robot.solid_objects)
+        self._seen = [index for index, each in objects if each.topic and not each.found_by]
 
     def sense(self, engine: Engine, now: Conditions) -> Array | None:
         """Once a tick. Returns ``Measurement.objects``."""

@@ -19,7 +19,8 @@ from nextstate.sim.gantry import Gantry
 from nextstate.sim.gaps.conditions import LONGEST_DELAY
 from nextstate.sim.gaps.effects import ThermalDrift
 from nextstate.sim.gaps.gap import Gap
-from nextstate.sim.gaps.scene_sensors import PoseTracker, WristSensor
+from nextstate.sim.gaps.scene_effects import ObjectError
+from nextstate.sim.gaps.scene_sensors import PoseTracker, Stage, WristSensor
 from nextstate.sim.gaps.sensors import read_imu, read_joints
 
 _SINKING_TIME = 4.0  # s in which a passive robot comes to lie or hang
@@ -46,6 +47,10 @@ class Target:
                 "A floating robot passes through its scene's objects"
             )
         self._drifts = any(isinstance(effect, ThermalDrift) for effect in gap.effects)
+        self._scatters = any(
+            isinstance(effect, ObjectError) and (any(effect.scatter) or effect.spin)
+            for effect in gap.effects
+        )
         self._adds_gravity = bool(robot.spec.command.adds_gravity) and (
             robot.spec.command.kind == "effort"
         )
@@ -63,7 +68,7 @@ class Target:
     def reset(self, seed: int, position: Array | None = None) -> None:
         """Start over at rest, at home unless a position is given.
 
-        The seed draws the noise, and rough ground.
+        The seed draws the noise, rough ground, and where scattered objects lie.
         """
         robot = self._robot
         self._rng = np.random.default_rng([seed, 0x7A6])
@@ -71,7 +76,9 @@ class Target:
         self._jitter_rng = np.random.default_rng([seed, 0x717])
         self._motor_noise: dict[float, Array] = {}  # of unit variance, by time constant
         self._ticks, self._seed = 0, seed
-        if self._ground and self._ground.roughness and self._ground.seed != seed:
+        if self._scatters or (
+            self._ground and self._ground.roughness and self._ground.seed != seed
+        ):
             self._active = None
         self._moves = np.tile(np.eye(4), (len(robot.solid_objects), 1, 1))  # that the gap has made
         self._update_conditions()
@@ -143,6 +150,10 @@ class Target:
     def sensor_wrench(self) -> Array | None:
         """The wrist sensor's reading, if the robot has one."""
         return self._sensor_wrench
+
+    def stage(self) -> Stage:
+        """What its cameras look at. It is for them alone."""
+        return Stage(self._ticks, self._seed, self._state.position, self.true_objects())
 
     def step(self, command: Array | JointCommand | None) -> None:
         """Advance one tick under a new command, or with None under the last."""
@@ -312,7 +323,7 @@ class Target:
         time = (self._ticks + 1e-6) * self._robot.period
         active = [effect.is_active(time) for effect in self._gap.effects]
         if active != self._active or self._drifts:
-            self._now = self._gap.conditions(self._robot, time)
+            self._now = self._gap.conditions(self._robot, time, self._seed)
         if active != self._active:
             parameters = self._now.parameters()
             self._ground = parameters.ground and replace(parameters.ground, seed=self._seed)

@@ -1,0 +1,1 @@
+"""From images to objects' poses, off the control path."""
