@@ -98,7 +98,9 @@ def test_noise_blur_and_exposure(robot):
     clean = image(robot)
     assert np.std(image(robot, CameraError(noise=0.02)) - clean) == pytest.approx(5.1, rel=0.05)
     np.testing.assert_allclose(image(robot, CameraError(exposure=0.5)), clean / 2, atol=1)
-    steepest = [np.abs(np.diff(x, axis=1)).max() for x in (clean, image(robot, CameraError(blur=2)))]
+    steepest = [
+        np.abs(np.diff(x, axis=1)).max() for x in (clean, image(robot, CameraError(blur=2)))
+    ]
     assert steepest[1] < 0.4 * steepest[0]
 
 

@@ -77,7 +77,9 @@ def test_the_encoder_alone_on_a_drivers_topics(write_gantry, domain):
         assert seconds_of(poses[0].header.stamp) % 1 == 0.03125
         assert poses[0].header.frame_id == "world"
         np.testing.assert_allclose(poses[0].pose.position.y, 0.2 * 0.03125 / 0.04, atol=1e-4)
-        probe.until(lambda: send(b"noise") or any("damaged" in r.status[0].message for r in reports))
+        probe.until(
+            lambda: send(b"noise") or any("damaged" in r.status[0].message for r in reports)
+        )
         probe.until(lambda: "no image on eye/image" in reports[-1].status[0].message)
 
 

@@ -13,7 +13,7 @@ def _parameter(default: object, description: str) -> Any:
 
 @dataclass(frozen=True)
 class Settings:
-    """Every parameter of every node, and which nodes there are. The defaults are safe for hardware."""
+    """The nodes' parameters, and which nodes there are. The defaults are safe for hardware."""
 
     robot: str = _parameter("", "A shipped robot's name, or a robot file.")
     simulated: bool = _parameter(False, "The robot is sim_bridge: arm at once, stop nothing real.")

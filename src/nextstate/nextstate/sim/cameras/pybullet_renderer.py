@@ -17,7 +17,9 @@ _MOST_TRIANGLES = 20_000  # in one shape; PyBullet limits what a call may send
 _OPENGL_AXES = np.diag([1.0, -1.0, -1.0, 1.0])
 # It never returns from a triangle that lies in the camera's own plane, as the face does that a
 # camera is mounted on. So the camera is moved and tilted by odd amounts, far below a pixel.
-_NUDGE = np.array([[1, 0, 3.1e-5, 0], [0, 1, 4.3e-5, 0], [-3.1e-5, -4.3e-5, 1, 3.7e-5], [0, 0, 0, 1]])
+_NUDGE = np.array(
+    [[1, 0, 3.1e-5, 0], [0, 1, 4.3e-5, 0], [-3.1e-5, -4.3e-5, 1, 3.7e-5], [0, 0, 0, 1]]
+)
 
 
 class PybulletRenderer:

@@ -23,7 +23,9 @@ def dressed(pieces: Sequence[Piece], look: Look, seed: int) -> tuple[list[Piece]
     for piece in pieces:
         if piece.name in look.textured:
             rng = np.random.default_rng([seed, 0x7E8, zlib.crc32(piece.name.encode())])
-            piece = replace(piece, uv=_projected(piece) / rng.uniform(*_TILE), texture=_texture(rng))
+            piece = replace(
+                piece, uv=_projected(piece) / rng.uniform(*_TILE), texture=_texture(rng)
+            )
         changed.append(piece)
     return changed, _light(np.random.default_rng([seed, 0x119])) if look.relit else Light()
 
