@@ -29,6 +29,8 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
+      # Without Mesa, the tests of MuJoCo's cameras would be skipped.
+      - run: sudo apt-get update && sudo apt-get install --yes libegl1 libegl-mesa0 libgl1-mesa-dri libgl1
       - run: ./run setup gazebo
       # ./run goes on without ROS 2 where it must, and the ROS tests would then be skipped.
       - run: ./run exec python -c 'import rclpy, nextstate_msgs.msg, nextstate_bringup'

@@ -12,6 +12,7 @@ from scipy import linalg, ndimage
 
 from nextstate.core.arrays import Array, Mask
 from nextstate.learning.descent import training_device
+from nextstate.logs.bags.images import images_folder
 from nextstate.vision.images import Rgb, evenly, read_image, require_images
 from nextstate.vision_training.backbone import ResNet
 
@@ -79,13 +80,14 @@ class VisualGap:
 def gap_of_folders(
     first: Path, second: Path, backbone: str, progress: Callable[[str], None]
 ) -> VisualGap:
-    """The images in and under two folders."""
-    files = [require_images(folder, at_least=2) for folder in (first, second)]
+    """The images in and under two folders, or in two bags."""
+    folders = {source: images_folder(source, progress) for source in (first, second)}
+    files = [require_images(folders[source], at_least=2) for source in (first, second)]
     network, sets = FeatureNetwork(backbone), []
     for folder, found in zip((first, second), files, strict=True):
         used = evenly(found, _MOST)
         progress(f"reading {len(used)} of the {len(found)} images of {folder}")
-        images = ((str(file.relative_to(folder)), read_image(file)) for file in used)
+        images = ((str(file.relative_to(folders[folder])), read_image(file)) for file in used)
         sets.append(network.describe(str(folder), images, _SIDE))
     return compare(sets[0], sets[1], network.name)
 

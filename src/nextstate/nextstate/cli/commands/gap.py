@@ -22,7 +22,7 @@ def register(app: typer.Typer) -> None:
 def gap(
     log: Annotated[Path, typer.Argument(help="A bag or a table, or a folder of images.")],
     images: Annotated[
-        Path | None, typer.Argument(help="A second folder of images, for the visual gap.")
+        Path | None, typer.Argument(help="A second folder or bag of images, for the visual gap.")
     ] = None,
     robot: Annotated[
         str | None, typer.Option(help="For a log: a shipped robot's name, or a robot file.")

@@ -25,7 +25,7 @@ def train(
     camera: Annotated[Path, typer.Option(metavar="FILE", help="ROS's camera_info YAML.")],
     out: Annotated[Path, typer.Option(help="The folder to create.")],
     real: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="That camera's pictures, without labels.")
+        Path | None, typer.Option(metavar="DIR", help="That camera's unlabelled images, or a bag.")
     ] = None,
     unit: Annotated[str | None, typer.Option(help="The mesh's: m, cm, mm or in.")] = None,
     colour: Annotated[
@@ -51,6 +51,7 @@ def train(
     """Train a pose estimator for an object, on renders of its mesh."""
     from nextstate.core import extras, schema
     from nextstate.core.files import new_folder, refuse_existing
+    from nextstate.logs.bags.images import images_folder
     from nextstate.vision.camera import load_camera
     from nextstate.vision.images import require_images
     from nextstate.vision_training.recipe import Recipe
@@ -68,7 +69,8 @@ def train(
     settings = schema.validate(Recipe, fields.model_dump() | given, "vision train")
     if real is None and "align" in fields.model_fields_set and fields.align != Recipe().align:
         raise InputError(f"{recipe}: align needs photographs. Give their folder as --real")
-    intrinsics, files = load_camera(camera), require_images(real) if real else []
+    intrinsics = load_camera(camera)
+    files = require_images(images_folder(real, output.note)) if real else []
     extras.require("train", "vision train")
 
     from nextstate.report.visual_gap import write_report
@@ -93,7 +95,13 @@ def train(
     print(f"Wrote {out}. {out / 'renders.png'} shows what it was trained on.")
     if gap is not None:
         print(f"{out / 'gap.html'} compares that with the photographs.")
-    output.next_step("vision", "locate", files[0] if files else "IMAGE", "--model", out)
+    output.next_step(
+        "vision",
+        "locate",
+        files[0] if real and real in files[0].parents else "IMAGE",
+        "--model",
+        out,
+    )
 
 
 def locate(
