@@ -51,5 +51,7 @@ def export(actor: Actor, job: Job) -> bytes:
         mode="json", include={"observations", "stack", "action", "default_pose"}
     )
     described |= {"joints": list(policy.joints or robot.joints), "rate": robot.spec.rate}
+    if policy.decimation > 1:
+        described["decimation"] = policy.decimation
     onnx.helper.set_model_props(model, {"nextstate_policy": json.dumps(described)})
     return bytes(model.SerializeToString())

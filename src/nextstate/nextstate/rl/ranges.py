@@ -16,13 +16,17 @@ from nextstate.robot.scene.ground import HIGHEST_STEP, ROUGHEST, STEEPEST
 from nextstate.robot.spec.policy import Range
 
 FORMAT_VERSION = 1
-FACTORS = ("mass", "gravity", "motor_gain", "ground_friction")
+OBJECT_POSE = ("object_x", "object_y", "object_z", "object_yaw")
+OBJECT_FACTORS = ("object_friction", "object_mass")
+FACTORS = ("mass", "gravity", "motor_gain", "ground_friction", *OBJECT_FACTORS)
 NOISES = ("motor_noise", "position_noise", "velocity_noise", "encoder_offset")
 TERRAIN = ("rough_ground", "slope", "step_height")
 LONGEST_DELAY = 0.3  # s
 
-_SIGNED = ("delay", "slope", "step_height")
+_SIGNED = ("delay", "slope", "step_height", *OBJECT_POSE)
 _LARGEST = {
+    **dict.fromkeys(OBJECT_POSE[:3], (1.0, "m")),
+    "object_yaw": (6.3, "rad"),
     "delay": (LONGEST_DELAY, "s"),
     "rough_ground": (ROUGHEST, "m"),
     "slope": (STEEPEST, "rad"),
@@ -44,6 +48,12 @@ class Ranges(schema.Schema):
     rough_ground: Range | None = None  # m
     slope: Range | None = None  # rad
     step_height: Range | None = None  # m
+    object_x: Range | None = None  # m; these six are for the objects that the tool touches
+    object_y: Range | None = None
+    object_z: Range | None = None
+    object_yaw: Range | None = None  # rad
+    object_friction: Range | None = None  # factor
+    object_mass: Range | None = None  # factor
     delay: Range | None = None  # s; a negative one shortens an identified delay
     lag: Range | None = None  # s
     motor_noise: Range | None = None  # N m; these four are standard deviations

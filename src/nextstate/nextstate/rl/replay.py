@@ -11,7 +11,7 @@ import numpy as np
 from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
 from nextstate.logs.log import Segment
-from nextstate.rl.ranges import LONGEST_DELAY, NOISES, TERRAIN, Box
+from nextstate.rl.ranges import LONGEST_DELAY, NOISES, OBJECT_FACTORS, OBJECT_POSE, TERRAIN, Box
 from nextstate.rl.simulation.fleet import Fleet
 from nextstate.rl.simulation.rows import segment_rows
 
@@ -61,7 +61,7 @@ class ReplayWindows:
 def identifiable(box: Box) -> Box:
     """The ranges that a replay can tell apart. Noise and a drawn ground make none likelier."""
     ends = zip(box.names, box.low, box.high, strict=True)
-    unknowable = (*NOISES, *TERRAIN)
+    unknowable = (*NOISES, *TERRAIN, *OBJECT_POSE, *OBJECT_FACTORS)
     return Box.of({name: (low, high) for name, low, high in ends if name not in unknowable})
 
 

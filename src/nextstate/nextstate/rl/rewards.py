@@ -13,10 +13,12 @@ from nextstate.policy.learned.goals import Goal, task_reward
 from nextstate.rl.settings import RewardSettings
 from nextstate.robot.robot import Robot
 
+_WORST_FORCE = 3.0  # an impact costs no more, or it would teach the policy never to touch
+
 
 @dataclass(frozen=True)
 class Tick:
-    """One tick of N robots, which is what a user's reward function is given."""
+    """One action of N robots, which is what a user's reward function is given."""
 
     robot: Robot
     before: State  # arrays of shape (N, J)
@@ -27,11 +29,18 @@ class Tick:
     command: Array
     last_acceleration: Array  # of the joints, over the tick before
     fell: Mask  # shape (N,)
+    objects: Array | None = None  # the true poses of an arm's scene, shape (N, objects, 7)
+    force: Array | float = 0.0  # N on the tool, on the tick that had most
+
+    @property
+    def period(self) -> float:
+        """From one action to the next, in s."""
+        return self.robot.period * self.robot.spec.policy.decimation
 
     @property
     def acceleration(self) -> Array:
         """Of the joints, over this tick."""
-        return (self.after.velocity - self.before.velocity) / self.robot.period
+        return (self.after.velocity - self.before.velocity) / self.period
 
 
 class Reward:
@@ -52,7 +61,7 @@ class Reward:
         if weights.action_rate:
             reward -= weights.action_rate * ((tick.action - tick.last_action) ** 2).sum(-1)
         if weights.jerk:
-            jerk = (tick.acceleration - tick.last_acceleration) / robot.period
+            jerk = (tick.acceleration - tick.last_acceleration) / tick.period
             reward -= weights.jerk * (jerk**2).sum(-1)
         if weights.energy:
             effort = np.abs(robot.servo.effort(tick.command, tick.before))
@@ -72,7 +81,10 @@ class Reward:
 
     def _earned(self, tick: Tick) -> Array:
         if self._function is None:
-            return task_reward(tick.robot, tick.before, tick.action, tick.after, tick.goal)
+            earned = task_reward(tick.robot, tick.before, tick.action, tick.after, tick.goal)
+            if insertion := tick.robot.spec.task.insertion:
+                earned -= np.clip(tick.force / insertion.max_force - 1, 0.0, _WORST_FORCE)
+            return earned
         try:
             reward = np.asarray(self._function(tick), dtype=float)
         except Exception as error:  # a user's code can raise anything

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import yaml
 
+from nextstate.core.errors import InputError
 from nextstate.policy.learned.entry_points import entry_point_file
 from nextstate.robot.description.packages import package_folders
 from nextstate.robot.drafting.robot_file import path_from, reference_from
@@ -24,6 +25,11 @@ def trainable(robot: Robot) -> Robot:
     spec = robot.spec
     if spec.policy.observations:
         return robot
+    if spec.policy.action.tool or spec.task.insertion:
+        raise InputError(
+            f"{robot.path}: policy.observations: there are none. Accepted for action.tool or an "
+            "insertion: terms of your choice, as in the shipped robot peg"
+        )
     walks = spec.floating_base
     terms = (*(_WALKING if walks else _REACHING), "joint_pos_rel", "joint_vel", "last_action")
     reach = np.minimum(np.maximum(robot.upper - robot.home, robot.home - robot.lower), np.pi)

@@ -107,6 +107,7 @@ def _record(job: Job) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         "robot": robot.spec.model_dump(mode="json"),
         "description": _file_digest(robot.description.path),
+        "scene": _file_digest(robot.scene_file) if robot.scene_file else None,
         "policy": _file_digest(robot.path.parent / (policy.file or "")) if builds_on_policy else "",
         "observation term": _code_digests(terms, robot.path.parent),
         "reward function": _code_digests([job.recipe.reward.function or ""], job.source.parent),

@@ -18,7 +18,7 @@ from nextstate.rl.actors import Acting, Actor
 from nextstate.rl.export import export
 from nextstate.rl.job import Job
 from nextstate.rl.learner import Learner
-from nextstate.rl.ranges import TERRAIN
+from nextstate.rl.ranges import OBJECT_FACTORS, OBJECT_POSE, TERRAIN
 from nextstate.rl.robot_files import POLICY_FILE, ROBOT_FILE, robot_file_text
 from nextstate.rl.run_folder import (
     BOARD,
@@ -50,8 +50,10 @@ def check(job: Job) -> None:
         fields := [name for name, value in needs_base.items() if value]
     ):
         raise InputError(f"{job.source}: {fields[0]}: needs a robot with a floating base")
-    if robot.has_free_base == (robot.spec.task.kind == "reach") and not recipe.reward.function:
-        accepted = "velocity or run" if robot.has_free_base else "reach"
+    _check_scene(job)
+    is_for_arm = robot.spec.task.kind in ("reach", "insert")
+    if robot.has_free_base == is_for_arm and not recipe.reward.function:
+        accepted = "velocity or run" if robot.has_free_base else "reach or insert"
         raise InputError(
             f"{robot.path}: task.kind: got {robot.spec.task.kind}. Accepted for this base: "
             f"{accepted}, or a reward.function in the recipe"
@@ -70,6 +72,21 @@ def check(job: Job) -> None:
     with closing(World(alone, job.box, job.reward, recipe.start, 3, 0)) as world:
         _reset_with_own_terms(world)
         world.step(np.zeros((world.size, world.actions.size)))
+
+
+def _check_scene(job: Job) -> None:
+    touched, policy = [o for o in job.robot.solid_objects if o.is_touched], job.robot.spec.policy
+    for name in filter(job.recipe.ranges.given().get, (*OBJECT_POSE, *OBJECT_FACTORS)):
+        needs = "a mass" if name == "object_mass" else "a mass or touch: true"
+        if not any(each.mass or name != "object_mass" for each in touched):
+            raise InputError(f"{job.source}: ranges.{name}: needs a scene's object with {needs}")
+    feels = any(each.term in ("tool_force", "tool_torque") for each in policy.observations)
+    needs_more = policy.action.tool or policy.decimation > 1 or policy.observed_objects or feels
+    if job.recipe.has("on_robot") and needs_more:
+        raise InputError(
+            f"{job.source}: methods: on_robot learns from the joints' states, tick by tick. "
+            "Accepted: a policy without action.tool, decimation, or terms of objects or force"
+        )
 
 
 def _reset_with_own_terms(world: World) -> None:

@@ -1,13 +1,16 @@
 """The task for a batch of robots: episodes, goals, observations and rewards."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nextstate.core.arrays import Array, Mask
-from nextstate.policy.learned.goals import Goal, draw_goal
+from nextstate.policy.learned.goals import Goal, draw_goal, insertion_points
 from nextstate.policy.learned.interface import Actions, Observations
+from nextstate.policy.learned.senses import Senses
+from nextstate.policy.learned.tool_actions import ToolActions
+from nextstate.rl.layout import hole_error, joints_at, placed_objects
 from nextstate.rl.ranges import Box
 from nextstate.rl.rewards import Reward, Tick
 from nextstate.rl.settings import StartSettings
@@ -46,8 +49,13 @@ class World:
         self.actions = Actions(robot)
         self.observations = Observations(robot, self.actions)
         self.fleet = Fleet(simulator, box.names, size, seed)
-        self.length = max(round(robot.spec.task.duration / robot.period), 1)  # ticks
-        self._hold = max(round(robot.spec.task.hold_time / robot.period), 1)
+        self._decimation, tool = robot.spec.policy.decimation, robot.spec.policy.action.tool
+        self._tool = ToolActions(robot, tool, self._decimation, size) if tool else None
+        self._period = self._decimation * robot.period  # s; a tick is one action here
+        self.length = max(round(robot.spec.task.duration / self._period), 1)  # ticks
+        self._hold = max(round(robot.spec.task.hold_time / self._period), 1)
+        self._is_tracked = np.array([[bool(each.topic)] for each in robot.solid_objects])
+        self._errors = np.zeros((size, len(robot.solid_objects), 3))  # m, true less believed
         # Methods may replace these four.
         self.draw: Callable[[int], Array] = lambda count: box.draw(self.rng, count)
         self.transform: Callable[[Array], Array] = lambda action: action
@@ -73,14 +81,14 @@ class World:
         """Advance one tick, and give the rewards."""
         robot, fleet = self.robot, self.fleet
         action = self.actions.clipped(self.transform(np.array(action, dtype=float)))
-        command, before, rows = self.actions.command(action), fleet.state(), fleet.rows
-        fleet.step(command, self.efforts, self.push)
-        self.fell = ~(np.abs(fleet.rows).max(axis=1) < _BLOWN_UP)
-        fleet.rows[self.fell] = rows[self.fell]
+        before, goal = fleet.state(), self._goal()
+        command, force = self._carry_out(action)
         after, last = fleet.state(), (self._last_action, command, self._acceleration)
         if after.base is not None:
             self.fell |= robot.scene.has_fallen(after.base)
-        tick = Tick(robot, before, after, self._goal(), action, *last, self.fell)
+        if insertion := robot.spec.task.insertion:  # what counts is where the hole really is
+            goal = replace(goal, point=insertion_points(robot, insertion, fleet.objects)[1])
+        tick = Tick(robot, before, after, goal, action, *last, self.fell, fleet.objects, force)
         reward = self._reward(tick)
         self._last_action, self._acceleration = action, tick.acceleration
         self._returns += reward
@@ -101,18 +109,65 @@ class World:
         """Release the simulators."""
         self.fleet.close()
 
+    def _carry_out(self, action: Array) -> tuple[Array, Array]:
+        """Run an action's control ticks. Gives the last command, and the most force on the tool."""
+        fleet, tool, force = self.fleet, self._tool, np.zeros(self.size)
+        if tool:
+            tool.aim(self.actions.scaled(action), self._measured, self._senses)
+        self.fell = np.zeros(self.size, dtype=bool)
+        for _ in range(self._decimation):
+            rows, objects = fleet.rows, fleet.objects
+            command = (
+                tool.command(fleet.measure(), fleet.wrench)
+                if tool
+                else self.actions.command(action)
+            )
+            fleet.step(command, self.efforts, self.push)
+            self.fell |= ~(np.abs(fleet.rows).max(axis=1) < _BLOWN_UP)
+            fleet.rows[self.fell], fleet.objects[self.fell] = rows[self.fell], objects[self.fell]
+            fleet.wrench[self.fell] = 0.0
+            force = np.maximum(force, np.linalg.norm(fleet.wrench[:, :3], axis=1))
+        return command, force
+
     def _restart(self, indices: Indices) -> None:
-        self.fleet.configure(indices, self.draw(len(indices)))
-        self.fleet.place(indices, np.array([self._first_row() for _ in indices]))
+        values = self.draw(len(indices))
+        self.fleet.configure(indices, values)
+        objects = np.array([self._lay_out(*each) for each in zip(indices, values, strict=True)])
+        believed = self._believed(objects, self._errors[indices])
+        self.fleet.place(indices, np.array([self._first_row(each) for each in believed]), objects)
+        if self._tool:
+            self._tool.restart(self.fleet.state(), indices.tolist())
         self._limits[indices] = self.length
         for each in (self._ticks, self._returns, self._last_action, self._acceleration):
             each[indices] = 0
 
-    def _first_row(self) -> Array:
+    def _lay_out(self, index: int, values: Array) -> Array:
+        """The objects' true poses for a robot's new episode."""
+        robot = self.robot
+        if not robot.solid_objects:
+            return np.zeros((0, 7))
+        if insertion := robot.spec.task.insertion:
+            self._errors[index] = hole_error(robot, insertion, self.rng)
+        poses = placed_objects(robot, dict(zip(self.box.names, values, strict=True)))
+        poses[:, :3] += self._errors[index]
+        return poses
+
+    def _believed(self, objects: Array, errors: Array) -> Array:
+        """As in a measurement: an object without a topic is taken to be where the file says."""
+        seen = np.zeros((*objects.shape[:-1], 8))
+        if objects.size:
+            seen[..., :7] = np.where(self._is_tracked, objects, self.robot.object_poses)
+            seen[..., :3] -= self._is_tracked * errors
+        return seen
+
+    def _first_row(self, objects: Array) -> Array:
         robot, start, rng, joints = self.robot, self._start, self.rng, len(self.robot.joints)
         share = rng.uniform() ** 2
-        reach = robot.spec.task.start_noise + share * start.position
-        pose = np.clip(robot.home + reach * rng.uniform(-1, 1, joints), robot.lower, robot.upper)
+        centre, reach = robot.home, robot.spec.task.start_noise
+        if insertion := robot.spec.task.insertion:  # the approach has taken that noise out
+            centre, reach = joints_at(robot, insertion_points(robot, insertion, objects)[0]), 0.0
+        reach += share * start.position
+        pose = np.clip(centre + reach * rng.uniform(-1, 1, joints), robot.lower, robot.upper)
         row = to_rows(robot.at_rest(pose))
         row[joints : 2 * joints] = share * start.velocity * rng.uniform(-1, 1, joints)
         if robot.has_free_base:
@@ -122,13 +177,18 @@ class World:
         return row
 
     def _goal(self) -> Goal:
-        return Goal(self._ticks * self.robot.period, self._velocity, self._point)
+        return Goal(self._ticks * self._period, self._velocity, self._point)
 
     def _observe(self) -> None:
-        if self.robot.spec.task.kind != "run":
+        fleet, task = self.fleet, self.robot.spec.task
+        self._measured = fleet.measure()
+        self._senses = Senses(self._believed(fleet.objects, self._errors), fleet.wrench)
+        if task.insertion:
+            self._point = insertion_points(self.robot, task.insertion, self._senses.objects)[1]
+        elif task.kind != "run":
             for index in np.flatnonzero(self._ticks % self._hold == 0):
                 goal = draw_goal(self.robot, self.rng)
                 self._velocity[index], self._point[index] = goal.velocity, goal.point
         self.observation: Array = self.observations.observe(
-            self.fleet.measure(), self._goal(), self._last_action, self.restarted
+            self._measured, self._goal(), self._last_action, self.restarted, self._senses
         )

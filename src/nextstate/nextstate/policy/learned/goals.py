@@ -1,12 +1,13 @@
 """What a learned policy is asked to do at each moment, and the reward for how it does."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import State
-from nextstate.policy.learned.senses import object_index
+from nextstate.policy.learned.senses import object_index, tool_motion
 from nextstate.robot.robot import Robot
 from nextstate.robot.rotations import into_body, rotation_matrix
 from nextstate.robot.spec.policy import InsertionSpec
@@ -86,6 +87,10 @@ def task_reward(robot: Robot, before: State, action: Array, after: State, goal: 
     if task.kind == "reach":
         miss = tip_position(robot, after.position) - goal.point
         return np.asarray(reward - np.sqrt((miss * miss).sum(-1)))
+    if insertion := task.insertion:
+        left = np.linalg.norm(tool_motion(robot, after)[0][..., :3, 3] - goal.point, axis=-1)
+        way = math.dist(insertion.start, insertion.goal)
+        return np.asarray(reward + (left < insertion.tolerance) - left / way)
     base = after.floating_base
     if task.kind == "run":
         progress = base.position[..., 0] - before.floating_base.position[..., 0]

@@ -70,7 +70,7 @@ class LearnedPolicy:
             start, end = insertion_points(self._robot, insertion, senses.objects)
             if self._ticks == 0:  # a tracked pose never stands still
                 self._start = start
-            if self._is_approaching and not tool.approach(self._start):
+            if self._is_approaching and not tool.approach(self._start, insertion.approach_speed):
                 self._arrival = float(goal.time)
             # The policy's clock starts when it takes over, as in training.
             goal = replace(goal, time=goal.time - self._arrival - _SETTLING, point=end)

@@ -21,11 +21,7 @@ class Senses:
     @classmethod
     def described(cls, robot: Robot) -> "Senses":
         """Every object is where the scene file says, and nothing touches the tool."""
-        rows = [
-            [*each.position, *Rotation.from_euler("xyz", each.rpy).as_quat(), 0.0]
-            for each in robot.surroundings.objects
-        ]
-        return cls(np.reshape(rows, (-1, 8)), np.zeros(6))
+        return cls(np.pad(robot.object_poses, [(0, 0), (0, 1)]), np.zeros(6))
 
 
 def object_index(robot: Robot, name: str) -> int:

@@ -15,6 +15,8 @@ from nextstate.policy.learned.senses import Senses, object_index, tool_motion
 from nextstate.robot.robot import Robot
 from nextstate.robot.spec.policy import AXES, ToolActionSpec
 
+_LEVER = 0.25  # m at which a turn counts against max_lead
+
 
 class ToolActions:
     """Moves a set-point evenly toward each action's target, and has the tool control follow it."""
@@ -29,10 +31,8 @@ class ToolActions:
         home = robot.tool_pose(robot.home)[0]
         self._upright: Array = home[:3, :3]
         self._home = np.concatenate([home[:3, 3], np.zeros(3)])
-        self._fastest = robot.period * np.array([[spec.max_speed], [spec.max_turning]])
-        self._lead = np.repeat(
-            [spec.max_lead, spec.max_lead * spec.max_turning / spec.max_speed], 3
-        )
+        self._fastest = self._strides(spec.max_speed)
+        self._lead = np.repeat([spec.max_lead, spec.max_lead / _LEVER], 3)
         self.set_point, self._stride, self._wrench = np.zeros((3, count, 6))
 
     def restart(self, state: State, indices: Iterable[int] = (0,)) -> None:
@@ -51,13 +51,14 @@ class ToolActions:
         target[:, moves] = self._origin(tool, senses)[..., moves] + values[..., : len(moves)]
         # A tool that is pushed aside or sags does not drag its set-point along.
         least = np.minimum(tool - self._lead, self.set_point)
-        self._head_for(np.clip(target, least, np.maximum(tool + self._lead, self.set_point)))
+        most = np.maximum(tool + self._lead, self.set_point)
+        self._head_for(np.clip(target, least, most), self._fastest)
         self._wrench[:, self._pushes] = values[..., len(moves) :]
 
-    def approach(self, point: Array) -> bool:
+    def approach(self, point: Array, speed: float) -> bool:
         """Aim at a point, in the home orientation. Says whether the set-point has arrived."""
         target = np.concatenate([point, np.zeros(3)])
-        self._head_for(target)
+        self._head_for(target, self._strides(speed))
         return bool(np.abs(target - self.set_point).max() < 1e-9)
 
     def command(self, state: State, felt: Array) -> Array:
@@ -79,9 +80,16 @@ class ToolActions:
         origins = {"home": self._home, "base": np.zeros(6), "tool": tool}
         return origins.get(self._spec.relative_to, self.set_point)
 
-    def _head_for(self, target: Array) -> None:
-        stride = (target - self.set_point).reshape(-1, 2, 3) / self._ticks
-        excess = np.linalg.norm(stride, axis=-1, keepdims=True) / self._fastest
+    def _strides(self, speed: float | tuple[float, float, float]) -> Array:
+        """The most that the set-point moves in a tick, shape (2, 1), or (6, 1) for each axis."""
+        turning = np.full(np.size(speed), self._spec.max_turning)
+        return np.asarray(self._robot.period * np.append(speed, turning)[:, None])
+
+    def _head_for(self, target: Array, fastest: Array) -> None:
+        stride = (target - self.set_point).reshape(
+            len(self.set_point), len(fastest), -1
+        ) / self._ticks
+        excess = np.linalg.norm(stride, axis=-1, keepdims=True) / fastest
         self._stride = (stride / np.maximum(excess, 1.0)).reshape(-1, 6)
 
     def _coordinates(self, frame: Array) -> Array:

@@ -100,7 +100,9 @@ class AdaptationPart(Part[_Adaptation]):
         job, recipe = self.job, self.job.recipe
         if not isinstance(actor, Memoryless):
             raise self.refusal("its teacher has to be a plain network")
-        ticks = max(round(self.method.history / job.robot.period), 2)
+        ticks = max(
+            round(self.method.history / job.robot.period / job.robot.spec.policy.decimation), 2
+        )
         with closing(job.new_world(recipe.ppo.robots, recipe.seed + 1)) as world:
             world.draw = learner.world.draw
             world.reset(staggered=True)

@@ -23,6 +23,7 @@ class Fleet:
     """``rows``, shape (N, R), are the true states, and ``values`` (N, P) those of ``names``.
 
     A base's height counts from the ground under it, as observations and the fall check need it.
+    An arm's scene has the true poses ``objects`` (N, objects, 7), and the ``wrench`` on the tool.
     """
 
     def __init__(self, simulator: Simulator, names: Sequence[str], size: int, seed: int) -> None:
@@ -36,6 +37,9 @@ class Fleet:
         self.everyone: Indices = np.arange(size)
         self.rows: Array = np.zeros((size, 2 * joints + 13 * robot.has_free_base))
         self.values: Array = np.zeros((size, len(names)))
+        self._described = robot.object_poses[: len(robot.solid_objects)]
+        self.objects: Array = np.tile(self._described, (size, 1, 1))
+        self.wrench: Array = np.zeros((size, 6))
         self._of = {name: np.zeros((size, 1)) for name in ("delay", "lag", *NOISES)}
         remembers = self._is_late or simulator.groundings
         ticks = math.ceil(LONGEST_DELAY / robot.period) + 3 if remembers else 1
@@ -65,8 +69,11 @@ class Fleet:
             if has_terrain:
                 self._grounds.update((index, body.parameters.ground) for index, body in changes)
 
-    def place(self, indices: Indices, rows: Array) -> None:
+    def place(self, indices: Indices, rows: Array, objects: Array | None = None) -> None:
         """Start some robots anew. Their first command stands for all before it."""
+        self.objects, self.wrench = self.objects.copy(), self.wrench.copy()
+        self.objects[indices] = self._described if objects is None else objects
+        self.wrench[indices] = 0.0
         self.rows = self.rows.copy()  # states that were handed out stay as they are
         self.rows[indices], self._is_fresh[indices] = rows, True
         shape = (2, len(indices), self._joints)
@@ -85,8 +92,14 @@ class Fleet:
         outside = efforts + self._motor_noise()
         for grounding in groundings:
             outside = outside + grounding.effort(self._past, self._commands)
-        after = self._bodies.step(self._lifted(self.rows, 1.0), acting, outside, push)
-        self.rows = self._lifted(after, -1.0)
+        if self.objects.size:
+            rows = np.hstack([self.rows, self.objects.reshape(len(acting), -1), self.wrench])
+            after = self._bodies.step(rows, acting, outside, push)
+            self.rows, objects, self.wrench = np.hsplit(after, [2 * self._joints, -6])
+            self.objects = objects.reshape(self.objects.shape)
+        else:
+            after = self._bodies.step(self._lifted(self.rows, 1.0), acting, outside, push)
+            self.rows = self._lifted(after, -1.0)
         for grounding in groundings:
             self.rows = grounding.nudged(self._past, self._commands, self.rows)
 

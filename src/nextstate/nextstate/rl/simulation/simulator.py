@@ -7,10 +7,11 @@ import numpy as np
 
 from nextstate.core.arrays import Array
 from nextstate.rl.ranges import FACTORS, TERRAIN
-from nextstate.rl.simulation.bodies import Bodies, Body, EngineBodies
+from nextstate.rl.simulation.bodies import Bodies, Body
+from nextstate.rl.simulation.scene_bodies import engine_bodies
 from nextstate.robot.robot import Robot
 from nextstate.robot.scene.ground import Ground
-from nextstate.sim.engine import BodyChanges, Load, MassChange
+from nextstate.sim.engine import BodyChanges, Load, MassChange, ObjectChange
 from nextstate.sim.gaps.effects import Payload
 
 BODY_NAMES = frozenset((*FACTORS, "payload", "dry_friction", "viscous_friction", *TERRAIN))
@@ -48,15 +49,14 @@ class Simulator:
     def make_bodies(self, size: int) -> Bodies:
         """The fastest way to step this robot on its source engine."""
         robot, cores = self.robot, min(self.cores, size)
-        if robot.source_engine == "mujoco" and (
-            robot.has_free_base or robot.spec.command.kind == "effort"
-        ):
+        is_plain_arm = robot.spec.command.kind == "effort" and not robot.solid_objects
+        if robot.source_engine == "mujoco" and (robot.has_free_base or is_plain_arm):
             from nextstate.rl.simulation.mujoco_bodies import FixedBodies, FloatingBodies
 
             return (FloatingBodies if robot.has_free_base else FixedBodies)(robot, size, cores)
         from nextstate.rl.simulation.workers import WorkerBodies
 
-        return WorkerBodies(robot, cores) if cores > 1 else EngineBodies(robot)
+        return WorkerBodies(robot, cores) if cores > 1 else engine_bodies(robot)
 
     def body_with(self, values: Mapping[str, float], seed: int = 0) -> Body:
         """The body under randomised values, each of which acts as the gap effect of its name.
@@ -87,8 +87,17 @@ class Simulator:
             viscous_friction=friction("viscous_friction"),
             ground_friction=base.ground_friction * values.get("ground_friction", 1.0),
             ground=self._ground_with(values, seed),
+            objects=(*base.objects, *self._objects_with(values)),
         )
         return Body(parameters, body.gain * values.get("motor_gain", 1.0))
+
+    def _objects_with(self, values: Mapping[str, float]) -> list[ObjectChange]:
+        friction, mass = values.get("object_friction", 1.0), values.get("object_mass", 1.0)
+        return [
+            ObjectChange(each.name, friction, mass if each.mass else 1.0)
+            for each in self.robot.solid_objects
+            if each.is_touched
+        ]
 
     def _ground_with(self, values: Mapping[str, float], seed: int) -> Ground | None:
         rough, slope, step = (values.get(name, 0.0) for name in TERRAIN)

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from nextstate.core.arrays import Array
-from nextstate.rl.simulation.bodies import Body, EngineBodies
+from nextstate.rl.simulation.bodies import Body
+from nextstate.rl.simulation.scene_bodies import engine_bodies
 from nextstate.robot.description.description import Description
 from nextstate.robot.robot import Robot
 from nextstate.robot.spec.robot import RobotSpec
@@ -59,7 +60,7 @@ class WorkerBodies:
 
 def _serve(pipe: Connection, spec: RobotSpec, description: Description, path: Path) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # it ends when the trainer closes the pipe
-    bodies = EngineBodies(Robot(spec, description, path))
+    bodies = engine_bodies(Robot(spec, description, path))
     with closing(bodies), suppress(EOFError, ConnectionError):
         pipe.send(bodies.substeps)
         while True:

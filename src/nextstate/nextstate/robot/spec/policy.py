@@ -1,5 +1,6 @@
 """The ``policy`` and ``task`` sections of a robot file."""
 
+import math
 from typing import Annotated, Literal, get_args
 
 from pydantic import (
@@ -24,6 +25,7 @@ def _check_order(ends: tuple[float, float]) -> tuple[float, float]:
 Numbers = float | list[float]  # one for all, or one each
 Range = Annotated[tuple[float, float], AfterValidator(_check_order)]
 Point = tuple[float, float, float]
+_Speed = Annotated[float, Field(gt=0.0, le=3.0)]
 Axis = Literal["x", "y", "z", "rx", "ry", "rz"]
 AXES: tuple[str, ...] = get_args(Axis)
 
@@ -57,8 +59,8 @@ class ToolActionSpec(Schema):
     last ``set_point``, or an ``object``. For base and object, turns count from home."""
     object: str | None = None
     """The scene's object, for ``relative_to: object``."""
-    max_speed: float = Field(0.25, gt=0.0, le=3.0)
-    """Of the set-point, in m/s."""
+    max_speed: _Speed | tuple[_Speed, _Speed, _Speed] = 0.25
+    """Of the set-point, in m/s: one for all directions, or one each along x, y and z."""
     max_turning: float = Field(1.0, gt=0.0, le=10.0)
     """Likewise, in rad/s."""
     max_lead: float = Field(0.05, gt=0.0, le=1.0)
@@ -167,14 +169,24 @@ class InsertionSpec(Schema):
     """The scene's object that has the hole."""
     start: Point
     """Where the tool is brought in a straight line, before the policy takes over."""
+    approach_speed: _Speed = 0.1
+    """On that line, in m/s."""
     goal: Point
     """Where it is when it is fully in."""
     tolerance: PositiveFloat = 0.002
     """How near to ``goal`` counts as inserted."""
-    uncertainty: NonNegativeFloat = 0.0
+    uncertainty: float = Field(0.0, ge=0.0, le=0.1)
     """In training, the hole is up to so far to the side of where the policy believes it."""
     max_force: PositiveFloat = 20.0
     """The N on the tool above which the reward falls."""
+
+    @model_validator(mode="after")
+    def _check_way(self) -> "InsertionSpec":
+        if not self.tolerance < (way := math.dist(self.start, self.goal)) <= 1.0:
+            raise ValueError(
+                f"start and goal are {way:g} m apart. Accepted: more than the tolerance, up to 1 m"
+            )
+        return self
 
 
 class TaskSpec(Schema):
