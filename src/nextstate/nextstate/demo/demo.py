@@ -21,12 +21,12 @@ from nextstate.demo.worker import worker
 from nextstate.learning.collect import Collector, CollectSettings
 from nextstate.learning.journal import Journal
 from nextstate.report.demo import write_demo_report
-from nextstate.robot.robot import load_robot
+from nextstate.robot.robot import Robot, load_robot
 from nextstate.runtime import ros_support
 from nextstate.runtime.in_process import InProcessRig
 from nextstate.runtime.rig import Rig
 from nextstate.sim.engine import make_engine
-from nextstate.sim.gaps.gap import demo_gap
+from nextstate.sim.gaps.gap import demo_gap, load_gap
 
 FULL, QUICK = DemoSize(3, 3, 8.0, OBSERVER_GRID), DemoSize(1, 1, 4.0, OBSERVER_GRID[:3])
 _EPISODE = 3.9  # s; three rounds of five episodes stay within a minute
@@ -51,10 +51,11 @@ class Demo:
         """Write everything under ``out`` and return the summary."""
         studies = self._studies
         with closing(Journal(self._out, self._robot.spec.name)) as journal, worker() as beside:
-            write_atomically(self._out / "gap.yaml", self._gap.to_yaml())
+            write_atomically(gap_file := self._out / "gap.yaml", self._gap.to_yaml())
             nominal, baseline = beside.submit(studies.nominal), beside.submit(studies.baseline)
             untrained = beside.submit(studies.error_with, None)
-            with closing(self._start_rig(use_ros)) as rig:
+            started = start_rig(self._robot, gap_file, self._engine, use_ros, self._progress)
+            with closing(started) as rig:
                 self._progress("[2/4] running the policy as it is")
                 direct = self._score(rig, "direct", DIRECT)
                 self._progress("[3/4] collecting and learning")
@@ -78,15 +79,6 @@ class Demo:
         logs = {name: result.episodes[0].log for name, result in scores.items()}
         write_demo_report(self._out / "report.html", self._robot, summary, logs)
         return summary
-
-    def _start_rig(self, use_ros: bool) -> Rig:
-        reason = ros_support.ros_unavailable_reason() if use_ros else "--in-process was given"
-        if reason is not None:
-            self._progress(f"[1/4] running without ROS: {reason}")
-            return InProcessRig(self._robot, self._gap, self._engine)
-        self._progress("[1/4] starting the ROS 2 graph, one process for each node")
-        gap_file = (self._out / "gap.yaml").resolve()
-        return ros_support.start_simulated_rig(self._robot.path, gap_file, self._engine)
 
     def _collect(self, rig: Rig, journal: Journal, beside: Executor) -> dict[str, Future[float]]:
         """Run the rounds. The worker scores each model as soon as a better one replaces it."""
@@ -131,6 +123,18 @@ class Demo:
             "rounds": [record.model_dump(exclude={"trained_on"}) for record in journal.rounds],
             "parameters": compare_with_truth(self._robot, model, self._gap),
         }
+
+
+def start_rig(
+    robot: Robot, gap_file: Path, engine: str, use_ros: bool, progress: Callable[[str], None]
+) -> Rig:
+    """A demo's first step of four: the ROS graph, or the same stack in this process."""
+    reason = ros_support.ros_unavailable_reason() if use_ros else "--in-process was given"
+    if reason is not None:
+        progress(f"[1/4] running without ROS: {reason}")
+        return InProcessRig(robot, load_gap(gap_file, robot), engine)
+    progress("[1/4] starting the ROS 2 graph, one process for each node")
+    return ros_support.start_simulated_rig(robot.path, gap_file.resolve(), engine)
 
 
 def _curve(

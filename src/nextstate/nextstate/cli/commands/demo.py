@@ -2,11 +2,13 @@
 
 from itertools import count
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from nextstate.cli import output
+from nextstate.core import extras
+from nextstate.core.errors import InputError
 
 
 def register(app: typer.Typer) -> None:
@@ -15,6 +17,7 @@ def register(app: typer.Typer) -> None:
 
 
 def demo(
+    task: Annotated[str, typer.Option(help="track trajectories, or insert a peg.")] = "track",
     engine: Annotated[str, typer.Option(help="The target: pybullet, mujoco, gazebo.")] = "pybullet",
     seed: Annotated[int, typer.Option(min=0, max=2**31, help="Draws gap and trajectories.")] = 0,
     out: Annotated[Path | None, typer.Option(help="A new folder. [default: demo-N]")] = None,
@@ -23,21 +26,42 @@ def demo(
     json: output.JsonOption = False,
 ) -> None:
     """Show a policy failing across a reality gap, then close it."""
-    from nextstate.demo.demo import FULL, QUICK, Demo
-    from nextstate.report.demo import METHODS, headline
-
+    if task not in _TASKS:
+        raise InputError(f"--task: got '{task}'. Accepted: {', '.join(_TASKS)}")
     out = out or next(path for n in count(1) if not (path := Path(f"demo-{n}")).exists())
     output.warn_if_no_network()
-    size = QUICK if quick else FULL
-    summary = Demo(out, engine, seed, size, output.progress).run(use_ros=not in_process)
+    summary, headline = _TASKS[task](out, engine, seed, quick, not in_process)
     if json:
         output.print_json(summary)
         return
-    errors = summary["tracking_rms"]
-    output.print_table(
-        ("method", "tracking error (mrad)"),
-        ((label, f"{1e3 * errors[name]:.2f}") for name, (label, _) in METHODS.items()),
-    )
-    print(headline(summary))
+    if errors := summary.get("tracking_rms"):
+        from nextstate.report.demo import METHODS
+
+        output.print_table(
+            ("method", "tracking error (mrad)"),
+            ((label, f"{1e3 * errors[name]:.2f}") for name, (label, _) in METHODS.items()),
+        )
+    print(headline)
     print("It ran " + ("over ROS 2." if summary["transport"] == "ros" else "in process, not ROS."))
     print(f"Open {out / 'report.html'}")
+
+
+def _track(out: Path, engine: str, seed: int, quick: bool, ros: bool) -> tuple[dict[str, Any], str]:
+    from nextstate.demo.demo import FULL, QUICK, Demo
+    from nextstate.report.demo import headline
+
+    summary = Demo(out, engine, seed, QUICK if quick else FULL, output.progress).run(ros)
+    return summary, headline(summary)
+
+
+def _peg(out: Path, engine: str, seed: int, quick: bool, ros: bool) -> tuple[dict[str, Any], str]:
+    for extra in ("mujoco", "view"):
+        extras.require(extra, "demo --task peg")
+    from nextstate.demo.peg import PegDemo
+    from nextstate.report.demo_peg import headline
+
+    summary = PegDemo(out, engine, seed, quick, output.progress).run(ros)
+    return summary, headline(summary)
+
+
+_TASKS = {"track": _track, "peg": _peg}

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+from nextstate.cli.commands.demo import demo
+from nextstate.core.errors import InputError
+from nextstate.demo.insertion import hole_shift, is_inserted
+from nextstate.policy.learned.goals import Goal
+from nextstate.policy.learned.policy import LearnedPolicy
+from nextstate.report.demo_peg import headline
+from nextstate.robot.robot import load_robot
+from nextstate.sim.engine import Drive, make_engine
+
+
+def goes_in(network, seed):
+    robot = load_robot("peg")
+    policy, engine = LearnedPolicy(robot, network), make_engine("mujoco", robot)
+    objects = robot.object_poses + np.pad(hole_shift(seed), (0, 4))
+    engine.place_objects(objects)
+    for tick in range(900):
+        if is_inserted(robot, (state := engine.read_state()).position, objects):
+            return True
+        engine.drive(Drive(policy.act(state, Goal(tick * robot.period, *np.zeros((2, 3))))))
+    return False
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_shipped_policy_finds_a_hole_that_pressing_alone_misses(seed):
+    assert goes_in(None, seed)
+    assert not goes_in(lambda seen: [0.0, 0.0, -0.75], seed)
+
+
+def test_the_headline_says_what_happened():
+    jammed = {"inserted": False, "stopped": True, "sideways": 2e-4, "depth": 0.007}
+    beside = {"inserted": False, "stopped": False, "sideways": 0.0083, "depth": 0.0}
+    text = headline({"attempts": {"direct": beside, "nextstate": jammed}, "robot_seconds": 56.2})
+    assert "ends 8.3 mm beside the hole" in text and "stopped by the monitor only 7 mm deep" in text
+
+
+def test_an_unknown_task_is_refused():
+    with pytest.raises(InputError, match="Accepted: track, peg"):
+        demo(task="pegs")
