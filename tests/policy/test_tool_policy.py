@@ -96,7 +96,7 @@ def test_a_push_is_exerted_and_a_held_tool_is_not_pulled_ever_harder(tmp_path):
 
 
 def test_an_insertion_is_approached_before_the_policy_and_its_clock_start(tmp_path):
-    insertion = {"object": "cup", "start": [0, 0, 0.3], "goal": [0, 0, 0]}
+    insertion = {"object": "cup", "start": [0, 0, 0.3], "goal": [0, 0, 0], "approach_speed": 0.25}
     terms = [{"term": "tool_pos"}, {"term": "gait_phase", "params": {"period": 7}}]
     task, calls = {"kind": "insert", "insertion": insertion}, []
     robot = arm(tmp_path, terms=terms, task=task, decimation=10)
