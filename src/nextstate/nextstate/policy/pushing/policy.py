@@ -23,7 +23,7 @@ _LENGTHS = np.geomspace(0.0005, 0.15, 20)  # m of the arcs that are tried
 _WORTHWHILE = 0.2  # of the best push's gain; down to that, going around costs more than it saves
 _TRAVEL, _APPROACH, _FASTEST, _SLOWEST = 0.2, 0.04, 0.05, 0.008  # m/s
 _STANDOFF, _TOUCHING, _DETACHED = 0.015, 0.002, 0.008  # m between the tool and the object
-_LEAD = 0.03  # m that the set-point may be ahead of the tool; at more the push has jammed
+_LEAD = 0.055  # m that the set-point may be ahead of the tool; at more the push has jammed
 _ANGLES = np.linspace(0, 2 * np.pi, RAYS, endpoint=False)
 _RAYS = np.c_[np.cos(_ANGLES), np.sin(_ANGLES)]
 

@@ -32,6 +32,6 @@ policy:
     - term: nextstate.policy.pushing.contacts:contacts
       params: {object: block, height: 0.02}
   action:
-    tool: {moves: [x, y, z], relative_to: base, max_speed: 0.25, max_lead: 0.04}
+    tool: {moves: [x, y, z], relative_to: base, max_speed: 0.25, max_lead: 0.06}
 task:
   duration: 40
