@@ -136,6 +136,7 @@ class Objects:
         for path, key in (("*/*/mass", "value"), ("joint[@type='prismatic']/dynamics", "damping")):
             for element in root.findall(path):
                 element.set(key, urdf.spell([urdf.number(element, key) / ENLARGED**2]))
+        ElementTree.indent(root)  # PyBullet breaks a line of over 8 kB, even within a word
         text = ElementTree.tostring(root, encoding="unicode")
         flags |= pybullet.URDF_USE_IMPLICIT_CYLINDER
         return self._client.load_text(text, files=files, fixed=fixed, flags=flags, scale=ENLARGED)
