@@ -8,6 +8,7 @@ import pytest
 
 from nextstate.core.errors import InputError
 from nextstate.core.ticks import DIRECT, EpisodePlan, Layers
+from nextstate.policy.contact.compliance import Impedance
 from nextstate.policy.contact.surfaces import Surface, Surfaces, distinct_normals, free_directions
 from nextstate.policy.motion.path import Points
 from nextstate.policy.motion.planning import Present, TrajectoryPlanner
@@ -107,6 +108,20 @@ def test_stiff_servos_are_not_sent_into_a_surface(presser):
     )
     with pytest.raises(InputError, match="collides with board"):
         pressing_force(robot, Layers())
+
+
+def test_a_long_tool_on_stiff_springs_does_not_ring():
+    stiff = ComplianceSpec(stiffness=(2000.0,) * 3, angular_stiffness=(100.0, 100.0, 30.0))
+    robot, axes = changed(load_robot("push"), compliance=stiff), np.eye(6)
+    law, tool = Impedance(robot), robot.tool_pose(robot.home)
+
+    def response(*errors):
+        return tool[1] @ law.acceleration(robot.home, tool, errors, 0 * robot.home, 0 * axes[0])
+
+    springs = np.transpose([response(axis, 0 * axis) for axis in axes])
+    dampers = np.transpose([response(0 * axis, axis) for axis in axes])
+    poles = np.linalg.eigvals(np.block([[0 * axes, axes], [-springs, -dampers]]))
+    assert (-poles.real / abs(poles)).min() > 0.9
 
 
 def test_a_surface_counts_from_its_tolerance_on(presser):

@@ -90,13 +90,18 @@ def _impedance(
         for axis in range(first, first + 3):
             mobility[axis, axis] += _SINGULAR * mean + 1e-9
     # The other directions feel the inertia that they have while the chosen ones give way.
-    others = 1 - chosen
-    pull = others * bandwidth * (bandwidth * wanted[0] + 2 * wanted[1])
-    force = np.linalg.solve(mobility * np.outer(others, others) + np.diag(chosen), pull)
-    inertia = 1 / np.diag(mobility)
-    spring = np.minimum(stiffness, inertia * fastest**2)
-    damping = 2 * inertia * np.maximum(np.sqrt(spring / inertia), bandwidth)
-    force += chosen * (spring * wanted[0] + damping * wanted[1])
+    others = np.outer(1 - chosen, 1 - chosen)
+    springs = bandwidth**2 * others * np.linalg.inv(mobility * others + np.diag(chosen))
+    inertia = chosen / np.diag(mobility)
+    own = np.minimum(stiffness, inertia * fastest**2)
+    # A long tool couples the directions, so it is each mode of vibration that gets its damper.
+    # A soft direction is damped as the tracker's spring would be, which bounds its speed.
+    damped = springs + np.diag(np.maximum(own, inertia * bandwidth**2))
+    root = np.ascontiguousarray(np.linalg.cholesky(mobility))
+    squares, modes = np.linalg.eigh(root.T @ damped @ root)
+    shapes = np.linalg.inv(root).T @ modes
+    force = springs @ wanted[0] + own * wanted[0]
+    force += shapes @ (2 * np.sqrt(np.abs(squares)) * (wanted[1] @ shapes))
     force += wanted[2] - np.linalg.solve(mobility, jacobian @ posture)
     acceleration: Array = posture + response @ force
     return acceleration
