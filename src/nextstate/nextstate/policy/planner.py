@@ -143,8 +143,8 @@ class Planner:
             start, ahead = predicted if self._in_control else (start, ahead)
         if self.commander:
             self._take_commands(self.commander, measurement, ahead * self._robot.period)
-        self._sense(measurement)
         waypoint = self.runner.waypoint(measurement.stamp)
+        self._sense(measurement, waypoint)
         if waypoint is None or self._robot.inverts_simulator:
             desired = self._step_source(measurement, start, ahead)
         else:
@@ -266,14 +266,14 @@ class Planner:
         self._expected.remember(desired.measurement.tick, ahead, desired.next)
         return desired
 
-    def _sense(self, measurement: Measurement) -> None:
+    def _sense(self, measurement: Measurement, waypoint: Waypoint | None) -> None:
         if isinstance(self.runner, LearnedRunner):
             self.runner.sense(measurement, self._external.wrench if self._external else np.zeros(6))
         if self._touching:
             if not self._in_control:
                 self._touching.forget()
             felt = self._external if self._in_control else None
-            self._touching.sense(measurement, felt, self.plan.layers)
+            self._touching.sense(measurement, felt, self.plan.layers, waypoint)
 
     def _act(self, now: Measurement, seen: State, pace: float) -> tuple[Array, Array | None]:
         """The action, and on a floating base the one for the state as measured, if that differs.

@@ -54,7 +54,13 @@ class Touching:
         if self._admittance:
             self._admittance.reset()
 
-    def sense(self, now: Measurement, external: ExternalForce | None, layers: Layers) -> None:
+    def sense(
+        self,
+        now: Measurement,
+        external: ExternalForce | None,
+        layers: Layers,
+        wanted: Waypoint | None,
+    ) -> None:
         """Find what the tool is at, and whether it touches that."""
         robot, position = self._robot, now.state.position
         self._tool = tool = robot.tool_pose(position)
@@ -67,6 +73,9 @@ class Touching:
         elif normal is not None and near[0].is_fixed:
             self._move_surface(near[0], certainty)
         displacement = np.concatenate([self._offset, np.zeros(3)])
+        if self._admittance and wanted and near:
+            travel = robot.period * tool[1][:3] @ wanted.velocity
+            self._admittance.absorb(tool[0], travel, near[0].normal, certainty)
         if self._admittance:
             displacement += self._admittance.offset(tool, self._felt)
         self.shift = None

@@ -12,6 +12,7 @@ from nextstate.robot.robot import Robot
 _FASTEST = 0.35  # rad in a tick; a spring that rings faster is unstable with a tick of delay
 _SINGULAR = 1e-4  # of the mean mobility; the tool is taken not to move in a direction with less
 _ADMITTANCE_DELAY = 0.1  # s from a force to the servos' giving way, beside their own response
+_SERVOS_SHARE = 0.2  # the most of the giving way that is left to them, whose gains may be a guess
 _FASTEST_YIELD = np.repeat([0.1, 0.5], 3)  # m/s and rad/s
 
 
@@ -124,6 +125,17 @@ class Admittance:
         """Go back to the set-point."""
         self._offset: Array = np.zeros(6)
 
+    def absorb(self, pose: Array, travel: Array, normal: Array, is_touching: float) -> None:
+        """Let the set-point's travel in m load the spring, and not push the tool into a surface.
+
+        Through the damper alone that would take its speed times the damping, which on a stiff arm
+        is hundreds of newtons. On the way back the spring is unloaded first.
+        """
+        along = self._axes.chosen[:3] * (self._axes.turn(pose)[:3, :3] @ normal)
+        outward, loaded = float(travel @ normal), max(float(self._offset[:3] @ along), 0.0)
+        taken = min(outward, loaded) if outward > 0 else is_touching * outward
+        self._offset[:3] -= taken * along
+
     def offset(self, tool: tuple[Array, Array], wrench: Array) -> Array:
         """Advance a tick under a wrench on the tool, and give the displacement."""
         axes, period = self._axes, self._robot.period
@@ -131,7 +143,7 @@ class Admittance:
         give = np.square(turn @ tool[1]) @ (1 / self._servos) + 1e-12
         damping = self._delay / give
         # The servos are a spring in series, and have done a share of the giving way.
-        share = np.maximum(1 - axes.stiffness * give, 0.0)
+        share = 1 - np.minimum(axes.stiffness * give, _SERVOS_SHARE)
         unbalanced = share * axes.chosen * (turn @ wrench) - axes.stiffness * self._offset
         speed = unbalanced / (damping + period * axes.stiffness)
         self._offset = self._offset + period * clip(speed, -_FASTEST_YIELD, _FASTEST_YIELD)
