@@ -4,12 +4,11 @@ Along the directions that a nearby surface can block, the two cannot be told apa
 observer keeps what it had in free space, and only a wrist sensor may correct that.
 """
 
-import math
-
 import numpy as np
+from numpy.typing import NDArray
 
 from nextstate.core.arrays import Array, clip
-from nextstate.core.ticks import Desired, ExternalForce
+from nextstate.core.ticks import Desired, ExternalForce, Touch
 from nextstate.robot.robot import Robot
 from nextstate.robot.tool_space import least_motion
 
@@ -19,7 +18,7 @@ _SURE = 3.0  # standard deviations from which the sensor shows a contact
 
 
 class IntendedContact:
-    """Efforts are in N m, shape (J,)."""
+    """The observer's values are in the command's unit, shape (J,)."""
 
     def __init__(self, robot: Robot) -> None:
         self._robot = robot
@@ -35,21 +34,39 @@ class IntendedContact:
         """A new estimate has taken over a part of the observer's value."""
         self._kept = self._kept + change
 
-    def allowed(self, desired: Desired, wanted: Array, mobility: Array) -> Array:
-        """The observer's next value. ``mobility``, shape (J, J), is how the joints give way."""
-        robot, touch = self._robot, desired.touch
-        if touch is None:
-            self._kept = self._kept + robot.period / _MEMORY * (wanted - self._kept)
-            self._trim = self._trim * math.exp(-robot.period / _MEMORY)
+    def allowed_shift(self, desired: Desired, wanted: Array) -> Array:
+        """The next value of a servo's observer, which moves no set-point into a surface."""
+        if (touch := self._touch(desired, wanted)) is None:
             return wanted
-        jacobian = robot.tool_pose(desired.measurement.state.position)[1]
+        jacobian = self._robot.tool_pose(desired.measurement.state.position)[1]
+        twist = jacobian @ (wanted - self._kept)
+        to_joints = least_motion(jacobian, np.diag(self._robot.radian**2))
+        return np.asarray(wanted - to_joints @ (twist - touch.free @ twist))
+
+    def allowed_effort(
+        self, desired: Desired, wanted: Array, mobility: NDArray[np.floating]
+    ) -> Array:
+        """That of an observer on torque. ``mobility`` is the inverse of the mass matrix."""
+        if (touch := self._touch(desired, wanted)) is None:
+            return wanted
+        jacobian = self._robot.tool_pose(desired.measurement.state.position)[1]
         wrench = (wanted - self._kept) @ least_motion(jacobian, mobility)
-        if robot.spec.wrench_sensor and robot.servo.is_identity and (felt := self.external):
-            is_sure = np.linalg.norm(felt.wrench[:3] / (felt.deviation[:3] + 1e-9)) > _SURE
-            excess = felt.wrench[:3] - touch.wrench[:3] if is_sure else -self._trim
-            trim = self._trim + _FORCE_LOOP * robot.period * excess
-            trim -= touch.free[:3, :3] @ trim
-            bound = robot.spec.safety.max_contact_force / 2
-            self._trim = clip(trim, -bound, bound)
-            wrench[:3] -= self._trim
+        if self._robot.spec.wrench_sensor and self.external:
+            wrench[:3] -= self._trimmed(self.external, touch)
         return np.asarray(wanted - (wrench - touch.free @ wrench) @ jacobian)
+
+    def _touch(self, desired: Desired, wanted: Array) -> Touch | None:
+        """Without one, this is a tick of free space to remember."""
+        if desired.touch is None:
+            share = self._robot.period / _MEMORY
+            self._kept = self._kept + share * (wanted - self._kept)
+            self._trim = self._trim * (1 - share)
+        return desired.touch
+
+    def _trimmed(self, felt: ExternalForce, touch: Touch) -> Array:
+        is_sure = np.linalg.norm(felt.wrench[:3] / (felt.deviation[:3] + 1e-9)) > _SURE
+        excess = felt.wrench[:3] - touch.wrench[:3] if is_sure else -self._trim
+        trim = self._trim + _FORCE_LOOP * self._robot.period * excess
+        bound = self._robot.spec.safety.max_contact_force / 2
+        self._trim = clip(trim - touch.free[:3, :3] @ trim, -bound, bound)
+        return self._trim

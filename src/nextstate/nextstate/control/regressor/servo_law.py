@@ -49,7 +49,7 @@ class ServoLaw:
         self._forward = FeedForward(robot, physics)
         self._stiffness = servo_stiffness(robot)
         self._contact = ServoContactLimit(robot, self._stiffness)
-        self.intended, self._give_way = IntendedContact(robot), np.diag(1 / robot.servo.gain)
+        self.intended = IntendedContact(robot)
         # The weights of the last ticks on which nothing held the tool back.
         self._untouched: deque[Array] = deque(maxlen=round(UNNOTICED_CONTACT / robot.period))
         self._sensors = RunningNoise(len(robot.joints), robot.period)
@@ -130,7 +130,7 @@ class ServoLaw:
         if layers.physics:  # what the parameters take over comes no faster than the rest
             taken = self._physics.weigh(self._forward.features, step) / robot.servo.gain
             self._disturbance = self._disturbance - taken
-            self.intended.shift(-taken * robot.servo.gain)
+            self.intended.shift(-taken)
         change = clip(missing, -self._most, self._most) - self._disturbance
         change = clip(change, -self._fastest, self._fastest)
         return np.asarray(command + self._limited(desired, weights, change))
@@ -185,9 +185,8 @@ class ServoLaw:
     def _limited(self, desired: Desired, weights: Array, change: Array) -> Array:
         """The observer's next value, within the bound on the force against an obstacle."""
         robot, position, contact = self._robot, desired.measurement.state.position, self._contact
-        effort = robot.servo.gain * (self._disturbance + change)
-        allowed = self.intended.allowed(desired, effort, self._give_way)
-        change = change + (allowed - effort) / robot.servo.gain
+        wanted = self._disturbance + change
+        change = change + (self.intended.allowed_shift(desired, wanted) - wanted)
         contact.follow(position, desired.reference.position, self.noise.position)
         if not contact.is_suspected:
             self._untouched.append(weights.copy())

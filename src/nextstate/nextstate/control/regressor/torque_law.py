@@ -142,8 +142,8 @@ class TorqueLaw:
 
     def _limit_disturbance(self, desired: Desired, change: Array) -> None:
         """Feedback through a heavier model presses harder too, and counts against the bound."""
-        position, before = desired.measurement.state.position, self._disturbance
-        change = self.intended.allowed(desired, before + change, self._mobility) - before
+        position, wanted = desired.measurement.state.position, self._disturbance + change
+        change = change + (self.intended.allowed_effort(desired, wanted, self._mobility) - wanted)
         spring = self._bandwidth**2 * (desired.reference.position - position)
         needed = self._learned_load + self._mass.dot(spring)
         self._contact.follow(position, needed + self._disturbance)

@@ -37,7 +37,7 @@ _STIFFNESS = 1000.0  # N/m
 _SECONDS, _SCORED_FROM = 11.0, 5.0
 _RADII, _LAP, _DESCENT = np.array([0.06, 0.1]), 6.0, 2.0  # m; s; s
 _SERVO_STIFFNESS = np.array([3000.0, 3000.0, 2000.0, 2000.0, 500.0, 500.0, 200.0])  # N m/rad
-_BOARDS = 4  # for each arm
+_BOARDS = 2  # for each arm
 
 
 @dataclass(frozen=True)
