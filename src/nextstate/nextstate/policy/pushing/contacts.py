@@ -67,7 +67,8 @@ def _shape(robot: Robot, name: str, height: float) -> tuple[Outline, Array]:
     if inward.any(axis=1).mean() < 0.25:
         raise InputError(
             f"at {height:g} m above its support the tool's tip finds no sides of '{name}' to push. "
-            "Change params.height, or the tool"
+            "They slope, or the tool meets an overhang first. Change params.height or the tool, or "
+            "lay the object on another side with scene add --up"
         )
     spread = 0.7 * np.linalg.norm(outline.sole - outline.centre[:2], axis=1).mean()
     level = body.position[2] + start[2]
