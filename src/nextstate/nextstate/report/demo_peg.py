@@ -3,7 +3,6 @@
 import base64
 import io
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +19,7 @@ from nextstate.robot.robot import Robot
 
 _SIZE, _RATE = 368, 20  # pixels and Hz, as in the arm's film
 _PEG, _HOLE, _CHAMFER, _DEPTH = 10.0, 10.25, 0.5, 20.0  # mm; the first two are half widths
+_AFTERWARDS = 1.5  # s for which the films go on once a peg is in
 _PAPER, _STEEL = "#f8f8f8", "#78af8c"
 
 
@@ -38,13 +38,17 @@ def write_peg_report(
     """``objects`` are the scene's true poses. Each arm's film is also left beside the page."""
     hole, tips, films = objects[0, :3], {}, []
     believed = 1e3 * (robot.object_poses[0, :3] - hole)
+    inserted = [each["seconds"] for each in summary["attempts"].values() if each["inserted"]]
+    length = max(inserted, default=np.inf) + _AFTERWARDS
     for name, log in logs.items():
         tips[name] = 1e3 * (np.array([robot.tool_position(each) for each in log.position]) - hole)
         label, colour = METHODS[name]
-        times = np.arange(log.time[0], log.time[-1] + 1e-9, 1 / _RATE)
+        shown = log.time <= log.time[0] + length
+        filmed = Log(log.source, log.joints, log.time[shown], log.position[shown])
+        times = np.arange(log.time[0], filmed.time[-1] + 1e-9, 1 / _RATE)
         rows = np.searchsorted(log.time, times - 1e-9)
         panels = [
-            _arm(path.with_name(f"{name}.gif"), robot, log),
+            _arm(path.with_name(f"{name}.gif"), robot, filmed),
             (_section(tips[name][row], colour) for row in rows),
             (_from_above(tips[name][: row + 1], believed, colour) for row in rows),
         ]
@@ -64,7 +68,7 @@ def _outcome(attempt: dict[str, Any]) -> str:
 
 
 def _arm(path: Path, robot: Robot, log: Log) -> Iterator[Image.Image]:
-    write_film(path, robot, replace(log, reference=None))  # a policy has none to draw
+    write_film(path, robot, log)
     with Image.open(path) as film:
         for frame in ImageSequence.Iterator(film):
             # A GIF holds equal frames as one that lasts longer.

@@ -9,6 +9,8 @@ from typing import Any
 from nextstate_benchmarks.suites import Request, Row
 
 TASKS: tuple[str, ...] = (
+    "peg",
+    "sweep",
     "wipe",
     "push",
     "real_pushes",
