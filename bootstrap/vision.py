@@ -11,6 +11,7 @@ def is_needed(arguments: list[str]) -> bool:
     verb, options = "".join(arguments[:1]), {word.partition("=")[0] for word in arguments[1:]}
     return (
         arguments[:2] == ["vision", "train"]
+        or (verb == "demo" and any(word.endswith("reach") for word in arguments))
         or arguments == ["test"]
         or (verb in ("setup", "bench") and "vision" in arguments)
         or (verb == "gap" and len(arguments) > 2 and "--robot" not in options)

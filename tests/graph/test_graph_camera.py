@@ -1,6 +1,7 @@
 """Cameras and the encoder over ROS."""
 
 import io
+import os
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -75,6 +76,7 @@ def test_the_encoder_alone_on_a_drivers_topics(write_gantry, domain):
 
         probe.until(lambda: send(png.getvalue()) or poses)
         assert seconds_of(poses[0].header.stamp) % 1 == 0.03125
+        assert os.getpriority(os.PRIO_PROCESS, nodes.nodes[0].process.pid) == 19
         assert poses[0].header.frame_id == "world"
         np.testing.assert_allclose(poses[0].pose.position.y, 0.2 * 0.03125 / 0.04, atol=1e-4)
         probe.until(

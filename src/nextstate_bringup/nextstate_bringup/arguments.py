@@ -4,8 +4,10 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
+from nextstate.core import extras
 from nextstate.core.errors import InputError
 from nextstate.robot.cameras import mounts_of
 from nextstate.robot.robot import load_robot
@@ -104,6 +106,8 @@ def _for_simulation(settings: Settings, values: Mapping[str, str]) -> Settings:
     lockstep, window = (_boolean(name, values[name]) for name in ("lockstep", "window"))
     if window and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
         raise InputError("window: got true, but DISPLAY is not set. Accepted here: false")
+    if settings.cameras and find_spec("trimesh") is None:
+        raise extras.missing("trimesh", "a simulated camera")
     gap = gap if gap in ("none", "demo") else absolute(gap)
     return replace(
         settings, simulated=True, lockstep=lockstep, engine=engine, gap=gap, window=window

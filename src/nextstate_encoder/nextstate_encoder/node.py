@@ -36,9 +36,8 @@ class EncoderNode(StackNode):
     name = "encoder"
 
     def load(self) -> None:
-        if not self.settings.lockstep:
-            camera_wire.give_way()
-        self._encoder = Encoder(self.robot)
+        with camera_wire.then_giving_way(not self.settings.lockstep):
+            self._encoder = Encoder(self.robot)
         if not self._encoder.found:
             raise InputError(f"{self.robot.path}: no object of its scene has found_by")
 

@@ -3,7 +3,8 @@
 import os
 import socket
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -26,9 +27,18 @@ def camera_topics(camera: CameraSpec, depth: int = 1, raw: bool = False) -> tupl
     return images, replace(images, name=camera.info_topic, type=CameraInfo)
 
 
-def give_way() -> None:
-    """Lower this thread, and those that it starts. The middleware's must keep emptying sockets."""
-    os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), _LOWEST)
+@contextmanager
+def then_giving_way(is_wanted: bool) -> Iterator[None]:
+    """After the block, this thread and those that it started have the lowest priority.
+
+    The middleware's threads are older, and keep theirs, since they have to empty the sockets.
+    """
+    others = {each.id for each in psutil.Process().threads()} - {threading.get_native_id()}
+    yield
+    for thread in psutil.Process().threads():
+        if is_wanted and thread.id not in others:
+            with suppress(ProcessLookupError):
+                os.setpriority(os.PRIO_PROCESS, thread.id, _LOWEST)
 
 
 def widen_sockets() -> int:

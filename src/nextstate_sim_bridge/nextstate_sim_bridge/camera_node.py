@@ -23,10 +23,9 @@ class SimCameraNode(StackNode):
 
     def load(self) -> None:
         settings, robot = self.settings, self.robot
-        if not settings.lockstep:
-            camera_wire.give_way()
         gap = load_gap(settings.gap, robot, settings.seed)
-        self._cameras = Cameras(robot, gap, settings.engine or robot.source_engine)
+        with camera_wire.then_giving_way(not settings.lockstep):
+            self._cameras = Cameras(robot, gap, settings.engine or robot.source_engine)
 
     def unload(self) -> None:
         self._cameras.close()

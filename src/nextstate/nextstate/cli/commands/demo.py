@@ -17,7 +17,7 @@ def register(app: typer.Typer) -> None:
 
 
 def demo(
-    task: Annotated[str, typer.Option(help="track trajectories, or insert a peg.")] = "track",
+    task: Annotated[str, typer.Option(help="track, peg, or reach by camera.")] = "track",
     engine: Annotated[str, typer.Option(help="The target: pybullet, mujoco, gazebo.")] = "pybullet",
     seed: Annotated[int, typer.Option(min=0, max=2**31, help="Draws gap and trajectories.")] = 0,
     out: Annotated[Path | None, typer.Option(help="A new folder. [default: demo-N]")] = None,
@@ -64,4 +64,14 @@ def _peg(out: Path, engine: str, seed: int, quick: bool, ros: bool) -> tuple[dic
     return summary, headline(summary)
 
 
-_TASKS = {"track": _track, "peg": _peg}
+def _reach(out: Path, engine: str, seed: int, quick: bool, ros: bool) -> tuple[dict[str, Any], str]:
+    for extra in ("mujoco", "view", "train"):
+        extras.require(extra, "demo --task reach")
+    from nextstate.demo.reach.demo import FULL, QUICK, ReachDemo
+    from nextstate.report.demo_reach import headline
+
+    summary = ReachDemo(out, engine, seed, QUICK if quick else FULL, output.progress).run(ros)
+    return summary, headline(summary)
+
+
+_TASKS = {"track": _track, "peg": _peg, "reach": _reach}
