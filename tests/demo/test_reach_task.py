@@ -45,4 +45,4 @@ def test_an_exact_arm_reaches_a_duck_that_is_where_it_is_believed(robot):
     assert not judge(robot, Gap(), 0, replace(run, outcome=Outcome.INTERRUPTED))["reached"]
     missed = judge(robot, Gap().plus(ObjectError(name="duck", shift=(0.02, 0, 0))), 0, run)
     assert not missed["reached"]
-    assert missed["camera_error_on_table"] == pytest.approx(0.02)
+    assert missed["camera_error"] == pytest.approx(0.02)

@@ -88,7 +88,7 @@ def _row(label: str, results: list[dict[str, Any]]) -> list[str]:
         return f"{1e3 * np.median(known):.1f}" if known else "none"
 
     reached, stopped = (sum(each[key] for each in results) for key in ("reached", "stopped"))
-    medians = map(median, ("error", "camera_error", "camera_error_on_table", "arm_error"))
+    medians = map(median, ("error", "camera_error"))
     return [label, f"{reached} of {len(results)}", *medians, str(stopped)]
 
 

@@ -2,7 +2,7 @@
 
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -57,7 +57,7 @@ def measure(
 
     period, windows = load_robot(_add_camera(files[0], cell)).period, {}
     with closing(TimedCameraGraph(*files, "separate")) as graph:
-        phases = {"no_images": lambda: time.sleep(seconds)}
+        phases: dict[str, Callable[[], None]] = {"no_images": lambda: time.sleep(seconds)}
         figures: dict[str, dict[str, float]] = {"no_images": {}, "encoder": {}}
         phases["encoder"] = lambda: figures["encoder"].update(graph.stream(images, seconds))
         for name, phase in phases.items():

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import pybullet_data
 import trimesh
 
 from nextstate.core.files import new_folder
+from nextstate.robot.description.description import resolve_description
 from nextstate.vision.camera import load_camera
 from nextstate.vision_training.recipe import Recipe
 
@@ -20,8 +20,8 @@ DISTANCE = (0.15, 0.5)  # m from the camera, on the way from home to the duck
 def write_cell(folder: Path) -> Path:
     """All but the estimator. Returns the robot file."""
     shutil.copytree(_SHIPPED, folder, ignore=shutil.ignore_patterns("__pycache__"))
-    duck = trimesh.load_mesh(Path(pybullet_data.getDataPath(), "duck.obj"))
-    upright = trimesh.transformations.rotation_matrix(np.pi / 2, (1, 0, 0))  # type: ignore[no-untyped-call]
+    duck = trimesh.load_mesh(resolve_description("package://pybullet_data/duck.obj", folder))
+    upright = trimesh.transformations.rotation_matrix(np.pi / 2, (1, 0, 0))
     duck.apply_transform(upright).apply_scale(_DUCK_SCALE)
     duck.apply_translation(-duck.bounds.mean(0)).export(folder / "duck.obj")
     return folder / "robot.yaml"

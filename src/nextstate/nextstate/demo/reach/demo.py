@@ -104,7 +104,7 @@ class ReachDemo:
         robot, condition, attempts = self._robot, CONDITIONS[name], self._attempts[name]
         layers = Layers() if condition.has_model else DIRECT
         (folder := self._out / "scored" / name).mkdir(parents=True)
-        for number, seed in enumerate(unseen_seeds(self._seed, 2, self._size.attempts), 1):
+        for number, seed in enumerate(unseen_seeds(self._seed, 3, self._size.attempts), 1):
             bag = folder / str(number)
             run = rig.run_episode(EpisodePlan(seed, TIME_LIMIT, layers=layers), bag)
             result = judge(robot, self._gap, seed, run)

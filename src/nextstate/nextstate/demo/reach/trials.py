@@ -8,6 +8,7 @@ import numpy as np
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import Outcome
 from nextstate.robot.robot import Robot
+from nextstate.robot.spec.scene_file import UNSEEN
 from nextstate.runtime.rig import Episode
 from nextstate.sim.gaps.camera_effects import Appearance, CameraError
 from nextstate.sim.gaps.gap import Gap, demo_gap
@@ -32,23 +33,21 @@ def reach_gap(robot: Robot, seed: int) -> Gap:
 
 def true_duck(robot: Robot, gap: Gap, seed: int) -> Array:
     """Its frame in the run with a seed, shape (4, 4)."""
-    frame = gap.conditions(robot, 0.0, seed).object_moves[0].copy()
+    frame: Array = gap.conditions(robot, 0.0, seed).object_moves[0].copy()
     frame[:3, 3] += robot.object_poses[0, :3]
     return frame
 
 
 def judge(robot: Robot, gap: Gap, seed: int, run: Episode) -> dict[str, Any]:
-    """At its end, in m: how far the tip is from the goal, and each half's share of that."""
+    """In m: how far the tip ends from the goal, and the median error of the encoder's poses."""
     truth, tip = true_duck(robot, gap, seed)[:3, 3], robot.tool_position(run.log.position[-1])
-    seen = (run.log.objects or {}).get("duck", np.full((1, 8), np.nan))[-1]
-    is_seen = seen[7] <= robot.surroundings.objects[0].max_age  # NaN and UNSEEN are not
+    seen = (run.log.objects or {}).get("duck", np.empty((0, 8)))
+    errors = np.linalg.norm(seen[seen[:, 7] < UNSEEN, :3] - truth, axis=1)
     error, stopped = math.dist(tip, truth + _ABOVE), run.outcome is not Outcome.COMPLETED
     return {
         "seed": seed,
         "reached": error <= TOLERANCE and not stopped,
         "error": error,
-        "camera_error": math.dist(seen[:3], truth) if is_seen else None,
-        "camera_error_on_table": math.dist(seen[:2], truth[:2]) if is_seen else None,
-        "arm_error": math.dist(tip, np.r_[seen[:2], truth[2]] + _ABOVE) if is_seen else None,
+        "camera_error": float(np.median(errors)) if len(errors) else None,
         "stopped": stopped,
     }

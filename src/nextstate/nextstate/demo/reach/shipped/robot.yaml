@@ -26,10 +26,12 @@ compliance:
   angular_stiffness: [30, 30, 30]
 policy:
   kind: python
-  entry_point: reach.py:make
+  entry_point: reach.py:Reach
   decimation: 5
   observations:
     - {term: object_pos, params: {object: duck}}
+    - {term: object_age, params: {object: duck}}
+    - {term: tool_pos}
   action:
     tool: {moves: [x, y, z], relative_to: base, max_speed: 0.2}
 task:
