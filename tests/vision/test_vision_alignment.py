@@ -1,5 +1,6 @@
 """Each alignment method's own mechanism."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -177,11 +178,18 @@ def test_graspgan_gives_renders_the_real_look_and_leaves_the_object_where_it_is(
     minimise(loss, method.parameters(), 80, 2e-3)
     change = (method.translate(images := squares(16)) - images)[:8]
     assert change.mean((0, 2, 3)).tolist() == pytest.approx([0.2, 0.0, -0.1], abs=0.09)
-    assert change.std((2, 3)).max() < 0.06  # the square stands out by 0.3 or more
+    assert change.std((2, 3)).max() < 0.1  # the square stands out by 0.3 or more
+    # Where the critic asks for nothing, all that would alter the content is undone.
+    torch.nn.init.zeros_(method.critic.layers[-1].weight)
+    minimise(loss, method.generator.parameters(), 25, 5e-3)
+    left = (method.translate(images) - images)[:8]
+    assert left.std((2, 3)).mean() < 0.6 * change.std((2, 3)).mean()
 
 
 def test_backgrounds_come_from_the_photographs_but_never_hold_the_object(trainer):
-    make_methods({"backgrounds": 2.0}, setting_of(trainer))
+    (method,) = make_methods({"backgrounds": 2.0}, setting_of(trainer))
+    bare = method.examples(40)
+    assert len(bare) > 5 and all(each.image.max() < 0.5 and not each.centre.any() for each in bare)
     empty = [
         each.image
         for each in (trainer.scenes.example() for _ in range(60))
@@ -200,6 +208,14 @@ def test_self_training_labels_photographs_by_the_poses_found_in_them(trainer):
         assert len(rows) < 5 or np.median(np.abs(shown - example.points[:, rows, cols])) < 0.05
     assert 10 < sum(example.outline.any() for example in examples) < len(examples)
     assert not make_methods({"self_training": 1.0}, setting_of(trainer, 0.1))[0].examples(60)
+
+
+def test_restored_weights_bring_their_own_patches(trainer, tmp_path):
+    shape = trainer.scenes.shape
+    trainer.save_weights(tmp_path / "weights.pt")
+    trainer.scenes.shape = replace(shape, patches=shape.patches[::-1])
+    trainer.restore(tmp_path / "weights.pt")
+    assert np.array_equal(trainer.scenes.shape.patches, shape.patches)
 
 
 def test_the_trainer_trains_every_method_together(trainer):

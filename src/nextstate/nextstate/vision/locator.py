@@ -107,7 +107,9 @@ class Locator:
         # A camera that shows the object smaller than the one trained for is not enlarged.
         scale = min(scale, 1.0)
         peaks = []
-        for level in range(max(math.ceil(math.log2(farthest / nearest) - 0.25), 1)):
+        # A large object leaves time to search at twice that size too, where more of it shows.
+        first = -1 if (2 * scale) ** 2 * camera.width * camera.height <= maps.SEARCH_AREA else 0
+        for level in range(first, max(math.ceil(math.log2(farthest / nearest) - 0.25), 1)):
             peaks += self._peaks(photo, scale / 2**level)
         kept: list[tuple[float, Array, float]] = []
         for logit, pixel, diameter in sorted(peaks, key=lambda peak: -peak[0]):

@@ -15,7 +15,8 @@ from nextstate.vision.locator import Guess, Locator
 from nextstate.vision_training.labels import Floats
 from nextstate.vision_training.scenes import Framing, random_framing
 
-_MOST = 200  # photographs that are used, evenly spaced among those given
+_MOST = 120  # photographs that are used, evenly spaced among those given
+_SURE = 0.8  # confidence; a doubtful pose, once learned, would be found with certainty
 _WIDEST = 1280  # pixels at which they are kept
 
 
@@ -47,7 +48,7 @@ class Photos:
 
     def __init__(self, photos: Sequence[Photo], locator: Locator, rng: np.random.Generator) -> None:
         self.all = [Guessed(photo, locator.guess(photo)) for photo in photos]
-        self.found = [each for each in self.all if each.guess.confidence >= locator.card.threshold]
+        self.found = [each for each in self.all if each.guess.confidence >= _SURE]
         self._card, self._rng = locator.card, rng
 
     def pick(self, among: Sequence[Guessed]) -> Guessed:
@@ -74,9 +75,9 @@ class Photos:
         return View.of(centre - aside, size, framing.fill, roll)
 
     def elsewhere(self, photo: Photo, guess: Guess) -> Array:
-        """Anywhere, or one of the places that the model took for the object before it chose."""
+        """Anywhere, or a place that looked like the object although that is surely elsewhere."""
         rng, card = self._rng, self._card
-        if len(guess.places) > 1 and rng.random() < 0.5:
+        if guess.confidence >= _SURE and len(guess.places) > 1 and rng.random() < 0.5:
             return guess.places[rng.integers(1, len(guess.places))].centre
         ray = photo.camera.rays(rng.uniform(0.05, 0.95, 2) * photo.image.size)
         return np.asarray(ray * np.exp(rng.uniform(*np.log(card.distance))) / card.diameter)

@@ -13,7 +13,8 @@ from nextstate.vision import maps
 from nextstate.vision.raster import Indices
 from nextstate.vision.shape import Shape
 
-_FINEST = 1 / 70  # diameters between vertices: about a pixel of a crop
+_GRIDS = (500, 200, 140, 100, 70)  # cells in a diameter; the last is about a pixel of a crop
+_MOST_FACES = 16_000  # more would slow rendering
 _TEXTURE_SIZE = 256  # pixels; more would only alias in a crop
 _CREASE = np.cos(np.radians(40))  # a sharper edge than this is not smoothed
 WHITE = np.ones((1, 1, 3))
@@ -82,12 +83,15 @@ def surface_of(pieces: Sequence[Any]) -> Surface:
 
 def _simplified(vertices: Array, faces: Indices) -> tuple[Array, Indices, Indices]:
     """Merge the vertices in each cell of a grid. Also returns which faces remain."""
-    cells = np.round(vertices / _FINEST).astype(np.int64) @ (1, 1000, 1000_000)
-    _, merged, counts = np.unique(cells, return_inverse=True, return_counts=True)
+    for across in _GRIDS:
+        cells = np.round(vertices * across).astype(np.int64) @ (1, 1000, 1000_000)
+        _, merged, counts = np.unique(cells, return_inverse=True, return_counts=True)
+        corners = merged[faces].astype(np.int32)
+        kept = np.flatnonzero((corners != np.roll(corners, 1, 1)).all(1))
+        if len(kept) <= _MOST_FACES:
+            break
     means = np.column_stack([np.bincount(merged, axis) / counts for axis in vertices.T])
-    faces = merged[faces].astype(np.int32)
-    kept = np.flatnonzero((faces != np.roll(faces, 1, 1)).all(1))
-    return means, np.ascontiguousarray(faces[kept]), kept.astype(np.int32)
+    return means, np.ascontiguousarray(corners[kept]), kept.astype(np.int32)
 
 
 def _normals(vertices: Array, faces: Indices) -> Array:

@@ -9,6 +9,7 @@ from PIL import ImageColor
 
 from nextstate.core.errors import InputError
 from nextstate.robot.scans.reading import read_scan
+from nextstate.vision import maps
 from nextstate.vision.camera import Camera
 from nextstate.vision.model import Card
 from nextstate.vision_training.recipe import Recipe
@@ -17,7 +18,6 @@ from nextstate.vision_training.surface import Surface, bounding_sphere, surface_
 _SEARCHED_FILL = 0.28  # of a crop: the object's least size in the image that is searched
 _FEWEST_PIXELS = 12  # across an object that can be found at all
 _FEWEST_FOR_A_POSE = 30
-_SEARCH_AREA = 75_000  # pixels that one core searches in a tenth of a second
 _NEAREST = 0.8  # diameters; any nearer, and the camera might be inside the object
 
 
@@ -62,7 +62,7 @@ def read_target(mesh: Path, camera: Camera, recipe: Recipe, unit: str | None = N
             f"beyond {focal * diameter / _FEWEST_FOR_A_POSE:.2g} m it is under "
             f"{_FEWEST_FOR_A_POSE} pixels across, and its pose will be rough"
         )
-    affordable = least * math.sqrt(_SEARCH_AREA / (camera.width * camera.height))
+    affordable = least * math.sqrt(maps.SEARCH_AREA / (camera.width * camera.height))
     smallest = min(_SEARCHED_FILL * recipe.crop, max(affordable, _FEWEST_PIXELS), least)
     card = Card(
         mesh=mesh.name,

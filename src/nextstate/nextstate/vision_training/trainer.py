@@ -7,6 +7,7 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -62,7 +63,7 @@ class Trainer:
             variety=min(2 + recipe.steps // 10, 400),
             rng=np.random.default_rng(recipe.seed),
         )
-        self._patches = torch.from_numpy(self.scenes.shape.patches).float().to(self._device)
+        self._templates: NDArray[np.uint8] | None = None
         self._recent: deque[Example] = deque(maxlen=40 * recipe.batch)
 
     def fit(self) -> float:
@@ -89,7 +90,9 @@ class Trainer:
                 output = self.network.eval()(torch.from_numpy(images).to(self._device))
             return np.asarray(output.cpu().numpy())
 
-        return calibrated(Model(self.card, self.scenes.shape, self._templates, run), self._checks)
+        return calibrated(
+            Model(self.card, self.scenes.shape, self._stored_rotations(), run), self._checks
+        )
 
     def save(self, folder: Path) -> None:
         """Write the model, and the weights from which ``restore`` goes on."""
@@ -114,20 +117,30 @@ class Trainer:
     def save_weights(self, path: Path) -> None:
         """Those of the network itself, without what a method added to it."""
         weights = self.network.state_dict().items()
-        torch.save({k: v.cpu() for k, v in weights if "side_input" not in k}, path)
+        own = {name: value.cpu() for name, value in weights if "side_input" not in name}
+        torch.save(own | {"patches": torch.tensor(self.scenes.shape.patches)}, path)
 
     def restore(self, path: Path) -> None:
-        """Take the weights that ``save_weights`` wrote."""
+        """Take the weights that ``save_weights`` wrote, and the patches that they know.
+
+        Dividing the surface again might number its patches differently.
+        """
         self.network.side_input = None
         try:
-            self.network.load_state_dict(torch.load(path, weights_only=True))
-        except (RuntimeError, EOFError, pickle.UnpicklingError) as error:
+            weights = torch.load(path, weights_only=True)
+            patches = weights.pop("patches").numpy()
+            self.network.load_state_dict(weights)
+        except (RuntimeError, EOFError, KeyError, pickle.UnpicklingError) as error:
             raise InputError(f"{path} is damaged, or not from `vision train`") from error
+        if not np.array_equal(patches, self.scenes.shape.patches):
+            self.scenes.shape = replace(self.scenes.shape, patches=patches)
+            self._templates = None
 
-    @cached_property
-    def _templates(self) -> NDArray[np.uint8]:
-        distance = self.scenes.usual_distance
-        return self.scenes.shape.templates(self.recipe.rotations, self.card.crop, distance)
+    def _stored_rotations(self) -> NDArray[np.uint8]:
+        if self._templates is None:
+            shape, distance = self.scenes.shape, self.scenes.usual_distance
+            self._templates = shape.templates(self.recipe.rotations, self.card.crop, distance)
+        return self._templates
 
     @cached_property
     def _checks(self) -> list[CloseUp]:
@@ -157,7 +170,7 @@ class Trainer:
         across = 4 if len(crops) % 16 == 0 and self.scenes.rng.random() < 0.5 else 2
         output, features = describe_crops(self.network, crops, across)
         step = Step(batch._replace(image=images), real, features[:size], features[size:], progress)
-        loss = pose_loss(output[:size], batch, self._patches)
+        loss = pose_loss(output[:size], batch, output.new_tensor(self.scenes.shape.patches))
         return sum((method.loss(step) for method in methods), loss)
 
     def _descend(

@@ -60,7 +60,7 @@ def train_model(
         progress(f"the object was found in {len(photos.found)} of {len(real)} photographs")
         if not photos.found:
             summary["notes"].append(
-                "the object was found in none of the photographs. Compare renders.png with them, "
+                "the object was found for sure in no photograph. Compare renders.png with them, "
                 "and check the mesh's unit and colours, and the distance"
             )
         if trainer.network.pretrained:

@@ -59,15 +59,15 @@ def train(
     refuse_existing(out)
     if start is not None and real is None:
         raise InputError("--start aligns a model with photographs, so it needs --real")
-    # A model goes on as it was trained, unless a recipe says otherwise.
-    written = recipe or (start / "recipe.yaml" if start else None)
-    fields = (
-        schema.validate(Recipe, schema.read_yaml(written) or {}, written) if written else Recipe()
-    )
     options = {"colour": colour, "distance": distance, "steps": steps, "backbone": backbone}
-    given = {name: value for name, value in options.items() if value is not None}
-    settings = schema.validate(Recipe, fields.model_dump() | given, "vision train")
-    if real is None and "align" in fields.model_fields_set and fields.align != Recipe().align:
+    fields: dict[str, Any] = {}
+    # A model goes on as it was trained, in whatever the recipe and the options leave open.
+    for file in filter(None, (start and start / "recipe.yaml", recipe)):
+        written = schema.validate(Recipe, schema.read_yaml(file) or {}, file)
+        fields |= written.model_dump(exclude_unset=True)
+    fields |= {name: value for name, value in options.items() if value is not None}
+    settings = schema.validate(Recipe, fields, "vision train")
+    if real is None and settings.align not in ({}, Recipe().align):
         raise InputError(f"{recipe}: align needs photographs. Give their folder as --real")
     intrinsics = load_camera(camera)
     files = require_images(images_folder(real, output.note)) if real else []

@@ -5,7 +5,7 @@ from nextstate.vision_training.alignment.method import Method, Setting
 from nextstate.vision_training.labels import Example, Floats
 from nextstate.vision_training.photos import cut, shows
 
-_SHARE = 0.3  # of a batch, at a weight of 1
+_SHARE, _BARE = 0.3, 0.12  # of a batch, at a weight of 1
 
 
 class Backgrounds(Method):
@@ -15,14 +15,22 @@ class Backgrounds(Method):
         super().__init__(setting, weight)
         setting.scenes.other_background = self._background
 
+    def examples(self, batch: int) -> list[Example]:
+        """Some are left bare, since what is rendered over them would hide the look-alikes."""
+        crops = (self._empty_crop() for _ in range(round(_BARE * self.weight * batch)))
+        return [labels.without_object(crop) for crop in crops if crop is not None]
+
     def _background(self) -> Floats | None:
+        wanted = self.setting.scenes.rng.random() < 2 * _SHARE * self.weight
+        return self._empty_crop() if wanted else None
+
+    def _empty_crop(self) -> Floats | None:
         photos = self.setting.photos
-        if self.setting.scenes.rng.random() < 2 * _SHARE * self.weight:
-            for _ in range(10):
-                photo, guess = photos.pick(photos.all)
-                view = photos.view(photos.elsewhere(photo, guess), photos.framing())
-                if not shows(view, guess.fit.centre):
-                    return cut(photo, view)
+        for _ in range(10):
+            photo, guess = photos.pick(photos.all)
+            view = photos.view(photos.elsewhere(photo, guess), photos.framing())
+            if not shows(view, guess.fit.centre):
+                return cut(photo, view)
         return None
 
 
