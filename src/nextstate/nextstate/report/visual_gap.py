@@ -42,7 +42,9 @@ def rows(summary: dict[str, Any]) -> list[list[str]]:
 
 def write_report(path: Path, gap: "VisualGap") -> None:
     """One file that needs no network."""
-    apart = cdist(gap.second.features, gap.first.features)
+    # Each about its own mean, or the blandest image would be the nearest to all.
+    first, second = (each.features - each.features.mean(0) for each in (gap.first, gap.second))
+    apart = np.nan_to_num(cdist(second, first, "cosine"), nan=1.0)
     order = np.argsort(apart.min(1))
     shown = order[np.linspace(0, len(order) - 1, min(_PAIRS, len(order))).round().astype(int)]
     pairs = [

@@ -20,8 +20,8 @@ from nextstate.vision.images import Rgb
 from nextstate.vision.model import Model, load_model
 
 _CANDIDATES = 6  # places that get a closer look
-_FITTED = 2  # of those, the most that get a pose
-_CONVINCING = 0.9  # a confidence that spares the other places theirs
+_FITTED = 3  # of those, the most that get a pose
+_CONTENDING = 3.0  # a place whose logit is lower than the best by more gets none
 # Confidence is a half at this logit of the network's, with a fit this much poorer than usual.
 _EVEN_LOGIT, _EVEN_SHORTFALL = 2.5, 0.3
 _PER_LOGIT, _PER_QUALITY = 0.8, 5.0  # what each adds to its log odds
@@ -91,11 +91,10 @@ class Locator:
         views = [self._view(place.centre) for place in self._search(photo)]
         described = self._describe([photo.crop(view) for view in views])
         places = sorted(map(_place_in, described, views), key=lambda place: -place.likelihood)
-        fit, confidence = self.fit(photo, places[0].centre)
-        for place in places[1:_FITTED]:
-            if confidence < min(place.likelihood, _CONVINCING):
-                other = self.fit(photo, place.centre)
-                fit, confidence = other if other[1] > confidence else (fit, confidence)
+        least = min(special.logit(places[0].likelihood), _SURE) - _CONTENDING
+        rivals = [p for p in places[1:_FITTED] if special.logit(p.likelihood) > max(least, 0)]
+        fits = [self.fit(photo, place.centre) for place in (places[0], *rivals)]
+        fit, _ = max(fits, key=lambda each: each[1])
         # Templates match best in a crop that is framed by a pose.
         return Guess(*self.fit(photo, fit.centre), places)
 

@@ -22,13 +22,16 @@ def random_rotation(rng: np.random.Generator) -> Array:
 def random_colour(rng: np.random.Generator) -> Array:
     """RGB from 0 to 1. As in a room, many are nearly grey, black or white."""
     hue, saturation, value, kind = rng.random(4)
-    saturation *= 0.2 if kind < 0.4 else 1.0
+    saturation *= 0.15 if kind < 0.5 else 1.0
+    if kind < 0.3:
+        value = 0.15 * value + (0.85 if kind < 0.15 else 0.0)
     return np.array(colorsys.hsv_to_rgb(hue, saturation**0.7, 0.03 + 0.97 * value))
 
 
 def like(colours: Array, rng: np.random.Generator) -> Array:
     """Near one of ``colours`` (n, 3), so that colour alone does not give the object away."""
-    near = colours[rng.integers(len(colours))] * rng.uniform(0.7, 1.3) + rng.normal(0, 0.06, 3)
+    own = colours[rng.integers(len(colours))]
+    near = own * rng.uniform(0.7, 1.3) + rng.normal(0, 0.02 + 0.05 * own.max(), 3)
     paler = rng.uniform(0, 0.6) * (rng.random() < 0.3)
     return np.asarray(np.clip(near + paler * (near.max() - near), 0, 1))
 
@@ -53,7 +56,7 @@ def random_picture(rng: np.random.Generator, object_colours: Array) -> Array:
 
     image = Image.new("RGB", (size, size), ink())
     draw = ImageDraw.Draw(image)
-    count = int(np.exp(rng.uniform(np.log(15), np.log(500))))
+    count = int(np.exp(rng.uniform(np.log(30), np.log(700))))
     for radius in (
         np.sort(np.minimum(5 / rng.random(count) ** 0.8, 110))[::-1] * (300 / count) ** 0.3
     ):

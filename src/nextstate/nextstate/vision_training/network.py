@@ -1,5 +1,7 @@
 """One convolutional network that both finds the object and describes a close-up of it."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -7,6 +9,7 @@ from torch.nn import functional
 from nextstate.vision import maps
 from nextstate.vision_training.backbone import ResNet
 
+_MID_GREY = 0.45
 FEATURES = 128  # channels of the layer that alignment works on, at an eighth of the image's size
 
 
@@ -24,8 +27,11 @@ def doubled(features: Tensor) -> Tensor:
 class PoseNetwork(nn.Module):
     """Images (n, 3, height, width), each side a multiple of 16, to ``maps``."""
 
-    def __init__(self, backbone: str) -> None:
+    def __init__(self, backbone: str, brightness: float = 1.0) -> None:
+        """``brightness`` is the object's, from 0 to 1."""
         super().__init__()
+        # The early layers barely respond to detail in a dark object, so shadows are lifted.
+        self.gamma = math.log(_MID_GREY) / math.log(min(max(brightness, 0.1), _MID_GREY))
         self.resnet = ResNet(stages=3)
         self.pretrained = backbone != "none"
         if self.pretrained:
@@ -58,7 +64,7 @@ class PoseNetwork(nn.Module):
 
     def describe(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """The maps, and the features from which they come."""
-        fine = self.resnet.early(images)
+        fine = self.resnet.early(images if self.gamma == 1 else (images + 0.01) ** self.gamma)
         if self.side_input is not None:
             fine = fine + self.side_input(images)
         middle = self.resnet.stages[1](fine)

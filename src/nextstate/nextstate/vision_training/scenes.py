@@ -126,6 +126,8 @@ class Scenes:
             return self._any_finish(clutter.random_colour(rng))
         grey, saturation = np.full((3, 3), 1 / 3), np.exp(amount * rng.normal(0, 0.2))
         mix = grey + saturation * (np.eye(3) - grey) + amount * rng.normal(0, 0.035, (3, 3))
+        # What is added is in proportion, or it would drown a dark object's own colours.
+        amount *= min(self.surface.brightness / 0.6, 1.0)
         tint = np.column_stack([mix, amount * (rng.normal(0, 0.015, 3) + rng.normal(0, 0.03))])
         # A scan's colours hold the shadows of its day, which the real object does not.
         faded = min(amount * rng.uniform(0, 0.7), 1.0) * (rng.random() < 0.3)
@@ -140,7 +142,7 @@ class Scenes:
     def _finished(self, tint: Array, pattern_share: float) -> Finish:
         rng = self.rng
         pattern = self._patterns[rng.integers(len(self._patterns))]
-        gloss, shininess = rng.random() ** 3, np.exp(rng.uniform(2, 5))
+        gloss, shininess = 0.7 * rng.random() ** 4, np.exp(rng.uniform(2, 5))
         return Finish(tint, pattern, pattern_share, rng.uniform(30, 200), gloss, shininess)
 
     def _add_solid(
@@ -197,7 +199,7 @@ class Scenes:
         if rng.random() >= self._strength.backgrounds:
             return np.full((size, size, 3), maps.OUTSIDE / 255, np.float32)
         source = self._backgrounds[rng.integers(len(self._backgrounds))]
-        angle, span = rng.uniform(0, 2 * np.pi), np.exp(rng.uniform(np.log(35), np.log(125)))
+        angle, span = rng.uniform(0, 2 * np.pi), np.exp(rng.uniform(np.log(45), np.log(178)))
         cos, sin = span / size * np.cos(angle), span / size * np.sin(angle)
         x, y = rng.uniform(0.71 * span, clutter.PICTURE_SIZE - 0.71 * span, 2)
         affine = (cos, -sin, x - (cos - sin) * size / 2, sin, cos, y - (sin + cos) * size / 2)
@@ -205,4 +207,4 @@ class Scenes:
             (size, size), Image.Transform.AFFINE, affine, Image.Resampling.BILINEAR
         )
         channels = rng.permutation(3) if rng.random() < 0.5 else np.arange(3)
-        return np.asarray(cut, np.float32)[..., channels] * np.float32(rng.uniform(0.5, 1.2) / 255)
+        return np.asarray(cut, np.float32)[..., channels] * np.float32(rng.uniform(0.6, 1.3) / 255)

@@ -16,16 +16,19 @@ def degrade(images: Tensor, strength: float) -> Tensor:
     def normal(deviation: float, channels: int = 1) -> Tensor:
         return strength * deviation * torch.randn(count, channels, 1, 1, device=images.device)
 
-    images = _blur(images, 0.25 + normal(0.4).abs(), normal(1.0).square().clamp(max=4) * 0.3)
+    # A crop that was scaled down from many pixels has lost most of its blur and noise.
+    flawed = 0.2 + 0.8 * (normal(1.0) > 0)
+    shake = 0.3 * normal(1.0).square().clamp(max=4)
+    images = _blur(images, 0.25 + flawed * normal(0.4).abs(), flawed * shake)
     soft = _blur(images, torch.ones_like(normal(0)), normal(0))
     grey, soft_grey = images.mean(1, keepdim=True), soft.mean(1, keepdim=True)
     # Cameras and JPEG keep colour at a lower resolution than brightness, and sharpen the latter.
-    colour = torch.lerp(images - grey, soft - soft_grey, normal(0.8).abs().clamp(max=1))
+    colour = torch.lerp(images - grey, soft - soft_grey, flawed * normal(0.8).abs().clamp(max=1))
     grey = grey + normal(0.7).clamp(min=0) * (grey - soft_grey)
     images = (grey + colour * normal(0.15).exp()) * (normal(0.2) + normal(0.05, 3)).exp()
     images = ((images + normal(0.02)).clamp(1e-4, 1).log() * normal(0.17).exp()).exp()
     noise = torch.randn_like(grey) * normal(0.012) + torch.randn_like(images) * normal(0.008)
-    return (images + noise).clamp(0, 1)
+    return (images + flawed * noise).clamp(0, 1)
 
 
 def _blur(images: Tensor, defocus: Tensor, shake: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,12 @@ class Surface:
     corners: Array  # (faces, 3, 9): each corner's normal, RGB from 0 to 1, u, v and texture page
     texture: Array  # (pages * side, side, 3), which multiplies that colour
     coloured: bool  # whether the colours say anything about the real object
+
+    @cached_property
+    def brightness(self) -> float:
+        """The median of its strongest colour channel, or 1 if it may have any colour."""
+        _, colours = self.sample(200, np.random.default_rng(0))
+        return float(np.median(colours.max(1))) if self.coloured else 1.0
 
     def painted(self, colour: Array) -> "Surface":
         """In one colour all over."""

@@ -51,7 +51,7 @@ class Trainer:
         self.card, self.recipe, self._progress = target.card, recipe, progress
         self._device = training_device()
         torch.manual_seed(recipe.seed)
-        self.network = PoseNetwork(recipe.backbone)
+        self.network = PoseNetwork(recipe.backbone, target.surface.brightness)
         self.network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         card = target.card
         self.scenes = Scenes(
