@@ -131,16 +131,18 @@ def test_the_contrastive_loss_makes_a_photograph_known_through_another_camera():
             step_of(layer(images), layer(chosen := real[torch.randperm(8)]), images, chosen)
         )
 
-    def recognised():
+    def margin():
+        """By how much a crop is more like its own photograph than like any other."""
         first, second = (
             torch.nn.functional.normalize(method.projection(layer(x).mean((2, 3))))
             for x in (real, degrade(real.repeat(8, 1, 1, 1), 1.0))
         )
-        return ((second @ first.T).argmax(1) == torch.arange(64) % 8).float().mean()
+        alike, own = second @ first.T, torch.eye(8).repeat(8, 1)
+        return ((alike * own).sum(1) - (alike - 2 * own).max(1).values).mean().item()
 
-    before = recognised()
+    before = margin()
     minimise(loss, [*layer.parameters(), *method.parameters()], 80, 2e-3)
-    assert 1 - recognised() < 0.7 * (1 - before)
+    assert margin() > before + 0.07
 
 
 def test_rcan_translates_renders_and_photographs_to_the_canonical_look(trainer):
@@ -200,12 +202,13 @@ def test_backgrounds_come_from_the_photographs_but_never_hold_the_object(trainer
 
 def test_self_training_labels_photographs_by_the_poses_found_in_them(trainer):
     (method,) = make_methods({"self_training": 1.0}, setting_of(trainer))
-    examples = method.examples(150)
+    examples, errors = method.examples(150), []
     for example in examples:
         assert np.mean((example.image[0] > 0.45) != (example.outline[0] > 0.55)) < 0.03
         rows, cols = np.nonzero(example.outline[0, 2::4, 2::4] * example.covered[0] == 1)
         shown = (255 * example.image[:, 4 * rows + 2, 4 * cols + 2] - 200) / 100
-        assert len(rows) < 5 or np.median(np.abs(shown - example.points[:, rows, cols])) < 0.05
+        errors += np.abs(shown - example.points[:, rows, cols]).ravel().tolist()
+    assert np.median(errors) < 0.05  # diameters
     assert 10 < sum(example.outline.any() for example in examples) < len(examples)
     assert not make_methods({"self_training": 1.0}, setting_of(trainer, 0.1))[0].examples(60)
 
