@@ -63,7 +63,7 @@ class ContactCheck:
             if touches and not weight.any():  # else it has picked something up
                 intended = self._intended(external.wrench, touches[-1], estimator.pose[:3, :3])
             if touches:
-                problem = self._excess(external) or self._twist(external, intended, touches[-1])
+                problem = self._excess(external) or self._misfit(external, intended, touches[-1])
         if external and residual:
             problem = problem or self._stray(residual, intended, estimator.jacobian, bool(touches))
             if problem or (touches and estimator.is_felt):
@@ -94,11 +94,17 @@ class ContactCheck:
             most = _MARGIN * _size(touch.wrench[3:]) + self._tool_size * _size(force)
         return np.concatenate([force, _within(torque, most)])
 
-    def _twist(self, external: ExternalForce, intended: Array, touch: Touch) -> str | None:
-        """A push on the elbow feels like one on the tool, but along a line that misses it."""
+    def _misfit(self, external: ExternalForce, intended: Array, touch: Touch) -> str | None:
+        """What one surface cannot exert. A push on the elbow feels like one on the tool, but along
+        a line that misses it."""
         if self._points is None or not _is_one_surface(touch):
             return None
-        beyond = _size((external.wrench - intended)[3:]) - _SIGMAS * _size(external.deviation[3:])
+        stray = external.wrench - intended
+        if _size(stray[:3]) - _SIGMAS * _size(external.deviation[:3]) > _STRAY * self._bound:
+            return (
+                f"a collision along the surface, with {_size(stray[:3]):.0f} N beyond its friction"
+            )
+        beyond = _size(stray[3:]) - _SIGMAS * _size(external.deviation[3:])
         is_far_off = beyond > _STRAY * self._bound * _TOOL_SIZE * self._robot.reach
         return "a collision beside the tool's contact, felt above the tool" if is_far_off else None
 

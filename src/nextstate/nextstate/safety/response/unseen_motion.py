@@ -65,7 +65,7 @@ class UnseenMotion:
             still[:] = False
         _follow(self._baseline, self._anchor, self._unseen[2], now, still, robot.period)
         limits = self._friction, self._inertia, robot.radian, self._payload
-        _integrate(self._unseen, now, self._anchor, still, *limits, robot.period)
+        _integrate(self._unseen, now, self._anchor, still, *limits, robot.period, allowed > 0)
         is_frozen: Mask = self._unseen[1] > self._most_travel
         return is_frozen
 
@@ -138,10 +138,12 @@ def _integrate(
     radian: Vector,
     payload: float,
     period: float,
+    may_touch: bool,
 ) -> None:
     """Drive each still joint with the change in torque that nothing ordinary could bear."""
     speed, travel, variance = unseen[0], unseen[1], unseen[2]
-    has_landed = 2 * still.sum() > len(still)  # a tool that lands stops most joints
+    # A tool that lands stops most joints. One that is meant to may also load a joint that stood.
+    has_landed = may_touch or 2 * still.sum() > len(still)
     for j in range(len(still)):
         push = now[0, j] - anchor[0, j]
         slides_on = np.sign(push) * anchor[3, j] > _SLIDING * radian[j]
