@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 from nextstate.cli.app import build_app
 from nextstate.core.errors import InputError
+from nextstate.robot.collision.outline import piece_points
 from nextstate.robot.scans import solid
 from nextstate.robot.scans.importing import import_scan
 from nextstate.robot.scans.placing import Supports
@@ -59,7 +60,9 @@ def test_objects_rest_side_by_side_on_the_table_and_comments_stay(tmp_path):
     moments = 0.6 / 12 * (SIZE @ SIZE - SIZE**2)
     assert np.array(one.inertia)[[0, 3, 5]] == pytest.approx(moments, rel=0.01)
     part = trimesh.load(tmp_path / one.parts[0].mesh)
-    assert part.extents == pytest.approx(SIZE, abs=6e-4) and abs(part.bounds[0, 2]) < 1e-6
+    assert part.extents == pytest.approx(SIZE, abs=1e-5) and abs(part.bounds[0, 2]) < 1e-6
+    assert one.center_of_mass == pytest.approx((0, 0, SIZE[2] / 2), abs=1e-5)
+    assert any("taken to be in mm" in note and "1.2 m" in note for note in first["notes"])
     assert (tmp_path / first["picture"]).read_bytes().startswith(b"\x89PNG")
 
 
@@ -67,6 +70,30 @@ def test_a_glb_stands_on_its_y_axis_and_an_obstacle_is_out_of_reach(tmp_path):
     found = imported(tmp_path, trimesh.creation.box([0.1, 0.4, 0.2]), "glb")
     assert found.parts[0].extents == pytest.approx([0.1, 0.2, 0.4], abs=1e-6)
     assert found.position[0] - 0.05 >= 1.0 and "mass" not in found.fields
+    assert "--position 0 0 0" in found.notes[-1]
+
+
+@pytest.mark.parametrize(("length", "up"), [(0.2, "z"), (0.2, "y"), (1.2, "z")])
+def test_the_position_of_a_fixed_mesh_is_its_files_origin_at_any_size(tmp_path, length, up):
+    fixture = trimesh.creation.box([0.05, length, 0.1]).apply_translation([0.5, 0.2, 0.125])
+    wanted = fixture.bounds + np.array([0.1, 0, 0])
+    if up == "y":
+        fixture.apply_transform(trimesh.transformations.rotation_matrix(-np.pi / 2, (1, 0, 0)))
+    fixture.export(tmp_path / "a.stl")
+    scene = tmp_path / "cell.yaml"
+    summary = add(tmp_path / "a.stl", "--to", scene, "--up", up, "--position", 0.1, 0, 0)
+    (added,) = load_scene(scene).objects
+    corners = np.concatenate(piece_points(added, tmp_path)) + added.position
+    assert np.array([corners.min(axis=0), corners.max(axis=0)]) == pytest.approx(wanted, abs=0.005)
+    assert np.array(summary["bounds"]) == pytest.approx(wanted, abs=1e-5)
+
+
+def test_an_uneven_underside_is_cut_flat_and_an_object_on_the_base_is_noted(tmp_path):
+    stone = trimesh.creation.icosphere(1).apply_scale([0.06, 0.05, 0.02])
+    found = imported(tmp_path, stone, mass=0.1, position=np.zeros(3))
+    assert -1e-3 < found.points[:, 2].min() < -1e-4
+    assert found.parts[0].bounds[0, 2] == pytest.approx(0, abs=1e-9)
+    assert "robot's base" in found.notes[-1]
 
 
 def test_a_cup_stays_hollow(tmp_path):

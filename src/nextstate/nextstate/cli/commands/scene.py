@@ -41,7 +41,10 @@ def add(
     ] = None,
     position: Annotated[
         tuple[float, float, float] | None,
-        typer.Option(metavar="X Y Z", help="In m. An object with a mass is let down from there."),
+        typer.Option(
+            metavar="X Y Z",
+            help="In m: where the file's origin goes. With --mass, the object is let down there.",
+        ),
     ] = None,
     name: Annotated[str | None, typer.Option(help="By default the file's.")] = None,
     topic: Annotated[str | None, typer.Option(help="Where its pose is published.")] = None,
@@ -72,6 +75,12 @@ def add(
     output.progress(printable(f"importing {mesh}, in {scan.unit}"))
     at = None if position is None else np.array(position)
     found = import_scan(scan, Supports(scene, to.parent), mass, at, up)
+    size = np.ptp(found.points, axis=0)
+    if unit is None and scan.unit == "mm":  # no size tells a bench in cm from a toy in mm
+        found.notes.append(
+            f"the file names no unit, and is taken to be in mm, so {size.max():.3g} m long. "
+            f"If it is {10 * size.max():.3g} m long, add it with --unit cm"
+        )
     with new_folder(folder) as scratch:
         entry = found.write_meshes(scratch, f"{meshes.name}/{name}")
         entry = {"topic": topic, **entry} if topic else entry
@@ -86,7 +95,8 @@ def add(
         "scene": str(to),
         "name": name,
         "unit": scan.unit,
-        "size": np.ptp(found.points, axis=0).tolist(),
+        "size": size.tolist(),
+        "bounds": found.bounds.tolist(),
         "parts": len(found.parts),
         **{key: entry.get(key) for key in ("mass", "center_of_mass", "inertia", "position")},
         "support": found.support or None,
@@ -117,9 +127,13 @@ def _print(summary: dict[str, Any]) -> None:
     size = " x ".join(f"{each:.3g}" for each in summary["size"])
     kind = f"{summary['mass']:g} kg" if summary["mass"] else "fixed"
     support = f", on {summary['support']}" if summary["support"] else ""
+    spans = ", ".join(
+        f"{axis} {low:z.3f} to {high:z.3f}"
+        for axis, low, high in zip("xyz", *summary["bounds"], strict=True)
+    )
     lines = (
         f"Added '{summary['name']}' to {summary['scene']}: {size} m, {kind}.",
-        f"It is at {summary['position']}{support}. Convex parts: {summary['parts']}.",
+        f"It spans {spans} m{support}. Convex parts: {summary['parts']}.",
         f"Look at {summary['picture']}.",
     )
     print("\n".join(map(printable, lines)))

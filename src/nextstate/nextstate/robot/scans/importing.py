@@ -23,6 +23,8 @@ _UPRIGHT = {  # from the file's axes to the scene's, by the axis that points up 
 _FURNITURE = 1.0  # m; a longer obstacle is covered with boxes
 _VISUAL_FACES = 20000
 _FOOT = 0.003  # of the diagonal is cut off below, since a scan's rough underside would rock
+_WIDER = 1.1  # times the area that it stands on; a cut that gains less is not made
+_MOVED = "If it was taken in the robot's frame, add it with --position 0 0 0"
 _DENSITIES = (1.0, 23000.0)  # kg/m^3 of the hull, from an empty carton to the densest metal
 
 
@@ -38,6 +40,12 @@ class Imported:
     visual: trimesh.Trimesh | None = None
     fields: dict[str, Any] = field(default_factory=dict)  # of its entry in the scene file
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def bounds(self) -> Array:
+        """The lowest and highest corner (2, 3) of the scan, in the scene."""
+        points = self.points + self.position
+        return np.array([points.min(axis=0), points.max(axis=0)])
 
     def write_meshes(self, folder: Path, as_seen: str) -> dict[str, Any]:
         """Returns the object's entry but for its name. ``as_seen`` is ``folder`` in that entry."""
@@ -59,7 +67,10 @@ def import_scan(
     position: Array | None = None,
     up: str | None = None,
 ) -> Imported:
-    """With a ``mass`` the object is free, and is let down from ``position`` onto its support."""
+    """With a ``mass`` the object is free, and is let down from ``position`` onto its support.
+
+    Without one, the file's origin goes to ``position``, whatever the scan's size and kind.
+    """
     if up is not None and up not in _UPRIGHT:
         raise InputError(f"--up: got '{up}'. Accepted: {', '.join(_UPRIGHT)}")
     upright = _frame(_UPRIGHT[up or scan.up], np.zeros(3))
@@ -74,12 +85,19 @@ def import_scan(
     bounds = trimesh.util.concatenate(found.parts).bounds
     if position is None:
         found.position, found.support = supports.free_spot(bounds, in_reach=mass is not None)
+        if mass is None:
+            found.notes.append(f"the scan was put {ARM_RADIUS:g} m from the robot. {_MOVED}")
     elif mass is None:
-        found.position = position
+        found.position = position - found.from_file[:3, 3]
     else:
         found.position, found.support, is_level = supports.lower(bounds, position)
         if not is_level:
             found.notes.append(f"'{found.support}' is not level under all of it, so it may fall")
+        if not np.clip(0.0, *found.bounds[:, :2]).any():
+            found.notes.append(
+                "it stands on the robot's base. With --mass, --position is where the object "
+                "itself goes, wherever the file has it"
+            )
     return found
 
 
@@ -95,10 +113,14 @@ def _object(scan: Scan, upright: Array, mass: float | None) -> Imported:
     centre, inertia = solid.unit_inertia(together if whole is None else whole)
     turn = np.eye(3) if mass is None else solid.resting_turn(together.vertices, centre)
     depth = -((together.vertices - centre) @ turn[2]).min()
-    depth -= 0.0 if mass is None else min(_FOOT * surface.scale, depth / 10)
     settle = _frame(turn, np.r_[0, 0, depth] - turn @ centre)
-    cut = [solid.cut_below(part.apply_transform(settle), 0.0) for part in parts]
-    frame, kept = settle @ frame, [part for part in cut if part is not None]
+    kept = [part.apply_transform(settle) for part in parts]
+    sliver = 0.0 if mass is None else min(_FOOT * surface.scale, depth / 10)
+    cut = [rest for part in kept if (rest := solid.cut_below(part, sliver)) is not None]
+    if sliver and solid.sole_area(cut) > _WIDER * solid.sole_area(kept):
+        kept, depth = [part.apply_translation([0, 0, -sliver]) for part in cut], depth - sliver
+        settle[2, 3] -= sliver
+    frame = settle @ frame
     points = trimesh.transform_points(scan.points, frame)
     found = Imported(kept, points, frame, np.zeros(3), visual=_visual(scan).apply_transform(frame))
     if whole is None:
@@ -156,7 +178,7 @@ def _surroundings(scan: Scan, upright: Array, position: Array | None) -> Importe
         if shift.any():
             notes.append(
                 f"the scan was moved by {_rounded(shift, 2)} m, to leave {ARM_RADIUS:g} m around "
-                "the robot. If it was taken in the robot's frame, add it with --position 0 0 0"
+                f"the robot. {_MOVED}"
             )
     cover = boxes.cover(points)
     notes.append(f"the boxes reach up to {cover.excess:.2f} m into free space")

@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from nextstate.core.arrays import Array
 
 _OPENING = 0.3  # of the footprint; so much more hole above than below is the mouth of a cup
+_FLAT = 1e-5  # m; points this near to a plane lie in it
 
 
 def decimated(surface: trimesh.Trimesh, faces: int) -> trimesh.Trimesh:
@@ -87,6 +88,13 @@ def resting_turn(points: Array, centre: Array) -> Array:
             break
         down = under
     return np.array(Rotation.align_vectors([start], [down])[0].as_matrix())
+
+
+def sole_area(parts: list[trimesh.Trimesh]) -> float:
+    """Of the polygon on which they stand, in m^2."""
+    points = np.concatenate([part.vertices for part in parts])
+    lowest = points[points[:, 2] < points[:, 2].min() + _FLAT, :2]
+    return float(ConvexHull(lowest, qhull_options="QJ").volume) if len(lowest) > 2 else 0.0
 
 
 def cut_below(part: trimesh.Trimesh, height: float) -> trimesh.Trimesh | None:
