@@ -152,7 +152,7 @@ def _fit(
             [each / noise for each, noise in zip(misses(x), noises, strict=True)]
         )
         # Squared, this grows only linearly with a miss that is large, as when the object rocked.
-        return np.r_[scaled / (1 + scaled**2 / 4) ** 0.25, x]
+        return np.concatenate([scaled / (1 + scaled**2 / 4) ** 0.25, x])
 
     def jacobian(x: Array, noises: list[float]) -> Array:
         """By wide steps, as the motion has kinks where the tool starts to slip."""
