@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 
@@ -26,6 +27,16 @@ _SETTLING = 1.0  # s of holding the first pose, in which the brakes open
 
 
 @dataclass(frozen=True)
+class ToolForce:
+    """The size in N of what objects did to the tool, over the ticks on which they touched it."""
+
+    seconds: float = 0.0  # of those ticks together
+    peak: float = 0.0  # of a tick's mean
+    mean: float = 0.0
+    estimated_mean: float | None = None  # the monitor's, over those on which it had one
+
+
+@dataclass(frozen=True)
 class Simulation:
     """What came of it."""
 
@@ -33,6 +44,7 @@ class Simulation:
     tracking_rms: float | None  # from what the user asked for; None if it never came to that
     stopped: str | None  # why it ended early
     objects: dict[str, Array]  # where they truly were, in the form of ``Log.objects``
+    tool_force: ToolForce | None  # None if there is nothing to touch
 
 
 def simulate(
@@ -50,7 +62,7 @@ def simulate(
     if trajectory is not None:  # refused now, it leaves no bag behind
         home = Present(_SETTLING, at_rest(robot.start_pose(plan.seed)))
         execution = TrajectoryPlanner(robot).play(trajectory, home)
-    steps, errors, poses = [], [], []
+    steps, errors, poses, forces = [], [], [], []
     with ExitStack() as stack:
         rig = stack.enter_context(closing(InProcessRig(robot, gap, engine)))
         rig.load_model(model)
@@ -58,6 +70,8 @@ def simulate(
         for step in _follow(rig, plan, execution) if execution else rig.steps(plan):
             steps.append(step)
             poses.append(rig.target.true_objects())
+            if robot.solid_objects:
+                forces.append(math.hypot(*rig.target.tool_wrench()[:3]))
             if step.mode.in_control:
                 errors.append(rig.planner.asked - step.measurement.state.position)
             if recorder:
@@ -70,7 +84,17 @@ def simulate(
     # Each was read at the end of its tick.
     seen = np.pad([poses[0], *poses[:-1]], [(0, 0), (0, 0), (0, 1)])
     objects = {each.name: seen[:, index] for index, each in enumerate(robot.solid_objects)}
-    return Simulation(log, None if math.isnan(error) else error, stopped, objects)
+    force = _tool_force(forces, steps, robot.period) if forces else None
+    return Simulation(log, None if math.isnan(error) else error, stopped, objects, force)
+
+
+def _tool_force(forces: list[float], steps: list[Step], period: float) -> ToolForce:
+    touching = [(force, step) for force, step in zip(forces, steps, strict=True) if force > 0]
+    if not touching:
+        return ToolForce()
+    felt = [math.hypot(*step.external.wrench[:3]) for _, step in touching if step.external]
+    mean = fmean(force for force, _ in touching)
+    return ToolForce(len(touching) * period, max(forces), mean, fmean(felt) if felt else None)
 
 
 def _follow(rig: InProcessRig, plan: EpisodePlan, execution: Execution) -> Iterator[Step]:

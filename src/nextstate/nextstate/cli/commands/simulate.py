@@ -1,15 +1,19 @@
 """``nextstate simulate``."""
 
 import math
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from nextstate.cli import output
 from nextstate.core.errors import InputError
 from nextstate.core.text import printable
+
+if TYPE_CHECKING:
+    from nextstate.robot.robot import Robot
+    from nextstate.runtime.simulation import Simulation
 
 _TASK_TIME = 10.0  # s
 
@@ -75,11 +79,15 @@ def simulate(
     )
     if video:
         write_film(video, loaded, replace(result.log, objects=result.objects))
+    contact = _contact(loaded, result)
     if json:
-        output.print_json({"tracking_rms": result.tracking_rms, "stopped": result.stopped})
+        summary = {"tracking_rms": result.tracking_rms, "stopped": result.stopped}
+        output.print_json(summary | contact)
         raise typer.Exit(1 if result.stopped else 0)
     if result.tracking_rms is not None:
         print(f"tracked within {1e3 * result.tracking_rms:.2f} mrad RMS")
+    if contact:
+        _print_contact(**contact)
     if result.stopped:
         print(printable(result.stopped))
         raise typer.Exit(1)
@@ -91,3 +99,33 @@ def simulate(
         output.next_step("view", record, "--robot", robot)
     else:
         print("Next: add --record DIR, to view the run or to train on it")
+
+
+def _contact(robot: "Robot", result: "Simulation") -> dict[str, Any]:
+    """The force on the tool, and the free objects' last poses as a scene file gives them."""
+    import pinocchio
+    from scipy.spatial.transform import Rotation
+
+    if result.tool_force is None:
+        return {}
+    poses = {}
+    for name in (each.name for each in robot.solid_objects if each.mass is not None):
+        last = result.objects[name][-1]
+        rpy = pinocchio.rpy.matrixToRpy(Rotation.from_quat(last[3:7]).as_matrix())
+        poses[name] = {"position": last[:3].tolist(), "rpy": rpy.tolist()}
+    return {"tool_force": asdict(result.tool_force), "objects": poses}
+
+
+def _print_contact(tool_force: dict[str, Any], objects: dict[str, Any]) -> None:
+    if tool_force["seconds"]:
+        felt = tool_force["estimated_mean"]
+        estimate = "no estimate" if felt is None else f"estimated {felt:.1f} N"
+        print(
+            f"the tool touched for {tool_force['seconds']:.2f} s: peak {tool_force['peak']:.1f} N, "
+            f"mean {tool_force['mean']:.1f} N ({estimate})"
+        )
+    else:
+        print("the tool touched nothing")
+    for name, pose in objects.items():
+        position, rpy = (", ".join(f"{each:z.3f}" for each in pose[key]) for key in pose)
+        print(printable(f"'{name}' ended at [{position}] m, rpy [{rpy}] rad"))
