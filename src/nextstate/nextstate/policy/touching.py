@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nextstate.core.arrays import Array
+from nextstate.core.arrays import Array, clip
 from nextstate.core.ticks import Desired, ExternalForce, Layers, Measurement, State, Touch
 from nextstate.policy.contact.compliance import Admittance, servo_stiffness, yielding_directions
 from nextstate.policy.contact.surfaces import Surface, Surfaces, distinct_normals, free_directions
@@ -21,6 +21,7 @@ from nextstate.robot.tool_space import least_motion
 _FELT = (1.0, 2.5)  # standard deviations between which a force comes to count as a contact
 # Giving way to a force that is not there is the lesser harm, so a large one counts however unsure.
 _MOST_DEVIATION, _LEVER = 0.15, 0.1  # of max_contact_force; of the reach
+_FRICTION = 2.0  # standard deviations of the force, up to which it may be that of stuck joints
 _SETTLING = 0.15  # s in which a surface is moved to where it is felt
 _FORGETTING = 0.5  # s in which it goes back, once the tool has left it
 _YIELDING = 0.3  # s for which the reference goes on giving way after a contact
@@ -99,10 +100,10 @@ class Touching:
         if not robot.servo.is_identity:
             pressing = self._meant_of_servos(pressing)
         end, reference = desired.next, desired.reference
-        if robot.servo.is_identity and (felt := float(np.linalg.norm(self._felt[:3]))):
+        if robot.servo.is_identity and (felt := float(np.linalg.norm(self._borne[:3]))):
             # An impact is felt late. No more than the source presses with predicts no rebound.
-            share = min(max(float(pressing[:3] @ self._felt[:3]) / felt**2, 0.0), 1.0)
-            kick = robot.period * mobility @ (share * self._felt @ jacobian)
+            share = min(max(float(pressing[:3] @ self._borne[:3]) / felt**2, 0.0), 1.0)
+            kick = robot.period * mobility @ (share * self._borne @ jacobian)
             end = State(end.position + robot.period / 2 * kick, end.velocity + kick)
         if desired.goal is not None:  # being held back by a surface is no error of tracking
             held_back = self._yielded * to_joints @ blocked @ jacobian
@@ -128,7 +129,7 @@ class Touching:
 
     def _feel(self, external: ExternalForce | None, normal: Array | None) -> float:
         """How sure the contact is, from 0 to 1. A surface can only push."""
-        self._felt = np.zeros(6)
+        self._felt = self._borne = np.zeros(6)
         if external is None or self._free is None:
             return 0.0
         wrench = external.wrench - self._free @ external.wrench
@@ -138,6 +139,8 @@ class Touching:
         sigmas = np.linalg.norm((wrench / deviation).reshape(2, 3), axis=1)
         certainty = np.clip((sigmas - _FELT[0]) / (_FELT[1] - _FELT[0]), 0.0, 1.0)
         self._felt = np.repeat(certainty, 3) * wrench
+        # A joint's own friction feels like a contact. Borne as one, it would never be overcome.
+        self._borne = self._felt - clip(self._felt, -_FRICTION * deviation, _FRICTION * deviation)
         return float(certainty[0] if self._surfaces else certainty.max())
 
     def _move_surface(self, surface: Surface, certainty: float) -> None:
