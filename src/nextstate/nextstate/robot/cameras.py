@@ -32,7 +32,10 @@ class Mount:
 
 def mounts_of(robot: Robot) -> list[Mount]:
     """All of its cameras, checked against its links and the objects that they are to find."""
-    files = [(robot.scene_file or robot.path, robot.surroundings.cameras)]
+    files = [
+        (robot.path, robot.spec.cameras),
+        (robot.scene_file or robot.path, robot.surroundings.cameras),
+    ]
     mounts = [_mount(robot, spec, file) for file, specs in files for spec in specs]
     for field, word in (("name", "name"), ("image_topic", "topic"), ("info_topic", "topic")):
         given = [getattr(mount.spec, field) for mount in mounts]

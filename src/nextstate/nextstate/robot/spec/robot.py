@@ -6,6 +6,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from nextstate.core.schema import Schema, up_to_version
 from nextstate.robot.spec.base import TOPIC, BaseSpec, SimulationSpec
+from nextstate.robot.spec.camera import CameraSpec
 from nextstate.robot.spec.contact import ComplianceSpec, WrenchSensorSpec
 from nextstate.robot.spec.legged import GamepadSpec, PosturesSpec
 from nextstate.robot.spec.policy import PolicySpec, TaskSpec
@@ -181,6 +182,8 @@ class RobotSpec(Schema):
     mounting: MountingSpec = MountingSpec()
     scene: str | None = None
     """A scene file, absolute or relative to this file."""
+    cameras: tuple[CameraSpec, ...] = ()
+    """Those that belong to the robot. A scene file can place more."""
     base: BaseSpec = BaseSpec()
     simulation: SimulationSpec = SimulationSpec()
     rate: float = Field(100.0, gt=0.0, le=5000.0)
