@@ -32,6 +32,7 @@ _MOVING = 0.2  # rad/s on a leg's fastest joint; the friction of one that stands
 _LEAST = {"limb": 0.3, "motor": 0.35, "load": 0.13, "delay": 0.6}
 _EXPLAINED = 0.75  # of the squared error
 _SIGNIFICANT = 6.0  # times the reference's squared error
+_SURE = 3.0  # standard deviations by which a weak leg has to differ from the others
 _FEEBLE = 0.1  # the least strength that is divided by
 _FREEDOM = 0.25  # share of the error that is left, which each further parameter has to save
 
@@ -134,7 +135,7 @@ class FloatingDetector:
         if self._seconds < _ENOUGH or len(self._recent) < _SHORTEST:
             return None
         values, noise = self._regression.fit(self._reference, self._seconds / self._robot.period)
-        alarm = self._sudden_change(stamp, values, noise) or self._uneven_legs(stamp, values)
+        alarm = self._sudden_change(stamp, values, noise) or self._uneven_legs(stamp, values, noise)
         if alarm:
             self.change = self._latest = alarm
         return alarm
@@ -205,18 +206,24 @@ class FloatingDetector:
         self._recent.clear()
         self._suspect, self.level = None, 0.0
 
-    def _uneven_legs(self, stamp: float, values: Array) -> Alarm | None:
+    def _uneven_legs(self, stamp: float, values: Array, noise: float) -> Alarm | None:
         """A leg that was weak from the start, or has faded, is no change against the reference."""
         if self._seconds < _ENOUGH_FOR_LEGS or len(self._legs) < 2:
             return None
         workloads = self._regression.workloads(self._reference) + 1e-12
-        gains = self._regression.motor_gains(values) / self._expected
-        legs = [float(np.average(gains[leg], weights=workloads[leg])) for leg in self._legs]
+        means = np.zeros((len(self._legs), len(workloads)))  # from the gains to each leg's strength
+        for mean, leg in zip(means, self._legs, strict=True):
+            mean[leg] = workloads[leg] / workloads[leg].sum() / self._expected[leg]
+        legs = means.dot(self._regression.motor_gains(values))
         weakest = int(np.argmin(legs))
         others = float(np.median(np.delete(legs, weakest)))
         if others <= 0 or (strength := max(legs[weakest] / others, 0.0)) > 1 - _LEAST["limb"]:
             return None
-        return self._motor_alarm(stamp, None, self._legs[weakest], strength, workloads)
+        contrast = np.delete(means, weakest, axis=0).mean(0) - means[weakest]
+        deviation = self._regression.deviation(self._reference, noise, contrast)
+        if others - legs[weakest] < _SURE * deviation:
+            return None
+        return self._motor_alarm(stamp, None, self._legs[weakest], float(strength), workloads)
 
     def _motor_alarm(
         self, stamp: float, began: float | None, joints: list[int], strength: float, work: Array

@@ -56,6 +56,7 @@ class LegRegression:
         prior = np.r_[np.ones(ages), [_GAIN] * joints, terms, _DAMPING, _OFFSET * robot.max_effort]
         self.size = len(prior) + 1
         self._precision = np.diag(prior**-2.0)
+        self._correlated = 2 * _SMOOTHING / robot.period  # ticks that count as one
         self._share = -math.expm1(-robot.period / _SMOOTHING)
         self.restart()
 
@@ -87,10 +88,9 @@ class LegRegression:
 
     def fit(self, gram: Array, ticks: float) -> tuple[Array, float]:
         """The parameters for some ticks' Gram matrix, and the squared error left on each tick."""
-        correlated = 2 * _SMOOTHING / self._robot.period  # ticks that count as one
         noise = 1e-2 * gram[-1, -1] / ticks + 1e-12
         for _ in range(2):
-            normal = gram[:-1, :-1] + correlated * noise * self._precision
+            normal = gram[:-1, :-1] + self._correlated * noise * self._precision
             values = np.linalg.solve(normal, gram[:-1, -1])
             noise = float(squared_error(gram, values)) / ticks + 1e-12
         if (total := values[self._ages].sum()) > _GAIN:
@@ -100,6 +100,13 @@ class LegRegression:
     def motor_gains(self, values: Array) -> Array:
         """Shape (J,)."""
         return np.asarray(values[self._ages].sum() + values[self._gains])
+
+    def deviation(self, gram: Array, noise: float, weights: Array) -> float:
+        """The standard deviation of ``weights @ motor_gains`` in a fit that left this noise."""
+        direction = np.zeros(self.size - 1)
+        direction[self._ages], direction[self._gains] = weights.sum(), weights
+        information = gram[:-1, :-1] / (self._correlated * noise) + self._precision
+        return math.sqrt(max(direction.dot(np.linalg.solve(information, direction)), 0.0))
 
     def workloads(self, gram: Array) -> Array:
         """How much of the balance each motor carried, shape (J,)."""

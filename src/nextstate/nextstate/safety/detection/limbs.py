@@ -12,6 +12,8 @@ from nextstate.robot.robot import Robot
 from nextstate.sim.floating.balance import Balances
 
 _RIGID = 1e-6  # a foot's compliance, in units of the robot's own at that point
+_TILT, _TOE = 0.4, 0.01  # rad, and a share of the robot's height
+_POINT, _LINE, _FLAT = 3, 5, 6  # the forces and torques that a foot bears
 
 
 @dataclass(frozen=True)
@@ -61,22 +63,42 @@ class BalancesOnAnyGround(Balances):
     def __init__(self, robot: Robot, limbs: list[Limb]) -> None:
         super().__init__(robot)
         self._model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
-        # A leg with joints enough to lay its foot flat has an ankle, and bears torques there too.
-        flat = 3 if robot.scene.planar else 5
-        self._feet = [
-            (limb.sole, len(limb.joints) >= flat) for limb in limbs if limb.sole is not None
-        ]
+        self._feet = [(leg.sole, self._forces(leg)) for leg in limbs if leg.sole is not None]
+
+    def _forces(self, leg: Limb) -> int:
+        """How many its foot bears. One that is left out passes for motors that do nothing.
+
+        A leg with joints enough to lay its foot flat bears torques there too. With four in space,
+        it may end in a point or a wheel, or in an ankle that only pitches: a line from heel to toe.
+        """
+        if len(leg.joints) >= (3 if self._scene.planar else 5):
+            return _FLAT
+        return _LINE if len(leg.joints) == 4 and self._rocks(leg) else _POINT
+
+    def _rocks(self, leg: Limb) -> bool:
+        """Whether it has a toe and a heel, which reach lower as its last joint turns either way."""
+        model, scene = self._model, self._scene
+        soles = next(foot.soles for foot in scene.feet if foot.sole == leg.sole)
+        data, heights = mujoco.MjData(model), []
+        for tilt in (-_TILT, 0.0, _TILT):
+            data.qpos[:] = scene.coordinates(self._robot.at_rest())[0]
+            data.qpos[scene.positions[leg.joints[-1]]] += tilt
+            mujoco.mj_kinematics(model, data)
+            gaps = (mujoco.mj_geomDistance(model, data, scene.floor, s, 1e3, None) for s in soles)
+            heights.append(min(gaps))
+        return bool(np.diff(heights, 2)[0] < -_TOE * scene.height)
 
     def _projection(self) -> Array:
         model, data = self._model, self._data
         mass, rows = np.empty((model.nv, model.nv)), [data.efc_J.reshape(-1, model.nv)[: data.nefc]]
         mujoco.mj_fullM(model, data, mass)
-        for sole, is_flat in self._feet:
-            jacobian = np.empty((6, model.nv))
-            mujoco.mj_jac(
-                model, data, jacobian[:3], jacobian[3:], self._lowest(sole), model.geom_bodyid[sole]
-            )
-            rows.append(jacobian if is_flat else jacobian[:3])
+        for sole, forces in self._feet:
+            jacobian, body = np.empty((6, model.nv)), model.geom_bodyid[sole]
+            mujoco.mj_jac(model, data, jacobian[:3], jacobian[3:], self._lowest(sole), body)
+            if forces == _LINE:  # torques about the ankle's axis and the vertical
+                ankle = data.xaxis[model.body_jntadr[model.body_weldid[body]]]
+                jacobian[3:5] = ankle.dot(jacobian[3:]), jacobian[5]
+            rows.append(jacobian[:forces])
         scale = solve_triangular(
             np.linalg.cholesky(mass), np.eye(model.nv), lower=True, check_finite=False
         )
