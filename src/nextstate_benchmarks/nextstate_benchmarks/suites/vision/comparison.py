@@ -22,8 +22,8 @@ from nextstate.vision_training.trainer import Trainer
 from nextstate_benchmarks.suites.vision.photographs import Case
 from nextstate_benchmarks.suites.vision.scoring import Frame, score
 
-RANDOMISED, LONGER, DEFAULT = "randomised", "randomised, longer", "+".join(Recipe().align)
-ALL_METHODS = (RANDOMISED, "plain", LONGER, DEFAULT, *METHODS)
+RANDOMISED, LONGER = "randomised", "randomised, longer"
+ALL_METHODS = (RANDOMISED, "plain", LONGER, *METHODS, "backgrounds+self_training")
 
 
 class Comparison:
@@ -50,7 +50,7 @@ class Comparison:
         trainer = self._fitted(method) if unaligned else self._aligned(method)
         locator = Locator(trainer.model())
         labels = [each for each in case.labels if unaligned or each.file not in case.unlabelled]
-        absent = method in (RANDOMISED, DEFAULT)
+        absent = method in (RANDOMISED, LONGER) or "backgrounds" in method
         return [score(locator, label, self._vertices, absent) for label in labels]
 
     def _fitted(self, method: str) -> Trainer:
