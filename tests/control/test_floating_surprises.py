@@ -10,9 +10,10 @@ from nextstate.control.simulator.budget import CorrectionBudget
 from nextstate.core.ticks import State
 from nextstate.policy.prediction_skill import PredictionSkill
 from nextstate.robot.robot import load_robot
-from nextstate.sim.floating.balance import SECOND_MOMENT, Balances
+from nextstate.sim.floating.balance import Balances
 from nextstate.sim.floating.body_parameters import BodyParameters
 from nextstate.sim.floating.identified import IdentifiedSimulator
+from nextstate.sim.floating.terms import SECOND_MOMENT
 from nextstate_benchmarks.playground_go1 import import_go1
 
 

@@ -184,8 +184,10 @@ def test_a_simulation_falls_silent_when_a_robot_appears(folder):
         driver.more(commands, 3)
         states = wire.state_topic(robot)
         driver.node.create_publisher(states.type, states.name, states.qos)
+        # The monitor may notice well before the bridge does, and then gives up on a braked robot.
+        while commands:
+            commands.clear()
+            unsent = driver.more(steps, 20)
+        assert all(len(step.command) for step in unsent)
         driver.until(lambda: any("is also published by" in entry.msg for entry in log))
-        driver.more(steps, 10)
-        commands.clear()
-        assert all(len(step.command) for step in driver.more(steps, 10))
         assert not commands

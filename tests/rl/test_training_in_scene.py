@@ -18,7 +18,7 @@ def peg(folder, hole=(), more=(), **insertion):
     scene = yaml.safe_load((SHIPPED / spec["scene"]).read_text())
     scene["objects"] = [scene["objects"][0] | dict(hole), *more]
     spec["scene"], spec["task"]["duration"] = "scene.yaml", 1.5
-    spec["policy"]["action"]["tool"]["max_speed"] = 0.1
+    spec["policy"]["action"]["tool"]["max_speed"] = [0.1, 0.1, 0.03]
     spec["task"]["insertion"] |= insertion
     spec["policy"]["observations"][1:] = [{"term": "tool_force"}]
     (folder / "scene.yaml").write_text(yaml.safe_dump(scene))

@@ -4,8 +4,8 @@ import numpy as np
 
 from nextstate.core.ticks import Timing
 from nextstate.robot.robot import Robot
-from nextstate.sim.floating.balance import ROTOR, TERMS
 from nextstate.sim.floating.body_parameters import BodyParameters
+from nextstate.sim.floating.terms import ROTOR, TERMS
 from nextstate.sysid.offline.identification import Identification
 from nextstate.sysid.online.floating_regression import FloatingEstimate, longest_delay
 

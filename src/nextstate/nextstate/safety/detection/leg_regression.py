@@ -10,8 +10,8 @@ from nextstate.core.arrays import Array, is_finite
 from nextstate.core.ticks import State, Timing
 from nextstate.robot.robot import Robot
 from nextstate.safety.detection.limbs import BalancesOnAnyGround, Limb
-from nextstate.sim.floating.balance import DRY, MOMENT, PAYLOAD, VISCOUS
 from nextstate.sim.floating.identified import tick_weights
+from nextstate.sim.floating.terms import DRY, MOMENT, PAYLOAD, VISCOUS
 
 _LATEST, _FINEST = 0.14, 0.008  # s, the longest delay that is fitted, and the least step
 _SMOOTHING = 0.05  # s, of each of two low-pass filters

@@ -101,9 +101,7 @@ class ContactCheck:
             return None
         stray = external.wrench - intended
         if _size(stray[:3]) - _SIGMAS * _size(external.deviation[:3]) > _STRAY * self._bound:
-            return (
-                f"a collision along the surface, with {_size(stray[:3]):.0f} N beyond its friction"
-            )
+            return f"a collision beside the tool's contact, {_size(stray[:3]):.0f} N over friction"
         beyond = _size(stray[3:]) - _SIGMAS * _size(external.deviation[3:])
         is_far_off = beyond > _STRAY * self._bound * _TOOL_SIZE * self._robot.reach
         return "a collision beside the tool's contact, felt above the tool" if is_far_off else None

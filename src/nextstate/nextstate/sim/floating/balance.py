@@ -15,12 +15,18 @@ from scipy.linalg.lapack import dposv, dpotrf, dtrtri
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import State
 from nextstate.robot.robot import Robot
-
-# The columns of ``Balance.terms``. The moment is the load's mass times its offset, and the second
-# moment its mass times each pair of the offset's coordinates, which gives its rotational inertia.
-PAYLOAD, MOMENT, DRY, VISCOUS, ROTOR = 0, slice(1, 4), 4, 5, 6
-SECOND_MOMENT, GRAVITY, PAYLOAD_WEIGHT, TERMS = slice(7, 13), 13, 14, 15
-PAIRS = np.triu_indices(3)
+from nextstate.sim.floating.terms import (
+    DRY,
+    GRAVITY,
+    MOMENT,
+    PAIRS,
+    PAYLOAD,
+    PAYLOAD_WEIGHT,
+    ROTOR,
+    SECOND_MOMENT,
+    TERMS,
+    VISCOUS,
+)
 
 _HEIGHT_ERROR = 0.005  # m, of an estimated base
 _LANDING_SPEED = 1.5  # m/s; a foot that could reach the floor within half a tick may bear load

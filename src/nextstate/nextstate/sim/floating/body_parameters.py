@@ -7,7 +7,7 @@ import numpy as np
 from nextstate.core.arrays import Array
 from nextstate.robot.robot import Robot
 from nextstate.sim.engine import BodyChanges, Load, MassChange
-from nextstate.sim.floating.balance import DRY, GRAVITY, MOMENT, PAIRS, PAYLOAD, ROTOR, VISCOUS
+from nextstate.sim.floating.terms import DRY, GRAVITY, MOMENT, PAIRS, PAYLOAD, ROTOR, VISCOUS
 
 _GRAVITY = 9.81  # m/s^2
 

@@ -16,7 +16,10 @@ from scipy.linalg import solve_toeplitz
 from nextstate.core.arrays import Array, Mask
 from nextstate.core.ticks import Timing
 from nextstate.robot.robot import Robot
-from nextstate.sim.floating.balance import (
+from nextstate.sim.floating.balance import Balance
+from nextstate.sim.floating.body_parameters import BodyParameters
+from nextstate.sim.floating.identified import command_weights, tick_weights
+from nextstate.sim.floating.terms import (
     DRY,
     GRAVITY,
     PAYLOAD,
@@ -24,10 +27,7 @@ from nextstate.sim.floating.balance import (
     ROTOR,
     SECOND_MOMENT,
     VISCOUS,
-    Balance,
 )
-from nextstate.sim.floating.body_parameters import BodyParameters
-from nextstate.sim.floating.identified import command_weights, tick_weights
 from nextstate.sim.motor import history_length
 
 _LONGEST_DELAY, _DELAY_STEP = 0.12, 0.002  # s
