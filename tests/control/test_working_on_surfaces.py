@@ -76,6 +76,20 @@ def test_a_surface_is_not_followed_beyond_its_tolerance(presser):
     assert pressing_force(presser, Layers(), absent) == 0.0
 
 
+def test_an_arm_that_is_armed_under_a_believed_surface_stays_there(presser):
+    homes = zip(presser.spec.joints, above_board(presser, -0.004), strict=True)
+    joints = [joint.model_copy(update={"home": float(home)}) for joint, home in homes]
+    robot, lower = changed(presser, joints=joints), ObjectError(name="board", shift=(0, 0, -0.01))
+    with closing(InProcessRig(robot, Gap(effects=[lower]), "mujoco")) as rig:
+        rig.reset(0)
+        rig.planner.hold()
+        heights = [
+            robot.tool_position(rig.tick().measurement.state.position)[2] for _ in range(120)
+        ]
+        assert rig.monitor.mode.in_control, rig.monitor.reason
+    assert np.ptp(heights) < 5e-4
+
+
 def test_a_wrist_sensor_corrects_what_the_model_cannot_see(presser):
     """The motors weaken once the tool is on the board, where nothing may be learned."""
     weaker = fx.MotorGain(gain=0.93, start=2.1)

@@ -50,6 +50,7 @@ class Touching:
         """Start afresh, as after the monitor has had the robot."""
         self._offset: Array = np.zeros(3)  # m from where the scene has a surface to where it is
         self._free: Array | None = None
+        self._is_tracking, self._has_moved = True, False
         self._felt, self._yielded = np.zeros(6), 0.0
         self.shift: Array | None = None  # of the joints, by which the task is displaced
         if self._admittance:
@@ -64,11 +65,16 @@ class Touching:
     ) -> None:
         """Find what the tool is at, and whether it touches that."""
         robot, position = self._robot, now.state.position
+        if wanted and not self._is_tracking:  # a learned policy has ended
+            self.forget()
+        # A hold begins where the robot is, and must not go looking for a surface.
+        self._is_tracking = wanted is not None
+        self._has_moved |= wanted is None or bool(wanted.velocity.any())
         self._tool = tool = robot.tool_pose(position)
         near, normal = self._find(now)
         certainty = self._feel(external, normal)
         self._yielded = max(bool(near), certainty, self._yielded - robot.period / _YIELDING)
-        adapts = layers.observer and not layers.shadow
+        adapts = layers.observer and not layers.shadow and self._has_moved
         if not (near and adapts):
             self._offset = self._offset * math.exp(-robot.period / _FORGETTING)
         elif normal is not None and near[0].is_fixed:
