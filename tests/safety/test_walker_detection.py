@@ -15,6 +15,8 @@ from nextstate.logs.segments import to_segments
 from nextstate.robot.robot import load_robot
 from nextstate.runtime.in_process import InProcessRig
 from nextstate.runtime.lockstep import as_log
+from nextstate.safety.detection.floating import _likeliest
+from nextstate.safety.detection.leg_regression import Hypothesis
 from nextstate.safety.detection.limbs import find_limbs
 from nextstate.safety.detection.replay import detect_changes
 from nextstate.sim.floating.body_parameters import BodyParameters
@@ -117,3 +119,12 @@ def test_ground_that_is_not_where_it_seems_raises_no_alarm(cheetah):
 def test_other_changes_are_not_taken_for_a_weak_leg(cheetah, effect, words):
     _, alarms, _ = walk(cheetah, ONSET + 2, effect)
     assert [words in alarm.message for alarm in alarms] == [True]
+
+
+@pytest.mark.parametrize(("change", "is_named"), [(-1.0, True), (-6.0, False)])
+def test_a_torque_that_no_loss_of_strength_could_give_is_no_weak_motor(change, is_named):
+    asked = np.linspace(0.5, 1.0, 20)
+    rows = np.column_stack([asked, (1 + change) * asked])
+    grams = np.cumsum([rows.T @ rows] * 5, axis=0)
+    found = _likeliest([Hypothesis("motor", (0,), np.ones((1, 1)))], grams, np.ones(1), 1e-3)
+    assert (found.level > 1) == is_named

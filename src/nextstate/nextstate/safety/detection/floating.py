@@ -252,8 +252,10 @@ def _likeliest(hypotheses: list[Hypothesis], grams: Array, values: Array, noise:
     pulls = grams[:, :-1, -1] - normal.dot(values)
     firsts = np.column_stack([each.directions[:, 0] for each in hypotheses])
     powers = ((normal @ firsts) * firsts).sum(1) + 1e-12
-    sizes = pulls.dot(firsts) / powers
-    explained = sizes**2 * powers  # shape (blocks, hypotheses)
+    best_fits = pulls.dot(firsts) / powers
+    # No motor loses more than all its strength. A knock on an idle joint would ask for that.
+    sizes = np.maximum(best_fits, [-1.0 if each.joints else -np.inf for each in hypotheses])
+    explained = sizes * (2 * best_fits - sizes) * powers  # shape (blocks, hypotheses)
     for index, each in enumerate(hypotheses):
         if (count := each.directions.shape[1]) > 1:
             pull, power = pulls.dot(each.directions), each.directions.T @ normal @ each.directions
