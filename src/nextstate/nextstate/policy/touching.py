@@ -12,7 +12,7 @@ import numpy as np
 
 from nextstate.core.arrays import Array, clip
 from nextstate.core.ticks import Desired, ExternalForce, Layers, Measurement, State, Touch
-from nextstate.policy.contact.compliance import Admittance, servo_stiffness, yielding_directions
+from nextstate.policy.contact.compliance import Admittance, ComplianceAxes, servo_stiffness
 from nextstate.policy.contact.surfaces import Surface, Surfaces, distinct_normals, free_directions
 from nextstate.policy.tracking.task import Waypoint
 from nextstate.robot.robot import Robot
@@ -34,8 +34,8 @@ class Touching:
         self._robot = robot
         most = _MOST_DEVIATION * robot.spec.safety.max_contact_force
         self._most_deviation = np.repeat([most, _LEVER * robot.reach * most], 3)
-        has_surfaces = any(each.is_touched for each in robot.surroundings.objects)
-        self._surfaces = Surfaces(robot) if has_surfaces else None
+        self._axes = ComplianceAxes(robot)
+        self._surfaces = Surfaces(robot) if robot.surroundings.has_surfaces else None
         admits = robot.spec.compliance.is_set and not robot.servo.is_identity
         self._admittance = Admittance(robot) if admits and robot.spec.policy.has_reference else None
         self.forget()
@@ -43,8 +43,8 @@ class Touching:
     @staticmethod
     def is_needed(robot: Robot) -> bool:
         """Whether the robot's files speak of touching anything."""
-        is_meant = any(each.is_touched for each in robot.surroundings.objects)
-        return not robot.has_free_base and (is_meant or robot.spec.compliance.is_set)
+        is_meant = robot.surroundings.has_surfaces or robot.spec.compliance.is_set
+        return is_meant and not robot.has_free_base
 
     def forget(self) -> None:
         """Start afresh, as after the monitor has had the robot."""
@@ -123,7 +123,7 @@ class Touching:
     def _find(self, now: Measurement) -> tuple[list[Surface], Array | None]:
         """The surfaces, and their normal if they have one in common."""
         if self._surfaces is None:  # a stiffness is set, and a hand may push anywhere
-            self._free = np.eye(6) - yielding_directions(self._robot, self._tool[0])
+            self._free = np.eye(6) - self._axes.yielding(self._tool[0])
             return [], None
         beyond = float(np.linalg.norm(self._offset))
         if not (near := self._surfaces.near(now.state.position, now.objects, beyond)):
@@ -158,7 +158,7 @@ class Touching:
 
     def _meant_of_servos(self, wrench: Array) -> Array:
         """Where no stiffness is set, a millimetre too deep asks for a force that nobody chose."""
-        chosen = yielding_directions(self._robot, self._tool[0]) @ wrench
+        chosen = self._axes.yielding(self._tool[0]) @ wrench
         rest, bound = wrench - chosen, self._robot.spec.safety.max_contact_force
         return np.asarray(chosen + rest * bound / max(float(np.linalg.norm(rest[:3])), bound))
 

@@ -16,7 +16,9 @@ _SERVOS_SHARE = 0.2  # the most of the giving way that is left to them, whose ga
 _FASTEST_YIELD = np.repeat([0.1, 0.5], 3)  # m/s and rad/s
 
 
-class _Axes:
+class ComplianceAxes:
+    """The six directions of the robot file's ``compliance``."""
+
     def __init__(self, robot: Robot) -> None:
         spec = robot.spec.compliance
         given = np.array([*spec.stiffness, *spec.angular_stiffness], dtype=float)
@@ -32,12 +34,10 @@ class _Axes:
         turn[:3, :3] = turn[3:, 3:] = pose[:3, :3].T
         return turn
 
-
-def yielding_directions(robot: Robot, pose: Array) -> Array:
-    """Shape (6, 6): the projection onto the directions that have a stiffness of their own."""
-    axes = _Axes(robot)
-    turn = axes.turn(pose)
-    return np.asarray(turn.T * axes.chosen @ turn)
+    def yielding(self, pose: Array) -> Array:
+        """Shape (6, 6): the projection onto the directions that have a stiffness of their own."""
+        turn = self.turn(pose)
+        return np.asarray(turn.T * self.chosen @ turn)
 
 
 def servo_stiffness(robot: Robot) -> Array:
@@ -50,7 +50,7 @@ class Impedance:
     """Directions without a stiffness of their own get the tracker's bandwidth."""
 
     def __init__(self, robot: Robot) -> None:
-        self._robot, self._axes = robot, _Axes(robot)
+        self._robot, self._axes = robot, ComplianceAxes(robot)
         self._rates = robot.spec.policy.bandwidth, _FASTEST / robot.period
 
     def acceleration(
@@ -116,7 +116,7 @@ class Admittance:
     """
 
     def __init__(self, robot: Robot) -> None:
-        self._robot, self._axes = robot, _Axes(robot)
+        self._robot, self._axes = robot, ComplianceAxes(robot)
         self._servos = servo_stiffness(robot)
         self._delay = _ADMITTANCE_DELAY + float(np.median(robot.servo.damping / self._servos))
         self.reset()

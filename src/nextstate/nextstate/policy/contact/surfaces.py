@@ -6,9 +6,9 @@ import numpy as np
 
 from nextstate.core.arrays import Array
 from nextstate.robot.collision.obstacles import object_shapes
-from nextstate.robot.collision.shapes import Shape, Skeleton, coal, placement, transform
+from nextstate.robot.collision.shapes import Shape, Skeleton, coal, transform
 from nextstate.robot.robot import Robot
-from nextstate.robot.rotations import rotation_matrix
+from nextstate.robot.rotations import frame_of_pose
 
 _APART = 1e-6  # m, below which two nearest points give no direction
 _ALIKE = 0.3  # the sine between two normals that count as one
@@ -48,7 +48,7 @@ class Surfaces:
         for index, spec, pieces, spheres in self._objects:
             is_seen = objects is not None and np.isfinite(objects[index]).all()
             pose = (objects if objects is not None and is_seen else self._robot.object_poses)[index]
-            frame = placement(pose[:3], rotation_matrix(pose[3:7]))
+            frame = frame_of_pose(pose)
             within = spec.tolerance + beyond
             for own, other in np.argwhere(self._tool_spheres.gaps(body, spheres, frame) < within):
                 gap, normal = self._between(self._tool[own], body, pieces[other], frame)

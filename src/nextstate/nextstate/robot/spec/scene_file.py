@@ -202,6 +202,11 @@ class SceneSpec(schema.Schema):
     """Pairs that are not checked, and pass through each other in simulation. Each name is a link,
     an object, ``scene_tool``, ``mounting_plane`` or ``floor``."""
 
+    @property
+    def has_surfaces(self) -> bool:
+        """Whether the tool is meant to touch anything."""
+        return any(each.is_touched for each in self.objects)
+
     @field_validator("objects")
     @classmethod
     def _check_names(cls, objects: tuple[SceneObject, ...]) -> tuple[SceneObject, ...]:

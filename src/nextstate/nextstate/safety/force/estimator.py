@@ -38,7 +38,7 @@ class ForceEstimator:
         self._robot, self._model = robot, model
         self._weighty = _WEIGHTY**2 * float(np.square(effort_scale(robot)).sum())
         self._fastest = _ABSURD * robot.max_velocity
-        self._has_surfaces = any(each.is_touched for each in robot.surroundings.objects)
+        self._has_surfaces = robot.surroundings.has_surfaces
         self._commanded = MomentumObserver(robot, model, is_reported=False)
         self._reported = MomentumObserver(robot, model, is_reported=True)
         self._hindsight = Hindsight(robot, PhysicsLayer(robot))
