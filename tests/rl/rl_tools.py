@@ -6,7 +6,7 @@ import numpy as np
 
 from nextstate.core import schema
 from nextstate.logs.log import Log
-from nextstate.rl.actors import Acting
+from nextstate.rl.actors import Acting, Actor
 from nextstate.rl.job import Job
 from nextstate.rl.part import Method, Part
 from nextstate.rl.recipe import Recipe
@@ -27,6 +27,17 @@ def make_job(folder, *methods, robot=LIFT, logs=(), rollouts=2, ppo=(), **fields
     data = {"steps": rollouts * STRIDE, "checks": 1, "ppo": PPO | dict(ppo), **fields}
     recipe = schema.validate(Recipe, {**data, "methods": list(methods)}, "recipe")
     return Job(load_robot(robot), recipe, folder / "recipe.yaml", folder / "run", logs, cores=1)
+
+
+class Servoing(Actor):
+    """A PD law that carries a load of so many kg."""
+
+    def __init__(self, load):
+        super().__init__()
+        self.bias = 0.0981 * load
+
+    def forward(self, seen, memory):
+        return 0.6 * seen[:, :1] - 0.22 * seen[:, 2:] + self.bias, memory
 
 
 class Witness(Part):

@@ -26,11 +26,12 @@ from nextstate.policy.motion.commander import Commander
 from nextstate.policy.motion.planning import Present
 from nextstate.policy.prediction import IdentifiedPredictor, Predictor
 from nextstate.policy.runners import PolicyRunner, TrackerRunner
+from nextstate.policy.source import Source, Sources
 from nextstate.policy.straying import Expectations
 from nextstate.policy.touching import Touching
 from nextstate.policy.tracking.task import Waypoint
 from nextstate.policy.tracking.tracker import Tracker
-from nextstate.sim.engine import Drive, Engine
+from nextstate.sim.engine import Engine
 from nextstate.sim.floating.identified import IdentifiedSimulator
 
 _RECOVERY = 1.0  # s in which corrections fade in after direct, and pull a sagging arm back up
@@ -53,7 +54,7 @@ class Planner:
     def __init__(
         self, source: Engine, plan: EpisodePlan | None = None, runner: PolicyRunner | None = None
     ) -> None:
-        self._source = source
+        self._sources = Sources(source)
         self._robot = robot = source.robot
         tracks = robot.spec.policy.has_reference
         self.runner = runner or (TrackerRunner(robot) if tracks else LearnedRunner(robot))
@@ -68,6 +69,7 @@ class Planner:
         self._touching = Touching(robot) if Touching.is_needed(robot) else None
         # A user can command an arm under the tracker, except during an episode with an end.
         self.commander = Commander(robot) if isinstance(self.runner, TrackerRunner) else None
+        self._has_model = False  # whether the inverse model has a trained one
         self.plan = EpisodePlan()
         self.outcome: Outcome | None = None
         self._forget()
@@ -84,7 +86,7 @@ class Planner:
     def prepare(self, plan: EpisodePlan) -> None:
         """Load the policy or path that a plan names, so that a bad one is refused in time."""
         if isinstance(self.runner, LearnedRunner):
-            self.runner.policy_of(plan)
+            self._sources.of(self.runner.policy_of(plan).source)
         elif isinstance(self.runner, TrackerRunner):
             self.runner.path_of(plan)
 
@@ -123,6 +125,7 @@ class Planner:
     def on_estimate(self, estimate: Estimate) -> None:
         """Learn how to predict."""
         self.predictor.on_estimate(estimate)
+        self._has_model = bool(estimate.model_id)
 
     def desire(self, measurement: Measurement) -> Desired:
         """Where the source simulator goes from here under the policy."""
@@ -137,7 +140,9 @@ class Planner:
         self._advance_task(measurement)
         if desired := self._act_with_other_gains(measurement):
             return desired
-        start, ahead, layers = measurement.state, 0.0, self.plan.layers
+        source = self._sources.acting(self.runner, measurement.stamp)
+        start, ahead = measurement.state, 0.0
+        layers = self.plan.layers if source.may_be_corrected(self._has_model) else DIRECT
         if layers.delay or layers.estimator:
             predicted = self.predictor.predict(measurement, layers)
             start, ahead = predicted if self._in_control else (start, ahead)
@@ -146,7 +151,7 @@ class Planner:
         waypoint = self.runner.waypoint(measurement.stamp)
         self._sense(measurement, waypoint)
         if waypoint is None or self._robot.inverts_simulator:
-            desired = self._step_source(measurement, start, ahead)
+            desired = self._step_source(source, measurement, start, ahead, layers)
         else:
             desired = self._track(measurement, waypoint, start, ahead)
         self.predictor.on_desired(desired.start, desired.next)
@@ -154,7 +159,8 @@ class Planner:
         return desired
 
     def close(self) -> None:
-        """Release the simulator that predicts. The source stays its owner's."""
+        """Release its own simulators. The one that it was given stays its owner's."""
+        self._sources.close()
         if self.commander:
             self.commander.release("the policy node is ending")
         if self._identified:
@@ -231,9 +237,11 @@ class Planner:
             Desired(measurement, waypoint.state, start, action, end, *known), ahead
         )
 
-    def _step_source(self, measurement: Measurement, start: State, ahead: float) -> Desired:
+    def _step_source(
+        self, source: Source, measurement: Measurement, start: State, ahead: float, layers: Layers
+    ) -> Desired:
         """A learned policy acts once a tick, on the state as far as the prediction is trusted."""
-        layers, measured = self.plan.layers, measurement.state
+        measured = measurement.state
         if (
             not self._robot.inverts_simulator
             and (trust := 0.0 if layers.shadow else self._authority) < 1
@@ -242,18 +250,21 @@ class Planner:
             velocity = measured.velocity + trust * (start.velocity - measured.velocity)
             start, ahead = State(position, velocity), trust * ahead
         pace = self.predictor.pace(layers)
-        seen = start if pace == 1.0 else start.sped_up(1 / pace)
+        states = [start, source.seen(measured, start, ahead * self._robot.period)]
+        if pace != 1.0:
+            states = [each.sped_up(1 / pace) for each in states]
         if (shift := self._touching.shift if self._touching else None) is not None:
-            seen = State(seen.position - shift, seen.velocity)
+            states = [State(each.position - shift, each.velocity) for each in states]
+        first, seen = states
         # Its goals come from a person, and are not known ahead.
         action, direct = self._act(measurement, seen, pace)
-        self._source.set_state(seen)
-        self._source.drive(Drive(action, pace=pace))
-        end = self._source.read_state()
+        end = source.step(first, action, pace)
+        if source.has_other_body and not self._robot.inverts_simulator:
+            action, direct = source.as_described(action, first, end), action
         end = end if pace == 1.0 else end.sped_up(pace)
         if shift is not None:  # the same effort beside gravity, and the same motion, where it is
             servo, gravity = self._robot.servo, self._robot.dynamics.gravity
-            effort = servo.effort(action, seen) - gravity(seen.position) + gravity(start.position)
+            effort = servo.effort(action, first) - gravity(first.position) + gravity(start.position)
             action, end = servo.command(effort, start), State(end.position + shift, end.velocity)
         reference = self._reference(measurement)
         return self._completed(

@@ -9,8 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from nextstate.policy.learned.interface import Actions, Observations
+from nextstate.policy.learned.source_spec import KEY, SourceSpec
 from nextstate.rl.actors import Actor
 from nextstate.rl.job import Job
+from nextstate.rl.named_source import source_of
 
 OBSERVATION, ACTION = "observation", "action"
 _OPSET = 18
@@ -26,8 +28,8 @@ class _WithoutMemory(nn.Module):
         return action
 
 
-def export(actor: Actor, job: Job) -> bytes:
-    """The normaliser is inside, the memory is recurrent state, and the spec is metadata."""
+def export(actor: Actor, job: Job, source: SourceSpec | None = None) -> bytes:
+    """The normaliser is inside, the memory is recurrent state, and the specs are metadata."""
     robot, stream = job.robot, io.BytesIO()
     observation = torch.zeros(1, Observations(robot, Actions(robot)).size)
     memory = (torch.zeros(1, actor.memory_size),) if actor.memory_size else ()
@@ -53,5 +55,6 @@ def export(actor: Actor, job: Job) -> bytes:
     described |= {"joints": list(policy.joints or robot.joints), "rate": robot.spec.rate}
     if policy.decimation > 1:
         described["decimation"] = policy.decimation
-    onnx.helper.set_model_props(model, {"nextstate_policy": json.dumps(described)})
+    named = (source or source_of(job)).model_dump_json(exclude_defaults=True)
+    onnx.helper.set_model_props(model, {"nextstate_policy": json.dumps(described), KEY: named})
     return bytes(model.SerializeToString())

@@ -24,7 +24,8 @@ class OnnxPolicy:
     """
 
     def __init__(self, path: Path) -> None:
-        self._session = _open(path)
+        self.path, self._session = path, _open(path)
+        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
         inputs = self._session.get_inputs()
         self._blank = {port.name: _zeros(port) for port in inputs}
         try:  # outputs often declare no shape, so they are measured

@@ -14,6 +14,7 @@ from nextstate.policy.learned.interface import Actions, Observations
 from nextstate.policy.learned.motion import MotionClip, holds_motion
 from nextstate.policy.learned.onnx_policy import OnnxPolicy
 from nextstate.policy.learned.senses import Senses
+from nextstate.policy.learned.source_spec import SourceSpec, read_source
 from nextstate.policy.learned.tool_actions import ToolActions
 from nextstate.robot.robot import Robot
 
@@ -32,6 +33,9 @@ class LearnedPolicy:
         self.motion = MotionClip(network) if holds_motion(network) else None
         self.observations = Observations(robot, self.actions, self.motion)
         self._check_sizes(robot)
+        self.source: SourceSpec | None = None  # the simulator that it was trained in, if it says
+        if isinstance(network, OnnxPolicy):
+            self.source = read_source(network.metadata, robot, network.path)
         self.reset()
 
     def reset(self) -> None:

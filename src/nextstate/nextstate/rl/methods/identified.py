@@ -8,15 +8,15 @@ import numpy as np
 
 from nextstate.control.model import Model
 from nextstate.control.model_files import load_model, save_model
-from nextstate.core.arrays import Array
 from nextstate.core.files import new_folder, write_atomically
 from nextstate.learning.from_logs import identify_legged
 from nextstate.learning.logged_base import with_estimated_base
 from nextstate.learning.train import hold_out, train_model
 from nextstate.learning.vetting import vet_model
+from nextstate.policy.learned.source_spec import JOINT_FIELDS
+from nextstate.rl.named_source import TorqueOffset
 from nextstate.rl.part import Method, Part
 from nextstate.rl.simulation.bodies import Body
-from nextstate.rl.simulation.simulator import Grounding
 from nextstate.robot.description.description import Description, load_description
 from nextstate.robot.description.packages import package_folders
 from nextstate.robot.robot import Robot, load_robot
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
     from nextstate.rl.job import Job
 
 MODEL_FOLDER = "model"
-_FITTED = {"rotor_inertia", "stiffness", "damping"}  # of each joint
 
 
 class Identified(Method):
@@ -61,11 +60,6 @@ class _IdentifiedPart(Part[Identified]):
 
     def check(self) -> None:
         job = self.job
-        if job.robot.inverts_simulator and job.recipe.has("correct"):
-            raise self.refusal(
-                "on a floating base, correct makes the robot behave as its description does, "
-                "so the policy has to train in that. Accepted: one of the two"
-            )
         if self.method.folder is not None:
             read = load_model if job.robot.inverts_simulator else load_parameters
             read(job.path(self.method.folder), job.robot)
@@ -85,16 +79,20 @@ class _IdentifiedPart(Part[Identified]):
     def _use_description(self, folder: Path) -> None:
         """The result's source is the fitted robot file. Only the full fit has the timing."""
         job, own, fitted = self.job, self.job.robot, load_robot(folder / ROBOT_FILE)
-        joints = [joint.model_dump(include=_FITTED) for joint in fitted.spec.joints]
+        joints = [joint.model_dump(include=JOINT_FIELDS) for joint in fitted.spec.joints]
         job.robot = _refitted(own, fitted.description, fitted.spec.packages, joints)
         job.simulator = replace(job.simulator, robot=job.robot)
         if job.recipe.has("correct"):
             return
         full, path = load_parameters(folder, own), job.folder / "simulator.urdf"
-        write_atomically(path, identified_urdf(own, full))
+        write_atomically(path, identified_urdf(own, full, mounted=False))
         packages = package_folders(fitted.spec.packages, folder)
         joints = [
-            {name: value for name in _FITTED if (value := float(getattr(full, name)[index])) > 0}
+            {
+                name: value
+                for name in JOINT_FIELDS
+                if (value := float(getattr(full, name)[index])) > 0
+            }
             for index in range(len(own.joints))
         ]
         gain = full.gain if own.spec.command.kind == "effort" else np.ones(len(joints))
@@ -104,7 +102,7 @@ class _IdentifiedPart(Part[Identified]):
             body=None if (gain == 1.0).all() else Body(BodyChanges(), gain),
             delay=max(float(full.delay[0]), 0.0),
             lag=float(np.mean(full.lag)),
-            groundings=(_Offset(full.offset),),
+            groundings=(TorqueOffset(full.offset),),
         )
 
     def _use_model(self, folder: Path) -> None:
@@ -122,14 +120,6 @@ class _CorrectPart(Part[Correct]):
             job.progress("fitting the inverse model")
             save_model(_fit_model(job), job.robot, folder)
         job.report["model"] = str(folder)
-
-
-class _Offset(Grounding):
-    def __init__(self, effort: Array) -> None:
-        self._effort = effort
-
-    def effort(self, rows: Array, commands: Array) -> Array:
-        return self._effort
 
 
 def _refitted(

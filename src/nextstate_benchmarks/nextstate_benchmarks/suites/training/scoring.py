@@ -52,6 +52,9 @@ def _alone(
 ) -> Iterator[_Tick]:
     target.reset(plan.seed)
     policy.reset()
+    if not robot.has_free_base:  # as under the monitor; a first command would skip the delay
+        still = target.measure().stilled()
+        target.step(robot.servo.command(robot.dynamics.gravity(still.position), still))
     goals, tick = Goals(robot, plan.seed), 0
     while True:
         before = target.true_state()
