@@ -6,21 +6,23 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from bootstrap import gazebo, ros, vision, workspace
+from bootstrap import extras, gazebo, ros, workspace
 from bootstrap.environment import Environment, find_sourced_ros
 from bootstrap.steps import ROOT, STATE, SetupError, run_step, say, setup_lock
 from bootstrap.variables import Variables, inherited
 
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _USAGE = (
-    "usage: ./run ARGS... | ./run test [ARGS...] | ./run setup [gazebo|vision] | ./run exec CMD..."
+    "usage: ./run ARGS... | ./run test [ARGS...] | ./run setup [gazebo|vision|warp] | "
+    "./run exec CMD..."
 )
 
 
 def main(arguments: list[str]) -> NoReturn:
     """Set up what is missing, then become the command."""
     verb, rest = "".join(arguments[:1]), arguments[1:]
-    if (verb == "setup" and rest not in ([], ["gazebo"], ["vision"])) or arguments == ["exec"]:
+    is_unknown = verb == "setup" and rest not in ([], ["gazebo"], ["vision"], ["warp"])
+    if is_unknown or arguments == ["exec"]:
         print(_USAGE, file=sys.stderr)
         sys.exit(0 if rest in (["--help"], ["-h"]) else 2)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -29,8 +31,8 @@ def main(arguments: list[str]) -> NoReturn:
             environment, variables = _set_up(retry=verb == "setup")
             if arguments == ["setup", "gazebo"] or gazebo.is_outdated(environment):
                 gazebo.install(environment, variables)
-            if vision.is_needed(arguments):
-                vision.install(environment, must=verb == "setup")
+            for extra in extras.needed(arguments):
+                extras.install(environment, extra, must=verb == "setup")
     except (SetupError, OSError) as error:
         say(str(error))
         sys.exit(1)

@@ -22,12 +22,13 @@ def test_every_dependency_is_pinned_within_its_range():
     project = PYPROJECT["project"]
     extras = project["optional-dependencies"]
     optional = [name for extra in extras.values() for name in extra if "nextstate" not in name]
+    on_first_use = pins("vision") | pins("warp")
     for on_jazzy, names in (("jazzy", project["dependencies"]), ("jazzy-all", optional)):
         for wanted in map(Requirement, names):
             for installed in ("core", on_jazzy):
-                assert (pins(installed) | pins("vision"))[wanted.name] in wanted.specifier
+                assert (pins(installed) | on_first_use)[wanted.name] in wanted.specifier
     assert pins("jazzy")["numpy"].startswith("1.26.") and "torch" not in pins("jazzy")
-    assert not pins("core").keys() & (pins("ros-wheels") | pins("vision")).keys()
+    assert not pins("core").keys() & (pins("ros-wheels") | on_first_use).keys()
 
 
 def test_run_installs_the_same_tools_in_a_sourced_jazzy_and_keeps_its_numpy():

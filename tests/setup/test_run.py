@@ -195,9 +195,18 @@ def test_visions_libraries_are_installed_when_first_used(checkout):
     assert tried("gap", "renders", "photos") == (False, 0)
 
 
+def test_warp_is_installed_for_a_recipe_that_names_it(checkout, tmp_path):
+    checkout.write("requirements/warp.txt", "")
+    recipe = tmp_path / "mine.yaml"
+    for text, is_installed in (("# physics: warp", False), ("steps: 9\nphysics: warp", True)):
+        recipe.write_text(text)
+        result = checkout.run("policy", "train", f"--recipe={recipe}", NEXTSTATE_NO_ROS="1")
+        assert ("installing the libraries for warp" in result.stderr) == is_installed
+
+
 def test_mistakes_get_a_message_and_a_status(checkout):
     for arguments, status, message in [
-        (["setup", "webots"], 2, "setup [gazebo|vision]"),
+        (["setup", "webots"], 2, "setup [gazebo|vision|warp]"),
         (["exec"], 2, "exec CMD"),
         (["exec", "no-such-program"], 127, "no-such-program"),
     ]:

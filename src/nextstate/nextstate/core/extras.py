@@ -14,6 +14,7 @@ EXTRA_OF_MODULE = {  # a message names the first that is missing
     "sb3_contrib": "rl",
     "tensorboard": "rl",
     "ray": "ray",
+    "mujoco_warp": "warp",
     "h5py": "formats",
     "pyarrow": "formats",
     "av": "view",
