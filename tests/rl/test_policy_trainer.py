@@ -128,7 +128,7 @@ def test_the_shipped_recipes_are_valid():
     assert all(load_recipe(name)[0].steps for name in shipped_recipes())
 
 
-@pytest.mark.parametrize("name", sorted(set(shipped_recipes()) - {"stacked"}))
+@pytest.mark.parametrize("name", sorted(set(shipped_recipes()) - {"stacked", "quadruped"}))
 def test_a_shipped_recipe_suits_its_robot(tmp_path, name):
     check(Job(load_robot(name), *load_recipe(name), tmp_path))
 

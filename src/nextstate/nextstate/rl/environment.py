@@ -14,6 +14,11 @@ from nextstate.rl.world import World
 _UNBOUNDED = (-100.0, 100.0)  # PPO wants finite bounds on its actions
 
 
+def own_observation(world: World) -> Array:
+    """What the robot file's policy sees."""
+    return world.observation
+
+
 class Environment(VecEnv):
     """``observe`` gives what the networks see, and ``step`` advances the world."""
 
@@ -24,7 +29,7 @@ class Environment(VecEnv):
         step: Callable[[Array], Array],
         action_space: spaces.Box | None = None,
     ) -> None:
-        self._world, self._observe, self._step = world, observe, step
+        self.world, self._observe, self._step = world, observe, step
         self._observation = observe(world).astype(np.float32)
         seen = spaces.Box(-np.inf, np.inf, self._observation.shape[1:], np.float32)
         low, high = world.robot.spec.policy.action.clip or _UNBOUNDED
@@ -33,14 +38,20 @@ class Environment(VecEnv):
 
     def reset(self) -> Any:
         """The world goes on, since it restarts its episodes by itself."""
-        self._observation = self._observe(self._world).astype(np.float32)
+        self._observation = self._observe(self.world).astype(np.float32)
         return self._observation
+
+    def advance(self, actions: Array) -> tuple[Array, Array]:
+        """The next observations and the rewards, without the rest that ``step`` has to give."""
+        world, reward = self.world, self._step(actions)
+        seen = world.kept_observation if self._observe is own_observation else self._observe(world)
+        return seen.astype(np.float32), reward.astype(np.float32)
 
     def step_async(self, actions: Any) -> None:
         self._actions = actions
 
     def step_wait(self) -> VecEnvStepReturn:
-        world, before = self._world, self._observation
+        world, before = self.world, self._observation
         reward = self._step(self._actions)
         infos: list[dict[str, Any]] = [{} for _ in range(world.size)]
         # Where time ran out, the last observation stands in for the one that never came.

@@ -4,13 +4,12 @@ import copy
 import math
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import torch
 from gymnasium import spaces
-from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
@@ -18,8 +17,9 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 from nextstate.core.arrays import Array
 from nextstate.learning.descent import training_device
 from nextstate.rl.actors import CLIP, Actor, Memoryless, Normaliser
-from nextstate.rl.environment import Environment
+from nextstate.rl.environment import Environment, own_observation
 from nextstate.rl.job import Job
+from nextstate.rl.ppo import BatchedPpo
 from nextstate.rl.settings import PpoSettings
 from nextstate.rl.world import Finished, World
 
@@ -30,11 +30,11 @@ _COOLING, _COLDEST = 0.3, 0.05  # the last share of a run, over which the rate f
 class LearnerDesign:
     """What learns, from what, and how it is deployed."""
 
-    algorithm: type[Any] = PPO
+    algorithm: type[Any] = BatchedPpo
     policy: Any = "MlpPolicy"
     options: dict[str, Any] = field(default_factory=dict)  # of the policy
     action_space: spaces.Box | None = None  # None is the robot file's
-    observe: Callable[[World], Array] = lambda world: world.observation
+    observe: Callable[[World], Array] = own_observation
     deploy: Callable[[Normaliser, Any], Actor] = Memoryless
 
 
@@ -65,6 +65,16 @@ def make_ppo(
             policy_kwargs=options | design.options,
             device=training_device(),
         )
+
+
+def training_world(job: Job, seed: int) -> World:
+    """The world that PPO learns in, on the recipe's physics. All others are on the host."""
+    recipe = job.recipe
+    simulator = replace(job.simulator, on_warp=recipe.physics == "warp")
+    world = World(simulator, job.box, job.reward, recipe.start, recipe.ppo.robots, seed)
+    for part in job.parts:
+        part.equip(world)
+    return world
 
 
 def standardise(advantages: Array) -> None:

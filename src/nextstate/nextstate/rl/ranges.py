@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import yaml
@@ -21,6 +21,7 @@ OBJECT_FACTORS = ("object_friction", "object_mass")
 FACTORS = ("mass", "gravity", "motor_gain", "ground_friction", *OBJECT_FACTORS)
 NOISES = ("motor_noise", "position_noise", "velocity_noise", "encoder_offset")
 TERRAIN = ("rough_ground", "slope", "step_height")
+JOINT_GAIN = "joint_gain."  # and then a pattern of joints' names, in a parameter's name
 LONGEST_DELAY = 0.3  # s
 
 _SIGNED = ("delay", "slope", "step_height", *OBJECT_POSE)
@@ -42,6 +43,7 @@ class Ranges(schema.Schema):
     payload: Range | None = None  # kg
     gravity: Range | None = None  # factor
     motor_gain: Range | None = None  # factor
+    joint_gain: dict[str, Range] | None = None  # a factor for each pattern, such as FR_*
     dry_friction: Range | None = None  # N m
     viscous_friction: Range | None = None  # N m s/rad
     ground_friction: Range | None = None  # factor
@@ -61,10 +63,20 @@ class Ranges(schema.Schema):
     velocity_noise: Range | None = None  # rad/s
     encoder_offset: Range | None = None  # rad
 
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_joint_gains(cls, data: Any) -> Any:
+        """A written file has a line for each parameter."""
+        if not isinstance(data, dict) or "joint_gain" in data:
+            return data
+        own = [key for key in data if str(key).startswith(JOINT_GAIN)]
+        gains = {key.removeprefix(JOINT_GAIN): data[key] for key in own}
+        return {key: data[key] for key in data if key not in own} | {"joint_gain": gains or None}
+
     @model_validator(mode="after")
     def _check_ends(self) -> "Ranges":
         for name, (low, high) in self.given().items():
-            if name in FACTORS and low <= 0:
+            if nominal(name) and low <= 0:
                 raise ValueError(f"{name}: got {low}. Accepted: factors above zero")
             if name in _LARGEST and max(-low, high) > _LARGEST[name][0]:
                 largest, unit = _LARGEST[name]
@@ -75,12 +87,13 @@ class Ranges(schema.Schema):
 
     def given(self) -> dict[str, tuple[float, float]]:
         """The ranges that are set."""
-        return self.model_dump(exclude_none=True, exclude={"format_version"})
+        ranges = self.model_dump(exclude_none=True, exclude={"format_version", "joint_gain"})
+        return ranges | {JOINT_GAIN + key: ends for key, ends in (self.joint_gain or {}).items()}
 
 
 def nominal(name: str) -> float:
     """The value that changes nothing."""
-    return 1.0 if name in FACTORS else 0.0
+    return 1.0 if name in FACTORS or name.startswith(JOINT_GAIN) else 0.0
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """A recipe: how long to train, on what, and with which methods."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator, model_validator
 
@@ -22,6 +22,7 @@ class Recipe(schema.Schema):
     steps: int = Field(1_000_000, ge=0)  # of the simulator, for all methods together
     seed: int = Field(0, ge=0, lt=2**31)
     checks: int = Field(10, ge=1)  # how often the policy is scored; the best is kept
+    physics: Literal["mujoco", "warp"] | None = None  # warp trains on a GPU
     ppo: PpoSettings = PpoSettings()
     reward: RewardSettings = RewardSettings()
     start: StartSettings = StartSettings()

@@ -37,6 +37,10 @@ class RewardSettings(Schema):
     energy: NonNegativeFloat = 0.0  # J that the motors give or take in a tick
     limits: NonNegativeFloat = 0.0  # rad by which joints are in the outer tenths of their ranges
     tilt: NonNegativeFloat = 0.0  # the squared angle of the base from upright
+    wobble: NonNegativeFloat | None = None  # the base's squared rates of roll and pitch
+    bounce: NonNegativeFloat | None = None  # its squared vertical speed
+    pose: NonNegativeFloat | None = None  # the joints' squared distance from home
+    drag: NonNegativeFloat | None = None  # m/s of feet along the ground, fading as they rise
     fall: NonNegativeFloat = 0.0  # once, on falling
     speed: NonNegativeFloat = 0.0  # the one that adds: m/s along x
     top_speed: PositiveFloat | None = None  # m/s beyond which running earns no more

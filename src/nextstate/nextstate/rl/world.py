@@ -21,6 +21,10 @@ from nextstate.rl.simulation.simulator import Simulator
 _BLOWN_UP = 1e4  # rad, rad/s, m or m/s
 
 
+def _unchanged(action: Array) -> Array:
+    return action
+
+
 @dataclass(frozen=True)
 class Finished:
     """An episode that has ended."""
@@ -32,7 +36,11 @@ class Finished:
 
 
 class World:
-    """A robot whose episode ends starts the next at once, and is marked in ``restarted``."""
+    """A robot whose episode ends starts the next at once, and is marked in ``restarted``.
+
+    States, actions and ``kept_observation`` stay in the fleet's memory. Episodes are counted and
+    drawn on the host, which reads each robot's reward and whether it fell.
+    """
 
     def __init__(
         self,
@@ -58,16 +66,22 @@ class World:
         self._errors = np.zeros((size, len(robot.solid_objects), 3))  # m, true less believed
         # Methods may replace these four.
         self.draw: Callable[[int], Array] = lambda count: box.draw(self.rng, count)
-        self.transform: Callable[[Array], Array] = lambda action: action
+        self.transform: Callable[[Array], Array] = _unchanged
         self.efforts: Array | float = 0.0  # N m on the joints
         self.push: Array | None = None  # N on a floating base
         self.finished: list[Finished] = []  # on the last step
         self.fell: Mask = np.zeros(size, dtype=bool)
         self._ticks, self._limits = np.zeros((2, size), dtype=int)
         self._returns = np.zeros(size)
-        self._velocity, self._point = np.zeros((2, size, 3))
-        self._last_action: Array = np.zeros((size, self.actions.size))
-        self._acceleration: Array = np.zeros((size, len(robot.joints)))
+        self._put = put = self.fleet.memory.put
+        self._velocity, self._point = put(np.zeros((2, size, 3)))
+        self._last_action: Array = put(np.zeros((size, self.actions.size)))
+        self._acceleration: Array = put(np.zeros((size, len(robot.joints))))
+
+    @property
+    def observation(self) -> Array:
+        """Shape (N, O), on the host."""
+        return np.asarray(self.kept_observation)
 
     def reset(self, staggered: bool = False) -> None:
         """Start all episodes. Staggering cuts the first ones short, so that they end apart."""
@@ -80,16 +94,18 @@ class World:
     def step(self, action: Array) -> Array:
         """Advance one tick, and give the rewards."""
         robot, fleet = self.robot, self.fleet
-        action = self.actions.clipped(self.transform(np.array(action, dtype=float)))
+        if self.transform is not _unchanged:
+            action = self.transform(np.array(action, dtype=float))
+        action = self.actions.clipped(self._put(action).astype(float))
         before, goal = fleet.state(), self._goal()
-        command, force = self._carry_out(action)
+        command, force, fell = self._carry_out(action)
         after, last = fleet.state(), (self._last_action, command, self._acceleration)
         if after.base is not None:
-            self.fell |= robot.scene.has_fallen(after.base)
+            fell |= robot.scene.has_fallen(after.base)
         if insertion := robot.spec.task.insertion:  # what counts is where the hole really is
             goal = replace(goal, point=insertion_points(robot, insertion, fleet.objects)[1])
-        tick = Tick(robot, before, after, goal, action, *last, self.fell, fleet.objects, force)
-        reward = self._reward(tick)
+        tick = Tick(robot, before, after, goal, action, *last, fell, fleet.objects, force)
+        reward, self.fell = np.asarray(self._reward(tick)), np.asarray(fell)
         self._last_action, self._acceleration = action, tick.acceleration
         self._returns += reward
         self._ticks += 1
@@ -109,12 +125,12 @@ class World:
         """Release the simulators."""
         self.fleet.close()
 
-    def _carry_out(self, action: Array) -> tuple[Array, Array]:
-        """Run an action's control ticks. Gives the last command, and the most force on the tool."""
+    def _carry_out(self, action: Array) -> tuple[Array, Array, Mask]:
+        """Run an action's ticks. Gives the last command, the most force, and which blew up."""
         fleet, tool, force = self.fleet, self._tool, np.zeros(self.size)
         if tool:
             tool.aim(self.actions.scaled(action), self._measured, self._senses)
-        self.fell = np.zeros(self.size, dtype=bool)
+        blown: Mask = self._put(np.zeros(self.size, dtype=bool))
         for _ in range(self._decimation):
             rows, objects = fleet.rows, fleet.objects
             command = (
@@ -123,11 +139,12 @@ class World:
                 else self.actions.command(action)
             )
             fleet.step(command, self.efforts, self.push)
-            self.fell |= ~(np.abs(fleet.rows).max(axis=1) < _BLOWN_UP)
-            fleet.rows[self.fell], fleet.objects[self.fell] = rows[self.fell], objects[self.fell]
-            fleet.wrench[self.fell] = 0.0
-            force = np.maximum(force, np.linalg.norm(fleet.wrench[:, :3], axis=1))
-        return command, force
+            blown |= ~(np.abs(fleet.rows).max(axis=1) < _BLOWN_UP)
+            fleet.rows = np.where(blown[:, None], rows, fleet.rows)
+            if objects.size:
+                fleet.objects[blown], fleet.wrench[blown] = objects[blown], 0.0
+                force = np.maximum(force, np.linalg.norm(fleet.wrench[:, :3], axis=1))
+        return command, force, blown
 
     def _restart(self, indices: Indices) -> None:
         values = self.draw(len(indices))
@@ -177,7 +194,7 @@ class World:
         return row
 
     def _goal(self) -> Goal:
-        return Goal(self._ticks * self._period, self._velocity, self._point)
+        return Goal(self._put(self._ticks * self._period), self._velocity, self._point)
 
     def _observe(self) -> None:
         fleet, task = self.fleet, self.robot.spec.task
@@ -186,9 +203,10 @@ class World:
         if task.insertion:
             self._point = insertion_points(self.robot, task.insertion, self._senses.objects)[1]
         elif task.kind != "run":
-            for index in np.flatnonzero(self._ticks % self._hold == 0):
-                goal = draw_goal(self.robot, self.rng)
-                self._velocity[index], self._point[index] = goal.velocity, goal.point
-        self.observation: Array = self.observations.observe(
+            due = np.flatnonzero(self._ticks % self._hold == 0)
+            if goals := [draw_goal(self.robot, self.rng) for _ in due]:
+                self._velocity[due] = [goal.velocity for goal in goals]
+                self._point[due] = [goal.point for goal in goals]
+        self.kept_observation: Array = self.observations.observe(
             self._measured, self._goal(), self._last_action, self.restarted, self._senses
         )

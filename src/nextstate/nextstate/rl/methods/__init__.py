@@ -16,6 +16,7 @@ from nextstate.rl.methods.rarl import Rarl
 from nextstate.rl.methods.recurrent import Recurrent
 from nextstate.rl.methods.residual import Residual
 from nextstate.rl.methods.simopt import SimOpt
+from nextstate.rl.methods.trot import Trot
 from nextstate.rl.methods.twin import Twin
 
 # In the order in which they act, whatever their order in a recipe.
@@ -26,6 +27,7 @@ AnyMethod = Annotated[
     | SimOpt
     | BayesSim
     | Adr
+    | Trot
     | Recurrent
     | Epopt
     | Rarl

@@ -8,6 +8,7 @@ import numpy as np
 
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import State
+from nextstate.rl.simulation.memory import Memory
 from nextstate.rl.simulation.rows import to_rows, to_state
 from nextstate.robot.robot import Robot
 from nextstate.sim.engine import BodyChanges, Drive, Engine, Force, make_engine
@@ -25,6 +26,7 @@ class Bodies(Protocol):
     """N robots, which are as described until they are reshaped."""
 
     substeps: int
+    memory: Memory  # where the arrays of a step are
 
     def reshape(self, changes: Sequence[tuple[int, Body]]) -> None:
         """Give some robots, by index, other bodies."""
@@ -42,6 +44,8 @@ class Bodies(Protocol):
 
 class EngineBodies:
     """Steps the robots in turn, on any engine. Those that are as described share one."""
+
+    memory = Memory()
 
     def __init__(self, robot: Robot) -> None:
         self._robot = robot

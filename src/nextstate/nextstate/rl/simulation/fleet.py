@@ -10,7 +10,7 @@ from nextstate.core.arrays import Array
 from nextstate.core.ticks import State
 from nextstate.rl.ranges import LONGEST_DELAY, NOISES, TERRAIN
 from nextstate.rl.simulation.rows import to_state
-from nextstate.rl.simulation.simulator import BODY_NAMES, Simulator
+from nextstate.rl.simulation.simulator import Simulator
 from nextstate.robot.scene.ground import Ground
 from nextstate.sim.gaps.effects import MotorNoise
 
@@ -24,6 +24,7 @@ class Fleet:
 
     A base's height counts from the ground under it, as observations and the fall check need it.
     An arm's scene has the true poses ``objects`` (N, objects, 7), and the ``wrench`` on the tool.
+    States, commands and noise are in ``memory``, which may be a GPU's. The rest is the host's.
     """
 
     def __init__(self, simulator: Simulator, names: Sequence[str], size: int, seed: int) -> None:
@@ -31,41 +32,45 @@ class Fleet:
         self._robot = robot = simulator.robot
         self._joints = joints = len(robot.joints)
         self._rng = np.random.default_rng([seed, 0xF1])
-        self._bodies = simulator.make_bodies(size)
-        self._reshapes = simulator.body is not None or bool(BODY_NAMES & set(names))
+        self.bodies = simulator.make_bodies(size)
+        self.memory, put = self.bodies.memory, self.bodies.memory.put
+        self._reshapes = simulator.reshapes(names)
         self._is_late = bool(simulator.delay or simulator.lag or {"delay", "lag"} & set(names))
         self.everyone: Indices = np.arange(size)
-        self.rows: Array = np.zeros((size, 2 * joints + 13 * robot.has_free_base))
+        self.rows: Array = put(np.zeros((size, 2 * joints + 13 * robot.has_free_base)))
         self.values: Array = np.zeros((size, len(names)))
         self._described = robot.object_poses[: len(robot.solid_objects)]
         self.objects: Array = np.tile(self._described, (size, 1, 1))
         self.wrench: Array = np.zeros((size, 6))
-        self._of = {name: np.zeros((size, 1)) for name in ("delay", "lag", *NOISES)}
+        self._of = {name: put(np.zeros((size, 1))) for name in ("delay", "lag", *NOISES)}
+        self._has_lag = bool(simulator.lag or "lag" in names)
         remembers = self._is_late or simulator.groundings
         ticks = math.ceil(LONGEST_DELAY / robot.period) + 3 if remembers else 1
-        self._commands = np.zeros((size, ticks, joints))  # newest first, as are the past rows
-        self._past = np.zeros((size, ticks if simulator.groundings else 1, self.rows.shape[1]))
+        self._commands = put(np.zeros((size, ticks, joints)))  # newest first, as is the past
+        self._past = (
+            put(np.zeros((size, ticks, self.rows.shape[1]))) if simulator.groundings else None
+        )
         self._grounds: dict[int, Ground | None] = {}  # by robot, if the ground is randomised
         self._is_fresh = np.ones(size, dtype=bool)
-        self._motor, self._hum, self._offset = np.zeros((3, size, joints))
+        self._motor, self._hum, self._offset = put(np.zeros((3, size, joints)))
 
     def configure(self, indices: Indices, values: Array) -> None:
         """Give some robots other parameters, shape (len(indices), P). They keep their states."""
         simulator = self._simulator
         self.values[indices] = values
         given = dict(zip(self._names, values.T, strict=True))
-        for name, column in self._of.items():
-            column[indices, 0] = given.get(name, 0.0)
-        delay, lag = self._of["delay"], self._of["lag"]
-        delay[indices] = np.clip(delay[indices] + simulator.delay, 0.0, LONGEST_DELAY)
-        lag[indices] += simulator.lag
+        if self._is_late:
+            given["delay"] = np.clip(given.get("delay", 0.0) + simulator.delay, 0.0, LONGEST_DELAY)
+            given["lag"] = given.get("lag", 0.0) + simulator.lag
+        for name in given.keys() & self._of.keys():
+            self._of[name][indices, 0] = given[name]
         if self._reshapes:
             named = (dict(zip(self._names, row, strict=True)) for row in values.tolist())
             has_terrain = bool(set(TERRAIN) & set(self._names))
             seeds = self._rng.integers(2**31, size=len(values)) if has_terrain else 0 * indices
             bodies = map(simulator.body_with, named, seeds.tolist())
             changes = list(zip(indices.tolist(), bodies, strict=True))
-            self._bodies.reshape(changes)
+            self.bodies.reshape(changes)
             if has_terrain:
                 self._grounds.update((index, body.parameters.ground) for index, body in changes)
 
@@ -90,18 +95,21 @@ class Fleet:
         """Advance one tick. ``efforts`` act on the joints, and ``push`` on a floating base."""
         acting, groundings = self._acting(self.rows, commands), self._simulator.groundings
         outside = efforts + self._motor_noise()
+        histories = [np.asarray(each) for each in (self._past, self._commands) if groundings]
         for grounding in groundings:
-            outside = outside + grounding.effort(self._past, self._commands)
+            outside = outside + grounding.effort(*histories)
         if self.objects.size:
             rows = np.hstack([self.rows, self.objects.reshape(len(acting), -1), self.wrench])
-            after = self._bodies.step(rows, acting, outside, push)
+            after = self.bodies.step(rows, acting, outside, push)
             self.rows, objects, self.wrench = np.hsplit(after, [2 * self._joints, -6])
             self.objects = objects.reshape(self.objects.shape)
         else:
-            after = self._bodies.step(self._lifted(self.rows, 1.0), acting, outside, push)
+            after = self.bodies.step(self._lifted(self.rows, 1.0), acting, outside, push)
             self.rows = self._lifted(after, -1.0)
         for grounding in groundings:
-            self.rows = grounding.nudged(self._past, self._commands, self.rows)
+            self.rows = self.memory.put(
+                grounding.nudged(histories[0], histories[1], np.asarray(self.rows))
+            )
 
     def state(self) -> State:
         """The true states."""
@@ -112,41 +120,43 @@ class Fleet:
         state, of = self.state(), self._of
         if not set(NOISES[1:]) & set(self._names):
             return state
-        first, second = self._rng.standard_normal((2, *state.position.shape))
+        first, second = self.memory.normal(self._rng, (2, *state.position.shape))
         error = of["position_noise"] * first + of["encoder_offset"] * self._offset
         velocity = state.velocity + of["velocity_noise"] * second
         return State(state.position + error, velocity, state.base)
 
     def close(self) -> None:
         """Release the simulators."""
-        self._bodies.close()
+        self.bodies.close()
 
     def _lifted(self, rows: Array, sign: float) -> Array:
         """With the ground's height added to each base's, or taken off it."""
         if not self._grounds:
             return rows
-        rows, x = rows.copy(), 2 * self._joints
+        rows, x, heights = rows.copy(), 2 * self._joints, np.zeros(len(rows))
         places = rows[:, x : x + 2].tolist()
         for index, ground in self._grounds.items():
             if ground:
-                rows[index, x + 2] += sign * ground.height(*places[index])
+                heights[index] = ground.height(*places[index])
+        rows[:, x + 2] += sign * heights
         return rows
 
     def _acting(self, rows: Array, commands: Array) -> Array:
         """Record a tick, and give what the motors follow on each physics step of it."""
-        fresh, count = self._is_fresh, self._bodies.substeps
-        for history, newest in ((self._commands, commands), (self._past, rows)):
-            history[:, 1:] = history[:, :-1]
-            history[:, 0] = newest
-            history[fresh] = newest[fresh, None]
-        self._motor[fresh], self._is_fresh[:] = commands[fresh], False
+        fresh, count = np.flatnonzero(self._is_fresh), self.bodies.substeps
+        commands, self._is_fresh[:] = self.memory.put(commands), False
+        if self._is_late or self._past is not None:
+            _record(self._commands, commands, fresh)
+        if self._past is not None:
+            _record(self._past, rows, fresh)
         if not self._is_late:
             return np.repeat(commands[:, None], count, axis=1)
         step, lag = self._robot.period / count, self._of["lag"]
         steps_late = np.rint(self._of["delay"] / step).astype(int)
         ages = (steps_late - np.arange(count) + count - 1) // count
         acting: Array = self._commands[self.everyone[:, None], ages]
-        if lag.any():
+        if self._has_lag:
+            self._motor[fresh] = commands[fresh]
             share = -np.expm1(-step / np.maximum(lag, 1e-9))
             for arrived in acting.swapaxes(0, 1):
                 behind = self._motor - arrived
@@ -156,8 +166,18 @@ class Fleet:
 
     def _motor_noise(self) -> Array:
         if "motor_noise" not in self._names:
-            return np.zeros_like(self._hum)
+            nothing: Array = np.zeros_like(self._hum)
+            return nothing
         kept = math.exp(-self._robot.period / _NOISE_MEMORY)
-        fresh = self._rng.standard_normal(self._hum.shape)
+        fresh = self.memory.normal(self._rng, self._hum.shape)
         self._hum = kept * self._hum + math.sqrt(1 - kept**2) * fresh
-        return np.asarray(self._of["motor_noise"] * self._simulator.strength * self._hum)
+        noise: Array = self._of["motor_noise"] * self._simulator.strength * self._hum
+        return noise
+
+
+def _record(history: Array, newest: Array, fresh: Indices) -> None:
+    """For the robots that have just started, the newest tick stands for all."""
+    history[:, 1:] = history[:, :-1]
+    history[:, 0] = newest
+    if len(fresh):
+        history[fresh] = newest[fresh, None]

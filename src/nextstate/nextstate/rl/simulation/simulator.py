@@ -1,12 +1,16 @@
 """What a policy trains in: a robot's source simulator, and whatever logs have added to it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from nextstate.core.arrays import Array
-from nextstate.rl.ranges import FACTORS, TERRAIN
+from nextstate.core.errors import InputError
+from nextstate.core.extras import require
+from nextstate.rl.ranges import FACTORS, JOINT_GAIN, TERRAIN
 from nextstate.rl.simulation.bodies import Bodies, Body
 from nextstate.rl.simulation.scene_bodies import engine_bodies
 from nextstate.robot.robot import Robot
@@ -14,7 +18,10 @@ from nextstate.robot.scene.ground import Ground
 from nextstate.sim.engine import BodyChanges, Load, MassChange, ObjectChange
 from nextstate.sim.gaps.effects import Payload
 
-BODY_NAMES = frozenset((*FACTORS, "payload", "dry_friction", "viscous_friction", *TERRAIN))
+if TYPE_CHECKING:
+    from nextstate.rl.simulation.rollouts import Rollouts
+
+_BODY_NAMES = frozenset((*FACTORS, "payload", "dry_friction", "viscous_friction", *TERRAIN))
 _PAYLOAD_PLACE = Payload.model_fields["offset"].default
 
 
@@ -40,6 +47,7 @@ class Simulator:
     delay: float = 0.0  # s
     lag: float = 0.0  # s
     groundings: tuple[Grounding, ...] = field(default=())
+    on_warp: bool = False  # and so on the GPU, if there is one
 
     @property
     def strength(self) -> Array:
@@ -50,13 +58,25 @@ class Simulator:
         """The fastest way to step this robot on its source engine."""
         robot, cores = self.robot, min(self.cores, size)
         is_plain_arm = robot.spec.command.kind == "effort" and not robot.solid_objects
-        if robot.source_engine == "mujoco" and (robot.has_free_base or is_plain_arm):
+        is_batched = robot.source_engine == "mujoco" and (robot.has_free_base or is_plain_arm)
+        if is_batched:
             from nextstate.rl.simulation.mujoco_bodies import FixedBodies, FloatingBodies
 
-            return (FloatingBodies if robot.has_free_base else FixedBodies)(robot, size, cores)
+            kind = FloatingBodies if robot.has_free_base else FixedBodies
+            return kind(robot, self._rollouts(size, cores))
+        if self.on_warp:
+            raise InputError(
+                f"physics: warp cannot step {robot.path}. Accepted: MuJoCo as the source engine, "
+                "with a floating base, or with an effort arm that has no objects"
+            )
         from nextstate.rl.simulation.workers import WorkerBodies
 
         return WorkerBodies(robot, cores) if cores > 1 else engine_bodies(robot)
+
+    def reshapes(self, names: Sequence[str]) -> bool:
+        """Whether robots with these randomised parameters have bodies of their own."""
+        own = (name in _BODY_NAMES or name.startswith(JOINT_GAIN) for name in names)
+        return self.body is not None or any(own)
 
     def body_with(self, values: Mapping[str, float], seed: int = 0) -> Body:
         """The body under randomised values, each of which acts as the gap effect of its name.
@@ -89,7 +109,30 @@ class Simulator:
             ground=self._ground_with(values, seed),
             objects=(*base.objects, *self._objects_with(values)),
         )
-        return Body(parameters, body.gain * values.get("motor_gain", 1.0))
+        return Body(parameters, body.gain * self._gain_with(values))
+
+    def _rollouts(self, size: int, cores: int) -> "Rollouts":
+        if self.on_warp:
+            require("warp", "physics: warp")
+            from nextstate.rl.simulation.warp_rollouts import WarpRollouts
+
+            return WarpRollouts(size)
+        from nextstate.rl.simulation.rollouts import ThreadedRollouts
+
+        return ThreadedRollouts(size, cores)
+
+    def _gain_with(self, values: Mapping[str, float]) -> Array:
+        joints = self.robot.joints
+        gain = np.full(len(joints), values.get("motor_gain", 1.0))
+        for name in (name for name in values if name.startswith(JOINT_GAIN)):
+            pattern = name.removeprefix(JOINT_GAIN)
+            if not any(chosen := [fnmatchcase(joint, pattern) for joint in joints]):
+                raise InputError(
+                    f"ranges.joint_gain: '{pattern}' matches no joint. Accepted, with * for any "
+                    f"text: {', '.join(joints)}"
+                )
+            gain[chosen] *= values[name]
+        return gain
 
     def _objects_with(self, values: Mapping[str, float]) -> list[ObjectChange]:
         friction, mass = values.get("object_friction", 1.0), values.get("object_mass", 1.0)

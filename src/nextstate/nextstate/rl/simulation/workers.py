@@ -12,6 +12,7 @@ import numpy as np
 
 from nextstate.core.arrays import Array
 from nextstate.rl.simulation.bodies import Body
+from nextstate.rl.simulation.memory import Memory
 from nextstate.rl.simulation.scene_bodies import engine_bodies
 from nextstate.robot.description.description import Description
 from nextstate.robot.robot import Robot
@@ -20,6 +21,8 @@ from nextstate.robot.spec.robot import RobotSpec
 
 class WorkerBodies:
     """Robot ``i`` lives in worker ``i % cores``."""
+
+    memory = Memory()
 
     def __init__(self, robot: Robot, cores: int) -> None:
         context = multiprocessing.get_context("spawn")  # a fork would copy torch's threads
