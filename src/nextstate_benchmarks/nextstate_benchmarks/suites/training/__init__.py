@@ -1,10 +1,11 @@
 """``bench training``: which way of training a policy pays, on the same budget."""
 
+import importlib
 from typing import Any
 
 from nextstate_benchmarks.suites import Request
 
-TASKS = ("friction", "throughput", "lift", "hopper")
+TASKS = ("friction", "throughput", "lift", "hopper", "weak_leg", "walker", "gpu")
 SPREADS = True
 
 
@@ -21,8 +22,26 @@ def run(request: Request) -> dict[str, Any]:
         parts.append(throughput.run(request.quick, request.progress))
     if request.wants("lift") or request.wants("hopper"):
         parts += _compare(request)
+    parts += _walk(request)
     keys = ("rows", "intervals", "notes")
     return {key: [item for part in parts for item in part.get(key, ())] for key in keys}
+
+
+def _walk(request: Request) -> list[dict[str, list[Any]]]:
+    parts = []
+    if request.wants("weak_leg"):
+        from nextstate_benchmarks.suites.training import weak_leg
+
+        parts.append(weak_leg.run(request.quick, request.progress))
+    for task in filter(request.wants, ("walker", "gpu")):
+        if request.data is None:
+            parts.append({"notes": [f"{task}: left out. It needs the Go1 of --data."]})
+        elif task == "gpu" and request.task is None:
+            parts.append({"notes": ["gpu: left out. It needs MuJoCo Warp, and --task gpu."]})
+        else:
+            module = importlib.import_module(f"{__name__}.{task}")
+            parts.append(module.run(request.data, request.quick, request.progress))
+    return parts
 
 
 def _compare(request: Request) -> list[dict[str, list[Any]]]:
