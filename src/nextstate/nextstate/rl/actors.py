@@ -41,6 +41,11 @@ class Actor(nn.Module):
 
     memory_size = 0
 
+    def explore(self, observation: Tensor, memory: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """With noise on the action. One that remembers its actions remembers that too."""
+        action, memory = self(observation, memory)
+        return action + noise, memory
+
 
 class Memoryless(Actor):
     """The mean action of a Stable-Baselines3 policy."""

@@ -15,6 +15,10 @@ from nextstate.robot.robot import Robot
 from nextstate.runtime.rig import Episode
 
 _GOAL_FIELDS = ("time", "velocity", "point")
+ONLY_JOINTS = (
+    "from the joints' states, tick by tick. Accepted: a policy without action.tool, decimation, or "
+    "terms of objects or force"
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,13 @@ class Experience:
     rewards: Array  # shape (N,)
     fell: bool
     completed: bool  # and not ended early, as by the monitor
+
+
+def is_told_by_joints(robot: Robot) -> bool:
+    """Whether a log's states and commands give all that the policy sees and does."""
+    policy = robot.spec.policy
+    feels = any(each.term in ("tool_force", "tool_torque") for each in policy.observations)
+    return not (policy.action.tool or policy.decimation > 1 or policy.observed_objects or feels)
 
 
 def experience_of(

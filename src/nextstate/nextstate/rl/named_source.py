@@ -33,7 +33,8 @@ def source_of(job: "Job") -> SourceSpec:
     """
     simulator, joints, box = job.simulator, list(job.robot.joints), identifiable(job.box)
     offsets = [each.offset for each in simulator.groundings if isinstance(each, TorqueOffset)]
-    if len(offsets) < len(simulator.groundings):
+    has_met_robot = bool(job.logs) and job.recipe.has("offline_to_online")
+    if has_met_robot or len(offsets) < len(simulator.groundings):
         return SourceSpec(joints=joints, origin="robot")
     values = {
         name: nominal(name) if low <= nominal(name) <= high else float(low + high) / 2

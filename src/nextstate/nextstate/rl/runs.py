@@ -70,7 +70,7 @@ def sweep(
         logs=[path.absolute() for path in first.logs],
         mapping=first.mapping and first.mapping.absolute(),
     )
-    reads = [replace(first, recipe=each, logs=()).job(1, _say).reads_logs for each in recipes]
+    reads = [replace(first, recipe=each).job(1, _say).reads_logs for each in recipes]
     runs = []
     for recipe, name, reads_logs in zip(recipes, names, reads, strict=True):
         loaded, source = load_recipe(recipe)

@@ -14,7 +14,8 @@ from stable_baselines3.common.utils import set_random_seed
 
 from nextstate.core.errors import InputError
 from nextstate.core.files import write_atomically
-from nextstate.rl.actors import Acting, Actor
+from nextstate.rl.actors import Actor
+from nextstate.rl.experience import ONLY_JOINTS, is_told_by_joints
 from nextstate.rl.export import export
 from nextstate.rl.job import Job
 from nextstate.rl.learner import Learner
@@ -30,7 +31,8 @@ from nextstate.rl.run_folder import (
     save_tensors,
     write_bytes,
 )
-from nextstate.rl.world import Finished, World
+from nextstate.rl.scoring import first_episodes
+from nextstate.rl.world import World
 
 _SCORING_SEED = 2**31  # no recipe's
 _SCORED_EPISODES = 16
@@ -75,18 +77,13 @@ def check(job: Job) -> None:
 
 
 def _check_scene(job: Job) -> None:
-    touched, policy = [o for o in job.robot.solid_objects if o.is_touched], job.robot.spec.policy
+    touched = [each for each in job.robot.solid_objects if each.is_touched]
     for name in filter(job.recipe.ranges.given().get, (*OBJECT_POSE, *OBJECT_FACTORS)):
         needs = "a mass" if name == "object_mass" else "a mass or touch: true"
         if not any(each.mass or name != "object_mass" for each in touched):
             raise InputError(f"{job.source}: ranges.{name}: needs a scene's object with {needs}")
-    feels = any(each.term in ("tool_force", "tool_torque") for each in policy.observations)
-    needs_more = policy.action.tool or policy.decimation > 1 or policy.observed_objects or feels
-    if job.recipe.has("on_robot") and needs_more:
-        raise InputError(
-            f"{job.source}: methods: on_robot learns from the joints' states, tick by tick. "
-            "Accepted: a policy without action.tool, decimation, or terms of objects or force"
-        )
+    if job.recipe.has("on_robot") and not is_told_by_joints(job.robot):
+        raise InputError(f"{job.source}: methods: on_robot learns {ONLY_JOINTS}")
 
 
 def _reset_with_own_terms(world: World) -> None:
@@ -152,6 +149,8 @@ class Trainer:
             actor = part.finish(learner, actor)
         is_scored = actor is trained and "snapshot" in self._best
         score = self._best if is_scored else self._score(actor, deployed=True)
+        if not is_scored and "snapshot" in self._best:  # what the method went on from
+            job.report["ppo_return"] = self._best["return"]
         self._save(final=learner.snapshot())
         write_bytes(job.folder / POLICY_FILE, export(actor, job))
         write_atomically(job.folder / ROBOT_FILE, robot_file_text(job.robot, job.folder))
@@ -222,15 +221,10 @@ class Trainer:
 
     def _score(self, actor: Actor, deployed: bool) -> dict[str, float]:
         """Without noise, on the same episodes each time, over the whole of the ranges."""
-        first: dict[int, Finished] = {}
+        observe = () if deployed else (self._learner.design.observe,)
         with closing(self._job.new_world(_SCORED_EPISODES, _SCORING_SEED)) as world:
-            world.reset()
-            acting = Acting(actor, world.size)
-            while len(first) < world.size:
-                seen = world.observation if deployed else self._learner.design.observe(world)
-                world.step(acting(seen, world.restarted))
-                first = {episode.robot: episode for episode in world.finished} | first
-        reward, falls = np.mean([(each.reward, each.fell) for each in first.values()], axis=0)
+            first = first_episodes(world, actor, *observe)
+        reward, falls = np.mean([(each.reward, each.fell) for each in first], axis=0)
         return {"return": float(reward), "falls": float(falls)}
 
     def _save(self, final: dict[str, Any] | None = None) -> None:

@@ -11,7 +11,12 @@ from nextstate.rl.methods.epopt import Epopt
 from nextstate.rl.methods.fine_tune import FineTune
 from nextstate.rl.methods.gat import Gat
 from nextstate.rl.methods.identified import Correct, Identified
+from nextstate.rl.methods.maml import Maml
+from nextstate.rl.methods.meta_dynamics import MetaDynamics
+from nextstate.rl.methods.offline_to_online import OfflineToOnline
 from nextstate.rl.methods.on_robot import OnRobot
+from nextstate.rl.methods.pearl import Pearl
+from nextstate.rl.methods.progressive import Progressive
 from nextstate.rl.methods.rarl import Rarl
 from nextstate.rl.methods.recurrent import Recurrent
 from nextstate.rl.methods.residual import Residual
@@ -36,6 +41,11 @@ AnyMethod = Annotated[
     | TeacherStudent
     | UpOsi
     | Rma
+    | Maml
+    | Pearl
+    | MetaDynamics
+    | Progressive
+    | OfflineToOnline
     | OnRobot
     | Correct,
     Field(discriminator="kind"),

@@ -5,7 +5,7 @@ from typing import Any
 
 from nextstate_benchmarks.suites import Request
 
-TASKS = ("friction", "throughput", "lift", "hopper", "weak_leg", "walker", "gpu")
+TASKS = ("friction", "throughput", "lift", "adaptation", "hopper", "weak_leg", "walker", "gpu")
 SPREADS = True
 
 
@@ -20,7 +20,7 @@ def run(request: Request) -> dict[str, Any]:
         from nextstate_benchmarks.suites.training import throughput
 
         parts.append(throughput.run(request.quick, request.progress))
-    if request.wants("lift") or request.wants("hopper"):
+    if request.task in (None, "lift", "adaptation", "hopper"):
         parts += _compare(request)
     parts += _walk(request)
     keys = ("rows", "intervals", "notes")
@@ -49,10 +49,10 @@ def _compare(request: Request) -> list[dict[str, list[Any]]]:
     from nextstate.rl.spreading import spreading
     from nextstate_benchmarks.suites.training import comparison, tasks
 
-    wanted = [make(request.quick) for make in (tasks.lift, tasks.hopper)]
+    makers = {"lift": tasks.lift, "adaptation": tasks.adaptation, "hopper": tasks.hopper}
+    names = [request.task] if request.task else ["lift", "hopper"]  # the lift holds adaptation
     with spreading(request.ray, usable_cores()) as spread:
         return [
-            comparison.compare(task, spread, request.progress)
-            for task in wanted
-            if request.wants(task.name)
+            comparison.compare(makers[name](request.quick), spread, request.progress)
+            for name in names
         ]

@@ -49,10 +49,16 @@ def compare(task: Task, spread: Spread, progress: Callable[[str], None]) -> dict
             table[target, name, "score"].append((earned - idle) / (source - idle))
             for metric in _COSTS:
                 table[target, name, metric].append(costs[metric])
+            if visited := result.visits.get(target):
+                table[target, name, "target_samples"][-1] += visited.summary["target_samples"]
             has_read_logs = run.target and "on_robot" not in result.summary
             if is_corrected and not has_read_logs:
                 logged = sum(len(log.time) for log in evidence[target].logs)
                 table[target, name, "target_samples"][-1] += logged
+        for target, visited in result.visits.items():
+            table[target, run.method, "kept"].append(float(visited.summary["kept"]))
+            for metric, earned in visited.returns.items():
+                table[target, run.method, metric].append((earned - idle) / (source - idle))
         progress(f"{task.name}: {run.method}, seed {run.seed} ({number} of {len(runs)})")
     return _tabulate(task, table)
 

@@ -20,8 +20,9 @@ from nextstate.rl.trainer import train
 from nextstate.robot.robot import Robot, load_robot
 from nextstate.runtime.in_process import InProcessRig
 from nextstate.sim.gaps.gap import Gap
+from nextstate_benchmarks.suites.training.adapting import Visited, visit
 from nextstate_benchmarks.suites.training.scoring import mean_return
-from nextstate_benchmarks.suites.training.tasks import NOMINAL, STACKED, Task
+from nextstate_benchmarks.suites.training.tasks import ADAPTIVE, NOMINAL, STACKED, Task
 
 Files = dict[str, bytes]
 
@@ -55,6 +56,7 @@ class TrainingResult:
     files: Files
     returns: dict[tuple[str, bool], float]
     seconds: float  # of CPU time, for training
+    visits: dict[str, Visited] = field(default_factory=dict)  # by target, if it adapts
 
 
 def train_first(run: TrainingJob) -> TrainingResult:
@@ -102,16 +104,19 @@ def train_and_score(run: TrainingJob) -> TrainingResult:
         else:
             started, summary = time.process_time(), train(_job(run, folder))
             seconds, robot = time.process_time() - started, load_robot(summary["robot"])
-        returns = {}
+        returns, visits, trained = {}, {}, robot
         for target in [run.target] if run.target else task.targets:
             evidence, gap = run.evidence[target], task.targets[target]
+            if run.method in ADAPTIVE:
+                visits[target] = visit(task, trained, gap, folder / f"adapted-{target}")
+                robot = load_robot(visits[target].summary["robot"])
             own = "identified" in summary.get("methods", ())
             _unpack(evidence.identified if own else evidence.described, folder / target)
             model = folder / target / MODEL_FOLDER
             returns[target, True] = mean_return(robot, task.robot(), gap, task.scored, model)
             if run.method != STACKED:
                 returns[target, False] = mean_return(robot, task.robot(), gap, task.scored)
-        return TrainingResult(summary, {}, returns, seconds)
+        return TrainingResult(summary, {}, returns, seconds, visits)
 
 
 def _job(run: TrainingJob, folder: Path) -> Job:

@@ -1,6 +1,6 @@
 """The tasks on which methods are compared: their budgets, ranges, targets and recipes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from nextstate.sim.gaps.gap import Gap
 
 ROBOTS = Path(__file__).parent / "shipped"
 NOMINAL, STACKED = "nominal", "stacked"
+ADAPTIVE = ("maml", "pearl", "meta_dynamics", "progressive", "offline_to_online")
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,7 @@ def lift(quick: bool) -> Task:
         ),
         "fine_tune": Entry(("fine_tune", on_robot), False, True, warm_up | {"steps": 0}),
         STACKED: Entry(tuple(stacked["methods"]), False, True, {"ranges": stacked["ranges"]}),
+        **{name: Entry((name,)) for name in ADAPTIVE},
     }
     return Task(
         name="lift",
@@ -102,6 +104,12 @@ def lift(quick: bool) -> Task:
         logged=(5, 6.0),
         scored=(1 if quick else 4, 25.0),
     )
+
+
+def adaptation(quick: bool) -> Task:
+    """The lift, with only the methods that ``policy adapt`` takes, and what they have to beat."""
+    task = lift(quick)
+    return replace(task, methods={name: task.methods[name] for name in ("randomised", *ADAPTIVE)})
 
 
 def hopper(quick: bool) -> Task:

@@ -2,6 +2,7 @@
 
 import typer
 
+from nextstate.cli.commands.policy.adapting import adapt_command
 from nextstate.cli.commands.policy.importing import check_command, import_command
 from nextstate.cli.commands.policy.training import train_command
 
@@ -12,4 +13,5 @@ def register(app: typer.Typer) -> None:
     group.command("import")(import_command)
     group.command("check")(check_command)
     group.command("train")(train_command)
+    group.command("adapt")(adapt_command)
     app.add_typer(group, name="policy")

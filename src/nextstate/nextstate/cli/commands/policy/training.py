@@ -57,5 +57,7 @@ def _print(summaries: list[dict[str, Any]]) -> None:
             f"{each['robot']}: return {each['return']:.4g} in simulation, where "
             f"{each['falls']:.0%} of episodes fell, after {each['simulator_steps']:,} steps"
         )
+        if each["return"] < each.get("ppo_return", each["return"]):
+            print(f"  PPO's policy, from which its method went on, had {each['ppo_return']:.4g}")
     model = f" model:={summaries[0]['model']}" if "model" in summaries[0] else ""
     print(f"Try it with: nextstate up sim robot:={summaries[0]['robot']}{model}")

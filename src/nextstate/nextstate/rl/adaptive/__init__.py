@@ -1,0 +1,1 @@
+"""Policies that go on learning from the robot, and what their methods share."""
