@@ -73,7 +73,6 @@ class Adaptation:
         stored = _read(robot, self._policy)
         recipe = schema.validate(Recipe, stored["recipe"], self._policy.with_name(AGENT_FILE))
         (self._method,) = (each for each in recipe.methods if isinstance(each, AdaptiveMethod))
-        recipe = recipe.model_copy(update={"methods": [self._method]})
         if not is_told_by_joints(robot):
             raise InputError(f"{robot.path}: policy adapt learns {ONLY_JOINTS}")
         refuse_existing(folder)

@@ -36,6 +36,7 @@ def stand_in(job: Job, logs: Sequence[Log], folder: Path) -> Job:
     noises = {name: ends for name, ends in job.recipe.ranges.given().items() if name in NOISES}
     changes = {"methods": [Identified()], "ranges": Ranges.model_validate(noises)}
     fitted = replace(job, recipe=job.recipe.model_copy(update=changes), folder=folder, logs=logs)
+    fitted.reward = job.reward  # with what the other methods add to it
     fitted.parts[0].prepare()
     return fitted
 

@@ -18,7 +18,7 @@ from nextstate.rl.actors import Actor
 from nextstate.rl.experience import ONLY_JOINTS, is_told_by_joints
 from nextstate.rl.export import export
 from nextstate.rl.job import Job
-from nextstate.rl.learner import Learner
+from nextstate.rl.learner import Learner, training_world
 from nextstate.rl.ranges import OBJECT_FACTORS, OBJECT_POSE, TERRAIN
 from nextstate.rl.robot_files import POLICY_FILE, ROBOT_FILE, robot_file_text
 from nextstate.rl.run_folder import (
@@ -125,7 +125,7 @@ class Trainer:
         self._stored = load_tensors(path) if path.is_file() else None
         seed = (recipe.seed + (self._stored["steps"] if self._stored else 0)) % _SCORING_SEED
         set_random_seed(seed)
-        world = resources.enter_context(closing(job.new_world(recipe.ppo.robots, seed)))
+        world = resources.enter_context(closing(training_world(job, seed)))
         world.reset(staggered=True)
         board = TensorBoardOutputFormat(str(job.folder / BOARD))
         logger = resources.enter_context(closing(Logger(None, [board])))
