@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from nextstate.core.errors import InputError
 from nextstate.core.ticks import DIRECT, EpisodePlan, Measurement, State
+from nextstate.policy.contact.tool_control import ToolControl
 from nextstate.policy.learned.goals import Goal
 from nextstate.policy.learned.interface import Actions, Observations
 from nextstate.policy.learned.policy import LearnedPolicy
@@ -17,6 +18,7 @@ from nextstate.robot.robot import SHIPPED, load_robot
 from nextstate.runtime.in_process import InProcessRig
 from nextstate.sim.engine import Drive, make_engine
 from nextstate.sim.gaps.gap import Gap
+from nextstate_benchmarks.suites.contact.wipe import on_servos
 
 STILL = Goal(0.0, np.zeros(3), np.zeros(3))
 CUP = {"name": "cup", "box": [0.05] * 3, "position": [0.6, 0.1, 0.3], "rpy": [0.1, 0.2, 0.3]}
@@ -140,3 +142,17 @@ def test_episodes_that_keep_clear_move_freely_in_place_of_the_policy(tmp_path):
 def test_mistakes_are_named(tmp_path, settings, message):
     with pytest.raises(InputError, match=message):
         LearnedPolicy(arm(tmp_path, **settings))
+
+
+@pytest.mark.parametrize("speed", [0.005, 0.03])
+def test_on_stiff_servos_the_force_at_a_wall_is_the_springs_whatever_the_speed(speed):
+    robot = on_servos(load_robot("peg"), 5.0)
+    control, pose = ToolControl(robot), robot.tool_pose(robot.home)[0]
+    wall, position, forces = pose[2, 3] - 0.001, robot.home, []
+    for depth in np.minimum(speed * robot.period * np.arange(400), 0.011):
+        forces.append(1e4 * max(wall - robot.tool_position(position)[2], 0.0))
+        wanted, felt = pose.copy(), np.array([0, 0, forces[-1], 0, 0, 0])
+        wanted[2, 3] -= depth
+        position = control.command(robot.at_rest(position), wanted, np.zeros(6), felt)
+    assert forces[-1] == pytest.approx(15, rel=0.15)
+    assert max(forces) < 22

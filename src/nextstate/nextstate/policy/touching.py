@@ -80,11 +80,9 @@ class Touching:
         elif normal is not None and near[0].is_fixed:
             self._move_surface(near[0], certainty)
         displacement = np.concatenate([self._offset, np.zeros(3)])
-        if self._admittance and wanted and near:
-            travel = robot.period * tool[1][:3] @ wanted.velocity
-            self._admittance.absorb(tool[0], travel, near[0].normal, certainty)
         if self._admittance:
-            displacement += self._admittance.offset(tool, self._felt)
+            travel = robot.period * tool[1][:3] @ (wanted.velocity if wanted else 0 * position)
+            displacement += self._admittance.offset(tool, self._felt, travel)
         self.shift = None
         if np.abs(displacement).max() > 1e-7:
             self.shift = least_motion(tool[1], np.diag(robot.radian**2)) @ displacement

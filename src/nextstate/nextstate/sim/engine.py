@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import repeat
 
 import numpy as np
+import pinocchio
 
 from nextstate.core.arrays import Array, clip
 from nextstate.core.errors import InputError
@@ -206,9 +207,10 @@ class Engine(ABC):
 
         It is a force and a torque about the tool point, with the base frame's axes.
         """
-        wrench: Array = np.mean(self._wrenches, axis=0)
+        wrench: Array = np.add.reduce(np.array(self._wrenches)) / len(self._wrenches)
         if wrench.any():
-            wrench[3:] -= np.cross(self.robot.tool_position(self.read_state().position), wrench[:3])
+            point = self.robot.tool_position(self.read_state().position)
+            wrench[3:] -= pinocchio.skew(point) @ wrench[:3]
         return wrench
 
     def peak_tool_force(self) -> float:

@@ -13,6 +13,7 @@ _FASTEST = 0.35  # rad in a tick; a spring that rings faster is unstable with a 
 _SINGULAR = 1e-4  # of the mean mobility; the tool is taken not to move in a direction with less
 _ADMITTANCE_DELAY = 0.1  # s from a force to the servos' giving way, beside their own response
 _SERVOS_SHARE = 0.2  # the most of the giving way that is left to them, whose gains may be a guess
+_LIGHT = 0.05  # of max_contact_force: so much may be noise, and is left to the damper
 _FASTEST_YIELD = np.repeat([0.1, 0.5], 3)  # m/s and rad/s
 
 
@@ -119,25 +120,18 @@ class Admittance:
         self._robot, self._axes = robot, ComplianceAxes(robot)
         self._servos = servo_stiffness(robot)
         self._delay = _ADMITTANCE_DELAY + float(np.median(robot.servo.damping / self._servos))
+        self._light_force = _LIGHT * robot.spec.safety.max_contact_force
         self.reset()
 
     def reset(self) -> None:
         """Go back to the set-point."""
         self._offset: Array = np.zeros(6)
 
-    def absorb(self, pose: Array, travel: Array, normal: Array, is_touching: float) -> None:
-        """Let the set-point's travel in m load the spring, and not push the tool into a surface.
+    def offset(self, tool: tuple[Array, Array], wrench: Array, travel: Array) -> Array:
+        """Advance a tick under a wrench on the tool, and give the displacement.
 
-        Through the damper alone that would take its speed times the damping, which on a stiff arm
-        is hundreds of newtons. On the way back the spring is unloaded first.
+        ``travel`` is how far the set-point moves on this tick, in m, shape (3,).
         """
-        along = self._axes.chosen[:3] * (self._axes.turn(pose)[:3, :3] @ normal)
-        outward, loaded = float(travel @ normal), max(float(self._offset[:3] @ along), 0.0)
-        taken = min(outward, loaded) if outward > 0 else is_touching * outward
-        self._offset[:3] -= taken * along
-
-    def offset(self, tool: tuple[Array, Array], wrench: Array) -> Array:
-        """Advance a tick under a wrench on the tool, and give the displacement."""
         axes, period = self._axes, self._robot.period
         turn = axes.turn(tool[0])
         give = np.square(turn @ tool[1]) @ (1 / self._servos) + 1e-12
@@ -147,4 +141,16 @@ class Admittance:
         unbalanced = share * axes.chosen * (turn @ wrench) - axes.stiffness * self._offset
         speed = unbalanced / (damping + period * axes.stiffness)
         self._offset = self._offset + period * clip(speed, -_FASTEST_YIELD, _FASTEST_YIELD)
+        self._absorb(turn[:3, :3] @ travel, unbalanced[:3])
         return np.asarray(self._offset @ turn)
+
+    def _absorb(self, travel: Array, unbalanced: Array) -> None:
+        """Let travel against a force load the spring, and not push the tool on into a surface.
+
+        Through the damper alone that would take its speed times the damping, which on a stiff arm
+        is hundreds of newtons. The spring is loaded no further than the force would load it.
+        """
+        against = np.maximum(-np.sign(travel) * unbalanced, 0.0)
+        most = np.minimum(np.abs(travel), against / (self._axes.stiffness[:3] + 1e-9))
+        share = clip(against / self._light_force - 1, 0.0, 1.0)
+        self._offset[:3] -= np.sign(travel) * share * most

@@ -22,6 +22,7 @@ class ToolControl:
     def reset(self) -> None:
         """Start from wherever the robot is on the next call."""
         self._posture: Array | None = None
+        self._point: Array | None = None  # the last set-point's position
         if self._admittance:
             self._admittance.reset()
 
@@ -45,7 +46,9 @@ class ToolControl:
         """The servos' set-point nears the pose at the tracker's bandwidth."""
         robot, rate = self._robot, self._robot.spec.policy.bandwidth
         tool = robot.tool_pose(posture)
-        error = pose_error(pose, tool[0]) + admittance.offset(tool, wrench)
+        travel = pose[:3, 3] - (pose[:3, 3] if self._point is None else self._point)
+        self._point = pose[:3, 3]
+        error = pose_error(pose, tool[0]) + admittance.offset(tool, wrench, travel)
         speed = 2 * rate * least_motion(tool[1], np.diag(robot.radian**2)).dot(error)
         speed /= max(float(np.abs(speed / robot.max_velocity).max()) * 2, 1.0)
         self._posture = moved = clip(posture + robot.period * speed, robot.lower, robot.upper)

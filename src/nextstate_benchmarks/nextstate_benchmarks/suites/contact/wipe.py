@@ -2,6 +2,7 @@
 
 ``policy`` is the shipped one, which sets the force. ``path`` is a user's trajectory that lies
 10 mm under the board, with a stiffness of 1,000 N/m, and ``servos`` the same on position servos.
+``policy_servos`` is the shipped policy on those.
 """
 
 import math
@@ -82,23 +83,31 @@ def run(request: Request) -> Iterator[Row]:
 
 
 def variants() -> dict[str, Robot]:
-    """The three robots, by name."""
+    """The four robots, by name."""
     robot = load_robot("wipe")
     compliance = ComplianceSpec(stiffness=(None, None, _STIFFNESS))
     spec = robot.spec.model_copy(update={"policy": PolicySpec(), "compliance": compliance})
     tracking = Robot(spec, robot.description, robot.path)
-    inertia = robot.dynamics.mass_matrix(robot.home).diagonal()
-    servos = with_joints(
-        edited(tracking, command={"kind": "position", "adds_gravity": True}),
-        stiffness=_SERVO_STIFFNESS.tolist(),
-        damping=(2 * np.sqrt(_SERVO_STIFFNESS * inertia)).tolist(),
-    )
-    # Those edits leave out the collision shapes.
     return {
         "policy": robot,
         "path": tracking,
-        "servos": Robot(servos.spec, robot.description, robot.path),
+        "servos": on_servos(tracking),
+        "policy_servos": on_servos(robot),
     }
+
+
+def on_servos(robot: Robot, stiffer: float = 1.0) -> Robot:
+    """The iiwa as it is in its position mode."""
+    inertia, stiffness = (
+        robot.dynamics.mass_matrix(robot.home).diagonal(),
+        stiffer * _SERVO_STIFFNESS,
+    )
+    servos = with_joints(
+        edited(robot, command={"kind": "position", "adds_gravity": True}),
+        stiffness=stiffness.tolist(),
+        damping=(2 * np.sqrt(stiffness * inertia)).tolist(),
+    )
+    return Robot(servos.spec, robot.description, robot.path)  # with its collision shapes
 
 
 def misplaced(seed: int) -> ObjectError:
