@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from nextstate.core.errors import InputError
 from nextstate.sim.engine import make_engine
 from nextstate.sim.gaps import scene_effects as fx
-from nextstate.sim.gaps.effects import Payload
+from nextstate.sim.gaps.effects import Payload, Push
 from nextstate.sim.gaps.gap import Gap, load_gap
 from nextstate.sim.gaps.target import Target
 
@@ -72,6 +72,12 @@ def test_the_wrist_sensor_bears_the_tool_a_load_and_the_contact(robot):
         upwards = 10 - 0.5 * 9.81  # the load's weight goes to the table as well
         expected = [1, 0, upwards, 0, -0.1 * (upwards + 0.2 * 9.81), 0]
         assert target.sensor_wrench() == pytest.approx(expected, abs=0.02)
+
+
+@pytest.mark.parametrize(("link", "felt"), [("z_link", 4.0), ("x_link", 0.0)])
+def test_the_wrist_sensor_feels_a_push_only_beyond_the_wrist(robot, link, felt):
+    with target_with(robot, Push(force=(0, 4, 0), link=link)) as target:
+        assert target.sensor_wrench()[1] == pytest.approx(felt)
 
 
 @pytest.mark.parametrize(

@@ -75,6 +75,7 @@ class Conditions:
     loads: list[Load] = field(default_factory=list)
     masses: list[MassChange] = field(default_factory=list)
     pushes: list[Force] = field(default_factory=list)
+    arm_pushes: list[Force] = field(default_factory=list)  # they act by ``outside_efforts``
     object_changes: list[ObjectChange] = field(default_factory=list)
     wrench_errors: SensorErrors = SensorErrors()
     camera_errors: dict[str, CameraErrors] = field(default_factory=dict)  # by name

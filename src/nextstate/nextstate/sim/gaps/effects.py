@@ -297,6 +297,7 @@ class Push(Effect):
             now.pushes.append(Force(now.link(self.link), self.force))
             return
         dynamics, link, force = now.robot.dynamics, now.link(self.link), np.array(self.force)
+        now.arm_pushes.append(Force(link, self.force))
         now.outside_efforts.append(lambda state: force @ dynamics.jacobian(state.position, link))
 
 

@@ -62,7 +62,7 @@ class PoseTracker(_Sensor):
 
 
 class WristSensor(_Sensor):
-    """Bears the contacts of the tool's body, the scene's tool, and loads. It is not tared."""
+    """Bears what touches or pushes the tool's body, the scene's tool, and loads. Not tared."""
 
     def __init__(self, robot: Robot, seed: int) -> None:
         super().__init__(robot, [seed, 0xF75])
@@ -82,17 +82,27 @@ class WristSensor(_Sensor):
         pose, _ = robot.dynamics.link_pose(state.position, self._link)
         force, torque = np.split(engine.tool_wrench(), 2)
         torque = torque + np.cross(robot.tool_position(state.position) - pose.translation, force)
+        pulls = self._pushes(now)
         for mass, point in self._masses + self._loads(now):
             new, old = (
                 robot.dynamics.point_jacobian(each.position, body, point) @ each.velocity
                 for each in (state, before)
             )
-            pull = mass * (now.settled_gravity - (new - old) / robot.period)
+            pulls.append((mass * (now.settled_gravity - (new - old) / robot.period), point))
+        for pull, point in pulls:
             lever = robot.dynamics.point_position(state.position, body, point) - pose.translation
             force, torque = force + pull, torque + np.cross(lever, pull)
         self._past.append(np.r_[force @ pose.rotation, torque @ pose.rotation])
         wrench, error, _ = self._delayed(now.wrench_errors)
         return np.asarray(wrench + error)
+
+    def _pushes(self, now: Conditions) -> list[tuple[Array, Array]]:
+        places = ((push, *self._robot.locate_link(push.link, "link")) for push in now.arm_pushes)
+        return [
+            (np.array(push.force), frame[:3, 3])
+            for push, body, frame in places
+            if body == self._robot.tool_frame[0]
+        ]
 
     def _loads(self, now: Conditions) -> list[tuple[float, Array]]:
         places = ((load, *self._robot.locate_link(load.link, "link")) for load in now.loads)
