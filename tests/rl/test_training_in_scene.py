@@ -45,7 +45,7 @@ def test_a_peg_starts_over_the_believed_hole_and_only_goes_into_the_true_one(tmp
     near, far = off < 0.0006, off > 0.0012  # the tool swings a little on its way down
     assert near.any() and far.any()
     assert (reward[near] > 0.9).all() and (reward[far] < -0.8).all()
-    np.testing.assert_allclose(last[far, 5], 600 * 0.025, rtol=0.05)  # N, from the stiffness
+    np.testing.assert_allclose(last[far, 5], 1000 * 0.006, rtol=0.05)  # stiffness times max_lead
 
 
 @pytest.mark.parametrize(("topic", "inserted"), [(None, False), ("hole_pose", True)])

@@ -22,8 +22,8 @@ safety:
   fallback: hold
   stop_action: {kind: trigger, service: brake}  # as the stand-in robot offers it
 compliance:
-  stiffness: [1200, 1200, 600]
-  angular_stiffness: [50, 50, 50]
+  stiffness: [2000, 2000, 1000]
+  angular_stiffness: [100, 100, 100]
 policy:
   kind: onnx
   file: policies/peg.onnx
@@ -31,20 +31,24 @@ policy:
   observations:
     - {term: object_offset, params: {object: hole}}
     # Two clocks, from which it makes its own search pattern.
-    - {term: gait_phase, params: {period: 0.6}}
+    - {term: gait_phase, params: {period: 1.1}}
     - {term: gait_phase, params: {period: 1.7}}
   action:
     clip: [-1, 1]
-    scale: [0.008, 0.008, 0.012]
+    scale: [0.006, 0.006, 0.012]
     offset: [0, 0, -0.016]
-    # It comes down slowly, since the force of an impact grows with the speed.
-    tool: {moves: [x, y, z], relative_to: object, object: hole, max_speed: [0.1, 0.1, 0.018]}
+    tool:
+      moves: [x, y, z]
+      relative_to: object
+      object: hole
+      max_speed: [0.04, 0.04, 0.012]  # the force of an impact grows with the speed
+      max_lead: 0.006  # times the stiffness, this bounds the force at rest
 task:
   kind: insert
-  duration: 4
+  duration: 6
   insertion:
     object: hole
     start: [0, 0, 0.003]
     goal: [0, 0, -0.02]
-    uncertainty: 0.003
+    uncertainty: 0.004
     max_force: 15

@@ -21,10 +21,11 @@ def randomised_robot() -> Robot:
     policy["file"] = str(_SHIPPED / "peg_randomised.onnx")
     policy["observations"][0]["history"] = 3
     policy["observations"].append({"term": "last_action", "history": 3})
-    policy["action"] |= {"scale": [0.014, 0.01, 0.024], "offset": [-0.005, 0.0, 0.005]}
-    policy["action"]["tool"]["max_speed"] = 0.1  # it has to lift its set-point as the arm sags
-    data["compliance"]["angular_stiffness"] = [20.0] * 3
-    data["task"]["insertion"]["start"] = [0.0, 0.0, 0.035]  # or the approach would hit the surface
+    # It starts out allowing for the mean sag of worn arms, which is 16 mm down and 3 mm forward.
+    policy["action"] |= {"scale": [0.008, 0.006, 0.022], "offset": [-0.003, 0.0, 0.006]}
+    policy["action"]["tool"]["max_lead"] = 0.03
+    # From the shipped start it would hit the surface, and at 15 N it learns never to touch.
+    data["task"]["insertion"] |= {"start": [0.0, 0.0, 0.025], "max_force": 30.0}
     return Robot(schema.validate(RobotSpec, data, robot.path), robot.description, robot.path)
 
 

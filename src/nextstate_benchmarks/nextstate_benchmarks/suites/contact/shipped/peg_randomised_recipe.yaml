@@ -1,7 +1,7 @@
 # The recipe `peg`, with ranges that cover the benchmark's worn arms. It made peg_randomised.onnx.
-steps: 70000
+steps: 120000
 checks: 4
-ppo: {robots: 32, epochs: 6, discount: 0.9, learning_rate: 0.003, noise: 0.25, layers: [32, 32]}
+ppo: {robots: 32, epochs: 6, discount: 0.95, learning_rate: 0.003, noise: 0.2, layers: [32, 32]}
 ranges:
   payload: [0.6, 1.6]
   motor_gain: [0.85, 0.95]
