@@ -7,7 +7,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from nextstate.robot.scans.reading import read_scan
-from nextstate.vision.locator import Pose
+from nextstate.vision.locator import Pose, Sighting
 from nextstate_benchmarks.suites.vision.photographs import read_cases
 from nextstate_benchmarks.suites.vision.scoring import score, summarise
 
@@ -34,8 +34,9 @@ def test_errors_are_shares_of_the_distance_and_a_miss_is_the_worst(duck):
             card=SimpleNamespace(threshold=0.5),
             guess=lambda photo: SimpleNamespace(fit=None, confidence=confidence),
             pose_of=lambda fit: Pose(label.position * farther, turned.as_quat()),
+            locate=lambda image: Sighting(None, 0.0),
         )
-        return score(locator, label, points, also_absent=False)
+        return score(locator, label, points)
 
     figures = summarise([frame(0.9, 1.0), frame(0.9, 1.04), frame(0.1, 1.0)])
     assert figures["median_position_error_percent"] == pytest.approx(4)

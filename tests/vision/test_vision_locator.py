@@ -1,7 +1,10 @@
 """The locator's geometry, with a stand-in for the network that makes no mistakes."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from vision_tools import CAMERA, bracket, photograph, reader_of_colours
 
@@ -64,3 +67,20 @@ def test_a_look_alike_that_no_pose_explains_is_not_the_object(model):
     ramp = np.stack([cols - 163, rows - 118, 0 * rows], -1) * 100 / 88 + 200
     assert Locator(model).locate(image).pose is not None
     assert Locator(model).locate((ramp * disc[..., None]).astype(np.uint8)).pose is None
+
+
+def test_the_images_own_edges_correct_an_outline_that_is_drawn_too_small(model):
+    def timid(images):
+        return model.network(images * ndimage.binary_erosion(images.any(1)[0]))
+
+    image, _, _ = posed(model, (0.7, 0.5, 0.2), (0.0, 0.0, 0.4))
+    pose, _ = Locator(replace(model, network=timid)).locate(image)
+    middle = pose.position + Rotation.from_quat(pose.orientation).apply(model.card.centre)
+    assert middle[2] == pytest.approx(0.4, rel=0.02)
+
+
+def test_nothing_is_reported_far_beyond_the_trained_distances(model):
+    image, _, _ = posed(model, (0.7, 0.5, 0.2), (0.0, 0.0, 0.8))
+    near_only = replace(model, card=model.card.model_copy(update={"distance": (0.3, 0.55)}))
+    assert Locator(model).locate(image).pose is not None
+    assert Locator(near_only).locate(image).pose is None

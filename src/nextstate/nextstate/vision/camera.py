@@ -113,6 +113,9 @@ def load_camera(path: Path) -> Camera:
     text = read_text(path).removeprefix("%YAML:1.0")  # OpenCV's first line is not YAML
     try:
         fields = next(filter(None, yaml.load_all(text, _CalibrationLoader)), None)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{path}{line}: not valid YAML: {error.problem}") from error
     except yaml.YAMLError as error:
         raise InputError(f"{path}: not valid YAML: {error}") from error
     return camera_from_info(fields, path)

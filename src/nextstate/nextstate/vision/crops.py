@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 from scipy import ndimage
-from scipy.spatial.transform import Rotation
 
 from nextstate.core.arrays import Array
 from nextstate.vision import maps
@@ -38,7 +37,8 @@ class View:
         forward = centre / distance
         right = np.array([forward[2], 0.0, -forward[0]]) / np.hypot(forward[0], forward[2])
         axes = np.column_stack([right, np.cross(forward, right), forward])
-        return cls(axes @ Rotation.from_euler("z", roll).as_matrix(), fill * size * distance, size)
+        cos, sin = np.cos(roll), np.sin(roll)
+        return cls(axes @ [[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]], fill * size * distance, size)
 
     @property
     def matrix(self) -> Array:

@@ -1,7 +1,8 @@
 """From the network's description of a close-up to the pose whose render agrees with it best.
 
 Stored templates give the rotation roughly. The render's outline is then moved onto the
-network's, which fixes the distance even where the rotation is ambiguous.
+network's and onto the image's own edges, which fixes the distance even where the rotation is
+ambiguous.
 """
 
 from dataclasses import dataclass
@@ -16,24 +17,28 @@ from scipy.spatial.transform import Rotation
 from nextstate.core.arrays import Array
 from nextstate.vision import maps
 from nextstate.vision.crops import View
+from nextstate.vision.edges import Edges, outline_pixels
+from nextstate.vision.raster import Raster
 from nextstate.vision.shape import NOTHING, Shape, even_rotations
 
 _HYPOTHESES = 3
 _CONTENDING = 0.85  # of the best template's score, above which another gets a hypothesis
 _SAME = np.cos(np.radians(30) / 2)  # quaternions with a larger dot product are one hypothesis
 _TEMPERATURE = 6.0  # cells are not independent, so their summed evidence overstates
-_BLURS = (2.5, 1.8, 1.2, 1.2)  # pixels, at each step of matching the outlines
+_BLURS = (2.5, 1.2, 1.2, 1.2, 1.2)  # pixels, at each step of matching the outlines
 _OUTLIER = 0.15  # a larger difference between the blurred outlines counts for less
 _NOISE = 0.35  # of that difference, allowing for neighbours sharing their errors
+_EDGE_NOISE = 0.35  # pixels
 _PRIOR = np.array([0.15, 0.15, 0.15, 0.3, 0.3, 0.3])  # rad of rotation; diameters; log distance
 
 
 class Evidence(NamedTuple):
-    """Probabilities, for a view."""
+    """The network's probabilities for a view, and the view's own edges."""
 
     outline: Array  # (size, size)
     visible: Array  # (cells, cells)
     patches: Array  # (cells, cells, PATCHES)
+    edges: Edges
 
 
 @dataclass(frozen=True)
@@ -45,11 +50,29 @@ class Fit:
     score: float  # the log likelihood of its render, less that of an empty one
     overlap: float  # intersection over union of its outline and the network's
     agreement: float  # nats a cell by which its patches are likelier than any at random
+    edges: float  # from 0 to 1: how much of its outline the image shows
 
     @property
     def quality(self) -> float:
         """How well the mesh explains what the network saw. What is usual depends on the object."""
         return float(np.log(self.overlap + 0.01) + self.agreement)
+
+
+class _Wanted(NamedTuple):
+    """What a render is moved towards."""
+
+    outlines: dict[float, Array]  # by blur
+    trust: Array  # (cells, cells), in them
+    edges: Edges
+
+
+class _Terms(NamedTuple):
+    """Of a sum of weighted squares."""
+
+    points: Array  # (n, 3) of the shape
+    slope: Array  # (n, 2): how a difference changes as its point moves in the image
+    difference: Array
+    weights: Array
 
 
 class Fitter:
@@ -66,7 +89,7 @@ class Fitter:
             (len(flat), flat.shape[1] * maps.PATCHES),
         )
 
-    def fit(self, evidence: Evidence, view: View) -> Fit:
+    def fit(self, evidence: Evidence, view: View, quick: bool = False) -> Fit:
         """The object is taken to fill the view roughly as ``View.of`` has it."""
         cells = len(evidence.visible)
         inside = evidence.outline.reshape(cells, maps.STRIDE, cells, maps.STRIDE).mean((1, 3))
@@ -78,10 +101,11 @@ class Fitter:
         )
         trust = np.clip(seen, 0.3, 1.0) ** 2  # the outline of a hidden part is a guess
         outlines = {blur: ndimage.gaussian_filter(evidence.outline, blur) for blur in set(_BLURS)}
+        wanted = _Wanted(outlines, trust, evidence.edges)
 
         fits = []
-        for start in self._hypotheses(scores):
-            rotation, centre = self._match_outline(start, outlines, trust, view)
+        for start in self._hypotheses(scores, 1 if quick else _HYPOTHESES):
+            rotation, centre = self._refine(start, wanted, view, _BLURS[: 3 if quick else None])
             raster = self._shape.render(view.matrix, rotation, centre, view.size)
             covered = raster.face >= 0
             rows, cols = np.nonzero(covered)
@@ -91,18 +115,19 @@ class Fitter:
             score = (agreement + special.logit(np.clip(outline, 0.03, 0.97)).sum()) / maps.STRIDE**2
             overlap = outline.sum() / (len(rows) + evidence.outline.sum() - outline.sum() + 1e-9)
             pose = view.axes @ rotation, view.axes @ centre
-            fits.append(
-                Fit(*pose, float(score), float(overlap), float(agreement / max(len(rows), 1)))
-            )
+            shown = evidence.edges.match(covered).shown
+            edges = shown.mean() if shown.size else 0.0
+            figures = score, overlap, agreement / max(len(rows), 1), edges
+            fits.append(Fit(*pose, *map(float, figures)))
         return max(fits, key=lambda fit: fit.score)
 
-    def _hypotheses(self, scores: Array) -> list[Array]:
+    def _hypotheses(self, scores: Array, most: int) -> list[Array]:
         """The likeliest rotations that differ, each the mean of the templates around it."""
         best = np.argpartition(scores, -min(400, len(scores)))[-400:]
         best = best[scores[best] >= scores.max() - (1 - _CONTENDING) * abs(scores.max())]
         quaternions, scores = self._quaternions[best], scores[best]
         found: list[Array] = []
-        while len(scores) and len(found) < _HYPOTHESES:
+        while len(scores) and len(found) < most:
             dots = quaternions @ quaternions[scores.argmax()]
             same = np.abs(dots) > _SAME
             weights = np.sign(dots[same]) * special.softmax(scores[same] / _TEMPERATURE)
@@ -110,30 +135,26 @@ class Fitter:
             quaternions, scores = quaternions[~same], scores[~same]
         return found
 
-    def _match_outline(
-        self, rotation: Array, outlines: dict[float, Array], trust: Array, view: View
+    def _refine(
+        self, rotation: Array, wanted: _Wanted, view: View, blurs: tuple[float, ...]
     ) -> tuple[Array, Array]:
-        """Lucas and Kanade's steps, at the render's edge. The pose is in the view's frame."""
+        """Gauss and Newton's steps. The pose is in the view's frame."""
         centre, moved = np.array([0, 0, view.focal / (maps.FILL * view.size)]), np.zeros(6)
-        for blur in _BLURS:
+        for blur in blurs:
             raster = self._shape.render(view.matrix, rotation, centre, view.size)
-            covered = raster.face >= 0
-            inner, outer = _edge(covered)
-            if not len(inner[0]):
+            if not (raster.face >= 0).any() or (raster.face >= 0).all():
                 break
-            rendered = ndimage.gaussian_filter(covered.astype(float), blur)
-            images = np.array([outlines[blur] - rendered, *np.gradient(outlines[blur] + rendered)])
-            difference, down, across = images[:, *inner] + images[:, *outer]
-            difference, slope = difference / 2, np.column_stack([across, down]) / 4
-
-            arm = self._shape.points(raster, *inner) @ rotation.T
+            terms = [self._outline_terms(raster, wanted, blur)]
+            if blur == _BLURS[-1]:
+                terms.append(self._edge_terms(raster, wanted))
+            points, slope, difference, weights = map(np.concatenate, zip(*terms, strict=True))
+            arm = points @ rotation.T
             point = arm + centre
-            # How the difference changes as each point moves in space.
+            # How each difference changes as its point moves in space.
             along = np.column_stack([slope, -(slope * point[:, :2]).sum(1) / point[:, 2]])
             along *= view.focal / point[:, 2:]
             jacobian = np.column_stack([np.cross(arm, along), along[:, :2], along @ centre])
-            weights = trust[inner[0] // maps.STRIDE, inner[1] // maps.STRIDE] / _NOISE**2
-            weighted = jacobian.T * weights / (1 + (difference / (_OUTLIER * blur)) ** 2)
+            weighted = jacobian.T * weights
             step = -np.linalg.solve(
                 weighted @ jacobian + np.diag(_PRIOR**-2), weighted @ difference + moved / _PRIOR**2
             )
@@ -142,12 +163,20 @@ class Fitter:
             centre = centre * np.exp(step[5]) + np.array([step[3], step[4], 0.0])
         return rotation, centre
 
+    def _outline_terms(self, raster: Raster, wanted: _Wanted, blur: float) -> _Terms:
+        """Lucas and Kanade's, at the render's edge."""
+        covered, outline = raster.face >= 0, wanted.outlines[blur]
+        inner, outer = outline_pixels(covered)
+        rendered = ndimage.gaussian_filter(covered.astype(float), blur)
+        images = np.array([outline - rendered, *np.gradient(outline + rendered)])
+        difference, down, across = (images[:, *inner] + images[:, *outer]) / 2
+        weights = wanted.trust[*inner // maps.STRIDE] / (1 + (difference / (_OUTLIER * blur)) ** 2)
+        points, slope = self._shape.points(raster, *inner), np.column_stack([across, down]) / 2
+        return _Terms(points, slope, difference, weights / _NOISE**2)
 
-def _edge(covered: NDArray[np.bool_]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The rows and columns (2, n) of covered pixels, and of their uncovered neighbours."""
-    down = np.array(np.nonzero(covered[1:] != covered[:-1]))
-    across = np.array(np.nonzero(covered[:, 1:] != covered[:, :-1]))
-    first = np.hstack([down, across])
-    second = np.hstack([down + np.array([[1], [0]]), across + np.array([[0], [1]])])
-    is_inner = covered[*first]
-    return np.where(is_inner, first, second), np.where(is_inner, second, first)
+    def _edge_terms(self, raster: Raster, wanted: _Wanted) -> _Terms:
+        """From the render's outline to the image's own edges."""
+        found = wanted.edges.match(raster.face >= 0)
+        weights = wanted.trust[*found.pixels // maps.STRIDE] * found.clarity / _EDGE_NOISE**2
+        points = self._shape.points(raster, *found.pixels)
+        return _Terms(points, found.normals[::-1].T, -found.away, weights)

@@ -22,6 +22,8 @@ def read_image(path: Path) -> Rgb:
                 grey = np.asarray(image)
                 unused = max(int(grey.max()).bit_length() - 8, 0)
                 return np.repeat((grey >> unused).astype(np.uint8)[..., None], 3, -1)
+            if image.mode == "F":  # whose white may be 1, 255 or anything else
+                raise InputError(f"{path}: its pixels are floats. Accepted: 8 or 16 bits")
             return np.array(image.convert("RGB"))
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         reason = getattr(error, "strerror", None) or "it is damaged, or no image"

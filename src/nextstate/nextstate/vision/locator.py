@@ -15,18 +15,23 @@ from nextstate.core.errors import InputError
 from nextstate.vision import maps
 from nextstate.vision.camera import Camera
 from nextstate.vision.crops import Photo, View
+from nextstate.vision.edges import Edges
 from nextstate.vision.fitting import Evidence, Fit, Fitter
 from nextstate.vision.images import Rgb
 from nextstate.vision.model import Model, load_model
 
-_CANDIDATES = 6  # places that get a closer look
-_FITTED = 3  # of those, the most that get a pose
-_CONTENDING = 3.0  # a place whose logit is lower than the best by more gets none
+_CANDIDATES = 4  # places that get a closer look
+_WIDE = 0.7  # of that look's width. In a tighter one, the network sees the size that it expects
+# Poses are tried at these ranks of place and shares of its distance, until one is settled on.
+# An object with a dim or hidden part seems farther than it is.
+_TRIES = ((0, 1.0), (1, 1.0), (2, 1.0), (0, 0.8))
+_LIKELY, _SETTLED = 0.3, 0.98  # the likelihood that earns a try, and the confidence that ends them
+_HOPELESS = 0.005  # of the threshold, below which the best try is not refined
 # Confidence is a half at this logit of the network's, with a fit this much poorer than usual.
 _EVEN_LOGIT, _EVEN_SHORTFALL = 2.5, 0.3
 _PER_LOGIT, _PER_QUALITY = 0.8, 5.0  # what each adds to its log odds
 _SURE = 7.0  # a higher logit says no more
-_BEYOND = 1.6  # times nearer or farther than it was trained for, that the object is still believed
+_BEYOND = 1.3  # times nearer or farther than it was trained for, that the object is still believed
 
 
 @dataclass(frozen=True)
@@ -88,15 +93,20 @@ class Locator:
 
     def guess(self, photo: Photo) -> Guess:
         """What ``locate`` judges."""
-        views = [self._view(place.centre) for place in self._search(photo)]
+        views = [self._view(place.centre, _WIDE) for place in self._search(photo)]
         described = self._describe([photo.crop(view) for view in views])
         places = sorted(map(_place_in, described, views), key=lambda place: -place.likelihood)
-        least = min(special.logit(places[0].likelihood), _SURE) - _CONTENDING
-        rivals = [p for p in places[1:_FITTED] if special.logit(p.likelihood) > max(least, 0)]
-        fits = [self.fit(photo, place.centre) for place in (places[0], *rivals)]
-        fit, _ = max(fits, key=lambda each: each[1])
-        # Templates match best in a crop that is framed by a pose.
-        return Guess(*self.fit(photo, fit.centre), places)
+        tried: list[tuple[Fit, float]] = []
+        for rank, nearer in _TRIES:
+            if rank < len(places) and (not tried or places[rank].likelihood > _LIKELY):
+                tried.append(self.fit(photo, nearer * places[rank].centre, quick=True))
+            if tried[-1][1] > _SETTLED:
+                break
+        fit, confidence = max(tried, key=lambda each: each[1])
+        if confidence >= _HOPELESS * self.card.threshold:
+            # Templates match best in a crop that is framed by a pose.
+            fit, confidence = self.fit(photo, fit.centre)
+        return Guess(fit, confidence, places)
 
     def _search(self, photo: Photo) -> list[Place]:
         """At sizes that halve, in one of which the object is as large as the network expects."""
@@ -115,17 +125,17 @@ class Locator:
             if all(np.hypot(*(pixel - p)) > 0.3 * min(diameter, d) for _, p, d in kept):
                 kept.append((logit, pixel, diameter))
         places = []
-        for logit, pixel, diameter in kept[:_CANDIDATES]:
+        for logit, pixel, diameter in kept[: 3 * _CANDIDATES]:
             ray, across, down = camera.rays(pixel + np.array([[0, 0], [1, 0], [0, 1]]))
             per_pixel = math.sqrt(np.linalg.norm(np.cross(across - ray, down - ray)))  # rad
             places.append(Place(ray / max(diameter * per_pixel, 1e-4), float(special.expit(logit))))
-        return places
+        return sorted(places, key=lambda place: not self._believed(place.centre))[:_CANDIDATES]
 
     def _peaks(self, photo: Photo, scale: float) -> list[tuple[float, Array, float]]:
         """A logit, and the centre and diameter in the photo's pixels, for the likeliest cells."""
         width, height = (max(round(side * scale), 1) for side in photo.image.size)
         padded = Image.new("RGB", (width + -width % 16, height + -height % 16), (maps.OUTSIDE,) * 3)
-        padded.paste(photo.image.resize((width, height), Image.Resampling.HAMMING))
+        padded.paste(photo.image.resize((width, height), Image.Resampling.HAMMING, reducing_gap=2))
         output = self._run(np.asarray(padded))
         logits = output[maps.CENTRE]
         rows, cols = np.nonzero(logits == ndimage.maximum_filter(logits, 3))
@@ -137,35 +147,43 @@ class Locator:
             peaks.append((float(logits[row, col]), pixel, diameter / scale))
         return peaks
 
-    def fit(self, photo: Photo, centre: Array) -> tuple[Fit, float]:
-        """The pose near ``centre`` and its confidence, from a crop in four quarter turns."""
+    def fit(self, photo: Photo, centre: Array, quick: bool = False) -> tuple[Fit, float]:
+        """The pose near ``centre`` and its confidence, from a crop that is turned several ways."""
+        quarters = range(0, 4, 2 if quick else 1)
         view = self._view(centre)
         crop, cells = photo.crop(view), self.card.crop // maps.STRIDE
         outlines, upright = [], []
-        for turns, output in enumerate(self._describe([np.rot90(crop, k) for k in range(4)])):
+        outputs = self._describe([np.rot90(crop, turns) for turns in quarters])
+        for turns, output in zip(quarters, outputs, strict=True):
             blocks = output[maps.OUTLINE].reshape(maps.STRIDE, maps.STRIDE, cells, cells)
             outlines.append(np.rot90(blocks.transpose(2, 0, 3, 1).reshape(crop.shape[:2]), -turns))
             upright.append(np.rot90(output, -turns, (1, 2)))
         mean = np.mean(upright, 0)
         patches = special.softmax(np.array(upright)[:, maps.PATCH], 1).mean(0).transpose(1, 2, 0)
         outline, visible = special.expit(np.mean(outlines, 0)), special.expit(mean[maps.VISIBLE])
-        fit = self._fitter.fit(Evidence(outline, visible, patches), view)
+        fit = self._fitter.fit(Evidence(outline, visible, patches, Edges(crop)), view, quick)
         fit = replace(fit, centre=fit.centre / self.card.distance_bias)
         return fit, self._confidence(_place_in(mean, view).likelihood, fit)
 
     def _confidence(self, likelihood: float, fit: Fit) -> float:
         """High only if the network sees the object, and a pose of the mesh explains that."""
+        if not self._believed(fit.centre):
+            return 0.0
         shortfall = self.card.usual_quality - fit.quality
         seen = min(special.logit(likelihood), _SURE) - _EVEN_LOGIT
         return float(
             special.expit(_PER_LOGIT * seen + _PER_QUALITY * (_EVEN_SHORTFALL - shortfall))
         )
 
-    def _view(self, centre: Array) -> View:
+    def _believed(self, centre: Array) -> bool:
+        nearest, farthest = np.array(self.card.distance) / self.card.diameter
+        return bool(nearest / _BEYOND <= np.linalg.norm(centre) <= farthest * _BEYOND)
+
+    def _view(self, centre: Array, fill: float = maps.FILL) -> View:
         nearest, farthest = np.array(self.card.distance) / self.card.diameter
         distance = np.linalg.norm(centre)
         believed = np.clip(distance, nearest / _BEYOND, farthest * _BEYOND)
-        return View.of(centre * believed / distance, self.card.crop)
+        return View.of(centre * believed / distance, self.card.crop, fill)
 
     def _describe(self, crops: list[Rgb]) -> list[Array]:
         """The maps of each crop. They are laid side by side in two rows, as in training."""
@@ -189,8 +207,11 @@ def _object_at(output: Array, row: int, col: int, crop: int) -> tuple[Array, flo
         for i, n in zip((row, col), output.shape[1:], strict=True)
     )
     near = output[:, rows, cols]
-    pixels = np.array(np.meshgrid(middles[cols], middles[rows])) + maps.STRIDE * near[maps.OFFSET]
-    weights = special.softmax(special.log_expit(near[maps.CENTRE]))
+    pixels = maps.STRIDE * near[maps.OFFSET]
+    pixels[0] += middles[cols]
+    pixels[1] += middles[rows, None]
+    weights = special.expit(near[maps.CENTRE]) + 1e-30
+    weights /= weights.sum()
     size = np.clip((weights * near[maps.SIZE]).sum(), -2.5, 0.5)
     return (weights * pixels).sum((1, 2)), crop * float(np.exp(size))
 

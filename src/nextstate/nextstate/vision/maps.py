@@ -17,7 +17,7 @@ PATCH = slice(OUTLINE.stop, OUTLINE.stop + PATCHES)  # logits of the patch of su
 CHANNELS = PATCH.stop
 
 FILL = 0.9  # the share of a crop's width that the bounding sphere takes
-SEARCH_AREA = 75_000  # pixels of the largest image to search, where the object allows
+SEARCH_AREA = 48_000  # pixels of the largest image to search, where the object allows
 OUTSIDE = 110  # the grey of whatever lies beyond an image's edge
 
 

@@ -56,7 +56,7 @@ def random_picture(rng: np.random.Generator, object_colours: Array) -> Array:
 
     image = Image.new("RGB", (size, size), ink())
     draw = ImageDraw.Draw(image)
-    count = int(np.exp(rng.uniform(np.log(30), np.log(700))))
+    count = int(np.exp(rng.uniform(np.log(25), np.log(700))))
     for radius in (
         np.sort(np.minimum(5 / rng.random(count) ** 0.8, 110))[::-1] * (300 / count) ** 0.3
     ):
@@ -110,7 +110,7 @@ def random_solid(rng: np.random.Generator) -> Surface:
             part = trimesh.creation.cylinder(0.8, 2.0, 16)
         else:
             part = trimesh.creation.annulus(rng.uniform(0.6, 0.9), 1.0, rng.uniform(0.2, 2), 16)
-        scale = rng.uniform(0.3, 1.0, 3) * (0.8 if index else 1.0)
+        scale = rng.uniform(0.15, 1.0, 3) * (0.8 if index else 1.0)
         placed = part.vertices * scale @ random_rotation(rng) + rng.normal(0, 0.4, 3)
         shade = np.full(3, 255 if rng.random() < 0.7 else rng.integers(20, 255), np.uint8)
         parts.append(trimesh.Trimesh(placed, part.faces, vertex_colors=shade, process=False))

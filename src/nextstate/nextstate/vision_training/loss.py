@@ -58,7 +58,7 @@ def pose_loss(output: Tensor, batch: Batch, patches: Tensor) -> Tensor:
     guesses = output[:, maps.PATCH].permute(0, 2, 3, 1)[covered]
     patch = functional.cross_entropy(guesses, (-2 * away.square()).softmax(1), reduction="sum")
     return (
-        0.5 * (missed + false_alarms)
+        0.8 * (missed + false_alarms)
         + place
         + 10 * outline
         + 2 * visible

@@ -10,6 +10,7 @@ from nextstate.vision import maps
 from nextstate.vision_training.backbone import ResNet
 
 _MID_GREY = 0.45
+_GAIN = 3.0  # of the last layer, whose weights would take too many steps to grow that large
 FEATURES = 128  # channels of the layer that alignment works on, at an eighth of the image's size
 
 
@@ -22,6 +23,13 @@ def convolution(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn
 def doubled(features: Tensor) -> Tensor:
     """At twice the width and height."""
     return functional.interpolate(features, scale_factor=2.0)
+
+
+def _brightness_and_hue(images: Tensor) -> Tensor:
+    """In logarithms, so that a colour is the same in light and in shade."""
+    logs = (images + 0.04).log().contiguous(memory_format=torch.channels_last)
+    opponents = images.new_tensor([[0.3, 0.5, 0.2], [3.0, -3.0, 0.0], [-1.5, -1.5, 3.0]])
+    return functional.conv2d(logs + 1, opponents[..., None, None])
 
 
 class PoseNetwork(nn.Module):
@@ -39,6 +47,10 @@ class PoseNetwork(nn.Module):
             # Early layers that have only met photographs cannot come to rely on renders' flaws.
             for part in self._early_parts():
                 part.requires_grad_(False)
+        # ImageNet's features say little of a dull colour, or of just where in a cell an edge is.
+        self.colours = nn.Sequential(
+            convolution(3, 16, 3, 2), nn.Conv2d(16, 64, 3, 2, 1, bias=False), nn.BatchNorm2d(64)
+        )
         self.from_coarse = convolution(256, FEATURES, 1)
         self.from_middle = convolution(128, FEATURES, 1)
         self.middle = convolution(FEATURES, FEATURES)
@@ -48,8 +60,11 @@ class PoseNetwork(nn.Module):
         self.head = nn.Conv2d(96, maps.CHANNELS, 1)
         self.side_input: nn.Module | None = None  # from the images, more of the early features
         with torch.no_grad():
-            self.head.weight *= 0.3
-            self.get_parameter("head.bias")[maps.CENTRE] = -5.0  # most cells hold no object
+            self.head.weight *= 0.3 / _GAIN
+            bias = self.get_parameter("head.bias")  # most cells hold no object
+            bias[maps.CENTRE], bias[maps.VISIBLE], bias[maps.OUTLINE] = -5.0, -2.5, -2.5
+            bias[maps.SIZE] = -0.3
+            bias.div_(_GAIN)
 
     def train(self, mode: bool = True) -> "PoseNetwork":
         """Frozen layers keep ImageNet's statistics too."""
@@ -65,14 +80,14 @@ class PoseNetwork(nn.Module):
     def describe(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """The maps, and the features from which they come."""
         fine = self.resnet.early(images if self.gamma == 1 else (images + 0.01) ** self.gamma)
+        fine = fine + self.colours(_brightness_and_hue(images))
         if self.side_input is not None:
             fine = fine + self.side_input(images)
         middle = self.resnet.stages[1](fine)
         coarse = self.from_coarse(self.resnet.stages[2](middle))
         features = self.middle(doubled(coarse) + self.from_middle(middle))
-        return self.head(
-            self.fine(doubled(self.to_fine(features)) + self.from_fine(fine))
-        ), features
+        fine = self.fine(doubled(self.to_fine(features)) + self.from_fine(fine))
+        return _GAIN * self.head(fine), features
 
     def _early_parts(self) -> list[nn.Module]:
         return [self.resnet.conv1, self.resnet.bn1, self.resnet.stages[0]]

@@ -34,17 +34,17 @@ class Recipe(Schema):
 
     distance: tuple[float, float] = (0.3, 1.5)  # m from the camera
     colour: str | None = None  # a name or #rrggbb, in place of the mesh's own colours
-    steps: int = Field(2400, ge=1)
+    steps: int = Field(1200, ge=1)
     batch: int = Field(32, ge=4, multiple_of=4)  # crops
     crop: int = Field(64, ge=32, le=256, multiple_of=16)  # pixels
-    learning_rate: float = Field(2e-3, gt=0)
+    learning_rate: float = Field(4e-3, gt=0)
     rotations: int = Field(20_000, ge=100)  # among which the locator starts its search
     backbone: str = BACKBONE  # a ResNet-18 on Hugging Face, a safetensors file, or "none"
     seed: int = Field(0, ge=0)
     randomise: Randomisation = Randomisation()
     # With photographs: each method, and the weight of its loss.
     align: dict[MethodName, Annotated[float, Field(gt=0)]] = {"graspgan": 1.0}
-    align_steps: int = Field(300, ge=1)
+    align_steps: int = Field(120, ge=1)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

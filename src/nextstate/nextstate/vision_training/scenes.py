@@ -1,6 +1,7 @@
 """Randomised renders of the object among clutter, one crop at a time."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -60,6 +61,7 @@ class Scenes:
         self.other_background: Callable[[], Floats | None] = lambda: None
         self._distances, self._strength = distances, strength
         self._colours = surface.sample(200, rng)[1]
+        self._usual_colour = np.median(self._colours, 0)
         self._solids = [clutter.random_solid(rng) for _ in range(variety)]
         patterns = min(_PATTERNS, variety)
         self._patterns = [clutter.random_picture(rng, self._colours) for _ in range(patterns)]
@@ -80,11 +82,17 @@ class Scenes:
         centre = np.array([0, 0, distance])
         pose = np.column_stack([clutter.random_rotation(rng), centre])
 
-        canvas = self._background().astype(float).repeat(FINE, 0).repeat(FINE, 1)
+        canvas = np.ascontiguousarray(self._background(framing.fill), float)
         for _ in range(rng.poisson(1.2 * strength.distractors)):
-            self._add_solid(canvas, fine, distance, rng.uniform(0.3, 0.7 / framing.fill), lights)
+            aside, scale = rng.uniform(0.2, 0.7 / framing.fill), rng.uniform(0.35, 1.1)
+            self._add_solid(canvas, fine, distance, aside, lights, scale=scale)
         if not framing.present:
-            if rng.random() < 0.8 * strength.distractors:
+            if rng.random() < 0.15 * strength.distractors:
+                # A part of the object, at too large a size, must not pass for the whole of it.
+                fine[:2, :2] *= rng.uniform(1.8, 4.0) / framing.fill
+                fine[:2, 2] += FINE * size * rng.normal(0, 0.3, 2)
+                paint(canvas, self.surface, fine, pose, lights, self._finish())
+            elif rng.random() < 0.9 * strength.distractors:
                 self._add_solid(canvas, fine, distance, 0.0, lights, alike=0.7)
             self._occlude(canvas, fine, distance, lights)
             return labels.without_object(labels.shrink(canvas, FINE))
@@ -114,7 +122,7 @@ class Scenes:
         ambient = 0.4 + amount * rng.uniform(-0.2, 0.5)
         powers = rng.dirichlet(np.ones(count))[:, None] * 1.3 * (1.05 - ambient)
         brightness = np.exp(self._strength.lights * rng.normal(0, 0.22))
-        hues = brightness * np.exp(rng.normal(0, 0.05 * self._strength.lights, (count + 1, 3)))
+        hues = brightness * np.exp(rng.normal(0, 0.035 * self._strength.lights, (count + 1, 3)))
         return Lights(ambient * hues[0], directions, powers * hues[1:])
 
     def _finish(self) -> Finish:
@@ -124,16 +132,24 @@ class Scenes:
             return Finish()
         if not self.surface.coloured:
             return self._any_finish(clutter.random_colour(rng))
-        grey, saturation = np.full((3, 3), 1 / 3), np.exp(amount * rng.normal(0, 0.2))
-        mix = grey + saturation * (np.eye(3) - grey) + amount * rng.normal(0, 0.035, (3, 3))
+        # A scan averages many views, which dulls its colours.
+        grey, saturation = np.full((3, 3), 1 / 3), np.exp(amount * rng.normal(0.1, 0.3))
+        stray = amount * rng.uniform(0, 0.04) * rng.normal(size=(3, 3))
+        mix = grey + saturation * (np.eye(3) - grey) + stray
         # What is added is in proportion, or it would drown a dark object's own colours.
-        amount *= min(self.surface.brightness / 0.6, 1.0)
-        tint = np.column_stack([mix, amount * (rng.normal(0, 0.015, 3) + rng.normal(0, 0.03))])
-        # A scan's colours hold the shadows of its day, which the real object does not.
-        faded = min(amount * rng.uniform(0, 0.7), 1.0) * (rng.random() < 0.3)
-        tint[:, 3] += faded * mix @ self._colours.mean(0)
-        tint[:, :3] *= 1 - faded
-        return self._finished(tint, min(amount * rng.uniform(0, 0.25), 1.0) * (rng.random() < 0.3))
+        added = amount * min(self.surface.brightness / 0.6, 1.0)
+        tint = np.column_stack([mix, added * (rng.normal(0, 0.01, 3) + rng.normal(0, 0.03))])
+        finish = self._finished(tint, added * rng.uniform(0, 0.25) * (rng.random() < 0.3))
+        # A scan has marks that the object lacks: highlights, and the table that it stood on.
+        if rng.random() < 0.6:
+            evenness = amount * rng.uniform(0, 4) / max(self.surface.brightness, 0.1)
+            finish = replace(finish, usual=self._usual_colour, evenness=evenness)
+        # And it lacks some that the object has: a seam, a metal ring, tape.
+        if rng.random() < 0.3 * amount:
+            plane = np.append(clutter.random_rotation(rng)[0], rng.uniform(0, 0.4))
+            band = plane / rng.uniform(0.004, 0.015)
+            finish = replace(finish, band=band, band_colour=clutter.random_colour(rng))
+        return finish
 
     def _any_finish(self, colour: Array) -> Finish:
         share = self.rng.uniform(0.2, 1.0) * (self.rng.random() < 0.35)
@@ -169,7 +185,7 @@ class Scenes:
         """Draw what is in front, and return where."""
         rng, hidden = self.rng, np.zeros(canvas.shape[:2], bool)
         for _ in range(rng.poisson(0.6 * self._strength.occlusion)):
-            aside, scale = rng.uniform(0.3, 0.65), rng.uniform(0.5, 1.1)
+            aside, scale = rng.uniform(0.25, 0.6), rng.uniform(0.3, 0.9)
             hidden |= self._add_solid(canvas, matrix, distance, aside, lights, 0.08, scale)
         if rng.random() < 0.08 * self._strength.occlusion:  # the image's edge
             turns, width = int(rng.integers(4)), int(rng.uniform(0.05, 0.4) * len(canvas))
@@ -192,14 +208,16 @@ class Scenes:
             self._add_solid(canvas, matrix, 8.0, 0.0, lights, 0.12)
         return Image.fromarray((255 * np.clip(canvas, 0, 1)).astype(np.uint8))
 
-    def _background(self) -> Floats:
-        rng, size = self.rng, self.size
+    def _background(self, fill: float) -> Floats:
+        rng, size = self.rng, FINE * self.size
         if (other := self.other_background()) is not None:
-            return other
+            return other.repeat(FINE, 0).repeat(FINE, 1)
         if rng.random() >= self._strength.backgrounds:
             return np.full((size, size, 3), maps.OUTSIDE / 255, np.float32)
         source = self._backgrounds[rng.integers(len(self._backgrounds))]
-        angle, span = rng.uniform(0, 2 * np.pi), np.exp(rng.uniform(np.log(45), np.log(178)))
+        # Where the object is small, so is all that is around it.
+        angle = rng.uniform(0, 2 * np.pi)
+        span = np.exp(rng.uniform(np.log(min(40 / fill, 110)), np.log(178)))
         cos, sin = span / size * np.cos(angle), span / size * np.sin(angle)
         x, y = rng.uniform(0.71 * span, clutter.PICTURE_SIZE - 0.71 * span, 2)
         affine = (cos, -sin, x - (cos - sin) * size / 2, sin, cos, y - (sin + cos) * size / 2)

@@ -17,7 +17,7 @@ def degrade(images: Tensor, strength: float) -> Tensor:
         return strength * deviation * torch.randn(count, channels, 1, 1, device=images.device)
 
     # A crop that was scaled down from many pixels has lost most of its blur and noise.
-    flawed = 0.2 + 0.8 * (normal(1.0) > 0)
+    flawed = 0.15 + 0.85 * torch.rand_like(normal(0)).square()
     shake = 0.3 * normal(1.0).square().clamp(max=4)
     images = _blur(images, 0.25 + flawed * normal(0.4).abs(), flawed * shake)
     soft = _blur(images, torch.ones_like(normal(0)), normal(0))
@@ -25,8 +25,11 @@ def degrade(images: Tensor, strength: float) -> Tensor:
     # Cameras and JPEG keep colour at a lower resolution than brightness, and sharpen the latter.
     colour = torch.lerp(images - grey, soft - soft_grey, flawed * normal(0.8).abs().clamp(max=1))
     grey = grey + normal(0.7).clamp(min=0) * (grey - soft_grey)
-    images = (grey + colour * normal(0.15).exp()) * (normal(0.2) + normal(0.05, 3)).exp()
-    images = ((images + normal(0.02)).clamp(1e-4, 1).log() * normal(0.17).exp()).exp()
+    images = (grey + colour * normal(0.15).exp()) * (normal(0.2) + normal(0.04, 3)).exp()
+    # Glare and the shadows of other things make the exposure uneven.
+    uneven = normal(0.22, 16).view(count, 1, 4, 4) * torch.rand_like(normal(0))
+    images = images * functional.interpolate(uneven.exp(), images.shape[2:], mode="bilinear")
+    images = ((images + normal(0.01)).clamp(1e-4, 1).log() * normal(0.12).exp()).exp()
     noise = torch.randn_like(grey) * normal(0.012) + torch.randn_like(images) * normal(0.008)
     return (images + flawed * noise).clamp(0, 1)
 

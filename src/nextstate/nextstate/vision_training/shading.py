@@ -29,6 +29,10 @@ class Finish:
     pattern_scale: float = 1.0  # the pattern's pixels in a diameter
     gloss: float = 0.0
     shininess: float = 20.0
+    usual: Array = field(default_factory=lambda: np.zeros(3))  # the surface's commonest colour
+    evenness: float = 0.0  # no colour is left farther from that than 1 / evenness
+    band: Array = field(default_factory=lambda: np.array([0, 0, 0, 1.0]))  # |band . (x, 1)| < 1
+    band_colour: Array = field(default_factory=lambda: np.zeros(3))
 
 
 def paint(
@@ -46,7 +50,8 @@ def paint(
     towards = lights.directions @ rotation
     halfway = (towards + eye) / (np.linalg.norm(towards + eye, axis=1, keepdims=True) + 1e-9)
     lamps = np.hstack([towards, halfway, lights.colours])
-    numbers = np.array([finish.pattern_share, finish.pattern_scale, finish.gloss, finish.shininess])
+    scalars = finish.pattern_share, finish.pattern_scale, finish.gloss, finish.shininess
+    numbers = np.hstack([scalars, finish.evenness, finish.usual, finish.band, finish.band_colour])
     _shade(
         canvas,
         raster.face,
@@ -83,6 +88,7 @@ def _shade(
 ) -> None:
     """Blinn and Phong's model."""
     share, scale, gloss, shininess = numbers[0], numbers[1], numbers[2], numbers[3]
+    evenness, usual, band, band_colour = numbers[4], numbers[5:8], numbers[8:12], numbers[12:]
     at, light, side = np.empty(8), np.empty(3), texture.shape[1]
     for y in range(seen.shape[0]):
         for x in range(seen.shape[1]):
@@ -109,14 +115,22 @@ def _shade(
             if page > 0:  # the first page is white
                 row = page * side + int(np.floor(at[7] * side)) % side
                 col = int(np.floor(at[6] * side)) % side
-            red = at[3] * texture[row, col, 0]
-            green = at[4] * texture[row, col, 1]
-            blue = at[5] * texture[row, col, 2]
+            red = at[3] * texture[row, col, 0] - usual[0]
+            green = at[4] * texture[row, col, 1] - usual[1]
+            blue = at[5] * texture[row, col, 2] - usual[2]
+            kept = 1.0 / np.sqrt(1.0 + (evenness * max(abs(red), abs(green), abs(blue))) ** 2)
+            red, green, blue = (
+                usual[0] + kept * red,
+                usual[1] + kept * green,
+                usual[2] + kept * blue,
+            )
+            for i in range(3):
+                a, b, c = faces[f, 0], faces[f, 1], faces[f, 2]
+                at[i] = wa * vertices[a, i] + wb * vertices[b, i] + wc * vertices[c, i]
+            if abs(band[0] * at[0] + band[1] * at[1] + band[2] * at[2] + band[3]) < 1.0:
+                red, green, blue = band_colour[0], band_colour[1], band_colour[2]
             row = col = 0
             if share > 0.0:
-                for i in range(3):
-                    a, b, c = faces[f, 0], faces[f, 1], faces[f, 2]
-                    at[i] = wa * vertices[a, i] + wb * vertices[b, i] + wc * vertices[c, i]
                 row = int(scale * (1.0 + at[0] + 0.6 * at[2])) % pattern.shape[0]
                 col = int(scale * (1.0 + at[1] - 0.6 * at[2])) % pattern.shape[1]
             for i in range(3):

@@ -6,7 +6,7 @@ import pickle
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import count
@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from nextstate.core.errors import InputError
-from nextstate.learning.descent import minimise, training_device
+from nextstate.learning.descent import training_device
 from nextstate.vision.model import NETWORK, Model, save_model
 from nextstate.vision_training import sensor
 from nextstate.vision_training.alignment.method import Method, Step
@@ -29,6 +29,7 @@ from nextstate.vision_training.network import PoseNetwork, describe_crops
 from nextstate.vision_training.photos import Photos
 from nextstate.vision_training.recipe import Recipe
 from nextstate.vision_training.scenes import Scenes
+from nextstate.vision_training.soap import minimise
 from nextstate.vision_training.target import Target
 
 WEIGHTS = "weights.pt"
@@ -60,7 +61,7 @@ class Trainer:
             (card.distance[0] / card.diameter, card.distance[1] / card.diameter),
             card.smallest / card.crop,
             recipe.randomise,
-            variety=min(2 + recipe.steps // 10, 400),
+            variety=min(2 + recipe.steps // 6, 400),
             rng=np.random.default_rng(recipe.seed),
         )
         self._templates: NDArray[np.uint8] | None = None
@@ -72,7 +73,7 @@ class Trainer:
         # Gradients from a decoder that is still random would wreck the pretrained layers.
         if first := recipe.steps // 20 if network.pretrained else 0:
             later = torch.nn.ModuleList(network.resnet.stages[1:]).requires_grad_(False)
-            self._descend("warming up", first, 2 * recipe.learning_rate)
+            self._descend("warming up", first, recipe.learning_rate)
             later.requires_grad_(True)
         return self._descend("training", recipe.steps - first, recipe.learning_rate)
 
@@ -196,11 +197,7 @@ class Trainer:
                 )
             return value
 
-        final = minimise(loss, _trained(parts.parameters()), steps, rate, decay=0.02)
+        final = minimise(loss, parts.parameters(), steps, rate)
         if not np.isfinite(final):
             raise InputError("training diverged. Lower learning_rate, or the methods' weights")
         return final
-
-
-def _trained(weights: Iterable[Tensor]) -> list[Tensor]:
-    return [weight for weight in weights if weight.requires_grad]

@@ -41,7 +41,7 @@ def run(request: Request) -> dict[str, Any]:
             write_cell(cell)
             (cell / "wrist.yaml").write_text(yaml.safe_dump(_VGA))
         if not (cell / "estimator").exists():
-            train_estimator(cell, Recipe(steps=350 if request.quick else 700), request.progress)
+            train_estimator(cell, Recipe(steps=150 if request.quick else 250), request.progress)
         request.progress("Training the iiwa's model")
         files = subjects.iiwa(notes).write(Path(scratch))
         rows = measure(files, cell, _images(cell), 8.0 if request.quick else 30.0)

@@ -32,7 +32,7 @@ class ReachSize(NamedTuple):
     attempts: int  # in each condition
 
 
-FULL, QUICK = ReachSize(350, 4, 20), ReachSize(200, 2, 3)
+FULL, QUICK = ReachSize(250, 4, 20), ReachSize(150, 2, 3)
 
 
 class ReachDemo:
@@ -99,6 +99,7 @@ class ReachDemo:
             plain = beside.submit(train_estimator, self._out / "plain", recipe)
             train_estimator(self._out / "randomised", self._recipe, self._progress)
             plain.result()
+            beside.shutdown()  # ended abruptly, it would leak a semaphore of PyTorch's exporter
 
     def _score(self, rig: Rig, name: str) -> None:
         robot, condition, attempts = self._robot, CONDITIONS[name], self._attempts[name]

@@ -50,8 +50,7 @@ class Comparison:
         trainer = self._fitted(method) if unaligned else self._aligned(method)
         locator = Locator(trainer.model())
         labels = [each for each in case.labels if unaligned or each.file not in case.unlabelled]
-        absent = method in (RANDOMISED, LONGER) or "backgrounds" in method
-        return [score(locator, label, self._vertices, absent) for label in labels]
+        return [score(locator, label, self._vertices) for label in labels]
 
     def _fitted(self, method: str) -> Trainer:
         if method == RANDOMISED:

@@ -17,8 +17,8 @@ from nextstate_benchmarks.suites.vision.photographs import Label
 Frame = dict[str, Any]  # one photograph's figures, as JSON
 
 
-def score(locator: Locator, label: Label, vertices: Array, also_absent: bool) -> Frame:
-    """``vertices`` are the mesh's, in m. ``also_absent`` asks again with the object painted out."""
+def score(locator: Locator, label: Label, vertices: Array) -> Frame:
+    """``vertices`` are the mesh's, in m. It asks again with the object painted out."""
     image = read_image(label.file)
     guess = locator.guess(Photo(image, locator.camera))
     pose = locator.pose_of(guess.fit)
@@ -26,19 +26,19 @@ def score(locator: Locator, label: Label, vertices: Array, also_absent: bool) ->
     moved = np.linalg.norm(
         rotation.apply(vertices) + shift - label.rotation.apply(vertices), axis=1
     )
-    frame = {
+    x, y, width, height = label.box
+    image[max(y - 4, 0) : y + height + 4, max(x - 4, 0) : x + width + 4] = maps.OUTSIDE
+    absent = locator.locate(image)
+    return {
         "file": label.file.name,
         "confidence": guess.confidence,
         "found": guess.confidence >= locator.card.threshold,
         "position": float(100 * np.linalg.norm(shift) / np.linalg.norm(label.position)),
         "rotation": float(np.degrees((rotation * label.rotation.inv()).magnitude())),
         "add": float(moved.mean() / pdist(vertices[:: 1 + len(vertices) // 1500]).max()),
+        "false_alarm": absent.pose is not None,
+        "confidence_when_absent": absent.confidence,
     }
-    if also_absent:
-        x, y, width, height = label.box
-        image[max(y - 4, 0) : y + height + 4, max(x - 4, 0) : x + width + 4] = maps.OUTSIDE
-        frame["false_alarm"] = locator.locate(image).pose is not None
-    return frame
 
 
 def position_errors(frames: Sequence[Frame]) -> Array:
@@ -57,11 +57,11 @@ def summarise(frames: Sequence[Frame]) -> dict[str, float]:
         ),
         "share_add_within_tenth": np.mean([f["found"] and f["add"] < 0.1 for f in frames]),
         "share_found": np.mean([f["found"] for f in frames]),
+        "share_misplaced": np.mean([f["found"] and f["position"] > 15 for f in frames]),
+        "share_false_alarms": np.mean([f["false_alarm"] for f in frames]),
         "median_best_guess_error_percent": np.median([f["position"] for f in frames]),
         "frames": len(frames),
     }
-    if alarms := [f["false_alarm"] for f in frames if "false_alarm" in f]:
-        figures["share_false_alarms"] = np.mean(alarms)
     return {name: float(value) for name, value in figures.items()}
 
 
