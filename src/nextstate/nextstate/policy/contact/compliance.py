@@ -75,6 +75,13 @@ class Impedance:
 
 
 @kernel
+def _modes(root: OwnMatrix, springs: OwnMatrix, fastest: float) -> tuple[Array, Array]:
+    """Their wrenches as columns, and their rates in rad/s. ``root`` is the mobility's."""
+    squares, modes = np.linalg.eigh(root.T @ springs @ root)
+    return np.linalg.inv(root).T @ modes, np.minimum(np.sqrt(np.abs(squares)), fastest)
+
+
+@kernel
 def _impedance(
     mass: OwnMatrix,
     jacobian: OwnMatrix,
@@ -94,16 +101,14 @@ def _impedance(
     # The other directions feel the inertia that they have while the chosen ones give way.
     others = np.outer(1 - chosen, 1 - chosen)
     springs = bandwidth**2 * others * np.linalg.inv(mobility * others + np.diag(chosen))
-    inertia = chosen / np.diag(mobility)
-    own = np.minimum(stiffness, inertia * fastest**2)
-    # A long tool couples the directions, so it is each mode of vibration that gets its damper.
-    # A soft direction is damped as the tracker's spring would be, which bounds its speed.
-    damped = springs + np.diag(np.maximum(own, inertia * bandwidth**2))
+    # A long tool couples the directions, so each mode of vibration is bounded and damped.
     root = np.ascontiguousarray(np.linalg.cholesky(mobility))
-    squares, modes = np.linalg.eigh(root.T @ damped @ root)
-    shapes = np.linalg.inv(root).T @ modes
-    force = springs @ wanted[0] + own * wanted[0]
-    force += shapes @ (2 * np.sqrt(np.abs(squares)) * (wanted[1] @ shapes))
+    shapes, rates = _modes(root, springs + np.diag(stiffness), fastest)
+    force = shapes @ (rates**2 * (wanted[0] @ shapes))
+    # A soft direction is damped as the tracker's spring would be, which bounds its speed.
+    firm = np.maximum(stiffness, chosen / np.diag(mobility) * bandwidth**2)
+    shapes, rates = _modes(root, springs + np.diag(firm), fastest)
+    force += shapes @ (2 * rates * (wanted[1] @ shapes))
     force += wanted[2] - np.linalg.solve(mobility, jacobian @ posture)
     acceleration: Array = posture + response @ force
     return acceleration
