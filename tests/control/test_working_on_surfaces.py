@@ -9,7 +9,9 @@ import pytest
 from nextstate.core.errors import InputError
 from nextstate.core.ticks import DIRECT, EpisodePlan, Layers
 from nextstate.policy.contact.compliance import Impedance
-from nextstate.policy.contact.surfaces import Surface, Surfaces, distinct_normals, free_directions
+from nextstate.policy.contact.surfaces import Surface, Surfaces, blocked_directions, free_directions
+from nextstate.policy.learned.policy import LearnedPolicy
+from nextstate.policy.learned_runner import LearnedRunner
 from nextstate.policy.motion.path import Points
 from nextstate.policy.motion.planning import Present, TrajectoryPlanner
 from nextstate.policy.motion.pose import PoseSolver
@@ -136,6 +138,7 @@ def test_a_long_tool_on_stiff_springs_does_not_ring():
     dampers = np.transpose([response(0 * axis, axis) for axis in axes])
     poles = np.linalg.eigvals(np.block([[0 * axes, axes], [-springs, -dampers]]))
     assert (-poles.real / abs(poles)).min() > 0.9
+    assert np.linalg.eigvals(springs).real.max() == pytest.approx((0.35 / robot.period) ** 2, 0.01)
 
 
 def test_a_surface_counts_from_its_tolerance_on(presser):
@@ -146,8 +149,34 @@ def test_a_surface_counts_from_its_tolerance_on(presser):
         assert [nearest.gap, *nearest.normal] == pytest.approx([height, 0, 0, 1], abs=2e-4)
 
 
-def test_a_corner_leaves_only_its_edge_free():
-    normals = np.array([[0.0, 0, 1], [0.1, 0, 0.995], [-1, 0, 0]])
-    flat, corner = ([Surface(0.0, n, 0.01, True) for n in normals[:k]] for k in (2, 3))
-    assert np.allclose(free_directions(distinct_normals(flat)), np.diag([1, 1, 0, 0, 0, 1]))
-    assert np.allclose(free_directions(distinct_normals(corner)), np.diag([0, 1, 0, 0, 0, 0]))
+@pytest.mark.parametrize(
+    ("others", "free"),
+    [
+        ([[0.1, 0, 0.995]], [1, 1, 0, 0, 0, 1]),
+        ([[0.1, 0, 0.995], [-1, 0, 0]], [0, 1, 0, 0, 0, 0]),
+        ([[0, 0, -1]], [0] * 6),
+    ],
+)
+def test_a_corner_leaves_only_its_edge_free_and_a_slot_nothing(others, free):
+    normals = np.array([[0.0, 0, 1], *others])
+    planes = [Surface(0.0, n, 0.01, True, lambda shift, n=n: (0.0, n)) for n in normals]
+    assert np.allclose(free_directions(blocked_directions(planes)), np.diag(free))
+
+
+def test_an_edge_within_the_tolerance_may_block_the_way_past_it(presser):
+    surfaces = Surfaces(presser)
+    position, objects = above_board(presser, 0.004), presser.object_poses.copy()
+    assert len(blocked_directions(surfaces.near(position, objects))) == 1
+    while surfaces.near(position, objects)[0].gap < 0.0041:  # until the tool is just past the edge
+        objects[0, 0] += 0.001
+    assert len(blocked_directions(surfaces.near(position, objects))) > 1
+
+
+def test_a_hole_that_lies_lower_than_believed_is_not_pressed_on_any_harder():
+    robot = load_robot("peg")
+    pressing = LearnedPolicy(robot, lambda seen: [0.0, 0.0, -1.0])
+    gap = Gap().plus(ObjectError(name="hole", shift=(0.002, 0.001, -0.003)))
+    with closing(InProcessRig(robot, gap, "mujoco")) as rig:
+        rig.planner.runner = LearnedRunner(robot, pressing)
+        forces = [rig.target.tool_wrench()[2] for _ in rig.steps(EpisodePlan(0, 4.5))]
+    assert np.mean(forces[-50:]) == pytest.approx(6.0, abs=1.0)

@@ -13,7 +13,7 @@ import numpy as np
 from nextstate.core.arrays import Array, clip
 from nextstate.core.ticks import Desired, ExternalForce, Layers, Measurement, State, Touch
 from nextstate.policy.contact.compliance import Admittance, ComplianceAxes, servo_stiffness
-from nextstate.policy.contact.surfaces import Surface, Surfaces, distinct_normals, free_directions
+from nextstate.policy.contact.surfaces import Surface, Surfaces, blocked_directions, free_directions
 from nextstate.policy.tracking.task import Waypoint
 from nextstate.robot.robot import Robot
 from nextstate.robot.tool_space import least_motion
@@ -127,7 +127,7 @@ class Touching:
         if not (near := self._surfaces.near(now.state.position, now.objects, beyond)):
             self._free = None
             return [], None
-        normals = distinct_normals(near)
+        normals = blocked_directions(near)
         self._free = free_directions(normals)
         return near, normals[0] if len(normals) == 1 else None
 

@@ -1,6 +1,8 @@
 """The surfaces that the tool is meant to touch, and which of them it is at."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from nextstate.robot.rotations import frame_of_pose
 
 _APART = 1e-6  # m, below which two nearest points give no direction
 _ALIKE = 0.3  # the sine between two normals that count as one
+_IN_PLACE = np.zeros(3)
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Surface:
     normal: Array  # toward the tool, in the base frame
     tolerance: float  # m
     is_fixed: bool
+    if_moved: Callable[[Array], tuple[float, Array]]  # its gap and normal, were it so far off
 
 
 class Surfaces:
@@ -51,15 +55,20 @@ class Surfaces:
             frame = frame_of_pose(pose)
             within = spec.tolerance + beyond
             for own, other in np.argwhere(self._tool_spheres.gaps(body, spheres, frame) < within):
-                gap, normal = self._between(self._tool[own], body, pieces[other], frame)
+                between = partial(self._between, self._tool[own], body, pieces[other], frame)
+                gap, normal = between(_IN_PLACE)
                 if gap < within:
-                    found.append(Surface(gap, normal, spec.tolerance, spec.mass is None))
+                    found.append(Surface(gap, normal, spec.tolerance, spec.mass is None, between))
         return sorted(found, key=lambda each: each.gap)
 
-    def _between(self, own: Shape, body: Array, other: Shape, frame: Array) -> tuple[float, Array]:
+    def _between(
+        self, own: Shape, body: Array, other: Shape, frame: Array, shift: Array
+    ) -> tuple[float, Array]:
         result = self._result
         result.clear()
-        places = transform(body @ own.frame), transform(frame @ other.frame)
+        there = frame @ other.frame
+        there[:3, 3] += shift
+        places = transform(body @ own.frame), transform(there)
         gap = coal.distance(own.solid, places[0], other.solid, places[1], self._request, result)
         if gap > _APART:
             return gap, (result.getNearestPoint1() - result.getNearestPoint2()) / gap
@@ -82,10 +91,23 @@ class _Spheres:
         return np.asarray(apart - self.radii[:, None] - others.radii)
 
 
-def distinct_normals(surfaces: list[Surface]) -> Array:
-    """An orthonormal basis of the directions in which they can push, shape (1 to 3, 3)."""
-    basis = [surfaces[0].normal]
-    rest = np.array([each.normal for each in surfaces])
+def blocked_directions(surfaces: list[Surface]) -> Array:
+    """An orthonormal basis of those in which they may push, shape (1 to 3, 3).
+
+    The scene is only right within its tolerance. So a tool that it has beside an edge, or in the
+    mouth of a hole, may be on top of it. Between two sides that face each other it may be wedged.
+    """
+    nearest, normals = surfaces[0], np.array([each.normal for each in surfaces])
+    if (normals @ nearest.normal).min() < -_ALIKE:
+        return np.eye(3)
+    basis = _distinct(normals)
+    shifts = nearest.tolerance * np.linalg.svd(basis)[2][len(basis) :]
+    moved = [nearest.if_moved(sign * shift)[1] for shift in shifts for sign in (1, -1)]
+    return _distinct(np.vstack([normals, *moved]))
+
+
+def _distinct(normals: Array) -> Array:
+    basis, rest = [normals[0]], normals
     while len(basis) < 3:
         rest = rest - np.outer(rest @ basis[-1], basis[-1])
         sizes = np.linalg.norm(rest, axis=1)

@@ -77,7 +77,10 @@ class ContactCheck:
         surely = np.maximum(np.abs(force) - _SIGMAS * external.deviation[:3], 0.0)
         if _size(surely) <= self.allowed:
             return None
-        return f"the tool presses with {_size(force):.0f} N, where {self.allowed:.0f} N are allowed"
+        return (
+            f"the tool presses with {_size(force):.0f} N, where {self.allowed:.0f} N are allowed. "
+            "Land more slowly or more softly, or raise safety.max_contact_force"
+        )
 
     def _intended(self, wrench: Array, touch: Touch, turn: Array) -> Array:
         """As much of a wrench as the surfaces could exert on the tool, whose axes are ``turn``."""
