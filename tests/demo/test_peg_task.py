@@ -8,9 +8,9 @@ from PIL import Image
 
 from nextstate.cli.commands.demo import demo
 from nextstate.core.errors import InputError
-from nextstate.demo.insertion import hole_shift, is_inserted
+from nextstate.demo.insertion import hole_shift
 from nextstate.logs.log import Log
-from nextstate.policy.learned.goals import Goal
+from nextstate.policy.learned.goals import Goal, is_inserted
 from nextstate.policy.learned.policy import LearnedPolicy
 from nextstate.report import demo_peg
 from nextstate.robot.robot import load_robot

@@ -1,12 +1,10 @@
-"""How the demo and the benchmark misplace the hole, and judge an insertion."""
+"""How the demo and the benchmark misplace the hole, and how long they wait."""
 
 import math
 
 import numpy as np
 
 from nextstate.core.arrays import Array
-from nextstate.policy.learned.goals import insertion_points
-from nextstate.robot.robot import Robot
 
 HOLE_ERROR = 0.002  # m
 TIME_LIMIT = 15.0  # s from home, of which the approach takes 2.5
@@ -16,12 +14,3 @@ def hole_shift(seed: int, error: float = HOLE_ERROR) -> Array:
     """Sideways in a drawn direction, shape (3,)."""
     angle = np.random.default_rng([seed, 0x401E]).uniform(0.0, 2 * math.pi)
     return np.array([error * math.cos(angle), error * math.sin(angle), 0.0])
-
-
-def is_inserted(robot: Robot, position: Array, objects: Array) -> bool:
-    """For the joints' positions, and the objects' true poses of shape (N, 7)."""
-    task = robot.spec.task.insertion
-    if task is None:
-        return False
-    goal = insertion_points(robot, task, objects)[1]
-    return math.dist(robot.tool_position(position), goal) < task.tolerance

@@ -11,9 +11,10 @@ import numpy as np
 from nextstate.core.files import refuse_existing, write_atomically
 from nextstate.core.ticks import DIRECT, EpisodePlan, Layers, Outcome
 from nextstate.demo.demo import start_rig
-from nextstate.demo.insertion import TIME_LIMIT, hole_shift, is_inserted
+from nextstate.demo.insertion import TIME_LIMIT, hole_shift
 from nextstate.learning.collect import Collector, CollectSettings
 from nextstate.learning.journal import Journal
+from nextstate.policy.learned.goals import is_inserted
 from nextstate.report.demo_peg import write_peg_report
 from nextstate.robot.robot import load_robot
 from nextstate.runtime.rig import Episode, Rig

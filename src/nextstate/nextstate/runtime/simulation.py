@@ -14,6 +14,7 @@ from nextstate.core.ticks import EpisodePlan, Outcome, Step
 from nextstate.logs.log import Log
 from nextstate.logs.reading import read_log
 from nextstate.logs.recorder import BagRecorder
+from nextstate.policy.learned.goals import is_inserted
 from nextstate.policy.motion.execution import Execution
 from nextstate.policy.motion.path import Points
 from nextstate.policy.motion.planning import Present, TrajectoryPlanner
@@ -45,6 +46,7 @@ class Simulation:
     stopped: str | None  # why it ended early
     objects: dict[str, Array]  # where they truly were, in the form of ``Log.objects``
     tool_force: ToolForce | None  # None if there is nothing to touch
+    inserted_at: float | None  # s from which the tool has stayed at an insertion's goal
 
 
 def simulate(
@@ -63,6 +65,7 @@ def simulate(
         home = Present(_SETTLING, at_rest(robot.start_pose(plan.seed)))
         execution = TrajectoryPlanner(robot).play(trajectory, home)
     steps, errors, poses, forces = [], [], [], []
+    inserted_at = None
     with ExitStack() as stack:
         rig = stack.enter_context(closing(InProcessRig(robot, gap, engine)))
         rig.load_model(model)
@@ -72,6 +75,10 @@ def simulate(
             poses.append(rig.target.true_objects())
             if robot.solid_objects:
                 forces.append(math.hypot(*rig.target.tool_wrench()[:3]))
+            if not is_inserted(robot, rig.target.true_state().position, poses[-1]):
+                inserted_at = None
+            elif inserted_at is None:
+                inserted_at = step.measurement.stamp
             if step.mode.in_control:
                 errors.append(rig.planner.asked - step.measurement.state.position)
             if recorder:
@@ -85,7 +92,8 @@ def simulate(
     seen = np.pad([poses[0], *poses[:-1]], [(0, 0), (0, 0), (0, 1)])
     objects = {each.name: seen[:, index] for index, each in enumerate(robot.solid_objects)}
     force = _tool_force(forces, steps, robot.period) if forces else None
-    return Simulation(log, None if math.isnan(error) else error, stopped, objects, force)
+    tracking = None if math.isnan(error) else error
+    return Simulation(log, tracking, stopped, objects, force, inserted_at)
 
 
 def _tool_force(forces: list[float], steps: list[Step], period: float) -> ToolForce:

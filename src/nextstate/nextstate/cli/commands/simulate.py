@@ -82,12 +82,17 @@ def simulate(
     contact = _contact(loaded, result)
     if json:
         summary = {"tracking_rms": result.tracking_rms, "stopped": result.stopped}
+        if loaded.spec.task.insertion:
+            summary["inserted_at"] = result.inserted_at
         output.print_json(summary | contact)
         raise typer.Exit(1 if result.stopped else 0)
     if result.tracking_rms is not None:
         print(f"tracked within {1e3 * result.tracking_rms:.2f} mrad RMS")
     if contact:
         _print_contact(**contact)
+    if loaded.spec.task.insertion:
+        at = result.inserted_at
+        print("not inserted" if at is None else f"inserted after {at:.1f} s")
     if result.stopped:
         print(printable(result.stopped))
         raise typer.Exit(1)

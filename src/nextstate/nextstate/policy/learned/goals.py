@@ -64,6 +64,15 @@ def insertion_points(robot: Robot, task: InsertionSpec, objects: Array) -> tuple
     return points[..., 0], points[..., 1]
 
 
+def is_inserted(robot: Robot, position: Array, objects: Array) -> bool:
+    """For the joints' positions, and the objects' true poses of shape (N, 7)."""
+    task = robot.spec.task.insertion
+    if task is None:
+        return False
+    goal = insertion_points(robot, task, objects)[1]
+    return math.dist(robot.tool_position(position), goal) < task.tolerance
+
+
 class Goals:
     """An episode's goals, each held for the task's ``hold_time``."""
 

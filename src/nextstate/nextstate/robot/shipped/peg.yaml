@@ -35,7 +35,7 @@ policy:
     - {term: gait_phase, params: {period: 1.7}}
   action:
     clip: [-1, 1]
-    scale: [0.006, 0.006, 0.012]
+    scale: [0.007, 0.007, 0.012]
     offset: [0, 0, -0.016]
     tool:
       moves: [x, y, z]
@@ -50,5 +50,5 @@ task:
     object: hole
     start: [0, 0, 0.003]
     goal: [0, 0, -0.02]
-    uncertainty: 0.004
+    uncertainty: 0.003
     max_force: 15

@@ -11,7 +11,8 @@ import numpy as np
 from nextstate.control.model import Model
 from nextstate.core.arrays import Array
 from nextstate.core.ticks import EpisodePlan, Layers
-from nextstate.demo.insertion import HOLE_ERROR, TIME_LIMIT, hole_shift, is_inserted
+from nextstate.demo.insertion import HOLE_ERROR, TIME_LIMIT, hole_shift
+from nextstate.policy.learned.goals import is_inserted
 from nextstate.policy.learned.policy import LearnedPolicy
 from nextstate.policy.learned_runner import LearnedRunner
 from nextstate.robot.robot import Robot
