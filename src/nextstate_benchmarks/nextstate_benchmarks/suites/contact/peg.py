@@ -73,7 +73,7 @@ def _baselines(robot: Robot, request: Request) -> dict[str, Contender]:
 
 def _best(contenders: Iterable[Contender], request: Request) -> Contender:
     """On arms that are not scored: the most gentle successes, then the most, then the soonest."""
-    arms, trials = (1, 1) if request.quick else (3, 3)
+    arms, trials = (1, 1) if request.quick else (3, 2)
 
     def merit(contender: Contender) -> tuple[int, int, float]:
         seeds = {arm: range(arm * trials, (arm + 1) * trials) for arm in range(arms)}
