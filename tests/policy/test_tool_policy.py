@@ -25,9 +25,9 @@ CUP = {"name": "cup", "box": [0.05] * 3, "position": [0.6, 0.1, 0.3], "rpy": [0.
 SEES_CUP = {"term": "object_pos", "params": {"object": "cup"}}
 
 
-def arm(folder, tool=None, terms=(), task=None, **policy):
+def arm(folder, tool=None, terms=(), task=None, touch=False, **policy):
     spec = yaml.safe_load((SHIPPED / "iiwa.yaml").read_text())
-    (folder / "scene.yaml").write_text(yaml.safe_dump({"objects": [CUP]}))
+    (folder / "scene.yaml").write_text(yaml.safe_dump({"objects": [CUP | {"touch": touch}]}))
     (folder / "mine.py").write_text("def make():\n    return lambda seen: [0.0, 0.0, 0.0]\n")
     policy |= {"kind": "python", "entry_point": "mine.py:make", "observations": list(terms)}
     spec |= {"scene": "scene.yaml", "policy": policy | {"action": {"tool": tool or {}}}}
@@ -101,7 +101,9 @@ def test_an_insertion_is_approached_before_the_policy_and_its_clock_start(tmp_pa
     insertion = {"object": "cup", "start": [0, 0, 0.3], "goal": [0, 0, 0], "approach_speed": 0.25}
     terms = [{"term": "tool_pos"}, {"term": "gait_phase", "params": {"period": 7}}]
     task, calls = {"kind": "insert", "insertion": insertion}, []
-    robot = arm(tmp_path, terms=terms, task=task, decimation=10)
+    with pytest.raises(InputError, match="may not touch 'cup'"):
+        LearnedPolicy(arm(tmp_path, task=task))
+    robot = arm(tmp_path, terms=terms, task=task, touch=True, decimation=10)
     tool_path(robot, LearnedPolicy(robot, lambda seen: calls.append(seen) or [0.0] * 3), 250)
     start = CUP["position"] + Rotation.from_euler("xyz", CUP["rpy"]).apply([0, 0, 0.3])
     np.testing.assert_allclose(calls[1][:3], start, atol=4e-3)
@@ -154,5 +156,5 @@ def test_on_stiff_servos_the_force_at_a_wall_is_the_springs_whatever_the_speed(s
         wanted, felt = pose.copy(), np.array([0, 0, forces[-1], 0, 0, 0])
         wanted[2, 3] -= depth
         position = control.command(robot.at_rest(position), wanted, np.zeros(6), felt)
-    assert forces[-1] == pytest.approx(15, rel=0.15)
-    assert max(forces) < 22
+    assert forces[-1] == pytest.approx(10, rel=0.15)
+    assert max(forces) < 17

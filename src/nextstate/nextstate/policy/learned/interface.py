@@ -226,6 +226,12 @@ def _check_tool_and_task(robot: Robot) -> None:
                 object_index(robot, part.object)
         except InputError as error:
             raise InputError(f"{robot.path}: {field}.object: {error}") from error
+    objects = robot.surroundings.objects
+    if insertion and not objects[object_index(robot, insertion.object)].is_touched:
+        raise InputError(
+            f"{robot.path}: task.insertion.object: the tool may not touch '{insertion.object}'. "
+            "Give it touch: true in the scene"
+        )
 
 
 def _each(robot: Robot, numbers: Numbers, count: int, field: str) -> Array:
