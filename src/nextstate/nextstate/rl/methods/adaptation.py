@@ -17,9 +17,12 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import Tensor, nn
 
 from nextstate.core.arrays import Array
+from nextstate.policy.learned.interface import Actions
 from nextstate.rl.actors import Acting, Actor, Memoryless, as_tensor
+from nextstate.rl.methods.headroom import ScalingStudent, TorqueScale, is_factor
 from nextstate.rl.methods.student import Student
 from nextstate.rl.part import Method, Part
+from nextstate.rl.policy_changes import change_policy
 from nextstate.rl.supervised import fit
 from nextstate.rl.world import World
 
@@ -36,6 +39,7 @@ _MOST_VALUES = 160_000_000  # in all examples together, which is 640 MB
 class _Adaptation(Method):
     history: float = Field(0.5, gt=0.0, le=5.0)  # s
     share: float = Field(0.2, gt=0.0, lt=1.0)  # of the recipe's steps, for the student
+    headroom: float | None = Field(None, gt=1.0, le=10.0)  # the most that it scales torques by
     needs_ranges = True
     roles = ("the network",)
 
@@ -80,6 +84,14 @@ def privileged(world: World) -> Array:
     return np.concatenate([world.observation, world.box.scaled(world.fleet.values)], axis=1)
 
 
+def _unexplained(student: Student, inputs: Tensor, labels: Tensor) -> float:
+    """The share of the labels' variance, on some of the examples."""
+    some = slice(None, None, len(inputs) // 4096 + 1)
+    with torch.no_grad():
+        errors = student.estimator(inputs[some])[:, : labels.shape[1]] - labels[some]
+    return float(errors.square().mean() / (labels.var(0).mean() + 1e-12))
+
+
 class AdaptationPart(Part[_Adaptation]):
     """The student learns on the states that its own actions lead to."""
 
@@ -88,16 +100,25 @@ class AdaptationPart(Part[_Adaptation]):
         robots = job.recipe.ppo.robots
         self._ticks = max(round(method.share * job.recipe.steps / _ROUNDS / robots), 2)
         self.steps = _ROUNDS * self._ticks * robots
+        self._scale = self._make_room(method.headroom) if method.headroom else None
+        self._is_teaching = True
+
+    def equip(self, world: World) -> None:
+        if self._scale and self._is_teaching:
+            self._scale.equip(world)
 
     def design(self, design: "LearnerDesign") -> None:
-        design.observe = privileged
+        design.observe = self._privileged
+        if self._scale:
+            shape = (Actions(self.job.robot).size,)
+            design.action_space = spaces.Box(*self._scale.clip, shape, np.float32)
         if isinstance(self.method, Rma):
             sizes = {"parameters": len(self.job.box.names), "latent": self.method.latent}
             design.options["features_extractor_class"] = _Encoder
             design.options["features_extractor_kwargs"] = sizes
 
     def finish(self, learner: "Learner", actor: Actor) -> Actor:
-        job, recipe = self.job, self.job.recipe
+        job, recipe, self._is_teaching = self.job, self.job.recipe, False
         if not isinstance(actor, Memoryless):
             raise self.refusal("its teacher has to be a plain network")
         ticks = max(
@@ -107,7 +128,8 @@ class AdaptationPart(Part[_Adaptation]):
             world.draw = learner.world.draw
             world.reset(staggered=True)
             imitates = isinstance(self.method, TeacherStudent)
-            student = Student(actor, world, privileged(world), ticks, imitates)
+            given = (actor, world, self._privileged(world), ticks, imitates)
+            student = ScalingStudent(*given, self._scale) if self._scale else Student(*given)
             acting = Acting(student, world.size)
             examples: list[tuple[Tensor, Tensor]] = []
             # A fast arm's windows would fill tens of gigabytes, and successive ones are alike.
@@ -119,19 +141,46 @@ class AdaptationPart(Part[_Adaptation]):
                 if number == 1:
                     student.estimator.standardise(inputs)
                 updates = min(_VISITS * self.steps // _ROUNDS // 256 + 50, _MOST_UPDATES)
-                error = fit(student.estimator, inputs, labels, updates)
-                unexplained = error / float(labels.var(0).mean() + 1e-12)
+                is_scaling = isinstance(student, ScalingStudent)
+                loss: Any = student.loss if is_scaling else nn.functional.mse_loss
+                fit(student.estimator, inputs, labels, updates, loss)
+                unexplained = _unexplained(student, inputs, labels)
                 learner.logger.record("student/unexplained", unexplained)
                 learner.logger.dump(learner.steps + number * self.steps // _ROUNDS)
                 job.progress(f"student round {number}: {unexplained:.0%} left unexplained")
         job.report["student_unexplained"] = unexplained
         return student
 
+    def _privileged(self, world: World) -> Array:
+        """A rollout has one value of a parameter for each robot, so a policy fits noise to it.
+
+        Those that the torques' scale takes care of are therefore left at zero.
+        """
+        seen = privileged(world)
+        if self._scale:
+            seen[:, world.observations.size :][:, list(map(is_factor, world.box.names))] = 0.0
+        return seen
+
+    def _make_room(self, most: float) -> TorqueScale:
+        """The new robot file's clip is that much wider."""
+        job, action = self.job, self.job.robot.spec.policy.action
+        is_torque = job.robot.spec.command.kind == "effort" and not (action.tool or action.offset)
+        if not (is_torque and action.clip) or job.recipe.has("residual"):
+            raise self.refusal(
+                "headroom scales torques. Accepted: effort commands, an action with a clip and no "
+                "offset or tool, and no residual"
+            )
+        if not any(map(is_factor, job.box.names)):
+            raise self.refusal("headroom needs a range of mass, motor_gain or joint_gain")
+        low, high = action.clip
+        change_policy(job, action=action.model_copy(update={"clip": (most * low, most * high)}))
+        return TorqueScale(job, (low, high), most)
+
     def _tick(self, world: World, student: Student, acting: Acting) -> tuple[Tensor, Tensor]:
         """Step the world under the student, and give what it saw and should have inferred."""
         memory = acting.memory * as_tensor(~world.restarted)[:, None]
         seen = student.history(as_tensor(world.observation), memory)
-        label = student.label(as_tensor(privileged(world)))
+        label = student.label(as_tensor(self._privileged(world)))
         action = acting(world.observation, world.restarted)
         noise = _EXPLORATION * self.job.recipe.ppo.noise * world.rng.standard_normal(action.shape)
         acting.memory = student.remember_action(acting.memory, as_tensor(action + noise))

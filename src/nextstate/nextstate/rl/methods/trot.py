@@ -3,7 +3,6 @@
 Left to find a gait by itself, a walker leans and shuffles for tens of millions of steps.
 """
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -11,8 +10,8 @@ from pydantic import Field, PositiveFloat
 
 from nextstate.core.arrays import Array
 from nextstate.rl.part import Method, Part
+from nextstate.rl.policy_changes import change_policy
 from nextstate.rl.rewards import Tick
-from nextstate.robot.robot import Robot
 from nextstate.robot.spec.policy import TermSpec
 
 if TYPE_CHECKING:
@@ -41,10 +40,7 @@ class _TrotPart(Part[Trot]):
         if clock not in policy.observations:
             if job.recipe.has("fine_tune") or job.recipe.has("residual"):
                 raise self.refusal(f"the policy to start from has no clock of {method.period} s")
-            policy = policy.model_copy(update={"observations": [*policy.observations, clock]})
-            spec = robot.spec.model_copy(update={"policy": policy})
-            job.robot = Robot(spec, robot.description, robot.path)
-            job.simulator = replace(job.simulator, robot=job.robot)
+            change_policy(job, observations=[*policy.observations, clock])
         from nextstate.rl.feet import feet_of  # a recipe can be read without MuJoCo
 
         standing = feet_of(robot).standing

@@ -5,7 +5,8 @@ from typing import Any
 
 from nextstate_benchmarks.suites import Request
 
-TASKS = ("friction", "throughput", "lift", "adaptation", "hopper", "weak_leg", "walker", "gpu")
+_WALKERS = ("headroom", "weak_leg", "walker", "gpu")
+TASKS = ("friction", "throughput", "lift", "adaptation", "hopper", *_WALKERS)
 SPREADS = True
 
 
@@ -29,10 +30,9 @@ def run(request: Request) -> dict[str, Any]:
 
 def _walk(request: Request) -> list[dict[str, list[Any]]]:
     parts = []
-    if request.wants("weak_leg"):
-        from nextstate_benchmarks.suites.training import weak_leg
-
-        parts.append(weak_leg.run(request.quick, request.progress))
+    for task in filter(request.wants, ("headroom", "weak_leg")):
+        module = importlib.import_module(f"{__name__}.{task}")
+        parts.append(module.run(request.quick, request.progress))
     for task in filter(request.wants, ("walker", "gpu")):
         if request.data is None:
             parts.append({"notes": [f"{task}: left out. It needs the Go1 of --data."]})

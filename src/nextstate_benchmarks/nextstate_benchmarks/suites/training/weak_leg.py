@@ -22,7 +22,10 @@ _LOSS, _END = 6.0, 12.0  # s
 _BEFORE, _REGAINED, _HELD = (-2.0, 0.0), (1.0, 2.0), (2.0, 6.0)  # s from the loss
 _COMMAND = (0.8, 0.0, 0.0)  # for a robot that takes one
 _LEGS = {"back": "b*", "front": "f*"}
-_METHODS: dict[str, list[Any]] = {"randomised": [], "rma": ["rma"]}
+_METHODS: dict[str, list[Any]] = {
+    "randomised": [],
+    "rma_headroom": [{"kind": "rma", "headroom": 2, "share": 0.1}],
+}
 
 
 def run(quick: bool, progress: Callable[[str], None]) -> dict[str, list[Any]]:
