@@ -71,7 +71,7 @@ def test_a_look_alike_that_no_pose_explains_is_not_the_object(model):
 
 def test_the_images_own_edges_correct_an_outline_that_is_drawn_too_small(model):
     def timid(images):
-        return model.network(images * ndimage.binary_erosion(images.any(1)[0]))
+        return model.network(images * ndimage.binary_erosion(images.min(1)[0] > 0.5, iterations=2))
 
     image, _, _ = posed(model, (0.7, 0.5, 0.2), (0.0, 0.0, 0.4))
     pose, _ = Locator(replace(model, network=timid)).locate(image)
