@@ -7,7 +7,8 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from camera_tools import BALL, FIXED, FOLLOWER, FOUND, ON_LINK, middle_of_red, write_seeing
+import trimesh
+from camera_tools import BALL, FIXED, FOLLOWER, FOUND, INFO, ON_LINK, middle_of_red, write_seeing
 
 from nextstate.core.errors import InputError
 from nextstate.core.ticks import EpisodePlan
@@ -17,7 +18,9 @@ from nextstate.runtime.simulation import simulate
 from nextstate.sim.gaps.camera_effects import CameraError
 from nextstate.sim.gaps.gap import Gap
 from nextstate.sim.gaps.scene_effects import ObjectError
+from nextstate.vision.camera import camera_from_info
 from nextstate.vision.images import image_files, read_image
+from nextstate.vision.model import Card
 
 AHEAD = ON_LINK | {"look_at": [1, 0, 0]}  # at (0.6, 0, 0.2), looking along x
 BLANK = np.zeros((120, 160, 3), np.uint8)
@@ -126,3 +129,23 @@ def test_a_robot_with_no_camera_loads_none_of_this():
     code = "import sys, nextstate.runtime.simulation; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not [m for m in loaded if re.match(r"trimesh|nextstate\.(vision|sim\.cameras)", m)]
+
+
+@pytest.mark.parametrize(
+    ("scale", "shift", "words"),
+    [(1.5, 0, "another size or origin"), (1, 0.02, "another size or origin"), (1, 0, "damaged")],
+)
+def test_a_model_of_another_mesh_is_refused(write_gantry, tmp_path, scale, shift, words):
+    """The model is an empty one, which only the right mesh gets as far as loading."""
+    ball = trimesh.creation.icosphere(1, 0.05 * scale).apply_translation((0, 0, shift))
+    ball.export(tmp_path / "ball.obj")
+    sizes = {"centre": (0, 0, 0), "diameter": 0.1, "distance": (0.3, 1), "crop": 64, "smallest": 18}
+    card = Card(mesh="ball.ply", camera=camera_from_info(INFO), **sizes)
+    (model := tmp_path / "model").mkdir()
+    (model / "model.json").write_text(card.model_dump_json())
+    for name in ("network.onnx", "shape.npz"):
+        (model / name).touch()
+    found = {"name": "ball", "mesh": str(tmp_path / "ball.obj"), "position": [0.9, 0, 0.1]}
+    found["found_by"] = {"camera": "eye", "model": str(model)}
+    with pytest.raises(InputError, match=words):
+        Encoder(write_seeing(write_gantry, AHEAD, [found]))

@@ -48,7 +48,7 @@ def setting_of(trainer, confidence=0.9):
     )
     image = photograph(trainer.scenes.shape, rotation, centre)
     image[~image.any(-1)] = GREEN
-    guess = Guess(Fit(rotation, centre, 0, 1, 1, 1), confidence, [])
+    guess = Guess(Fit(rotation, centre, 0, 1, 1), confidence, [])
     locator = SimpleNamespace(card=trainer.card, guess=lambda photo: guess)
     return Setting(
         trainer.network, trainer.scenes, Photos([Photo(image, CAMERA)], locator, trainer.scenes.rng)

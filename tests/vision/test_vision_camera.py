@@ -80,3 +80,13 @@ def test_twelve_bit_grey_keeps_its_brightness_and_text_is_refused(tmp_path):
     (tmp_path / "text.png").write_text("no image")
     with pytest.raises(InputError, match=r"text\.png: cannot be read"):
         read_image(tmp_path / "text.png")
+
+
+def test_a_window_of_the_sensor_moves_the_principal_point(tmp_path):
+    def with_roi(roi):
+        (tmp_path / "camera.yaml").write_text(ECHOED.replace("---", f"roi: {roi}"))
+        return load_camera(tmp_path / "camera.yaml")
+
+    assert with_roi("{x_offset: 0, y_offset: 0, height: 0, width: 0}").matrix[0, 2] == 163
+    window = with_roi("{x_offset: 80, y_offset: 60, height: 120, width: 160}")
+    assert (window.width, window.height, window.fx, window.cx, window.cy) == (160, 120, 290, 83, 58)

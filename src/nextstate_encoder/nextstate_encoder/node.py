@@ -90,7 +90,9 @@ class EncoderNode(StackNode):
     def _on_info(self, mount: Mount, message: CameraInfo) -> None:
         """The file's calibration counts, since a driver with none may publish a guess."""
         topic, camera = mount.spec.info_topic, self._encoder.calibrations[mount.spec.name]
-        theirs = np.array(message.k[:6]) / max(message.width, 1)
+        roi = message.roi
+        window = np.array(message.k[:6]) - (0, 0, roi.x_offset, 0, 0, roi.y_offset)
+        theirs = window / max(roi.width or message.width, 1)
         difference = np.abs(theirs - camera.matrix[:2].ravel() / camera.width).max()
         if not (theirs.any() and difference > _SAME_CALIBRATION):
             self._refusals.pop(topic, None)

@@ -155,4 +155,13 @@ def camera_from_info(fields: Any, source: object = "camera_info") -> Camera:
         "distortion_model": "equidistant" if model == "fisheye" else model,
         "distortion": distortion,
     }
-    return schema.validate(Camera, camera, source)
+    whole, roi = schema.validate(Camera, camera, source), fields.get("roi")
+    if not isinstance(roi, Mapping) or not (roi.get("width") or roi.get("height")):
+        return whole
+    # The calibration is the whole sensor's, and the images are this window of it.
+    x, y = (roi.get(name, 0) for name in ("x_offset", "y_offset"))
+    if not all(isinstance(offset, int) for offset in (x, y)):
+        raise InputError(f"{source}: roi: expected whole numbers as x_offset and y_offset")
+    window = {name: roi.get(name) for name in ("width", "height")}
+    window |= {"cx": whole.cx - x, "cy": whole.cy - y}
+    return schema.validate(Camera, camera | window, f"{source}: within its roi")

@@ -1,6 +1,6 @@
 """The edges that an image really has near a render's outline.
 
-The network draws the outline that it expects, blurred, and even around a look-alike.
+The network draws the outline that it expects, which is blurred, and too small where it is unsure.
 """
 
 from typing import NamedTuple
@@ -36,7 +36,6 @@ class Matches(NamedTuple):
     normals: Array  # (2, n), in that order too
     away: Array  # pixels along the normal to the image's edge
     clarity: Array  # from 0 to 1: how clear and how parallel that edge is
-    shown: Array  # the same for the best within a pixel, and below 0 if edges cross the outline
 
 
 class Edges:
@@ -63,4 +62,4 @@ class Edges:
         weights = clear * _LIKELY * self._energy[*near]
         offsets = ((near - outline) * normals[:, None]).sum(0)
         away = (weights * offsets).sum(0) / (weights.sum(0) + 1e-9)
-        return Matches(inner, normals, away, clear.max(0), parallel[abs(_STEPS[:, 0]) <= 1].max(0))
+        return Matches(inner, normals, away, clear.max(0))

@@ -50,7 +50,6 @@ class Fit:
     score: float  # the log likelihood of its render, less that of an empty one
     overlap: float  # intersection over union of its outline and the network's
     agreement: float  # nats a cell by which its patches are likelier than any at random
-    edges: float  # from 0 to 1: how much of its outline the image shows
 
     @property
     def quality(self) -> float:
@@ -115,9 +114,7 @@ class Fitter:
             score = (agreement + special.logit(np.clip(outline, 0.03, 0.97)).sum()) / maps.STRIDE**2
             overlap = outline.sum() / (len(rows) + evidence.outline.sum() - outline.sum() + 1e-9)
             pose = view.axes @ rotation, view.axes @ centre
-            shown = evidence.edges.match(covered).shown
-            edges = shown.mean() if shown.size else 0.0
-            figures = score, overlap, agreement / max(len(rows), 1), edges
+            figures = score, overlap, agreement / max(len(rows), 1)
             fits.append(Fit(*pose, *map(float, figures)))
         return max(fits, key=lambda fit: fit.score)
 

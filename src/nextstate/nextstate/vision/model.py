@@ -54,12 +54,17 @@ def save_model(model: Model, folder: Path) -> None:
     np.savez_compressed(folder / SHAPE, templates=model.templates, **vars(model.shape))
 
 
-def load_model(folder: Path, threads: int = 1) -> Model:
-    """The network runs in ONNX Runtime, on ``threads`` cores."""
+def load_card(folder: Path) -> Card:
+    """Of a folder that holds a whole model."""
     for name in (CARD, NETWORK, SHAPE):
         if not (folder / name).is_file():
             raise InputError(f"{folder} has no {name}. Accepted: a folder from `vision train`")
-    card = schema.validate(Card, schema.read_json(folder / CARD), folder / CARD)
+    return schema.validate(Card, schema.read_json(folder / CARD), folder / CARD)
+
+
+def load_model(folder: Path, threads: int = 1) -> Model:
+    """The network runs in ONNX Runtime, on ``threads`` cores."""
+    card = load_card(folder)
     try:
         with np.load(folder / SHAPE) as arrays:
             shape = Shape(arrays["vertices"], arrays["faces"], arrays["patches"])

@@ -44,7 +44,7 @@ class Recipe(Schema):
     randomise: Randomisation = Randomisation()
     # With photographs: each method, and the weight of its loss.
     align: dict[MethodName, Annotated[float, Field(gt=0)]] = {"graspgan": 1.0}
-    align_steps: int = Field(120, ge=1)
+    align_steps: int = Field(60, ge=1)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -126,6 +126,8 @@ def locate(
             pose, confidence = locator.locate(image)
         except InputError as error:
             raise InputError(f"{file}: {error}") from error
+        if pose is None and (image == image[..., :1]).all():
+            output.progress(f"warning: {file} is grey, and a model looks for the object's colours")
         confidences.append(confidence)
         fields = {name: value.tolist() for name, value in vars(pose).items()} if pose else None
         poses.append(fields and fields | {"confidence": confidence})

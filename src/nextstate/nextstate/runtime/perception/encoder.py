@@ -11,7 +11,7 @@ from nextstate.robot.cameras import Mount, mounts_of
 from nextstate.robot.robot import Robot
 from nextstate.robot.rotations import frame_of_pose, pose_of_frame
 from nextstate.robot.spec.scene_file import UNSEEN
-from nextstate.runtime.perception.finders import Finder, load_finder
+from nextstate.runtime.perception.finders import Finder, check_same_mesh, load_finder
 from nextstate.vision.camera import load_camera
 from nextstate.vision.images import Rgb
 
@@ -31,6 +31,7 @@ class Encoder:
         self._finders: dict[str, dict[int, Finder]] = {name: {} for name in used}
         for index, spec in finders.items():
             try:
+                check_same_mesh(robot, self._objects[index], spec)
                 finder = load_finder(spec, robot.scene_folder, self.calibrations[spec.camera])
             except InputError as error:
                 field = f"{robot.scene_file}: objects[{index}].found_by.model"

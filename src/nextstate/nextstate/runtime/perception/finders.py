@@ -11,15 +11,18 @@ from PIL import Image
 from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
 from nextstate.policy.learned.entry_points import load_entry_point
+from nextstate.robot.robot import Robot
 from nextstate.robot.spec.camera import FinderSpec
-from nextstate.robot.spec.scene_file import LARGEST
+from nextstate.robot.spec.scene_file import LARGEST, SceneObject
 from nextstate.vision.camera import Camera
 from nextstate.vision.images import Rgb
+from nextstate.vision.model import load_card
 
 # Gives a position in the optical frame, and maybe a quaternion (xyzw). None if it is absent.
 Finder = Callable[[Rgb], Array | None]
 
 _CONFIDENT = 0.5
+_SAME_MESH = 0.04  # of the diameter, which leaves room for a simplified copy
 _INPUT_TYPES = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8}
 
 
@@ -49,6 +52,26 @@ def load_finder(spec: FinderSpec, folder: Path, camera: Camera) -> Finder:
 
     checked(np.full((camera.height, camera.width, 3), 128, np.uint8))
     return checked
+
+
+def check_same_mesh(robot: Robot, body: SceneObject, spec: FinderSpec) -> None:
+    """A model gives the frame of the mesh that it was trained on, at that mesh's size."""
+    folder = robot.scene_folder / Path(spec.model).expanduser()
+    if not (body.mesh and folder.is_dir()):
+        return
+    try:
+        from nextstate.robot.visuals import object_meshes
+    except ModuleNotFoundError:  # a robot's own computer need not have trimesh
+        return
+
+    card = load_card(folder)
+    points = np.vstack([mesh.vertices for mesh in object_meshes(robot, body)])
+    across = 2 * np.linalg.norm(points - card.centre, axis=1).max()
+    if abs(across / card.diameter - 1) > _SAME_MESH:
+        raise InputError(
+            f"{folder} was trained on a mesh ({card.mesh}) of another size or origin than "
+            f"{body.mesh}, so its poses would be wrong. Run `vision train` on the scene's mesh"
+        )
 
 
 def _pose(answer: Any, model: str) -> Array | None:

@@ -23,7 +23,7 @@ from nextstate_benchmarks.suites.vision.photographs import Case
 from nextstate_benchmarks.suites.vision.scoring import Frame, score
 
 RANDOMISED, LONGER = "randomised", "randomised, longer"
-ALL_METHODS = (RANDOMISED, "plain", LONGER, *METHODS, "backgrounds+self_training")
+ALL_METHODS = (RANDOMISED, LONGER, *METHODS, "backgrounds+self_training", "plain")
 
 
 class Comparison:
