@@ -149,3 +149,15 @@ def test_a_model_of_another_mesh_is_refused(write_gantry, tmp_path, scale, shift
     found["found_by"] = {"camera": "eye", "model": str(model)}
     with pytest.raises(InputError, match=words):
         Encoder(write_seeing(write_gantry, AHEAD, [found]))
+
+
+def test_an_image_that_stays_the_same_while_the_camera_moves_gives_no_pose(write_gantry, tmp_path):
+    encoder = encoder_giving(write_gantry, tmp_path, "[0, 0, 0.5]")
+
+    def sees(stamp, y, image):
+        encoder.add_joints(stamp, np.array([0, y, 0]))
+        return bool(encoder.see(encoder.mounts[0], stamp, image))
+
+    assert sees(1, 0, BLANK) and sees(2, 0.006, BLANK)
+    assert not sees(3, 0.012, BLANK) and "frozen" in encoder.problems[0]
+    assert sees(4, 0.1, BLANK + 1)

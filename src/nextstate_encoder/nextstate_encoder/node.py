@@ -97,7 +97,10 @@ class EncoderNode(StackNode):
         if not (theirs.any() and difference > _SAME_CALIBRATION):
             self._refusals.pop(topic, None)
         elif topic not in self._refusals:
-            self._refusals[topic] = f"{topic} differs from {mount.info_file}, which is used"
+            self._refusals[topic] = (
+                f"{topic} (fx {message.k[0]:.0f}) differs from {mount.info_file} (fx "
+                f"{camera.fx:.0f}). The file is used, so poses are wrong if the driver is right"
+            )
             self.warn(self._refusals[topic])
 
     def _on_image(self, mount: Mount, message: Any) -> None:
@@ -114,6 +117,7 @@ class EncoderNode(StackNode):
             return
         self._refusals.pop(topic, None)
         poses = self._encoder.see(mount, stamp, image)
+        self._heard[name] = time.monotonic()  # slow work is no silence
         if self.settings.lockstep:
             return
         for index, pose in poses.items():

@@ -26,7 +26,7 @@ from nextstate_benchmarks.suites.latency.round_trips import Sample
 TASKS = ("encoder",)
 RESUMES = True
 _VGA = {"width": 640, "height": 480, "k": [520, 0, 319.5, 0, 520, 239.5, 0, 0, 1]}
-_IMAGES = 10
+_IMAGES = 31  # over a second of them, since a repeated image would be taken for a frozen camera
 _SETTLING, _DRAINING = 1.5, 0.3  # s for blending in after arming, and for the last commands
 
 

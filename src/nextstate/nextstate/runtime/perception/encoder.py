@@ -1,5 +1,6 @@
 """The encoder: a camera's images in, poses in the scene's frame out."""
 
+import zlib
 from bisect import bisect_left
 from collections import deque
 
@@ -16,6 +17,7 @@ from nextstate.vision.camera import load_camera
 from nextstate.vision.images import Rgb
 
 _REMEMBERED = 5.0  # s of joint states; no image is of use that is later than this
+_MOVED = 0.01  # m or rad of the camera, after which its image cannot be the same
 _LONGEST_GAP = 0.1  # s from an image to the nearest joint state
 
 
@@ -44,6 +46,7 @@ class Encoder:
         """Forget all poses and joint states."""
         self._joints: deque[tuple[float, Array]] = deque()
         self._newest: dict[int, tuple[float, Array]] = {}
+        self._firsts: dict[str, tuple[int, Array]] = {}  # a checksum, and where it was first seen
         self.problems: dict[int, str] = {}  # why the last image gave no pose of an object
 
     def add_joints(self, stamp: float, position: Array) -> None:
@@ -64,6 +67,7 @@ class Encoder:
                 eye = mount.place if mount.body is None else self._frame_at(mount, stamp)
                 if (seen := find(image)) is None:
                     raise InputError(f"camera '{name}' does not see it")
+                self._refuse_frozen(name, image, eye)
             except InputError as error:
                 self.problems[index] = f"no pose of '{self._objects[index].name}': {error}"
                 continue
@@ -71,6 +75,14 @@ class Encoder:
             poses[index] = self._in_scene(index, eye, seen)
             self._newest[index] = stamp, poses[index]
         return poses
+
+    def _refuse_frozen(self, name: str, image: Rgb, eye: Array) -> None:
+        """A hung driver may stamp its last image anew, and the pose would then follow the arm."""
+        checksum = zlib.crc32(np.ascontiguousarray(image).data)
+        if name not in self._firsts or self._firsts[name][0] != checksum:
+            self._firsts[name] = checksum, eye
+        elif np.abs(eye - self._firsts[name][1]).max() > _MOVED:
+            raise InputError(f"camera '{name}' is frozen: it has moved, and its image is the same")
 
     def row(self, index: int, stamp: float) -> Array:
         """An object's newest pose and its age in whole ticks, as in ``Measurement.objects``."""
