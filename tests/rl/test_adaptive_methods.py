@@ -125,6 +125,9 @@ def test_the_model_adapts_to_the_last_moments_and_the_planner_uses_that(tmp_path
         # So short a training leaves the reward rough, and the true one stands in.
         agent.outcome.forward = lambda s: torch.stack([-s[..., 0].abs(), 0 * s[..., 0] - 20], -1)
         assert abs(sag(agent, practice, 3.0)) < 0.5 * sag(part.first, practice, 3.0)
+        agent.outcome.forward = lambda s: torch.stack([s[..., 3], 0 * s[..., 0] - 20], -1)
+        pushed = practice.run(agent, loads(3.0), practice.noise(0.0))  # it likes force
+        assert (pushed.actions - agent.offset_action(pushed.seen[:, :-1], 0.0)).max() < 0.501
     past, (inputs, changes, _) = rows[:, 14:30], rows[:, 30:38].split([8, 3, 1], dim=2)
     own, others = (
         (activations(agent.adapted(each), inputs)[-1] - changes)[..., 2].abs().mean()

@@ -17,6 +17,7 @@ from nextstate.rl.settings import PpoSettings
 from nextstate.robot.robot import Robot
 
 REMEMBERED = 4  # actions that belong to the state, as they may not have reached the motors yet
+BOUND = 5.0  # times a method's noise: the most that it adds to PPO's action
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from nextstate.rl.adaptive.agent import Layout, Remembering, perceptron
+from nextstate.rl.adaptive.agent import BOUND, Layout, Remembering, perceptron
 from nextstate.rl.adaptive.episodes import Episodes
 
 BATCH = 256
 _CRITIC_RATE, _ACTOR_RATE, _TRAILING = 3e-3, 1e-3, 0.05
 _ACTOR_EVERY = 2  # updates of the critics
-_BOUND = 5.0  # times the noise
 _OFFSET_COST = 1e-3  # of one as large as the noise, so that there is none where critics are unsure
 _LEAST_WIDTH = 64
 _ROBOT_UPDATES, _ROBOT_WAIT, _ROBOT_RATE = 400, 0.3, 0.5
@@ -85,7 +84,7 @@ class OffPolicy(Remembering):
     def offset(self, state: Tensor, code: Tensor) -> Tensor:
         """What it adds to PPO's action."""
         wanted = self.actor(torch.cat([state, code[:, : self._told]], dim=1))
-        return _BOUND * self.noise * torch.tanh(wanted)
+        return BOUND * self.noise * torch.tanh(wanted)
 
     def act(self, state: Tensor, code: Tensor) -> Tensor:
         """The mean action."""

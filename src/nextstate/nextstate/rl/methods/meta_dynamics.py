@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from nextstate.learning.descent import minimise
 from nextstate.rl.actors import CLIP
 from nextstate.rl.adaptive.agent import (
+    BOUND,
     Agent,
     Layout,
     Remembering,
@@ -108,7 +109,9 @@ class Planning(Remembering):
         newest = started * torch.cat([cause, change * self.change_scale, started], dim=1)
         window = torch.cat([newest, kept[:, self._planned : -self._row]], dim=1)
         weights = self.adapted(window.reshape(-1, method.window, self._row) * float(self.follows))
-        plans = kept[:, None, : self._planned] + self.offsets
+        # On a robot beyond the ranges the model can be wrong enough to plan a runaway.
+        most = BOUND * method.noise
+        plans = (kept[:, None, : self._planned] + self.offsets).clamp(-most, most)
         returns = self._returns(weights, state, plans)
         spread = (returns - returns.mean(1, keepdim=True)).abs().mean(1, keepdim=True)
         plan = (torch.softmax(_GREED * returns / (spread + 1e-6), 1)[..., None] * plans).sum(1)

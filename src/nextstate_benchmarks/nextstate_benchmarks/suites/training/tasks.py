@@ -108,8 +108,8 @@ def lift(quick: bool) -> Task:
 
 def adaptation(quick: bool) -> Task:
     """The lift, with only the methods that ``policy adapt`` takes, and what they have to beat."""
-    task = lift(quick)
-    return replace(task, methods={name: task.methods[name] for name in ("randomised", *ADAPTIVE)})
+    task, names = lift(quick), (NOMINAL, "randomised", *ADAPTIVE)
+    return replace(task, methods={name: task.methods[name] for name in names})
 
 
 def hopper(quick: bool) -> Task:
