@@ -61,6 +61,7 @@ def model(files):
     options = ["--real", files / "real", "--recipe", files / "recipe.yaml", "--backbone", "none"]
     summary = json.loads(train(files, files / "model", *options, "--json"))
     assert (summary["photographs"], summary["align"]) == (2, {"dann": 1})
+    assert summary["found_on_renders"] == 0 and "more --steps" in summary["notes"][-1]
     return files / "model"
 
 

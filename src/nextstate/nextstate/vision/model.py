@@ -35,6 +35,7 @@ class Card(schema.Schema):
     smallest: float = Field(gt=0)  # pixels: the least diameter that the network finds
     usual_quality: float = 0.0  # the median ``Fit.quality`` on renders
     distance_bias: float = Field(1.0, gt=0)  # fitted over true distance, on renders
+    found_on_renders: float = Field(1.0, ge=0, le=1)  # the share of fresh close-ups
     threshold: float = Field(0.5, ge=0, le=1)  # of confidence, below which the object is absent
 
 

@@ -21,6 +21,7 @@ from nextstate.vision_training import sensor
 from nextstate.vision_training.scenes import Scenes
 
 _LEAST_VISIBLE = 0.7
+_TRIED = 40  # of the checks, for the share that is found
 _MOST_BIAS = 0.05  # any more is a network that has not learned, and no bias
 
 
@@ -50,7 +51,7 @@ def close_ups(scenes: Scenes, count: int, camera_strength: float) -> list[CloseU
 
 
 def calibrated(model: Model, checks: list[CloseUp]) -> Model:
-    """With the medians over ``checks`` in its card."""
+    """With the medians over ``checks`` in its card, and the share of them that it then finds."""
     locator = Locator(model)
     fits = [locator.fit(*check)[0] for check in checks]
     ratios = [fit.centre[2] / check.centre[2] for fit, check in zip(fits, checks, strict=True)]
@@ -58,4 +59,7 @@ def calibrated(model: Model, checks: list[CloseUp]) -> Model:
         "usual_quality": float(np.median([fit.quality for fit in fits])),
         "distance_bias": float(np.clip(np.median(ratios), 1 - _MOST_BIAS, 1 + _MOST_BIAS)),
     }
-    return replace(model, card=model.card.model_copy(update=medians))
+    locator.card = model.card.model_copy(update=medians)
+    confidences = np.array([locator.fit(*check, quick=True)[1] for check in checks[:_TRIED]])
+    found = {"found_on_renders": float(np.mean(confidences >= model.card.threshold))}
+    return replace(model, card=locator.card.model_copy(update=found))

@@ -16,7 +16,7 @@ from nextstate.core.errors import InputError
 from nextstate.vision.crops import Photo
 from nextstate.vision.images import Rgb
 from nextstate.vision.locator import Locator
-from nextstate.vision.model import CARD, Card
+from nextstate.vision.model import CARD, Card, load_card
 from nextstate.vision_training import sensor
 from nextstate.vision_training.alignment.method import Setting
 from nextstate.vision_training.alignment.methods import make_methods
@@ -27,6 +27,7 @@ from nextstate.vision_training.trainer import WEIGHTS, Trainer
 from nextstate.vision_training.visual_gap import FeatureNetwork, VisualGap, compare
 
 _SHEET = (6, 12)  # rows and columns of sample crops
+_LEAST_FOUND = 0.5
 _COMPARED = 144  # crops of each kind, for the visual gap
 
 
@@ -71,6 +72,12 @@ def train_model(
             summary["loss"] = trainer.align(methods, photos)
     progress("writing the model")
     trainer.save(folder)
+    summary["found_on_renders"] = found = load_card(folder).found_on_renders
+    if found < _LEAST_FOUND:
+        summary["notes"].append(
+            f"the model finds the object in only {found:.0%} of fresh close-up renders, and will "
+            "do worse on photographs. Give it more --steps"
+        )
     summary["seconds"] = time.monotonic() - started
     (folder / "recipe.yaml").write_text(
         yaml.safe_dump(recipe.model_dump(mode="json"), sort_keys=False)
