@@ -4,10 +4,12 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-from rl_tools import make_job
+from rl_tools import make_job, witnessed
+from stable_baselines3.common.logger import Logger
 
 from nextstate.core.errors import InputError
-from nextstate.rl.learner import training_world
+from nextstate.policy.learned.policy import LearnedPolicy
+from nextstate.rl.learner import Learner, training_world
 from nextstate.rl.ranges import TERRAIN
 from nextstate.rl.simulation.device import DeviceArray
 from nextstate.rl.simulation.fleet import Fleet
@@ -53,6 +55,39 @@ def test_a_recipe_gives_the_same_episodes_on_both(tmp_path):
             restarts += plain.restarted.sum()
         assert restarts > 4
         assert isinstance(warp.kept_observation, DeviceArray)
+
+
+def test_only_rewards_and_falls_leave_the_device(tmp_path, monkeypatch):
+    noises = dict.fromkeys(("motor_noise", "position_noise", "encoder_offset"), (0.01, 0.02))
+    job, fetched, fetch = hopper_job(tmp_path, ranges=RANGES | noises), [], DeviceArray.__array__
+
+    def counted(array, *given, **options):
+        fetched.append(array.shape)
+        return fetch(array, *given, **options)
+
+    monkeypatch.setattr(DeviceArray, "__array__", counted)
+    with closing(training_world(job, 0)) as world:
+        world.reset(staggered=True)
+        learner = Learner(job, world, Logger(None, []))
+        learner.iterate()
+        fetched.clear()
+        for _ in range(4):
+            learner.iterate()
+    normaliser = [(world.observations.size,)] * 2
+    assert fetched == 4 * ([(8,)] * 2 * 8 + normaliser)
+
+
+def test_a_policy_trains_with_methods_and_a_reward_in_numpy(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import numpy as np\n"
+        "def reward(tick):\n"
+        "    return np.median(tick.after.position, axis=1) + tick.after.base.velocity[:, 0]\n"
+    )
+    job = hopper_job(tmp_path, "rma", "rarl", "epopt", reward={"function": "mine.py:reward"})
+    seen = witnessed(job)
+    assert isinstance(seen.learner.world.fleet.rows, DeviceArray)
+    assert np.isfinite(seen.summary["return"])
+    LearnedPolicy(load_robot(seen.summary["robot"]))
 
 
 def test_each_robot_lands_on_its_own_ground():

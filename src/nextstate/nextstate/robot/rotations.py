@@ -28,14 +28,16 @@ def rotation_matrix(orientation: Array) -> Array:
         return np.asarray(_FORM_BY_CELL.dot(orientation).dot(orientation).reshape(3, 3))
     batch = orientation.shape[:-1]
     products = (orientation[..., :, None] * orientation[..., None, :]).reshape(*batch, 16)
-    return np.asarray((products @ _FORM).reshape(*batch, 3, 3))
+    matrices: Array = (products @ _FORM).reshape(*batch, 3, 3)
+    return matrices
 
 
 def into_body(rotation: Array, vector: Array) -> Array:
     """A vector of the world's frame in the body's, shape (..., 3)."""
     if rotation.ndim == 2 and vector.ndim == 1:
         return np.asarray(vector.dot(rotation))
-    return np.asarray((vector[..., None, :] @ rotation)[..., 0, :])
+    turned: Array = (vector[..., None, :] @ rotation)[..., 0, :]
+    return turned
 
 
 def angle_between(first: Array, second: Array) -> float:

@@ -92,10 +92,11 @@ class Goals:
 def task_reward(robot: Robot, before: State, action: Array, after: State, goal: Goal) -> Array:
     """The reward for one tick, or for a batch. ``action`` is the policy's own, before scaling."""
     task = robot.spec.task
-    reward = task.alive - task.action_cost * (action * action).sum(-1)
+    reward: Array = task.alive - task.action_cost * (action * action).sum(-1)
     if task.kind == "reach":
         miss = tip_position(robot, after.position) - goal.point
-        return np.asarray(reward - np.sqrt((miss * miss).sum(-1)))
+        reached: Array = reward - np.sqrt((miss * miss).sum(-1))
+        return reached
     if insertion := task.insertion:
         left = np.linalg.norm(tool_motion(robot, after)[0][..., :3, 3] - goal.point, axis=-1)
         way = math.dist(insertion.start, insertion.goal)
@@ -103,8 +104,10 @@ def task_reward(robot: Robot, before: State, action: Array, after: State, goal: 
     base = after.floating_base
     if task.kind == "run":
         progress = base.position[..., 0] - before.floating_base.position[..., 0]
-        return np.asarray(reward + progress / robot.period)
+        reward = reward + progress / robot.period
+        return reward
     slip = (into_body(rotation_matrix(base.orientation), base.velocity) - goal.velocity)[..., :2]
     spin = base.angular_velocity[..., 2] - goal.velocity[..., 2]
     follows = np.exp(-(slip * slip).sum(-1) / _SPEED_TOLERANCE)
-    return np.asarray(reward + follows + _TURNING_WEIGHT * np.exp(-spin * spin / _SPEED_TOLERANCE))
+    followed: Array = reward + follows + _TURNING_WEIGHT * np.exp(-spin * spin / _SPEED_TOLERANCE)
+    return followed

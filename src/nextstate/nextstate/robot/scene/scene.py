@@ -115,7 +115,8 @@ class Scene:
         if self._free and state.position.ndim == 1:
             return self._free.coordinates(state)
         base, batch = state.floating_base, state.position.shape[:-1]
-        qpos, qvel = np.empty((*batch, self.model.nq)), np.empty((*batch, self.model.nv))
+        qpos = np.empty((*batch, self.model.nq), like=state.position)
+        qvel = np.empty((*batch, self.model.nv), like=state.position)
         qpos[..., self.positions], qvel[..., self.dofs] = state.position, state.velocity
         if self.planar:
             qpos[..., :2] = base.position[..., ::2] - self._origin
@@ -146,7 +147,7 @@ class Scene:
         """The reverse of ``coordinates``. It shares no memory with them."""
         if self._free and qpos.ndim == 1:
             return self._free.state(qpos, qvel)
-        base = np.zeros((*qpos.shape[:-1], Base.SIZE))
+        base = np.zeros((*qpos.shape[:-1], Base.SIZE), like=qpos)
         if self.planar:
             half = qpos[..., 2] / 2
             base[..., 0:3:2] = qpos[..., :2] + self._origin
