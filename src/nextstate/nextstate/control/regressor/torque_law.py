@@ -98,8 +98,8 @@ class TorqueLaw:
             self.intended.restart(self._disturbance)
 
     def open_loop(self, desired: Desired) -> Array | float:
-        """Each side's command without its feedback."""
-        if desired.direct is None or self._pending is None or desired.touch:
+        """Each side's command without its feedback, which is known only for the tracker."""
+        if desired.goal is None or desired.direct is None or self._pending is None or desired.touch:
             return 0.0
         state, wanted = desired.measurement.state, desired.reference
         errors = wanted.position - state.position, wanted.velocity - state.velocity

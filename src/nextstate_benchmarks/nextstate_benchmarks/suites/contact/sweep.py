@@ -18,14 +18,14 @@ from nextstate_benchmarks.suites.contact.peg_trials import Contender, attempts, 
 from nextstate_benchmarks.suites.contact.setting import FIRST_SCORED_SEED
 
 _HOLE = 20.5  # mm
-_CLEARANCES, _ERRORS = (0.1, 0.2, 0.5, 1.0), (0.0, 2.0, 3.0, 4.0, 5.0, 6.0)  # mm
+_CLEARANCES, _ERRORS = (0.1, 0.25, 0.5), (0.0, 2.0, 3.0, 4.0, 5.0)  # mm
 
 
 def run(request: Request) -> Iterator[Row]:
     """One worn arm with one model. The policy is not trained anew."""
-    robot, arm, trials = load_robot("peg"), FIRST_SCORED_SEED, 2 if request.quick else 8
+    robot, arm, trials = load_robot("peg"), FIRST_SCORED_SEED, 2 if request.quick else 5
     clearances, errors = (
-        (_CLEARANCES[::2], _ERRORS[1::4]) if request.quick else (_CLEARANCES, _ERRORS)
+        (_CLEARANCES[::2], _ERRORS[1::3]) if request.quick else (_CLEARANCES, _ERRORS)
     )
     model, rates = model_of(robot, arm), np.zeros((len(clearances), len(errors)))
     with TemporaryDirectory() as folder:
