@@ -76,7 +76,7 @@ def recipe():
     [
         ("reality-gaps.md", lambda: AnyEffect),
         ("logs.md", lambda: LogMapping),
-        ("training.md", recipe),
+        ("training.md adapting.md", recipe),
     ],
 )
 def test_every_field_of_a_file_is_on_its_page(pages, schema):
