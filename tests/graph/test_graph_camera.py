@@ -10,7 +10,7 @@ import numpy as np
 from geometry_msgs.msg import PoseStamped
 from graph_tools import Probe
 from PIL import Image
-from sensor_msgs.msg import CompressedImage, JointState
+from sensor_msgs.msg import CameraInfo, CompressedImage, JointState
 
 from nextstate.core.ticks import EpisodePlan
 from nextstate.logs.bags.images import images_folder
@@ -83,6 +83,20 @@ def test_the_encoder_alone_on_a_drivers_topics(write_gantry, domain):
             lambda: send(b"noise") or any("damaged" in r.status[0].message for r in reports)
         )
         probe.until(lambda: "no image on eye/image" in reports[-1].status[0].message)
+        name = robot.surroundings.cameras[0].info_topic
+        infos = probe.node.create_publisher(CameraInfo, name, topics.EVERY_TICK)
+        zoomed = CameraInfo(width=160, height=120, k=[900.0, 0, 80, 0, 900, 60, 0, 0, 1])
+        probe.until(
+            lambda: (
+                infos.publish(zoomed)
+                or send(png.getvalue())
+                or "(fx 900) differs" in reports[-1].status[0].message
+            )
+        )
+        poses.clear()
+        for _ in range(5):
+            send(png.getvalue())
+        assert not poses
 
 
 def test_only_a_robot_that_needs_them_gets_the_nodes(write_gantry):

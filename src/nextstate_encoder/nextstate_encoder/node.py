@@ -26,7 +26,7 @@ from nextstate_ros.states import StateReader
 # Joint states wait while an image is worked on, and those at the next image's time must not drop.
 _ALL_STATES = QoSProfile(depth=2000, reliability=ReliabilityPolicy.BEST_EFFORT)
 _SILENCE = 1.0  # s without an image, or three of the camera's periods, before diagnostics warn
-_SAME_CALIBRATION = 0.01  # of the image's width
+_SAME_CALIBRATION = 0.03  # of the image's width; two calibrations of a camera differ by less
 
 
 class EncoderNode(StackNode):
@@ -88,7 +88,7 @@ class EncoderNode(StackNode):
             self._encoder.add_joints(self._states.stamp, measurement.state.position)
 
     def _on_info(self, mount: Mount, message: CameraInfo) -> None:
-        """The file's calibration counts, since a driver with none may publish a guess."""
+        """A driver that contradicts the file may have been zoomed, or be another camera's."""
         topic, camera = mount.spec.info_topic, self._encoder.calibrations[mount.spec.name]
         roi = message.roi
         window = np.array(message.k[:6]) - (0, 0, roi.x_offset, 0, 0, roi.y_offset)
@@ -98,8 +98,8 @@ class EncoderNode(StackNode):
             self._refusals.pop(topic, None)
         elif topic not in self._refusals:
             self._refusals[topic] = (
-                f"{topic} (fx {message.k[0]:.0f}) differs from {mount.info_file} (fx "
-                f"{camera.fx:.0f}). The file is used, so poses are wrong if the driver is right"
+                f"no poses: {topic} (fx {message.k[0]:.0f}) differs from {mount.info_file} (fx "
+                f"{camera.fx:.0f}). Correct the file, or give it to the driver as camera_info_url"
             )
             self.warn(self._refusals[topic])
 
@@ -116,6 +116,8 @@ class EncoderNode(StackNode):
             self.warn(self._refusals[topic])
             return
         self._refusals.pop(topic, None)
+        if mount.spec.info_topic in self._refusals:
+            return
         poses = self._encoder.see(mount, stamp, image)
         self._heard[name] = time.monotonic()  # slow work is no silence
         if self.settings.lockstep:

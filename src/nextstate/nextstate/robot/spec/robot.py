@@ -239,7 +239,7 @@ class RobotSpec(Schema):
         if floats and (self.compliance.is_set or self.wrench_sensor):
             raise ValueError("compliance and wrench_sensor are for a tool. Accepted: a fixed base")
         if self.gripper and self.policy.is_learned:
-            raise ValueError("gripper: a policy's actions are for joints. Accepted: the tracker")
+            raise ValueError("gripper: a learned policy has none. Delete it, or move it to joints")
         if self.gripper and (self.gripper.command or self.command).takes_gains:
             raise ValueError("gripper.command: a gripper needs a controller that takes no gains")
         for index, finger in enumerate(self.gripper.joints if self.gripper else ()):
