@@ -15,6 +15,7 @@ EXTRA_OF_MODULE = {  # a message names the first that is missing
     "tensorboard": "rl",
     "ray": "ray",
     "mujoco_warp": "warp",
+    "warp": "warp",
     "h5py": "formats",
     "pyarrow": "formats",
     "av": "view",
