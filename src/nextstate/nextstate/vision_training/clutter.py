@@ -94,6 +94,11 @@ def random_picture(rng: np.random.Generator, object_colours: Array) -> Array:
     return np.asarray(np.clip(picture * np.exp(shade) + stain, 0, 1))
 
 
+def ball(colour: Array) -> Surface:
+    """In one colour."""
+    return surface_of([trimesh.creation.icosphere(3)]).painted(colour)
+
+
 def random_solid(rng: np.random.Generator) -> Surface:
     """One to five rounded, boxy or ring-shaped parts, as toys, tools and crockery have."""
     parts = []

@@ -11,6 +11,7 @@ from scipy import ndimage
 from nextstate.core.arrays import Array, Mask
 from nextstate.vision import maps
 from nextstate.vision.crops import pinhole
+from nextstate.vision.raster import rasterise
 from nextstate.vision_training import clutter, labels
 from nextstate.vision_training.labels import FINE, Example, Floats
 from nextstate.vision_training.recipe import Randomisation
@@ -20,6 +21,7 @@ from nextstate.vision_training.surface import Surface
 _CLOSE_UP, _SEARCHED = 0.55, 0.27  # shares of the crops; the rest do not hold the object
 _LEAST_VISIBLE = 0.35  # of the object, below which it need not be reported
 _PATTERNS = 24
+_SAME_OUTLINE = 0.9  # intersection over union
 
 
 class Framing(NamedTuple):
@@ -62,6 +64,7 @@ class Scenes:
         self._distances, self._strength = distances, strength
         self._colours = surface.sample(200, rng)[1]
         self._usual_colour = np.median(self._colours, 0)
+        self._ball = clutter.ball(self._usual_colour)
         self._solids = [clutter.random_solid(rng) for _ in range(variety)]
         patterns = min(_PATTERNS, variety)
         self._patterns = [clutter.random_picture(rng, self._colours) for _ in range(patterns)]
@@ -92,6 +95,8 @@ class Scenes:
                 fine[:2, :2] *= rng.uniform(1.8, 4.0) / framing.fill
                 fine[:2, 2] += FINE * size * rng.normal(0, 0.3, 2)
                 paint(canvas, self.surface, fine, pose, lights, self._finish())
+            elif rng.random() < 0.25 * strength.distractors:
+                self._add_look_alike(canvas, fine, pose, lights)
             elif rng.random() < 0.9 * strength.distractors:
                 self._add_solid(canvas, fine, distance, 0.0, lights, alike=0.7)
             self._occlude(canvas, fine, distance, lights)
@@ -133,7 +138,7 @@ class Scenes:
         if not self.surface.coloured:
             return self._any_finish(clutter.random_colour(rng))
         # A scan averages many views, which dulls its colours.
-        grey, saturation = np.full((3, 3), 1 / 3), np.exp(amount * rng.normal(0.1, 0.3))
+        grey, saturation = np.full((3, 3), 1 / 3), np.exp(amount * rng.normal(0.25, 0.3))
         stray = amount * rng.uniform(0, 0.04) * rng.normal(size=(3, 3))
         mix = grey + saturation * (np.eye(3) - grey) + stray
         # What is added is in proportion, or it would drown a dark object's own colours.
@@ -180,6 +185,23 @@ class Scenes:
         colour = clutter.like(self._colours, rng) if same else clutter.random_colour(rng)
         solid = self._solids[rng.integers(len(self._solids))]
         return paint(canvas, solid, matrix, pose, lights, self._any_finish(colour)).face >= 0
+
+    def _add_look_alike(self, canvas: Array, matrix: Array, pose: Array, lights: Lights) -> None:
+        """An oval of the object's colour and extent, unless the object looks like one itself."""
+        surface, size = self.surface, canvas.shape[:2]
+        own = rasterise(surface.vertices, surface.faces, matrix @ pose, size).face >= 0
+        pixels = np.array(np.nonzero(own)[::-1])
+        if pixels.shape[1] < 3:
+            return
+        # A disc's deviation is a quarter of its diameter.
+        stretch = 4 * pose[2, 3] * np.linalg.cholesky(np.cov(pixels) + np.eye(2) / 12)
+        oval = np.vstack([np.column_stack([stretch, pixels.mean(1)]), [0, 0, 1]])
+        if self.rng.random() < 0.3:  # a sticker, or a stain
+            lights = replace(lights, ambient=lights.ambient + 0.4, colours=0 * lights.colours)
+        painted = canvas.copy()
+        other = paint(painted, self._ball, oval, pose, lights, self._finish()).face >= 0
+        if (own & other).sum() < _SAME_OUTLINE * (own | other).sum():
+            canvas[:] = painted
 
     def _occlude(self, canvas: Array, matrix: Array, distance: float, lights: Lights) -> Mask:
         """Draw what is in front, and return where."""
