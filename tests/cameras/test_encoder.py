@@ -1,5 +1,6 @@
 """From images to poses, with each kind of model, and in a simulation."""
 
+import json
 import re
 import subprocess
 import sys
@@ -9,18 +10,23 @@ import onnx
 import pytest
 import trimesh
 from camera_tools import BALL, FIXED, FOLLOWER, FOUND, INFO, ON_LINK, middle_of_red, write_seeing
+from trimesh.transformations import euler_matrix, translation_matrix
 
 from nextstate.core.errors import InputError
 from nextstate.core.ticks import EpisodePlan
 from nextstate.logs.bags.images import images_folder
+from nextstate.robot.cameras import mounts_of
+from nextstate.robot.spec.scene_file import SceneObject
 from nextstate.runtime.perception.encoder import Encoder
+from nextstate.runtime.perception.same_mesh import check_same_mesh
 from nextstate.runtime.simulation import simulate
 from nextstate.sim.gaps.camera_effects import CameraError
 from nextstate.sim.gaps.gap import Gap
 from nextstate.sim.gaps.scene_effects import ObjectError
 from nextstate.vision.camera import camera_from_info
 from nextstate.vision.images import image_files, read_image
-from nextstate.vision.model import Card
+from nextstate.vision.model import Card, Model
+from nextstate.vision.shape import Shape
 
 AHEAD = ON_LINK | {"look_at": [1, 0, 0]}  # at (0.6, 0, 0.2), looking along x
 BLANK = np.zeros((120, 160, 3), np.uint8)
@@ -104,6 +110,9 @@ def test_a_policy_goes_where_the_camera_sees_the_object(write_gantry, tmp_path, 
     errors = run.log.objects["ball"][:, :3] - run.objects["ball"][:, :3]
     assert 1e-5 < np.abs(errors).max() < 0.012  # also while the camera moves by 25 mm an image
     assert run.log.objects["ball"][:, 7].max() == pytest.approx(0.24)
+    seen = run.sightings["ball"]
+    assert (seen.images, seen.found) == (9, 9)
+    assert seen.largest_error == pytest.approx(np.linalg.norm(errors, axis=1).max())
     files = image_files(images_folder(tmp_path / "run", print))
     assert len(files) == 9
     assert np.abs(middle_of_red(read_image(files[-1])) - (80, 60)).max() < 60
@@ -122,6 +131,8 @@ def test_a_lost_camera_or_an_absent_object_stops_the_robot(write_gantry, effect,
     robot = write_seeing(write_gantry, objects=[FOUND | {"max_age": 0.15}], policy=FOLLOWER)
     run = simulate(robot, Gap().plus(effect), EpisodePlan(0, 1.0))
     assert re.search(words, run.stopped)
+    seen = run.sightings["ball"]
+    assert seen.found == 4 and (seen.images > 4) == isinstance(effect, ObjectError)
     assert run.log.time[run.log.in_control][-1] == pytest.approx(0.3, abs=0.015)
 
 
@@ -132,23 +143,40 @@ def test_a_robot_with_no_camera_loads_none_of_this():
 
 
 @pytest.mark.parametrize(
-    ("scale", "shift", "words"),
-    [(1.5, 0, "another size or origin"), (1, 0.02, "another size or origin"), (1, 0, "damaged")],
+    "change",
+    [np.diag([1.5, 1.5, 1.5, 1]), translation_matrix([0, 0, 0.02]), euler_matrix(np.pi / 2, 0, 0)],
 )
-def test_a_model_of_another_mesh_is_refused(write_gantry, tmp_path, scale, shift, words):
-    """The model is an empty one, which only the right mesh gets as far as loading."""
-    ball = trimesh.creation.icosphere(1, 0.05 * scale).apply_translation((0, 0, shift))
-    ball.export(tmp_path / "ball.obj")
-    sizes = {"centre": (0, 0, 0), "diameter": 0.1, "distance": (0.3, 1), "crop": 64, "smallest": 18}
-    card = Card(mesh="ball.ply", camera=camera_from_info(INFO), **sizes)
-    (model := tmp_path / "model").mkdir()
-    (model / "model.json").write_text(card.model_dump_json())
-    for name in ("network.onnx", "shape.npz"):
-        (model / name).touch()
-    found = {"name": "ball", "mesh": str(tmp_path / "ball.obj"), "position": [0.9, 0, 0.1]}
-    found["found_by"] = {"camera": "eye", "model": str(model)}
-    with pytest.raises(InputError, match=words):
-        Encoder(write_seeing(write_gantry, AHEAD, [found]))
+def test_a_model_of_another_mesh_is_refused(tmp_path, change):
+    brick = trimesh.creation.box((0.08, 0.05, 0.02)).apply_translation((0.3, 0, 0))
+    sizes = {"centre": (0.3, 0, 0), "diameter": 0.1, "distance": (0.3, 1), "crop": 64}
+    card = Card(mesh="brick.ply", camera=camera_from_info(INFO), smallest=18, **sizes)
+    model = Model(card, Shape((brick.vertices - card.centre) / 0.1, None, None), None, None)
+    brick.export(tmp_path / "same.obj")
+    brick.apply_transform(change).export(tmp_path / "other.stl")
+
+    def check(**shape):
+        check_same_mesh(model, SceneObject(name="brick", **shape), tmp_path)
+
+    check(mesh="same.obj")
+    check(mesh="other.stl", visual="same.obj")
+    check(sphere=0.5, position=[1, 0, 0])
+    for shape in (
+        {"mesh": "other.stl"},
+        {"parts": [{"mesh": "same.obj", "position": [0, 0.1, 0]}]},
+    ):
+        with pytest.raises(InputError, match="another size, origin or orientation"):
+            check(**shape)
+
+
+def test_a_rectified_topic_is_seen_through_the_projection_matrix(write_gantry):
+    info = INFO | {"d": [-0.3, 0.1, 0, 0, 0], "p": [111, 0, 81, 0, 0, 112, 59, 0, 0, 0, 1, 0]}
+    for topic, rectified in (("eye/image_raw", False), ("eye/image_rect_color/compressed", True)):
+        robot = write_seeing(write_gantry, FIXED | {"topic": topic})
+        mounts_of(robot)[0].info_file.write_text(json.dumps(info))
+        camera = Encoder(robot).calibrations["eye"]
+        assert ((camera.fx, camera.cy) == (111, 59)) is rectified is not any(camera.distortion)
+    with pytest.raises(InputError, match="no projection_matrix"):
+        camera_from_info(info | {"p": None}, rectified=True)
 
 
 def test_an_image_that_stays_the_same_while_the_camera_moves_gives_no_pose(write_gantry, tmp_path):

@@ -54,7 +54,12 @@ def test_the_encoder_alone_on_a_drivers_topics(write_gantry, domain):
     robot = write_seeing(write_gantry, camera)
     pixels = np.zeros((120, 160, 3), np.uint8)
     pixels[45:66, 74:94, 0] = 255  # on the axis
-    Image.fromarray(pixels).save(png := io.BytesIO(), "PNG")
+
+    def exposure():
+        pixels[0, :, 2] = np.random.default_rng().integers(30, size=160)  # the sensor's noise
+        Image.fromarray(pixels).save(png := io.BytesIO(), "PNG")
+        return png.getvalue()
+
     with Supervisor(Settings(str(robot.path)), "", domain.variables()) as nodes, Probe() as probe:
         nodes.start([graph.ENCODER])
         poses = probe.collect(topics.Topic("ball/pose", PoseStamped, topics.SENSOR))
@@ -74,7 +79,7 @@ def test_the_encoder_alone_on_a_drivers_topics(write_gantry, domain):
             images.publish(image)
             probe.pause(0.1)
 
-        probe.until(lambda: send(png.getvalue()) or poses)
+        probe.until(lambda: send(exposure()) or poses)
         assert seconds_of(poses[0].header.stamp) % 1 == 0.03125
         assert os.getpriority(os.PRIO_PROCESS, nodes.nodes[0].process.pid) == 19
         assert poses[0].header.frame_id == "world"
@@ -82,6 +87,13 @@ def test_the_encoder_alone_on_a_drivers_topics(write_gantry, domain):
         probe.until(
             lambda: send(b"noise") or any("damaged" in r.status[0].message for r in reports)
         )
+        last = exposure()
+        probe.until(lambda: send(last) or "is frozen" in reports[-1].status[0].message)
+        poses.clear()
+        for _ in range(3):
+            send(last)
+        assert not poses
+        probe.until(lambda: send(exposure()) or poses)
         probe.until(lambda: "no image on eye/image" in reports[-1].status[0].message)
         name = robot.surroundings.cameras[0].info_topic
         infos = probe.node.create_publisher(CameraInfo, name, topics.EVERY_TICK)
@@ -89,13 +101,13 @@ def test_the_encoder_alone_on_a_drivers_topics(write_gantry, domain):
         probe.until(
             lambda: (
                 infos.publish(zoomed)
-                or send(png.getvalue())
+                or send(exposure())
                 or "(fx 900) differs" in reports[-1].status[0].message
             )
         )
         poses.clear()
         for _ in range(5):
-            send(png.getvalue())
+            send(exposure())
         assert not poses
 
 

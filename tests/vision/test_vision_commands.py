@@ -15,9 +15,11 @@ from vision_tools import CAMERA_INFO, bracket
 
 from nextstate.cli.app import build_app
 from nextstate.core.errors import InputError
+from nextstate.vision.locator import Locator
 from nextstate.vision.model import load_model
 from nextstate.vision_training.backbone import ResNet
-from nextstate.vision_training.network import PoseNetwork
+from nextstate.vision_training.network import PoseNetwork, in_grey
+from nextstate.vision_training.trainer import Trainer
 from nextstate.vision_training.visual_gap import frechet_distance, kernel_distances
 
 RECIPE = """{steps: 2, batch: 4, crop: 32, rotations: 100, distance: [0.3, 0.6],
@@ -118,6 +120,34 @@ def test_mistakes_are_named_before_any_training(files, model, tmp_path):
         train(files, model)
     with pytest.raises(InputError, match=r"has no model\.json"):
         run("vision", "locate", wide / "0.jpg", "--model", wide)
+
+
+def test_an_interrupted_training_keeps_what_it_learned(files, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    (recipe := tmp_path / "r.yaml").write_text("{steps: 2, batch: 4, crop: 32, backbone: none}")
+    monkeypatch.setattr(Trainer, "save", interrupt)
+    train(files, tmp_path / "out", "--recipe", recipe, "--grey")
+    (kept,) = tmp_path.glob("out*")
+    train(files, tmp_path / "same", "--start", kept)
+    train(files, tmp_path / "more", "--start", kept, "--steps", 1)
+    first, same, more = (
+        torch.load(next(tmp_path.glob(f"{name}.unfinished-*/weights.pt")))["head.weight"]
+        for name in ("out", "same", "more")
+    )
+    assert torch.equal(first, same) and 0 < (more - first).abs().max() < 0.01
+    assert json.loads(next(tmp_path.glob("more*/model.json")).read_text())["grey"]
+
+
+def test_a_grey_network_sees_a_colour_image_as_a_mono_camera_would(model):
+    images = torch.rand(1, 3, 32, 32)
+    for grey in (True, False):
+        network = PoseNetwork("none", grey=grey).eval()
+        assert torch.allclose(network(images), network(in_grey(images)), atol=1e-5) is grey
+    ramp = np.arange(27, dtype=np.uint8).reshape(3, 3, 3)
+    problems = [Locator.load(model).colour_problem(each) for each in (ramp, ramp // 3)]
+    assert problems[0] is None and "--grey" in problems[1]
 
 
 def test_offline_the_message_says_how_to_get_the_backbone(files, tmp_path, monkeypatch):

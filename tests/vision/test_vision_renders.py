@@ -79,7 +79,7 @@ def examples(tmp_path_factory):
         randomise = PLAIN.model_copy(update=strengths)
         scenes = Scenes(surface, 32, (3, 9), 0.5, randomise, 1, np.random.default_rng(0))
         scenes.canonical = True
-        return [each for each in (scenes.example() for _ in range(25)) if each.outline.any()]
+        return [each for each in (scenes.example() for _ in range(100)) if each.outline.any()]
 
     return make
 
@@ -121,6 +121,21 @@ def test_labels_describe_the_image(examples):
         assert (away < 1.2 * np.linalg.norm(points, axis=1) + 0.03).all()
     hidden = [e.visible.sum() / e.outline.sum() * maps.STRIDE**2 for e in examples(occlusion=2.0)]
     assert min(hidden) < 0.7 and max(hidden) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("is_round", [False, True])
+def test_an_oval_of_its_colour_is_learned_as_absent_unless_it_is_one(tmp_path, is_round):
+    mesh = trimesh.creation.icosphere(2, 0.05) if is_round else bracket()
+    surface = target_of(mesh, tmp_path / "a.stl", colour="red").surface
+    randomise = PLAIN.model_copy(update={"distractors": 1.0})
+    scenes = Scenes(surface, 32, (3, 9), 0.5, randomise, 1, np.random.default_rng(0))
+    scenes._add_solid = lambda *_, **__: None
+    absent = [
+        each.image for each in (scenes.example() for _ in range(300)) if not each.outline.any()
+    ]
+    reds = np.array([image[0] - image[1] > 0.2 for image in absent])
+    whole = reds.any((1, 2)) & (reds.mean((1, 2)) < 0.3) & ~reds[:, ::31].any((1, 2))
+    assert (whole.sum() >= 3) != is_round
 
 
 def test_the_camera_blurs_and_changes_exposure():

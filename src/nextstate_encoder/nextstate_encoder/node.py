@@ -1,6 +1,5 @@
 """The encoder node: images in, objects' poses out. Nothing on the control path waits for it."""
 
-import math
 import time
 from dataclasses import replace
 from functools import partial
@@ -26,7 +25,8 @@ from nextstate_ros.states import StateReader
 # Joint states wait while an image is worked on, and those at the next image's time must not drop.
 _ALL_STATES = QoSProfile(depth=2000, reliability=ReliabilityPolicy.BEST_EFFORT)
 _SILENCE = 1.0  # s without an image, or three of the camera's periods, before diagnostics warn
-_SAME_CALIBRATION = 0.03  # of the image's width; two calibrations of a camera differ by less
+# Of the image's width: two calibrations of a camera seldom differ by the first, and never by this.
+_SAME_CALIBRATION, _SAME_CAMERA = 0.01, 0.03
 
 
 class EncoderNode(StackNode):
@@ -48,7 +48,8 @@ class EncoderNode(StackNode):
         self._states = StateReader(self, encoder.reset)
         self._burst = camera_wire.widen_sockets()
         self._heard = {mount.spec.name: time.monotonic() for mount in encoder.mounts}
-        self._stamps: dict[str, float] = {}
+        self._lasts: dict[str, Any] = {}  # by camera, its last message that was news
+        self._repeating: set[str] = set()  # the cameras whose last was not
         self._refusals: dict[str, str] = {}  # by topic, of its last message
         self._see = self.meter.around(self._on_image)
         if self.settings.lockstep:
@@ -74,6 +75,11 @@ class EncoderNode(StackNode):
         spec, camera = mount.spec, self._encoder.calibrations[mount.spec.name]
         if time.monotonic() - self._heard[spec.name] < max(_SILENCE, 3 / spec.rate):
             return None
+        if spec.name in self._repeating:
+            return (
+                f"camera '{spec.name}' is frozen: {spec.image_topic} repeats one image. If it is a "
+                "video stream or has no noise, and its stamps advance, give it repeats: true"
+            )
         problem = f"no image on {spec.image_topic}"
         is_large = not spec.is_compressed and 3 * camera.width * camera.height > self._burst
         if is_large and self.count_publishers(spec.image_topic):
@@ -90,25 +96,38 @@ class EncoderNode(StackNode):
     def _on_info(self, mount: Mount, message: CameraInfo) -> None:
         """A driver that contradicts the file may have been zoomed, or be another camera's."""
         topic, camera = mount.spec.info_topic, self._encoder.calibrations[mount.spec.name]
-        roi = message.roi
-        window = np.array(message.k[:6]) - (0, 0, roi.x_offset, 0, 0, roi.y_offset)
+        roi, projects = message.roi, mount.spec.is_rectified and any(message.p)
+        rows = np.reshape(message.p if projects else message.k, (3, -1))[:2, :3].ravel()
+        window = rows - (0, 0, roi.x_offset, 0, 0, roi.y_offset)
         theirs = window / max(roi.width or message.width, 1)
         difference = np.abs(theirs - camera.matrix[:2].ravel() / camera.width).max()
-        if not (theirs.any() and difference > _SAME_CALIBRATION):
-            self._refusals.pop(topic, None)
-        elif topic not in self._refusals:
-            self._refusals[topic] = (
-                f"no poses: {topic} (fx {message.k[0]:.0f}) differs from {mount.info_file} (fx "
-                f"{camera.fx:.0f}). Correct the file, or give it to the driver as camera_info_url"
+        self._refusals.pop(topic, None)
+        if rows.any() and difference > _SAME_CALIBRATION:
+            problem = (
+                f"{topic} (fx {rows[0]:.0f}) differs from {mount.info_file} (fx {camera.fx:.0f}). "
+                "Correct the file, or give it to the driver as camera_info_url"
             )
-            self.warn(self._refusals[topic])
+            if difference > _SAME_CAMERA:
+                problem = self._refusals[topic] = f"no poses: {problem}"
+            self.warn(problem)
+
+    def _is_news(self, mount: Mount, message: Any) -> bool:
+        """A hung driver repeats its stamp, or stamps one image anew. A real sensor has noise."""
+        if (last := self._lasts.get(mount.spec.name)) is None:
+            return True
+        if seconds_of(message.header.stamp) and message.header.stamp == last.header.stamp:
+            return False
+        return bool(self.settings.simulated or mount.spec.repeats or message.data != last.data)
 
     def _on_image(self, mount: Mount, message: Any) -> None:
         name, topic = mount.spec.name, mount.spec.image_topic
-        stamp = seconds_of(message.header.stamp)
-        if stamp and stamp == self._stamps.get(name, math.nan):  # a frozen driver repeats itself
+        if not self._is_news(mount, message):
+            self._repeating.add(name)
+            if problem := self._silence(mount):
+                self.warn(problem)
             return
-        self._stamps[name], self._heard[name] = stamp, time.monotonic()
+        self._repeating.discard(name)
+        self._lasts[name], self._heard[name] = message, time.monotonic()
         try:
             image = decode(message)
         except InputError as error:
@@ -118,7 +137,7 @@ class EncoderNode(StackNode):
         self._refusals.pop(topic, None)
         if mount.spec.info_topic in self._refusals:
             return
-        poses = self._encoder.see(mount, stamp, image)
+        poses = self._encoder.see(mount, seconds_of(message.header.stamp), image)
         self._heard[name] = time.monotonic()  # slow work is no silence
         if self.settings.lockstep:
             return

@@ -1,5 +1,8 @@
 """A simulated target's cameras and the encoder, in one process."""
 
+import math
+from collections import defaultdict
+
 import numpy as np
 
 from nextstate.core.arrays import Array
@@ -20,23 +23,35 @@ class Sight:
         self.encoder = Encoder(robot)
         self._cameras = Cameras(robot, gap, engine)
         self.pictures: list[Picture] = []  # that arrived on the last tick
+        # By object, how far off in m each of the run's images placed it. NaN where one missed it.
+        self.errors: dict[str, list[float]] = {}
+        self._truths: dict[float, Array] = {}  # the objects' poses, by stamp
 
     def objects(self, tick: int, position: Array, others: Array | None) -> Array | None:
         """Once a tick, with the measured joints. Adds the found objects to the others' rows."""
-        self.pictures = self._cameras.look(self._target.stage())
+        self.pictures = self._cameras.look(stage := self._target.stage())
         encoder, stamp = self.encoder, tick * self._robot.period
         if not encoder.found:
             return others
         if tick == 0:
             encoder.reset()
+            self.errors, self._truths = defaultdict(list), {}
+        self._truths[stage.tick * self._robot.period] = stage.objects.copy()
         encoder.add_joints(stamp, position)
         for picture in self.pictures:
             if picture.mount.spec.name in encoder.calibrations:
-                encoder.see(*picture)
+                self._score(picture, encoder.see(*picture))
         believed = np.pad(self._robot.object_poses, [(0, 0), (0, 1)])
         rows = believed if others is None else others.copy()
         rows[encoder.found] = [encoder.row(index, stamp) for index in encoder.found]
         return rows
+
+    def _score(self, picture: Picture, poses: dict[int, Array]) -> None:
+        for index, body in enumerate(self._robot.surroundings.objects):
+            if body.found_by and body.found_by.camera == picture.mount.spec.name:
+                truth = self._truths[picture.stamp][index, :3]
+                error = math.dist(poses[index][:3], truth) if index in poses else math.nan
+                self.errors[body.name].append(error)
 
     def record(self, recorder: BagRecorder) -> None:
         """Add the last tick's pictures to a bag that has its Step."""

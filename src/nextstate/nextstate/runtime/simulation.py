@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median
 
 import numpy as np
 
@@ -38,6 +38,16 @@ class ToolForce:
 
 
 @dataclass(frozen=True)
+class Sightings:
+    """How well a camera found an object. Errors are of its position, in m."""
+
+    images: int
+    found: int
+    median_error: float | None = None
+    largest_error: float | None = None
+
+
+@dataclass(frozen=True)
 class Simulation:
     """What came of it."""
 
@@ -47,6 +57,7 @@ class Simulation:
     objects: dict[str, Array]  # where they truly were, in the form of ``Log.objects``
     tool_force: ToolForce | None  # None if there is nothing to touch
     inserted_at: float | None  # s from which the tool has stayed at an insertion's goal
+    sightings: dict[str, Sightings]  # of the objects that have ``found_by``
 
 
 def simulate(
@@ -86,6 +97,7 @@ def simulate(
                 for alarm in rig.monitor.take_alarms():
                     recorder.write_alarm(f"{alarm.kind}: {alarm.message}")
         stopped = _why_stopped(rig, execution)
+        sightings = {k: _sightings(v) for k, v in (rig.sight.errors if rig.sight else {}).items()}
     log = read_log(record, robot) if record else as_log(robot, steps)
     error = execution.tracking_rms if execution else _rms(errors)
     # Each was read at the end of its tick.
@@ -93,7 +105,12 @@ def simulate(
     objects = {each.name: seen[:, index] for index, each in enumerate(robot.solid_objects)}
     force = _tool_force(forces, steps, robot.period) if forces else None
     tracking = None if math.isnan(error) else error
-    return Simulation(log, tracking, stopped, objects, force, inserted_at)
+    return Simulation(log, tracking, stopped, objects, force, inserted_at, sightings)
+
+
+def _sightings(errors: list[float]) -> Sightings:
+    found = [error for error in errors if not math.isnan(error)]
+    return Sightings(len(errors), len(found), *((median(found), max(found)) if found else ()))
 
 
 def _tool_force(forces: list[float], steps: list[Step], period: float) -> ToolForce:

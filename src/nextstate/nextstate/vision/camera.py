@@ -108,7 +108,7 @@ def _untagged(loader: _CalibrationLoader, node: Any) -> Any:
 _CalibrationLoader.add_constructor("tag:yaml.org,2002:opencv-matrix", _untagged)
 
 
-def load_camera(path: Path) -> Camera:
+def load_camera(path: Path, rectified: bool = False) -> Camera:
     """Read a calibration file, or a ``CameraInfo`` message saved from ``ros2 topic echo``."""
     text = read_text(path).removeprefix("%YAML:1.0")  # OpenCV's first line is not YAML
     try:
@@ -118,11 +118,16 @@ def load_camera(path: Path) -> Camera:
         raise InputError(f"{path}{line}: not valid YAML: {error.problem}") from error
     except yaml.YAMLError as error:
         raise InputError(f"{path}: not valid YAML: {error}") from error
-    return camera_from_info(fields, path)
+    return camera_from_info(fields, path, rectified)
 
 
-def camera_from_info(fields: Any, source: object = "camera_info") -> Camera:
-    """From a mapping with the file's keys, or with the message's: width, height, k, d."""
+def camera_from_info(
+    fields: Any, source: object = "camera_info", rectified: bool = False
+) -> Camera:
+    """From a mapping with the file's keys, or with the message's: width, height, k, d.
+
+    ``rectified`` images are described by its projection matrix, p.
+    """
     if not isinstance(fields, Mapping):
         raise InputError(f"{source}: expected camera_info: image_width, camera_matrix and so on")
 
@@ -146,6 +151,14 @@ def camera_from_info(fields: Any, source: object = "camera_info") -> Camera:
     if not any(matrix):
         raise InputError(f"{source}: camera_matrix is all zeros, so the camera is not calibrated")
     distortion = numbers("distortion_coefficients", "d", "D", default=())
+    if rectified and any(projection := numbers("projection_matrix", "p", "P", default=())):
+        if len(projection) != 12:
+            raise InputError(f"{source}: projection_matrix: expected 12 numbers")
+        matrix, distortion = np.reshape(projection, (3, 4))[:, :3].ravel().tolist(), []
+    elif rectified and any(distortion):
+        raise InputError(
+            f"{source}: the topic's images are rectified, and it has no projection_matrix"
+        )
     usual = "rational_polynomial" if len(distortion) > 5 else "plumb_bob"
     model = fields.get("distortion_model") or usual
     camera = {

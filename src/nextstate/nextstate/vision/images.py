@@ -30,6 +30,11 @@ def read_image(path: Path) -> Rgb:
         raise InputError(f"{path}: cannot be read: {reason}") from error
 
 
+def is_grey(image: Rgb) -> bool:
+    """Whether it is a mono camera's, and shows something."""
+    return bool((image == image[..., :1]).all() and np.ptp(image))
+
+
 def image_files(folder: Path) -> list[Path]:
     """The images in and under a folder, by name, without hidden ones."""
     return sorted(

@@ -17,7 +17,7 @@ from nextstate.vision.camera import Camera
 from nextstate.vision.crops import Photo, View
 from nextstate.vision.edges import Edges
 from nextstate.vision.fitting import Evidence, Fit, Fitter
-from nextstate.vision.images import Rgb
+from nextstate.vision.images import Rgb, is_grey
 from nextstate.vision.model import Model, load_model
 
 _CANDIDATES = 4  # places that get a closer look
@@ -85,6 +85,12 @@ class Locator:
         guess = self.guess(Photo(image, self.camera))
         found = guess.confidence >= self.card.threshold
         return Sighting(self.pose_of(guess.fit) if found else None, guess.confidence)
+
+    def colour_problem(self, image: Rgb) -> str | None:
+        """Why the object may have been missed."""
+        if self.card.grey or not is_grey(image):
+            return None
+        return "the image is grey, and the model looks for colours. Train it with --grey"
 
     def pose_of(self, fit: Fit) -> Pose:
         """In metres, and for the mesh's own origin."""

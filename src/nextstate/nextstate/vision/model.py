@@ -33,6 +33,7 @@ class Card(schema.Schema):
     distance: tuple[float, float]  # m: the nearest and farthest
     crop: int = Field(gt=0, multiple_of=16)  # pixels
     smallest: float = Field(gt=0)  # pixels: the least diameter that the network finds
+    grey: bool = False  # whether it looks at brightness alone
     usual_quality: float = 0.0  # the median ``Fit.quality`` on renders
     distance_bias: float = Field(1.0, gt=0)  # fitted over true distance, on renders
     found_on_renders: float = Field(1.0, ge=0, le=1)  # the share of fresh close-ups

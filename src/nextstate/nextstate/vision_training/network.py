@@ -10,6 +10,7 @@ from nextstate.vision import maps
 from nextstate.vision_training.backbone import ResNet
 
 _MID_GREY = 0.45
+_LUMA = [0.3, 0.5, 0.2]
 _GAIN = 3.0  # of the last layer, whose weights would take too many steps to grow that large
 FEATURES = 128  # channels of the layer that alignment works on, at an eighth of the image's size
 
@@ -25,19 +26,25 @@ def doubled(features: Tensor) -> Tensor:
     return functional.interpolate(features, scale_factor=2.0)
 
 
+def in_grey(images: Tensor) -> Tensor:
+    """(n, 3, height, width), as a mono camera sees them."""
+    return functional.conv2d(images, images.new_tensor([_LUMA] * 3)[..., None, None])
+
+
 def _brightness_and_hue(images: Tensor) -> Tensor:
     """In logarithms, so that a colour is the same in light and in shade."""
     logs = (images + 0.04).log().contiguous(memory_format=torch.channels_last)
-    opponents = images.new_tensor([[0.3, 0.5, 0.2], [3.0, -3.0, 0.0], [-1.5, -1.5, 3.0]])
+    opponents = images.new_tensor([_LUMA, [3.0, -3.0, 0.0], [-1.5, -1.5, 3.0]])
     return functional.conv2d(logs + 1, opponents[..., None, None])
 
 
 class PoseNetwork(nn.Module):
     """Images (n, 3, height, width), each side a multiple of 16, to ``maps``."""
 
-    def __init__(self, backbone: str, brightness: float = 1.0) -> None:
-        """``brightness`` is the object's, from 0 to 1."""
+    def __init__(self, backbone: str, brightness: float = 1.0, grey: bool = False) -> None:
+        """``brightness`` is the object's, from 0 to 1. A ``grey`` one ignores colours."""
         super().__init__()
+        self.grey = grey
         # The early layers barely respond to detail in a dark object, so shadows are lifted.
         self.gamma = math.log(_MID_GREY) / math.log(min(max(brightness, 0.1), _MID_GREY))
         self.resnet = ResNet(stages=3)
@@ -79,6 +86,7 @@ class PoseNetwork(nn.Module):
 
     def describe(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """The maps, and the features from which they come."""
+        images = in_grey(images) if self.grey else images
         fine = self.resnet.early(images if self.gamma == 1 else (images + 0.01) ** self.gamma)
         fine = fine + self.colours(_brightness_and_hue(images))
         if self.side_input is not None:

@@ -83,6 +83,12 @@ class Photos:
         return np.asarray(ray * np.exp(rng.uniform(*np.log(card.distance))) / card.diameter)
 
 
+def suspects(guess: Guess) -> list[Array]:
+    """Where the object may be. One that was missed must not be learned as background."""
+    others = [] if guess.confidence >= _SURE else guess.places
+    return [guess.fit.centre, *(place.centre for place in others)]
+
+
 def cut(photo: Photo, view: View) -> Floats:
     """(size, size, 3), from 0 to 1."""
     return photo.crop(view).astype(np.float32) / np.float32(255)

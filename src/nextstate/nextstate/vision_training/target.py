@@ -72,5 +72,6 @@ def read_target(mesh: Path, camera: Camera, recipe: Recipe, unit: str | None = N
         distance=(nearest, farthest),
         crop=recipe.crop,
         smallest=smallest,
+        grey=recipe.grey,
     )
     return Target(card, surface, notes)

@@ -52,7 +52,7 @@ class Trainer:
         self.card, self.recipe, self._progress = target.card, recipe, progress
         self._device = training_device()
         torch.manual_seed(recipe.seed)
-        self.network = PoseNetwork(recipe.backbone, target.surface.brightness)
+        self.network = PoseNetwork(recipe.backbone, target.surface.brightness, recipe.grey)
         self.network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         card = target.card
         self.scenes = Scenes(
@@ -96,10 +96,9 @@ class Trainer:
         )
 
     def save(self, folder: Path) -> None:
-        """Write the model, and the weights from which ``restore`` goes on."""
+        """Write the model, for a ``Locator``."""
         save_model(self.model(), folder)
         network = self.network.eval().cpu()
-        self.save_weights(folder / WEIGHTS)
         sides = {2: 16 * torch.export.Dim("rows"), 3: 16 * torch.export.Dim("columns")}
         logging.getLogger("torch.onnx").setLevel(logging.ERROR)
         with warnings.catch_warnings(action="ignore"):

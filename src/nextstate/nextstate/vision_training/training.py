@@ -2,9 +2,11 @@
 
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from tempfile import mkdtemp
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -20,6 +22,7 @@ from nextstate.vision.model import CARD, Card, load_card
 from nextstate.vision_training import sensor
 from nextstate.vision_training.alignment.method import Setting
 from nextstate.vision_training.alignment.methods import make_methods
+from nextstate.vision_training.network import in_grey
 from nextstate.vision_training.photos import Photos
 from nextstate.vision_training.recipe import Recipe
 from nextstate.vision_training.target import Target
@@ -31,28 +34,40 @@ _LEAST_FOUND = 0.5
 _COMPARED = 144  # crops of each kind, for the visual gap
 
 
+class Start(NamedTuple):
+    """An earlier model of the same mesh."""
+
+    folder: Path
+    trains_on: bool  # on renders, for the recipe's steps
+
+
 def train_model(
     target: Target,
     recipe: Recipe,
     folder: Path,
     real: Sequence[Photo] = (),
-    start: Path | None = None,
+    start: Start | None = None,
     progress: Callable[[str], None] = lambda text: None,
 ) -> tuple[dict[str, Any], VisualGap | None]:
-    """Fill ``folder``. A model in ``start`` takes the place of training on renders alone.
+    """Fill ``folder``. From the end of training on renders, it can be a ``Start``.
 
     Returns a summary, and the gap between crops of the renders and of the ``real`` photographs.
     """
     started, gap = time.monotonic(), None
     if start is not None:
-        _check_same_object(start, target.card)
+        _check_same_object(start.folder, target.card)
     trainer = Trainer(target, recipe, progress)
     summary: dict[str, Any] = {"diameter": target.card.diameter, "distance": target.card.distance}
     summary["notes"] = list(target.notes)
-    if start is None:
-        summary["loss"] = trainer.fit()
-    else:
-        trainer.restore(start / WEIGHTS)
+    if start is not None:
+        trainer.restore(start.folder / WEIGHTS)
+    if start is None or start.trains_on:
+        try:
+            summary["loss"] = trainer.fit()
+        except KeyboardInterrupt:
+            _write_start(trainer, folder)
+            raise
+        _write_start(trainer, folder)
     renders = _renders(trainer, _COMPARED)
     _write_sheet(folder / "renders.png", renders)
     if real:
@@ -71,19 +86,37 @@ def train_model(
             methods = make_methods(recipe.align, Setting(trainer.network, trainer.scenes, photos))
             summary["loss"] = trainer.align(methods, photos)
     progress("writing the model")
+    _write_start(trainer, folder)
     trainer.save(folder)
     summary["found_on_renders"] = found = load_card(folder).found_on_renders
     if found < _LEAST_FOUND:
         summary["notes"].append(
             f"the model finds the object in only {found:.0%} of fresh close-up renders, and will "
-            "do worse on photographs. Give it more --steps"
+            "do worse on photographs. Train on, with --start and more --steps"
         )
     summary["seconds"] = time.monotonic() - started
-    (folder / "recipe.yaml").write_text(
-        yaml.safe_dump(recipe.model_dump(mode="json"), sort_keys=False)
-    )
     (folder / "summary.json").write_text(json.dumps(summary, indent=2) + "\n")
     return summary, gap
+
+
+@contextmanager
+def kept_if_ended(folder: Path, out: Path, tell: Callable[[str], None]) -> Iterator[None]:
+    """What was learned is moved from the scratch ``folder`` to beside ``out``."""
+    try:
+        yield
+    except BaseException:
+        if (folder / WEIGHTS).is_file():
+            kept = folder.replace(mkdtemp(prefix=f"{out.name}.unfinished-", dir=out.parent))
+            tell(f"what was learned is in {kept}. Give that as --start, with --steps to train on")
+        raise
+
+
+def _write_start(trainer: Trainer, folder: Path) -> None:
+    recipe = trainer.recipe.model_dump(mode="json")
+    (folder / "recipe.yaml").write_text(yaml.safe_dump(recipe, sort_keys=False))
+    (folder / CARD).write_text(trainer.card.model_dump_json(indent=2))
+    trainer.save_weights(partial := folder / f"{WEIGHTS}.partial")
+    partial.replace(folder / WEIGHTS)
 
 
 def _check_same_object(start: Path, card: Card) -> None:
@@ -93,6 +126,8 @@ def _check_same_object(start: Path, card: Card) -> None:
         raise InputError(
             f"--start: {start} was trained for another mesh ({earlier.mesh}), unit or crop"
         )
+    if earlier.grey != card.grey:
+        raise InputError(f"--start: {start} is for {'grey' if earlier.grey else 'colour'} images")
 
 
 def _as_bytes(crops: Any) -> list[Rgb]:
@@ -101,7 +136,8 @@ def _as_bytes(crops: Any) -> list[Rgb]:
 
 def _renders(trainer: Trainer, count: int) -> list[Rgb]:
     images = torch.from_numpy(np.array([trainer.scenes.example().image for _ in range(count)]))
-    return _as_bytes(sensor.degrade(images, trainer.recipe.randomise.camera).numpy())
+    images = sensor.degrade(images, trainer.recipe.randomise.camera)
+    return _as_bytes((in_grey(images) if trainer.recipe.grey else images).numpy())
 
 
 def _write_sheet(path: Path, crops: list[Rgb]) -> None:

@@ -13,7 +13,7 @@ from nextstate.core.text import printable
 
 if TYPE_CHECKING:
     from nextstate.robot.robot import Robot
-    from nextstate.runtime.simulation import Simulation
+    from nextstate.runtime.simulation import Sightings, Simulation
 
 _TASK_TIME = 10.0  # s
 
@@ -84,12 +84,15 @@ def simulate(
         summary = {"tracking_rms": result.tracking_rms, "stopped": result.stopped}
         if loaded.spec.task.insertion:
             summary["inserted_at"] = result.inserted_at
-        output.print_json(summary | contact)
+        seen = {name: asdict(each) for name, each in result.sightings.items()}
+        output.print_json(summary | contact | ({"sightings": seen} if seen else {}))
         raise typer.Exit(1 if result.stopped else 0)
     if result.tracking_rms is not None:
         print(f"tracked within {1e3 * result.tracking_rms:.2f} mrad RMS")
     if contact:
         _print_contact(**contact)
+    for name, sightings in result.sightings.items():
+        _print_sightings(name, sightings)
     if loaded.spec.task.insertion:
         at = result.inserted_at
         print("not inserted" if at is None else f"inserted after {at:.1f} s")
@@ -119,6 +122,14 @@ def _contact(robot: "Robot", result: "Simulation") -> dict[str, Any]:
         rpy = pinocchio.rpy.matrixToRpy(Rotation.from_quat(last[3:7]).as_matrix())
         poses[name] = {"position": last[:3].tolist(), "rpy": rpy.tolist()}
     return {"tool_force": asdict(result.tool_force), "objects": poses}
+
+
+def _print_sightings(name: str, seen: "Sightings") -> None:
+    text = f"'{name}' was found in {seen.found} of {seen.images} images"
+    if seen.median_error is not None and seen.largest_error is not None:
+        median, largest = 1e3 * seen.median_error, 1e3 * seen.largest_error
+        text += f", off by {median:.1f} mm (median) and at most {largest:.1f} mm"
+    print(printable(text))
 
 
 def _print_contact(tool_force: dict[str, Any], objects: dict[str, Any]) -> None:

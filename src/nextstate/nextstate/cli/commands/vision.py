@@ -31,6 +31,9 @@ def train(
     colour: Annotated[
         str | None, typer.Option(help="The object's, as a name or #rrggbb, if its mesh has none.")
     ] = None,
+    grey: Annotated[
+        bool | None, typer.Option("--grey", help="For a mono camera. Grey --real images imply it.")
+    ] = None,
     distance: Annotated[
         tuple[float, float] | None,
         typer.Option(metavar="NEAR FAR", help="From the camera, in m. By default 0.3 to 1.5."),
@@ -40,7 +43,7 @@ def train(
         Path | None, typer.Option(metavar="FILE", help="Randomisation, alignment and training.")
     ] = None,
     start: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="A model of this mesh, to align with --real.")
+        Path | None, typer.Option(metavar="DIR", help="A model of this mesh, to go on from.")
     ] = None,
     backbone: Annotated[
         str | None, typer.Option(help="ResNet-18's weights: a Hugging Face name, a file, or none.")
@@ -53,13 +56,20 @@ def train(
     from nextstate.core.files import new_folder, refuse_existing
     from nextstate.logs.bags.images import images_folder
     from nextstate.vision.camera import load_camera
-    from nextstate.vision.images import require_images
+    from nextstate.vision.images import evenly, is_grey, read_image, require_images
     from nextstate.vision_training.recipe import Recipe
 
     refuse_existing(out)
-    if start is not None and real is None:
-        raise InputError("--start aligns a model with photographs, so it needs --real")
-    options = {"colour": colour, "distance": distance, "steps": steps, "backbone": backbone}
+    files = require_images(images_folder(real, output.note)) if real else []
+    if files and all(is_grey(read_image(file)) for file in evenly(files, 3)):
+        grey = True
+    options = {
+        "colour": colour,
+        "grey": grey,
+        "distance": distance,
+        "steps": steps,
+        "backbone": backbone,
+    }
     fields: dict[str, Any] = {}
     # A model goes on as it was trained, in whatever the recipe and the options leave open.
     for file in filter(None, (start and start / "recipe.yaml", recipe)):
@@ -67,24 +77,24 @@ def train(
         fields |= written.model_dump(exclude_unset=True)
     fields |= {name: value for name, value in options.items() if value is not None}
     settings = schema.validate(Recipe, fields, "vision train")
-    if real is None and settings.align not in ({}, Recipe().align):
+    if real is None and start is None and settings.align not in ({}, Recipe().align):
         raise InputError(f"{recipe}: align needs photographs. Give their folder as --real")
     intrinsics = load_camera(camera)
-    files = require_images(images_folder(real, output.note)) if real else []
     extras.require("train", "vision train")
 
     from nextstate.report.visual_gap import write_report
     from nextstate.vision_training.photos import read_photos
     from nextstate.vision_training.target import read_target
     from nextstate.vision_training.trainer import use_cores
-    from nextstate.vision_training.training import train_model
+    from nextstate.vision_training.training import Start, kept_if_ended, train_model
 
     target, photos = read_target(mesh, intrinsics, settings, unit), read_photos(files, intrinsics)
     for note in target.notes:
         output.note(note)
     use_cores(threads)
-    with new_folder(out) as folder:
-        summary, gap = train_model(target, settings, folder, photos, start, output.progress)
+    earlier = Start(start, trains_on=steps is not None) if start else None
+    with new_folder(out) as folder, kept_if_ended(folder, out, output.progress):
+        summary, gap = train_model(target, settings, folder, photos, earlier, output.progress)
         if gap is not None:
             write_report(folder / "gap.html", gap)
     for note in summary["notes"][len(target.notes) :]:
@@ -126,8 +136,8 @@ def locate(
             pose, confidence = locator.locate(image)
         except InputError as error:
             raise InputError(f"{file}: {error}") from error
-        if pose is None and (image == image[..., :1]).all():
-            output.progress(f"warning: {file} is grey, and a model looks for the object's colours")
+        if pose is None and (problem := locator.colour_problem(image)):
+            output.progress(f"warning: {printable(file.name)}: {problem}")
         confidences.append(confidence)
         fields = {name: value.tolist() for name, value in vars(pose).items()} if pose else None
         poses.append(fields and fields | {"confidence": confidence})

@@ -18,7 +18,15 @@ from nextstate.robot.description.urdf_inertia import Inertial
 from nextstate.robot.description.urdf_repair import add_joint
 from nextstate.robot.spec.scene_file import LARGEST, TOOL, Body, Part, SceneSpec, ToolSpec
 
-__all__ = ["TOOL", "body_link", "check_meshes", "frame_of", "mass_properties", "with_tool"]
+__all__ = [
+    "TOOL",
+    "body_link",
+    "check_meshes",
+    "frame_of",
+    "mass_properties",
+    "mesh_points",
+    "with_tool",
+]
 
 _MOUNT = f"{TOOL}_mount"
 
@@ -37,6 +45,21 @@ def check_meshes(scene: SceneSpec, folder: Path) -> None:
         for index, piece in enumerate(body.pieces):
             if piece.mesh and (problem := _mesh_problem(_file(piece.mesh, folder))):
                 raise InputError(f"{field}{f'.parts[{index}]' * bool(body.parts)}.mesh: {problem}")
+
+
+def mesh_points(body: Body, folder: Path) -> list[Array]:
+    """The vertices (N, 3) of its ``visual``, and those of its pieces, where they are meshes."""
+    found, looks = [], (Part(mesh=body.visual),) if body.visual else ()
+    for parts in filter(None, (looks, body.pieces)):
+        hulls = [part.mesh and read_hull(str(_file(part.mesh, folder))) for part in parts]
+        placed = [
+            hull[1] @ frame[:3, :3].T + frame[:3, 3]
+            for hull, frame in zip(hulls, map(frame_of, parts), strict=True)
+            if hull
+        ]
+        if len(placed) == len(parts):
+            found.append(np.vstack(placed))
+    return found
 
 
 def mass_properties(body: Body, folder: Path) -> Inertial:

@@ -37,6 +37,9 @@ class CameraSpec(Schema):
     """Images a second that a simulation renders, and the most that a bag takes."""
     record: bool = True
     """Whether bags take its images."""
+    repeats: bool = False
+    """Whether its driver may give the very same image of a still scene, as a video stream or a
+    simulator without noise does. Otherwise that is a frozen camera."""
 
     @model_validator(mode="after")
     def _check_direction(self) -> Self:
@@ -59,6 +62,13 @@ class CameraSpec(Schema):
     def is_compressed(self) -> bool:
         """Whether that carries JPEG or PNG."""
         return self.image_topic.endswith(_COMPRESSED)
+
+    @property
+    def is_rectified(self) -> bool:
+        """By the name that image_proc and drivers give such images."""
+        return (
+            self.image_topic.removesuffix(_COMPRESSED).rpartition("/")[2].startswith("image_rect")
+        )
 
     @property
     def info_topic(self) -> str:

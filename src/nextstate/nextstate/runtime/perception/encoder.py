@@ -12,7 +12,7 @@ from nextstate.robot.cameras import Mount, mounts_of
 from nextstate.robot.robot import Robot
 from nextstate.robot.rotations import frame_of_pose, pose_of_frame
 from nextstate.robot.spec.scene_file import UNSEEN
-from nextstate.runtime.perception.finders import Finder, check_same_mesh, load_finder
+from nextstate.runtime.perception.finders import Finder, load_finder
 from nextstate.vision.camera import load_camera
 from nextstate.vision.images import Rgb
 
@@ -29,12 +29,15 @@ class Encoder:
         finders = {i: each.found_by for i, each in enumerate(self._objects) if each.found_by}
         used = {spec.camera for spec in finders.values()}
         self.mounts = [mount for mount in mounts_of(robot) if mount.spec.name in used]
-        self.calibrations = {each.spec.name: load_camera(each.info_file) for each in self.mounts}
+        self.calibrations = {
+            each.spec.name: load_camera(each.info_file, each.spec.is_rectified)
+            for each in self.mounts
+        }
         self._finders: dict[str, dict[int, Finder]] = {name: {} for name in used}
         for index, spec in finders.items():
             try:
-                check_same_mesh(robot, self._objects[index], spec)
-                finder = load_finder(spec, robot.scene_folder, self.calibrations[spec.camera])
+                camera = self.calibrations[spec.camera]
+                finder = load_finder(spec, self._objects[index], robot.scene_folder, camera)
             except InputError as error:
                 field = f"{robot.scene_file}: objects[{index}].found_by.model"
                 raise InputError(f"{field}: {error}") from error

@@ -11,26 +11,28 @@ from PIL import Image
 from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
 from nextstate.policy.learned.entry_points import load_entry_point
-from nextstate.robot.robot import Robot
 from nextstate.robot.spec.camera import FinderSpec
 from nextstate.robot.spec.scene_file import LARGEST, SceneObject
+from nextstate.runtime.perception.same_mesh import check_same_mesh
 from nextstate.vision.camera import Camera
 from nextstate.vision.images import Rgb
-from nextstate.vision.model import load_card
+from nextstate.vision.locator import Locator
+from nextstate.vision.model import load_model
 
 # Gives a position in the optical frame, and maybe a quaternion (xyzw). None if it is absent.
 Finder = Callable[[Rgb], Array | None]
 
 _CONFIDENT = 0.5
-_SAME_MESH = 0.04  # of the diameter, which leaves room for a simplified copy
 _INPUT_TYPES = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8}
 
 
-def load_finder(spec: FinderSpec, folder: Path, camera: Camera) -> Finder:
+def load_finder(spec: FinderSpec, body: SceneObject, folder: Path, camera: Camera) -> Finder:
     """It has been tried on a blank image, so it is warm, and known to answer in the right form."""
     path = folder / Path(spec.model).expanduser()
     if path.is_dir():
-        find = _trained(path, camera, spec.min_confidence)
+        model = load_model(path)
+        check_same_mesh(model, body, folder)
+        find = _trained(Locator(model, camera), spec.min_confidence)
     elif path.suffix.lower() == ".onnx":
         find = _network(path, _CONFIDENT if spec.min_confidence is None else spec.min_confidence)
     elif ":" in spec.model:
@@ -54,26 +56,6 @@ def load_finder(spec: FinderSpec, folder: Path, camera: Camera) -> Finder:
     return checked
 
 
-def check_same_mesh(robot: Robot, body: SceneObject, spec: FinderSpec) -> None:
-    """A model gives the frame of the mesh that it was trained on, at that mesh's size."""
-    folder = robot.scene_folder / Path(spec.model).expanduser()
-    if not (body.mesh and folder.is_dir()):
-        return
-    try:
-        from nextstate.robot.visuals import object_meshes
-    except ModuleNotFoundError:  # a robot's own computer need not have trimesh
-        return
-
-    card = load_card(folder)
-    points = np.vstack([mesh.vertices for mesh in object_meshes(robot, body)])
-    across = 2 * np.linalg.norm(points - card.centre, axis=1).max()
-    if abs(across / card.diameter - 1) > _SAME_MESH:
-        raise InputError(
-            f"{folder} was trained on a mesh ({card.mesh}) of another size or origin than "
-            f"{body.mesh}, so its poses would be wrong. Run `vision train` on the scene's mesh"
-        )
-
-
 def _pose(answer: Any, model: str) -> Array | None:
     try:
         pose = np.array(answer, float).ravel()
@@ -95,15 +77,14 @@ def _pose(answer: Any, model: str) -> Array | None:
     return pose
 
 
-def _trained(folder: Path, camera: Camera, least: float | None) -> Callable[[Rgb], Any]:
-    from nextstate.vision.locator import Locator
-
-    locator = Locator.load(folder, camera)
+def _trained(locator: Locator, least: float | None) -> Callable[[Rgb], Any]:
     if least is not None:
         locator.card = locator.card.model_copy(update={"threshold": least})
 
     def find(image: Rgb) -> Any:
         pose, _ = locator.locate(image)
+        if pose is None and (problem := locator.colour_problem(image)):
+            raise InputError(problem)
         return pose and [*pose.position, *pose.orientation]
 
     return find

@@ -35,7 +35,10 @@ class Cameras:
     def __init__(self, robot: Robot, gap: Gap, engine: str) -> None:
         self._robot, self._engine, self.mounts = robot, engine, mounts_of(robot)
         self._gap = Gap(effects=[e for e in gap.effects if isinstance(e, CameraError | Appearance)])
-        self.calibrations = {each.spec.name: load_camera(each.info_file) for each in self.mounts}
+        self.calibrations = {
+            each.spec.name: load_camera(each.info_file, each.spec.is_rectified)
+            for each in self.mounts
+        }
         eyes = np.array([mount.frame(robot, robot.home)[:3, 3] for mount in self.mounts])
         self._scenery = Scenery(robot, eyes)
         self._lenses: dict[str, Lens] = {}

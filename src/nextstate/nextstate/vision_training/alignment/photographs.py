@@ -3,7 +3,7 @@
 from nextstate.vision_training import labels
 from nextstate.vision_training.alignment.method import Method, Setting
 from nextstate.vision_training.labels import Example, Floats
-from nextstate.vision_training.photos import cut, shows
+from nextstate.vision_training.photos import cut, shows, suspects
 
 _SHARE, _BARE = 0.3, 0.12  # of a batch, at a weight of 1
 
@@ -29,7 +29,7 @@ class Backgrounds(Method):
         for _ in range(10):
             photo, guess = photos.pick(photos.all)
             view = photos.view(photos.elsewhere(photo, guess), photos.framing())
-            if not shows(view, guess.fit.centre):
+            if not any(shows(view, centre) for centre in suspects(guess)):
                 return cut(photo, view)
         return None
 
