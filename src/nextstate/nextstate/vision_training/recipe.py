@@ -44,8 +44,11 @@ class Recipe(Schema):
     seed: int = Field(0, ge=0)
     randomise: Randomisation = Randomisation()
     # With photographs: each method, and the weight of its loss.
-    align: dict[MethodName, Annotated[float, Field(gt=0)]] = {"graspgan": 1.0}
-    align_steps: int = Field(60, ge=1)
+    align: dict[MethodName, Annotated[float, Field(gt=0)]] = {
+        "backgrounds": 1.0,
+        "self_training": 1.0,
+    }
+    align_steps: int = Field(150, ge=1)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
