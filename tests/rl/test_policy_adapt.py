@@ -5,6 +5,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+import torch
 from rl_tools import LIFT, lift_log, make_job, witnessed
 
 from nextstate.core.errors import InputError
@@ -132,6 +133,9 @@ def test_what_cannot_be_adapted_is_refused_with_its_cause(tmp_path, run):
         Adaptation(load_robot(copy), tmp_path / "out")
     (copy / "policy.onnx").write_bytes(b"another")
     with pytest.raises(InputError, match="belongs to another policy"):
+        Adaptation(load_robot(copy), tmp_path / "out")
+    torch.save(torch.ones(3), copy / "agent.pt")
+    with pytest.raises(InputError, match="is damaged"):
         Adaptation(load_robot(copy), tmp_path / "out")
     with pytest.raises(InputError, match="its share of the steps"):
         check(make_job(tmp_path, "maml", **SMALL))

@@ -16,6 +16,7 @@ from nextstate.core.errors import InputError
 from nextstate.rl import runs
 from nextstate.rl.job import Job
 from nextstate.rl.recipe import load_recipe, shipped_recipes
+from nextstate.rl.run_folder import RunFolder, check_folder
 from nextstate.rl.trainer import check, train
 from nextstate.robot.robot import load_robot
 from nextstate.sim.gaps.gap import Gap
@@ -93,6 +94,17 @@ def test_a_mended_reward_starts_anew_and_an_edited_one_is_not_resumed(tmp_path):
     assert train_on("1.0")["return"] > 0
     with pytest.raises(InputError, match="another reward function"):
         train_on("-1.0")
+
+
+def test_a_run_from_before_a_method_had_some_option_is_resumed(tmp_path):
+    job = make_job(tmp_path, "rma", ranges={"payload": [0, 1]})
+    RunFolder(job).close()
+    record = json.loads((job.folder / "run.json").read_text())
+    del record["methods"][0]["headroom"]
+    (job.folder / "run.json").write_text(json.dumps(record))
+    check_folder(job)
+    with pytest.raises(InputError, match="another methods"):
+        check_folder(make_job(tmp_path, {"kind": "rma", "latent": 2}, ranges={"payload": [0, 1]}))
 
 
 def test_a_sweep_gives_logs_to_the_recipes_that_read_them_and_vets_those(tmp_path, monkeypatch):

@@ -192,6 +192,6 @@ def _read(robot: Robot, policy: Path) -> dict[str, Any]:
     stored = load_tensors(path)
     if (version := stored.get("format_version")) != FORMAT_VERSION:
         raise InputError(f"{path}: format_version: got {version!r}. Accepted: {FORMAT_VERSION}")
-    if stored["policy"] != policy_digest(policy):
+    if stored.get("policy") != policy_digest(policy):
         raise InputError(f"{path} belongs to another policy than {policy}. Copy both together")
     return stored

@@ -4,9 +4,9 @@ import fcntl
 import hashlib
 import io
 import json
-import pickle
 import shutil
 from pathlib import Path
+from pickle import PickleError
 from typing import Any
 
 import torch
@@ -91,7 +91,7 @@ def load_tensors(path: Path) -> dict[str, Any]:
     """Read them back. No code in the file can run."""
     try:
         return dict(torch.load(path, map_location="cpu", weights_only=True))
-    except (RuntimeError, EOFError, OSError, ValueError, KeyError, pickle.PickleError) as error:
+    except (RuntimeError, EOFError, OSError, ValueError, TypeError, KeyError, PickleError) as error:
         raise InputError(f"{path} is damaged. Move it away to train anew") from error
 
 
@@ -126,6 +126,8 @@ def _with_defaults(robot: Any) -> Any:
 
 def _given(value: Any) -> Any:
     """Without the fields that are unset, which an earlier release may not have had."""
+    if isinstance(value, list):
+        return list(map(_given, value))
     if not isinstance(value, dict):
         return value
     return {key: _given(each) for key, each in value.items() if each is not None}
