@@ -12,6 +12,7 @@ from rl_tools import LIFT, lift_log, make_job, mean_reward, witnessed
 from nextstate.core.errors import InputError
 from nextstate.core.ticks import Outcome
 from nextstate.policy.learned.onnx_policy import OnnxPolicy
+from nextstate.policy.learned.policy import LearnedPolicy
 from nextstate.rl.actors import Acting, as_tensor
 from nextstate.rl.methods.adaptation import privileged
 from nextstate.rl.methods.epopt import worst_tail
@@ -221,6 +222,7 @@ def test_learning_on_the_robot_gains_on_its_gap(tmp_path, nominal):
         mean_return(each, robot, gap, (1, 12.0)) for each in (robot, load_robot(summary["robot"]))
     )
     assert after > 0.95 * before
+    assert LearnedPolicy(load_robot(summary["robot"])).source.origin == "robot"
 
 
 class StoppedInTheSecondTrial(InProcessRig):

@@ -92,6 +92,8 @@ class PolicyNode(StackNode):
         values = {"tracking_error_rad": f"{rms:.5f}"}
         if self._switching:
             values["policy"] = self._switching.selected
+        if self._planner.uncorrected:
+            values["uncorrected"] = self._planner.uncorrected
         problem = self._sensing.problem or self._states.problem or self._obstruction
         return Health(WARN, problem, values) if problem else Health(values=values)
 

@@ -70,6 +70,7 @@ class Planner:
         # A user can command an arm under the tracker, except during an episode with an end.
         self.commander = Commander(robot) if isinstance(self.runner, TrackerRunner) else None
         self._has_model = False  # whether the inverse model has a trained one
+        self.uncorrected = ""  # why the plan's corrections are left out, if they are
         self.plan = EpisodePlan()
         self.outcome: Outcome | None = None
         self._forget()
@@ -142,7 +143,8 @@ class Planner:
             return desired
         source = self._sources.acting(self.runner, measurement.stamp)
         start, ahead = measurement.state, 0.0
-        layers = self.plan.layers if source.may_be_corrected(self._has_model) else DIRECT
+        self.uncorrected = source.why_uncorrected(self._has_model) if self.plan.layers.any else ""
+        layers = DIRECT if self.uncorrected else self.plan.layers
         if layers.delay or layers.estimator:
             predicted = self.predictor.predict(measurement, layers)
             start, ahead = predicted if self._in_control else (start, ahead)
@@ -250,7 +252,8 @@ class Planner:
             velocity = measured.velocity + trust * (start.velocity - measured.velocity)
             start, ahead = State(position, velocity), trust * ahead
         pace = self.predictor.pace(layers)
-        states = [start, source.seen(measured, start, ahead * self._robot.period)]
+        lag = self._identified.timing.lag if self._identified else 0.0
+        states = [start, source.seen(measured, start, ahead * self._robot.period, lag)]
         if pace != 1.0:
             states = [each.sped_up(1 / pace) for each in states]
         if (shift := self._touching.shift if self._touching else None) is not None:

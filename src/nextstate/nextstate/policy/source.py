@@ -37,22 +37,24 @@ class Source:
                 self._viscous = changes.viscous_friction
         self.has_other_body = self._engine is not described or bool(spec.gain or spec.offset)
 
-    def may_be_corrected(self, has_model: bool) -> bool:
-        """An inverse model that starts from the description would undo what logs have shown."""
-        if self._origin == "fitted":
-            return has_model or not self.has_other_body
-        return self._origin == "recipe"
+    def why_uncorrected(self, has_model: bool) -> str:
+        """Empty if its policy may be corrected."""
+        if self._origin == "robot":
+            return "the policy has learned from the robot itself, and would be corrected twice"
+        # An inverse model that starts from the description would undo what logs have shown.
+        if self._origin == "fitted" and self.has_other_body and not has_model:
+            return "a policy from a fitted simulator is corrected only with a trained model"
+        return ""
 
-    def seen(self, measured: State, predicted: State, ahead: float) -> State:
+    def seen(self, measured: State, predicted: State, ahead: float, lag: float = 0.0) -> State:
         """What the policy acts on. It expects to see its robot late, by its own delay.
 
-        ``predicted`` lies ``ahead`` s after ``measured``.
+        ``predicted`` lies ``ahead`` s after ``measured``. A ``lag`` that the prediction leaves
+        out takes up that much of the delay.
         """
-        if not self._delay:
+        if (delay := self._delay - lag) <= 0:
             return predicted
-        if ahead <= self._delay:
-            return measured
-        return _between(measured, predicted, 1 - self._delay / ahead)
+        return measured if ahead <= delay else _between(measured, predicted, 1 - delay / ahead)
 
     def step(self, state: State, action: Array, pace: float) -> State:
         """Where it is a tick after the action has reached its motors."""

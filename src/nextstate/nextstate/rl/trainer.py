@@ -19,6 +19,7 @@ from nextstate.rl.experience import ONLY_JOINTS, is_told_by_joints
 from nextstate.rl.export import export
 from nextstate.rl.job import Job
 from nextstate.rl.learner import Learner, training_world
+from nextstate.rl.named_source import source_of
 from nextstate.rl.ranges import OBJECT_FACTORS, OBJECT_POSE, TERRAIN
 from nextstate.rl.robot_files import POLICY_FILE, ROBOT_FILE, robot_file_text
 from nextstate.rl.run_folder import (
@@ -152,7 +153,7 @@ class Trainer:
         if not is_scored and "snapshot" in self._best:  # what the method went on from
             job.report["ppo_return"] = self._best["return"]
         self._save(final=learner.snapshot())
-        write_bytes(job.folder / POLICY_FILE, export(actor, job))
+        write_bytes(job.folder / POLICY_FILE, export(actor, job, source_of(job, actor)))
         write_atomically(job.folder / ROBOT_FILE, robot_file_text(job.robot, job.folder))
         for part in job.parts:
             part.publish()

@@ -73,9 +73,12 @@ class Dashboard:
     def summary(self, now: float) -> dict[str, Any]:
         """The same as plain data. Values that are not known are None."""
         monitor, policy = self._values("monitor", now), self._values("policy", now)
+        adaptation = self._values("inverse_dynamics", now).get("adaptation")
+        if adaptation == "off" and "uncorrected" in policy:  # only the policy node knows why
+            adaptation += f": {policy['uncorrected']}"
         return {
             "mode": monitor.get("mode"),
-            "adaptation": self._values("inverse_dynamics", now).get("adaptation"),
+            "adaptation": adaptation,
             "rate_hz": _number(monitor, "rate_hz"),
             "latency_ms": _number(monitor, "loop_ms"),
             "tracking_rms": _number(policy, "tracking_error_rad"),

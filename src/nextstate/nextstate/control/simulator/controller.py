@@ -25,6 +25,7 @@ from nextstate.core.ticks import (
     Timing,
 )
 from nextstate.estimation.base.ground_balances import GroundBalances
+from nextstate.policy.learned.source_spec import own_source
 from nextstate.robot.robot import Robot
 from nextstate.sim.floating.identified import IdentifiedSimulator, tick_weights
 from nextstate.sim.motor import history_length, lead
@@ -50,7 +51,11 @@ class FloatingController:
     def __init__(self, robot: Robot, model: Model | None = None) -> None:
         self._robot = robot
         self._simulator = IdentifiedSimulator(robot)
-        self._inversion, self._balances = Inversion(self._simulator), GroundBalances(robot)
+        source = own_source(robot)
+        gain = source.ordered(source.gain, robot) if source and source.gain else 1.0
+        self._expected_lag = source.delay if source else 0.0  # s that the policy allows for itself
+        self._inversion = Inversion(self._simulator, source_gain=gain)
+        self._balances = GroundBalances(robot)
         self._observer = FloatingObserver(robot.period, robot.max_effort)
         self._untrained = Model.untrained(robot)
         self._incoming: Model | None = None
@@ -241,7 +246,7 @@ class FloatingController:
 
     def _lead(self, command: Array, most: float) -> Array:
         """What to add so that lagging motors follow a command sooner."""
-        lag, sent = self._timing.lag, self._sent.commands
+        lag, sent = max(self._timing.lag - self._expected_lag, 0.0), self._sent.commands
         if not (lag and self._asked.delay and self._uses("physics")) or sent is None:
             return np.zeros_like(command)
         return lead(command, sent, lag, self._robot.period, most) - command

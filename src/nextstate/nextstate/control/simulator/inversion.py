@@ -19,11 +19,13 @@ _BASE_WEIGHT = 3.0
 
 
 class Inversion:
-    """Gauss-Newton steps from the policy's own torque."""
+    """Gauss-Newton steps from the policy's own torque, on motors of the source's gain."""
 
-    def __init__(self, simulator: OneTickSimulator, iterations: int = 1) -> None:
+    def __init__(
+        self, simulator: OneTickSimulator, iterations: int = 1, source_gain: Array | float = 1.0
+    ) -> None:
         self._simulator, self._robot = simulator, simulator.robot
-        self._iterations = iterations
+        self._iterations, self._source_gain = iterations, source_gain
         self._responses = Responses(self._robot)
 
     def command(self, desired: Desired, disturbance: Array, sent: Array | None) -> Array:
@@ -60,7 +62,7 @@ class Inversion:
         middle = State((start.position + goal.position) / 2, (start.velocity + goal.velocity) / 2)
         effort = servo.effort(desired.action, middle if pace == 1 else middle.sped_up(1 / pace))
         beyond = effort - np.minimum(np.maximum(effort, -limit), limit)
-        needed = (pace**2 * (effort - beyond) - disturbance) / simulator.gain
+        needed = (pace**2 * self._source_gain * (effort - beyond) - disturbance) / simulator.gain
         return servo.command(needed + beyond, middle)
 
     def _miss(self, reached: State, wanted: State) -> Array:

@@ -9,6 +9,7 @@ from pydantic import NonNegativeFloat, PositiveFloat
 
 from nextstate.core import schema
 from nextstate.core.errors import InputError
+from nextstate.policy.learned.onnx_policy import OnnxPolicy
 from nextstate.robot.description.description import Description
 from nextstate.robot.robot import Robot
 from nextstate.sim.engine import BodyChanges, Load, MassChange
@@ -93,6 +94,15 @@ class SourceSpec(schema.Schema):
         }
         description = Description(given.description.path, stored.urdf, tuple(self.joints))
         return Robot(given.spec.model_copy(update=changes), description, given.path)
+
+
+def own_source(robot: Robot) -> SourceSpec | None:
+    """That of the robot file's policy, for a node that does not run it."""
+    policy = robot.spec.policy
+    path = robot.path.parent / (policy.file or "")
+    if policy.kind != "onnx" or not path.is_file():
+        return None
+    return read_source(OnnxPolicy(path).metadata, robot, path)
 
 
 def read_source(metadata: dict[str, str], robot: Robot, path: Path) -> SourceSpec | None:
