@@ -10,6 +10,7 @@ from rl_tools import LIFT, make_job, witnessed
 from nextstate.core.errors import InputError
 from nextstate.policy.learned.policy import LearnedPolicy
 from nextstate.rl.actors import Acting
+from nextstate.rl.methods import compensating
 from nextstate.rl.trainer import check
 from nextstate.robot.robot import load_robot
 
@@ -48,7 +49,7 @@ def test_the_student_finds_the_factor_and_may_pass_the_old_clip(trained):
         for _ in range(15):
             world.step(acting(world.observation, world.restarted))
         true = np.log(world.fleet.values[:, 0] / world.fleet.values[:, 1])
-    found = (acting.memory[:, -2] / acting.memory[:, -1]).numpy()
+    found = (acting.memory[:, -2] / acting.memory[:, -1]).numpy() / compensating._EMPHASIS
     assert np.std(found - true) < 0.4 * np.std(true)
     robot, clip = load_robot(trained.summary["robot"]), trained.job.given.spec.policy.action.clip
     assert robot.spec.policy.action.clip == (2 * clip[0], 2 * clip[1])
@@ -66,7 +67,7 @@ def test_a_window_that_says_little_leaves_the_factor_as_it_was(trained):
             hook = student.estimator.register_forward_hook(lambda *_, e=estimate: torch.tensor([e]))
             memory = student(seen, memory)[1]
             hook.remove()
-        factors.append(float(memory[0, -2] / memory[0, -1]))
+        factors.append(float(memory[0, -2] / memory[0, -1]) / compensating._EMPHASIS)
     assert factors[0] < 0.2 < 0.32 < factors[1]
 
 

@@ -6,7 +6,7 @@ parameters (UP-OSI, Yu et al. 2017), or a latent code of them (RMA, Kumar et al.
 
 import math
 from contextlib import closing
-from itertools import islice
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -19,7 +19,9 @@ from torch import Tensor, nn
 from nextstate.core.arrays import Array
 from nextstate.policy.learned.interface import Actions
 from nextstate.rl.actors import Acting, Actor, Memoryless, as_tensor
-from nextstate.rl.methods.headroom import ScalingStudent, TorqueScale, is_factor
+from nextstate.rl.methods.compensating import CompensatingStudent
+from nextstate.rl.methods.foresight import Foresight
+from nextstate.rl.methods.headroom import TorqueScale, is_factor
 from nextstate.rl.methods.student import Student
 from nextstate.rl.part import Method, Part
 from nextstate.rl.policy_changes import change_policy
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
 _ROUNDS = 4  # of running the student and fitting it to what it met
 _VISITS, _MOST_UPDATES = 20, 5000  # of each example, and of one round
 _EXPLORATION = 0.2  # of the noise that PPO starts with
+_DELAY_LEFT = 0.25  # the share that a teacher keeps under foresight, since that will err
 _MOST_VALUES = 160_000_000  # in all examples together, which is 640 MB
 
 
@@ -40,6 +43,7 @@ class _Adaptation(Method):
     history: float = Field(0.5, gt=0.0, le=5.0)  # s
     share: float = Field(0.2, gt=0.0, lt=1.0)  # of the recipe's steps, for the student
     headroom: float | None = Field(None, gt=1.0, le=10.0)  # the most that it scales torques by
+    foresight: bool | None = None  # whether the student foresees the observation across the delay
     needs_ranges = True
     roles = ("the network",)
 
@@ -92,6 +96,19 @@ def _unexplained(student: Student, inputs: Tensor, labels: Tensor) -> float:
     return float(errors.square().mean() / (labels.var(0).mean() + 1e-12))
 
 
+@dataclass
+class _Examples:
+    """Inputs and what they should give, for the student's estimator and for its foresight."""
+
+    labelled: list[tuple[Tensor, Tensor]] = field(default_factory=list)
+    foreseen: list[tuple[Tensor, Tensor]] = field(default_factory=list)
+
+
+def _joined(pairs: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
+    first, second = zip(*pairs, strict=True)
+    return torch.cat(first), torch.cat(second)
+
+
 class AdaptationPart(Part[_Adaptation]):
     """The student learns on the states that its own actions lead to."""
 
@@ -103,9 +120,24 @@ class AdaptationPart(Part[_Adaptation]):
         self._scale = self._make_room(method.headroom) if method.headroom else None
         self._is_teaching = True
 
+    def check(self) -> None:
+        if not self.method.foresight:
+            return
+        if isinstance(self.method, TeacherStudent):
+            raise self.refusal("foresight runs the teacher's own layers. Accepted: rma or up_osi")
+        if not (delays := self.job.recipe.ranges.delay):
+            raise self.refusal("foresight needs a range of delay")
+        if self.method.history < 2 * delays[1]:
+            raise self.refusal(
+                f"history: got {self.method.history}. Accepted with foresight: twice the longest "
+                f"delay, {2 * delays[1]:g} s, or more"
+            )
+
     def equip(self, world: World) -> None:
         if self._scale and self._is_teaching:
             self._scale.equip(world)
+        if self.method.foresight and self._is_teaching:
+            world.fleet.delay_share = _DELAY_LEFT
 
     def design(self, design: "LearnerDesign") -> None:
         design.observe = self._privileged
@@ -121,44 +153,65 @@ class AdaptationPart(Part[_Adaptation]):
         job, recipe, self._is_teaching = self.job, self.job.recipe, False
         if not isinstance(actor, Memoryless):
             raise self.refusal("its teacher has to be a plain network")
-        ticks = max(
-            round(self.method.history / job.robot.period / job.robot.spec.policy.decimation), 2
-        )
         with closing(job.new_world(recipe.ppo.robots, recipe.seed + 1)) as world:
             world.draw = learner.world.draw
             world.reset(staggered=True)
-            imitates = isinstance(self.method, TeacherStudent)
-            given = (actor, world, self._privileged(world), ticks, imitates)
-            student = ScalingStudent(*given, self._scale) if self._scale else Student(*given)
-            acting = Acting(student, world.size)
-            examples: list[tuple[Tensor, Tensor]] = []
-            # A fast arm's windows would fill tens of gigabytes, and successive ones are alike.
-            every = math.ceil(self.steps * student.memory_size / _MOST_VALUES)
+            student = self._student(actor, world)
+            acting, examples = Acting(student, world.size), _Examples()
             for number in range(1, _ROUNDS + 1):
-                met = (self._tick(world, student, acting) for _ in range(self._ticks))
-                examples += islice(met, 0, None, every)
-                inputs, labels = (torch.cat(each) for each in zip(*examples, strict=True))
+                self._practise(world, student, acting, examples)
+                inputs, labels = _joined(examples.labelled)
                 if number == 1:
                     student.estimator.standardise(inputs)
                 updates = min(_VISITS * self.steps // _ROUNDS // 256 + 50, _MOST_UPDATES)
-                is_scaling = isinstance(student, ScalingStudent)
-                loss: Any = student.loss if is_scaling else nn.functional.mse_loss
-                fit(student.estimator, inputs, labels, updates, loss)
+                fit(student.estimator, inputs, labels, updates, student.loss)
                 unexplained = _unexplained(student, inputs, labels)
                 learner.logger.record("student/unexplained", unexplained)
+                if isinstance(student, CompensatingStudent) and student.foresight:
+                    missed = student.foresight.learn(*_joined(examples.foreseen), updates)
+                    job.report["student_unforeseen"] = missed
                 learner.logger.dump(learner.steps + number * self.steps // _ROUNDS)
                 job.progress(f"student round {number}: {unexplained:.0%} left unexplained")
         job.report["student_unexplained"] = unexplained
         return student
 
+    def _student(self, teacher: Memoryless, world: World) -> Student:
+        method, robot, seen = self.method, self.job.robot, self._privileged(world)
+        ticks = max(round(method.history / robot.period / robot.spec.policy.decimation), 2)
+        given = teacher, world, seen, ticks, isinstance(method, TeacherStudent)
+        if not (self._scale or method.foresight):
+            return Student(*given)
+        told = method.latent if isinstance(method, Rma) else len(world.box.names)
+        foresight = Foresight(self.job, ticks, told) if method.foresight else None
+        return CompensatingStudent(*given, self._scale, foresight)
+
+    def _practise(
+        self, world: World, student: Student, acting: Acting, examples: _Examples
+    ) -> None:
+        """One round under the student's own actions."""
+        # A fast arm's windows would fill tens of gigabytes, and successive ones are alike.
+        every = math.ceil(self.steps * student.memory_size / _MOST_VALUES)
+        run: list[tuple[Tensor, Tensor]] = []
+        for tick in range(self._ticks):
+            restarted, met = as_tensor(world.restarted), self._tick(world, student, acting)
+            if tick % every == 0:
+                examples.labelled.append(met)
+            if isinstance(student, CompensatingStudent) and student.foresight:
+                run.append(
+                    (student.foresight_inputs(student.foresight, *met)[None], restarted[None])
+                )
+        if isinstance(student, CompensatingStudent) and student.foresight:
+            examples.foreseen.append(student.foresight.examples(*_joined(run)))
+
     def _privileged(self, world: World) -> Array:
         """A rollout has one value of a parameter for each robot, so a policy fits noise to it.
 
-        Those that the torques' scale takes care of are therefore left at zero.
+        Those that the student undoes are therefore left at zero.
         """
         seen = privileged(world)
-        if self._scale:
-            seen[:, world.observations.size :][:, list(map(is_factor, world.box.names))] = 0.0
+        for column, name in enumerate(world.box.names, world.observations.size):
+            if (self._scale and is_factor(name)) or (self.method.foresight and name == "delay"):
+                seen[:, column] = 0.0
         return seen
 
     def _make_room(self, most: float) -> TorqueScale:

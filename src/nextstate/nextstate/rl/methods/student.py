@@ -1,14 +1,14 @@
 """A policy that infers from its recent observations and actions what its teacher was told."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from nextstate.core.arrays import Array
 from nextstate.rl.actors import Actor, Memoryless, Normaliser, as_tensor
 from nextstate.rl.supervised import Regressor
 from nextstate.rl.world import World
 
-_WIDTH = 128
+WIDTH = 128
 
 
 class Student(Actor):
@@ -28,8 +28,8 @@ class Student(Actor):
         self.head = teacher.head
         self._width = self._actions + self._observed
         self.memory_size = (ticks + 1) * self._width + 1
-        outputs = self.label(as_tensor(privileged)).shape[1]
-        self.estimator = Regressor(self._observed + ticks * self._width, outputs, _WIDTH)
+        self.told = Student.label(self, as_tensor(privileged)).shape[1]
+        self.estimator = Regressor(self._observed + ticks * self._width, self.told, WIDTH)
 
     def label(self, privileged: Tensor) -> Tensor:
         """What the estimator should give, from what the teacher sees."""
@@ -38,6 +38,10 @@ class Student(Actor):
         if self._imitates:
             return self._clipped(teacher.head(features))
         return features[:, self._observed :]
+
+    def loss(self, estimate: Tensor, label: Tensor) -> Tensor:
+        """What its estimator is fitted by."""
+        return nn.functional.mse_loss(estimate, label)
 
     def history(self, observation: Tensor, memory: Tensor) -> Tensor:
         """The estimator's input: the observation, and the window that ends with it."""

@@ -43,6 +43,7 @@ class Fleet:
         self.objects: Array = np.tile(self._described, (size, 1, 1))
         self.wrench: Array = np.zeros((size, 6))
         self._of = {name: put(np.zeros((size, 1))) for name in ("delay", "lag", *NOISES)}
+        self.delay_share = 1.0  # of the delay that acts, from the next ``configure`` on
         self._has_lag = bool(simulator.lag or "lag" in names)
         remembers = self._is_late or simulator.groundings
         ticks = math.ceil(LONGEST_DELAY / robot.period) + 3 if remembers else 1
@@ -61,6 +62,7 @@ class Fleet:
         given = dict(zip(self._names, values.T, strict=True))
         if self._is_late:
             given["delay"] = np.clip(given.get("delay", 0.0) + simulator.delay, 0.0, LONGEST_DELAY)
+            given["delay"] *= self.delay_share
             given["lag"] = given.get("lag", 0.0) + simulator.lag
         for name in given.keys() & self._of.keys():
             self._of[name][indices, 0] = given[name]

@@ -77,6 +77,7 @@ def lift(quick: bool) -> Task:
         "teacher_student": Entry(("teacher_student",)),
         "up_osi": Entry(("up_osi",)),
         "rma": Entry(("rma",)),
+        "foresight": Entry(({"kind": "up_osi", "foresight": True},)),
         "residual": Entry(
             ({"kind": "residual", "bound": 0.4}, on_robot | {"noise": 0.3}), False, True, warm_up
         ),
