@@ -64,6 +64,7 @@ def model(files):
     summary = json.loads(train(files, files / "model", *options, "--json"))
     assert (summary["photographs"], summary["align"]) == (2, {"dann": 1})
     assert summary["found_on_renders"] == 0 and "more --steps" in summary["notes"][-1]
+    assert not list(files.glob("*unfinished*"))
     return files / "model"
 
 
@@ -130,13 +131,12 @@ def test_an_interrupted_training_keeps_what_it_learned(files, tmp_path, monkeypa
     monkeypatch.setattr(Trainer, "save", interrupt)
     train(files, tmp_path / "out", "--recipe", recipe, "--grey")
     (kept,) = tmp_path.glob("out*")
-    train(files, tmp_path / "same", "--start", kept)
     train(files, tmp_path / "more", "--start", kept, "--steps", 1)
-    first, same, more = (
+    first, more = (
         torch.load(next(tmp_path.glob(f"{name}.unfinished-*/weights.pt")))["head.weight"]
-        for name in ("out", "same", "more")
+        for name in ("out", "more")
     )
-    assert torch.equal(first, same) and 0 < (more - first).abs().max() < 0.01
+    assert 0 < (more - first).abs().max() < 0.01
     assert json.loads(next(tmp_path.glob("more*/model.json")).read_text())["grey"]
 
 

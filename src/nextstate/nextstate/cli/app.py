@@ -44,6 +44,8 @@ def main() -> None:
     """Run the command line. Bad input gives a message and exit status 2."""
     # Being terminated unwinds like Ctrl-C, so that bags close and child processes end.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as nohup leaves it
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
         build_app()(prog_name="nextstate")
     except (InputError, OSError) as error:

@@ -67,15 +67,18 @@ class Trainer:
         self._templates: NDArray[np.uint8] | None = None
         self._recent: deque[Example] = deque(maxlen=40 * recipe.batch)
 
-    def fit(self) -> float:
-        """Train on renders alone. Returns the final loss."""
+    def fit(self, checkpoint: Callable[[], None] = lambda: None) -> float:
+        """Train on renders alone, calling ``checkpoint`` now and then. Returns the final loss."""
         recipe, network = self.recipe, self.network
         # Gradients from a decoder that is still random would wreck the pretrained layers.
         if first := recipe.steps // 20 if network.pretrained else 0:
             later = torch.nn.ModuleList(network.resnet.stages[1:]).requires_grad_(False)
             self._descend("warming up", first, recipe.learning_rate)
             later.requires_grad_(True)
-        return self._descend("training", recipe.steps - first, recipe.learning_rate)
+        steps = recipe.steps - first
+        loss = self._descend("training", steps, recipe.learning_rate, checkpoint=checkpoint)
+        checkpoint()
+        return loss
 
     def align(self, methods: Sequence[Method], photos: Photos) -> float:
         """Go on training, with the methods. With none it is a control for the extra steps."""
@@ -118,7 +121,9 @@ class Trainer:
         """Those of the network itself, without what a method added to it."""
         weights = self.network.state_dict().items()
         own = {name: value.cpu() for name, value in weights if "side_input" not in name}
-        torch.save(own | {"patches": torch.tensor(self.scenes.shape.patches)}, path)
+        partial = path.with_suffix(".partial")
+        torch.save(own | {"patches": torch.tensor(self.scenes.shape.patches)}, partial)
+        partial.replace(path)
 
     def restore(self, path: Path) -> None:
         """Take the weights that ``save_weights`` wrote, and the patches that they know.
@@ -180,6 +185,7 @@ class Trainer:
         rate: float,
         methods: Sequence[Method] = (),
         photos: Photos | None = None,
+        checkpoint: Callable[[], None] = lambda: None,
     ) -> float:
         parts = torch.nn.ModuleList([self.network, *methods]).to(self._device).train()
         numbers, started = count(), time.monotonic()
@@ -191,6 +197,7 @@ class Trainer:
             value = self._loss(methods, photos, done / steps)
             if done and (now := time.monotonic()) > reported + _REPORT_EVERY:
                 reported, left = now, (now - started) * (steps - done) / done / 60
+                checkpoint()
                 self._progress(
                     f"{title}: step {done} of {steps}, loss {value:.2f}, {left:.0f} min left"
                 )

@@ -1,9 +1,11 @@
 """``vision train``, from a mesh to a folder."""
 
 import json
+import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any, NamedTuple
@@ -15,6 +17,7 @@ from PIL import Image
 
 from nextstate.core import schema
 from nextstate.core.errors import InputError
+from nextstate.core.files import write_atomically
 from nextstate.vision.crops import Photo
 from nextstate.vision.images import Rgb
 from nextstate.vision.locator import Locator
@@ -48,8 +51,9 @@ def train_model(
     real: Sequence[Photo] = (),
     start: Start | None = None,
     progress: Callable[[str], None] = lambda text: None,
+    checkpoints: Path | None = None,
 ) -> tuple[dict[str, Any], VisualGap | None]:
-    """Fill ``folder``. From the end of training on renders, it can be a ``Start``.
+    """Fill ``folder``. ``checkpoints`` is one that can be a ``Start`` meanwhile.
 
     Returns a summary, and the gap between crops of the renders and of the ``real`` photographs.
     """
@@ -62,12 +66,7 @@ def train_model(
     if start is not None:
         trainer.restore(start.folder / WEIGHTS)
     if start is None or start.trains_on:
-        try:
-            summary["loss"] = trainer.fit()
-        except KeyboardInterrupt:
-            _write_start(trainer, folder)
-            raise
-        _write_start(trainer, folder)
+        summary["loss"] = trainer.fit(partial(_write_start, trainer, checkpoints or folder))
     renders = _renders(trainer, _COMPARED)
     _write_sheet(folder / "renders.png", renders)
     if real:
@@ -100,23 +99,25 @@ def train_model(
 
 
 @contextmanager
-def kept_if_ended(folder: Path, out: Path, tell: Callable[[str], None]) -> Iterator[None]:
-    """What was learned is moved from the scratch ``folder`` to beside ``out``."""
+def unfinished_folder(out: Path, tell: Callable[[str], None]) -> Iterator[Path]:
+    """For checkpoints, beside ``out``. It stays if it holds one and the work does not finish."""
+    folder = Path(mkdtemp(prefix=f"{out.name}.unfinished-", dir=out.parent))
     try:
-        yield
+        yield folder
     except BaseException:
         if (folder / WEIGHTS).is_file():
-            kept = folder.replace(mkdtemp(prefix=f"{out.name}.unfinished-", dir=out.parent))
-            tell(f"what was learned is in {kept}. Give that as --start, with --steps to train on")
+            tell(f"what was learned is in {folder}. Give that as --start, with --steps to train on")
+        else:
+            shutil.rmtree(folder)
         raise
+    shutil.rmtree(folder)
 
 
 def _write_start(trainer: Trainer, folder: Path) -> None:
     recipe = trainer.recipe.model_dump(mode="json")
-    (folder / "recipe.yaml").write_text(yaml.safe_dump(recipe, sort_keys=False))
-    (folder / CARD).write_text(trainer.card.model_dump_json(indent=2))
-    trainer.save_weights(partial := folder / f"{WEIGHTS}.partial")
-    partial.replace(folder / WEIGHTS)
+    write_atomically(folder / "recipe.yaml", yaml.safe_dump(recipe, sort_keys=False))
+    write_atomically(folder / CARD, trainer.card.model_dump_json(indent=2))
+    trainer.save_weights(folder / WEIGHTS)
 
 
 def _check_same_object(start: Path, card: Card) -> None:

@@ -86,15 +86,17 @@ def train(
     from nextstate.vision_training.photos import read_photos
     from nextstate.vision_training.target import read_target
     from nextstate.vision_training.trainer import use_cores
-    from nextstate.vision_training.training import Start, kept_if_ended, train_model
+    from nextstate.vision_training.training import Start, train_model, unfinished_folder
 
     target, photos = read_target(mesh, intrinsics, settings, unit), read_photos(files, intrinsics)
     for note in target.notes:
         output.note(note)
     use_cores(threads)
     earlier = Start(start, trains_on=steps is not None) if start else None
-    with new_folder(out) as folder, kept_if_ended(folder, out, output.progress):
-        summary, gap = train_model(target, settings, folder, photos, earlier, output.progress)
+    with new_folder(out) as folder, unfinished_folder(out, output.progress) as checkpoints:
+        summary, gap = train_model(
+            target, settings, folder, photos, earlier, output.progress, checkpoints
+        )
         if gap is not None:
             write_report(folder / "gap.html", gap)
     for note in summary["notes"][len(target.notes) :]:

@@ -61,8 +61,7 @@ class Comparison:
             )
         if not (file := self._file(method, "pt")).is_file():
             trainer.fit()
-            trainer.save_weights(partial := file.with_suffix(".partial"))
-            partial.replace(file)
+            trainer.save_weights(file)
         trainer.restore(file)
         return trainer
 
