@@ -20,7 +20,7 @@ from nextstate.core.arrays import Array
 from nextstate.policy.learned.interface import Actions
 from nextstate.rl.actors import Acting, Actor, Memoryless, as_tensor
 from nextstate.rl.methods.compensating import CompensatingStudent
-from nextstate.rl.methods.foresight import Foresight
+from nextstate.rl.methods.foresight import Blur, Foresight
 from nextstate.rl.methods.headroom import TorqueScale, is_factor
 from nextstate.rl.methods.student import Student
 from nextstate.rl.part import Method, Part
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 _ROUNDS = 4  # of running the student and fitting it to what it met
 _VISITS, _MOST_UPDATES = 20, 5000  # of each example, and of one round
 _EXPLORATION = 0.2  # of the noise that PPO starts with
+_LOUDEST = 1.2  # the same for foresight, which has to tell an action's effect from its cause
 _DELAY_LEFT = 0.25  # the share that a teacher keeps under foresight, since that will err
 _MOST_VALUES = 160_000_000  # in all examples together, which is 640 MB
 
@@ -158,6 +159,7 @@ class AdaptationPart(Part[_Adaptation]):
             world.reset(staggered=True)
             student = self._student(actor, world)
             acting, examples = Acting(student, world.size), _Examples()
+            self._blur = Blur(job, world) if self.method.foresight else None
             for number in range(1, _ROUNDS + 1):
                 self._practise(world, student, acting, examples)
                 inputs, labels = _joined(examples.labelled)
@@ -168,8 +170,7 @@ class AdaptationPart(Part[_Adaptation]):
                 unexplained = _unexplained(student, inputs, labels)
                 learner.logger.record("student/unexplained", unexplained)
                 if isinstance(student, CompensatingStudent) and student.foresight:
-                    missed = student.foresight.learn(*_joined(examples.foreseen), updates)
-                    job.report["student_unforeseen"] = missed
+                    student.foresight.learn(*_joined(examples.foreseen), updates)
                 learner.logger.dump(learner.steps + number * self.steps // _ROUNDS)
                 job.progress(f"student round {number}: {unexplained:.0%} left unexplained")
         job.report["student_unexplained"] = unexplained
@@ -232,10 +233,12 @@ class AdaptationPart(Part[_Adaptation]):
     def _tick(self, world: World, student: Student, acting: Acting) -> tuple[Tensor, Tensor]:
         """Step the world under the student, and give what it saw and should have inferred."""
         memory = acting.memory * as_tensor(~world.restarted)[:, None]
-        seen = student.history(as_tensor(world.observation), memory)
+        observation = self._blur.observation() if self._blur else world.observation
+        seen = student.history(as_tensor(observation), memory)
         label = student.label(as_tensor(self._privileged(world)))
-        action = acting(world.observation, world.restarted)
-        noise = _EXPLORATION * self.job.recipe.ppo.noise * world.rng.standard_normal(action.shape)
+        action, louder = acting(observation, world.restarted), np.linspace(0, _LOUDEST, world.size)
+        share = louder[:, None] if self.method.foresight else _EXPLORATION
+        noise = share * self.job.recipe.ppo.noise * world.rng.standard_normal(action.shape)
         acting.memory = student.remember_action(acting.memory, as_tensor(action + noise))
         world.step(action + noise)
         return seen, label

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from nextstate.core.arrays import Array
 from nextstate.policy.learned.goals import Goal
 from nextstate.policy.learned.interface import Actions, Observations
 from nextstate.rl.actors import as_tensor
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _BEYOND = 1.5  # times the longest delay in training, up to which it foresees
 _WIDTH = 128
+_MOST_BLUR, _BLUR_MEMORY = 0.6, 20  # of a value's usual change in a tick; ticks
 
 
 class Foresight(nn.Module):
@@ -77,15 +79,30 @@ class Foresight(nn.Module):
         is_known = (after > before) & (episodes[after, robots] == episodes)
         return inputs[is_known], ((later - seen) * self.moving)[is_known]
 
-    def learn(self, inputs: Tensor, changes: Tensor, updates: int) -> float:
-        """Gives the share of the changes that it misses. A new goal counts as an outlier."""
+    def learn(self, inputs: Tensor, changes: Tensor, updates: int) -> None:
+        """A new goal counts as an outlier."""
         if not self.network.mean.any():  # only once, or the weights would lose their meaning
             self.network.standardise(inputs)
+        fit(self, inputs, changes, updates, nn.SmoothL1Loss(beta=0.05))
 
-        def loss(found: Tensor, wanted: Tensor) -> Tensor:
-            return nn.functional.smooth_l1_loss(found, wanted, beta=0.05)
 
-        return fit(self, inputs, changes, updates, loss) / float(loss(0 * changes, changes) + 1e-9)
+class Blur:
+    """Heavy-tailed noise on what a student sees in training, from none to much over its robots.
+
+    On exact observations it learns to read cues so fine that a robot beyond the ranges fools it.
+    """
+
+    def __init__(self, job: "Job", world: World) -> None:
+        self._world, self._before = world, world.observation
+        shares = world.rng.uniform(0.0, _MOST_BLUR, (world.size, 1))
+        self._shares, self._usual = shares * _follows_robot(job).numpy(), 0 * self._before[0]
+
+    def observation(self) -> Array:
+        """The world's next one."""
+        world, seen = self._world, self._world.observation
+        change = (np.abs(seen - self._before) * ~world.restarted[:, None]).mean(0)
+        self._before, self._usual = seen, self._usual + (change - self._usual) / _BLUR_MEMORY
+        return np.asarray(seen + self._shares * self._usual * world.rng.standard_t(3, seen.shape))
 
 
 def _follows_robot(job: "Job") -> Tensor:

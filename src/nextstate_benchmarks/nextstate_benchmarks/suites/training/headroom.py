@@ -35,6 +35,7 @@ def run(quick: bool, progress: Callable[[str], None]) -> dict[str, list[Any]]:
         "randomised": (robot, []),
         "randomised_wide": (_with_wider_clip(robot), []),
         "rma_headroom": (robot, [_RMA]),
+        "foresight": (robot, [tasks.FORESIGHT]),
     }
     for seed, (method, (start, lines)) in product(range(_SEEDS), methods.items()):
         own = {"seed": seed, "ranges": task.ranges, "methods": ["fine_tune", *lines]}
@@ -49,6 +50,9 @@ def run(quick: bool, progress: Callable[[str], None]) -> dict[str, list[Any]]:
             scores[target, method].append(score)
         figures = ", ".join(f"{target} {score:.2f}" for target, score in found.items())
         progress(f"{TASK}: {method}, seed {seed}: {figures}")
+    for target, baseline in product((*task.targets, "mean"), ("randomised", "randomised_wide")):
+        lead = np.subtract(scores[target, "foresight"], scores[target, baseline])
+        scores[target, f"foresight-{baseline}"] = lead.tolist()  # seed by seed
     return {
         "rows": [row(TASK, *key, "score", float(np.mean(each))) for key, each in scores.items()],
         "intervals": [

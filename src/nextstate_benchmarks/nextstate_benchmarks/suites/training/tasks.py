@@ -13,6 +13,8 @@ from nextstate.sim.gaps.gap import Gap
 ROBOTS = Path(__file__).parent / "shipped"
 NOMINAL, STACKED = "nominal", "stacked"
 ADAPTIVE = ("maml", "pearl", "meta_dynamics", "progressive", "offline_to_online")
+# The best that adapts on Hopper. It was settled on seeds from 100 on.
+FORESIGHT = {"kind": "up_osi", "history": 0.12, "headroom": 2.0, "foresight": True}
 
 
 @dataclass(frozen=True)
@@ -135,6 +137,7 @@ def hopper(quick: bool) -> Task:
             "randomised": Entry(("fine_tune",)),
             "rarl": Entry(("fine_tune", {"kind": "rarl", "strength": 0.1}), randomises=False),
             "rma": Entry(("fine_tune", {"kind": "rma", "history": 0.25, "share": 0.15})),
+            "foresight": Entry(("fine_tune", FORESIGHT)),
         },
         seeds=3 if quick else 5,
         logged=(6, 4.0),
