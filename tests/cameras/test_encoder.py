@@ -71,6 +71,15 @@ def test_an_image_that_gives_no_pose_leaves_a_reason(write_gantry, tmp_path, ans
     assert words in encoder.problems[0]
 
 
+def test_a_function_gets_the_calibration_of_a_scaled_image(write_gantry, tmp_path):
+    encoder = encoder_giving(
+        write_gantry, tmp_path, "camera.rays([image.shape[1] * 0.75 - 0.5, 0])"
+    )
+    encoder.add_joints(1.0, np.zeros(3))
+    whole, halved = (encoder.see(encoder.mounts[0], 1.0, BLANK[::n, ::n])[0] for n in (1, 2))
+    np.testing.assert_allclose(halved, whole, atol=0.005)
+
+
 def test_a_model_that_cannot_work_is_refused_at_the_start(write_gantry, tmp_path):
     for answer, words in (("[1, 2]", "Accepted: x, y and z"), ("[0, 0, 500]", "Accepted: metres")):
         with pytest.raises(InputError, match=rf"objects\[0\].found_by.model.*{words}"):
@@ -170,7 +179,11 @@ def test_a_model_of_another_mesh_is_refused(tmp_path, change):
 
 def test_a_rectified_topic_is_seen_through_the_projection_matrix(write_gantry):
     info = INFO | {"d": [-0.3, 0.1, 0, 0, 0], "p": [111, 0, 81, 0, 0, 112, 59, 0, 0, 0, 1, 0]}
-    for topic, rectified in (("eye/image_raw", False), ("eye/image_rect_color/compressed", True)):
+    for topic, rectified in (
+        ("direct/image_raw", False),
+        ("eye/image_rect_color/compressed", True),
+        ("eye/rect/image", True),
+    ):
         robot = write_seeing(write_gantry, FIXED | {"topic": topic})
         mounts_of(robot)[0].info_file.write_text(json.dumps(info))
         camera = Encoder(robot).calibrations["eye"]

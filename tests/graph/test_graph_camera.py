@@ -1,6 +1,7 @@
 """Cameras and the encoder over ROS."""
 
 import io
+import itertools
 import os
 import sys
 from contextlib import closing
@@ -87,11 +88,11 @@ def test_the_encoder_alone_on_a_drivers_topics(write_gantry, domain):
         probe.until(
             lambda: send(b"noise") or any("damaged" in r.status[0].message for r in reports)
         )
-        last = exposure()
-        probe.until(lambda: send(last) or "is frozen" in reports[-1].status[0].message)
+        buffers = itertools.cycle([exposure() for _ in range(3)])
+        probe.until(lambda: send(next(buffers)) or "is frozen" in reports[-1].status[0].message)
         poses.clear()
         for _ in range(3):
-            send(last)
+            send(next(buffers))
         assert not poses
         probe.until(lambda: send(exposure()) or poses)
         probe.until(lambda: "no image on eye/image" in reports[-1].status[0].message)
@@ -102,7 +103,7 @@ def test_the_encoder_alone_on_a_drivers_topics(write_gantry, domain):
             lambda: (
                 infos.publish(zoomed)
                 or send(exposure())
-                or "(fx 900) differs" in reports[-1].status[0].message
+                or "(fx 900, centre 80 60" in reports[-1].status[0].message
             )
         )
         poses.clear()

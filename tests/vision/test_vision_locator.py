@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import trimesh
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from vision_tools import CAMERA, bracket, photograph, reader_of_colours
@@ -53,6 +54,29 @@ def test_the_pose_is_that_of_the_meshs_own_frame_in_metres(model, angles, middle
     )
     assert pose.position == pytest.approx(position, abs=0.025)
     assert confidence > 0.8
+
+
+def test_of_orientations_that_look_alike_the_expected_one_is_given(model, tmp_path):
+    trimesh.creation.box((0.12, 0.06, 0.03)).export(tmp_path / "box.ply")
+    target = read_target(tmp_path / "box.ply", CAMERA, Recipe(distance=(0.3, 0.9)))
+    shape, flip = target.surface.shape(), Rotation.from_euler("z", np.pi)
+    readers = [
+        reader_of_colours(s, 64) for s in (shape, replace(shape, patches=flip.apply(shape.patches)))
+    ]
+    box = Model(
+        target.card,
+        shape,
+        shape.templates(2500, 64, 4.0),
+        lambda x: np.maximum(*(r(x) for r in readers)),
+    )
+
+    def given(model, turn):
+        image, rotation, _ = posed(model, (0.7, 0.5, 0.2), (0, 0, 0.4))
+        pose, _ = Locator(model).locate(image, (rotation * turn).as_matrix())
+        return np.degrees((Rotation.from_quat(pose.orientation) * rotation.inv()).magnitude())
+
+    assert given(box, Rotation.identity()) < 10 and given(box, flip) > 170
+    assert given(model, flip) < 10
 
 
 def test_an_empty_image_has_no_pose(model):

@@ -1,6 +1,8 @@
 """The encoder node: images in, objects' poses out. Nothing on the control path waits for it."""
 
 import time
+import zlib
+from collections import deque
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -24,6 +26,7 @@ from nextstate_ros.states import StateReader
 
 # Joint states wait while an image is worked on, and those at the next image's time must not drop.
 _ALL_STATES = QoSProfile(depth=2000, reliability=ReliabilityPolicy.BEST_EFFORT)
+_BUFFERS = 64  # images that a hung driver may go round and round
 _SILENCE = 1.0  # s without an image, or three of the camera's periods, before diagnostics warn
 # Of the image's width: two calibrations of a camera seldom differ by the first, and never by this.
 _SAME_CALIBRATION, _SAME_CAMERA = 0.01, 0.03
@@ -48,8 +51,9 @@ class EncoderNode(StackNode):
         self._states = StateReader(self, encoder.reset)
         self._burst = camera_wire.widen_sockets()
         self._heard = {mount.spec.name: time.monotonic() for mount in encoder.mounts}
-        self._lasts: dict[str, Any] = {}  # by camera, its last message that was news
-        self._repeating: set[str] = set()  # the cameras whose last was not
+        self._stamps: dict[str, float] = {}
+        self._checksums = {name: deque[int](maxlen=_BUFFERS) for name in self._heard}
+        self._repeating: set[str] = set()  # the cameras whose last image was no news
         self._refusals: dict[str, str] = {}  # by topic, of its last message
         self._see = self.meter.around(self._on_image)
         if self.settings.lockstep:
@@ -77,8 +81,8 @@ class EncoderNode(StackNode):
             return None
         if spec.name in self._repeating:
             return (
-                f"camera '{spec.name}' is frozen: {spec.image_topic} repeats one image. If it is a "
-                "video stream or has no noise, and its stamps advance, give it repeats: true"
+                f"camera '{spec.name}' is frozen: {spec.image_topic} repeats its images. If it is "
+                "a video stream or has no noise, and its stamps advance, give it repeats: true"
             )
         problem = f"no image on {spec.image_topic}"
         is_large = not spec.is_compressed and 3 * camera.width * camera.height > self._burst
@@ -103,8 +107,10 @@ class EncoderNode(StackNode):
         difference = np.abs(theirs - camera.matrix[:2].ravel() / camera.width).max()
         self._refusals.pop(topic, None)
         if rows.any() and difference > _SAME_CALIBRATION:
+            fx, _, cx, _, _, cy = theirs * camera.width
             problem = (
-                f"{topic} (fx {rows[0]:.0f}) differs from {mount.info_file} (fx {camera.fx:.0f}). "
+                f"{topic} (fx {fx:.0f}, centre {cx:.0f} {cy:.0f}, within any roi) differs from "
+                f"{mount.info_file} (fx {camera.fx:.0f}, centre {camera.cx:.0f} {camera.cy:.0f}). "
                 "Correct the file, or give it to the driver as camera_info_url"
             )
             if difference > _SAME_CAMERA:
@@ -112,12 +118,17 @@ class EncoderNode(StackNode):
             self.warn(problem)
 
     def _is_news(self, mount: Mount, message: Any) -> bool:
-        """A hung driver repeats its stamp, or stamps one image anew. A real sensor has noise."""
-        if (last := self._lasts.get(mount.spec.name)) is None:
-            return True
-        if seconds_of(message.header.stamp) and message.header.stamp == last.header.stamp:
+        """A hung driver repeats its stamp, or stamps old images anew. A real sensor has noise."""
+        name, stamp = mount.spec.name, seconds_of(message.header.stamp)
+        if stamp and stamp == self._stamps.get(name):
             return False
-        return bool(self.settings.simulated or mount.spec.repeats or message.data != last.data)
+        self._stamps[name] = stamp
+        if self.settings.simulated or mount.spec.repeats:
+            return True
+        if (checksum := zlib.crc32(message.data)) in self._checksums[name]:
+            return False
+        self._checksums[name].append(checksum)
+        return True
 
     def _on_image(self, mount: Mount, message: Any) -> None:
         name, topic = mount.spec.name, mount.spec.image_topic
@@ -127,7 +138,7 @@ class EncoderNode(StackNode):
                 self.warn(problem)
             return
         self._repeating.discard(name)
-        self._lasts[name], self._heard[name] = message, time.monotonic()
+        self._heard[name] = time.monotonic()
         try:
             image = decode(message)
         except InputError as error:

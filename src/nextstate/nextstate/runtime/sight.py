@@ -23,8 +23,8 @@ class Sight:
         self.encoder = Encoder(robot)
         self._cameras = Cameras(robot, gap, engine)
         self.pictures: list[Picture] = []  # that arrived on the last tick
-        # By object, how far off in m each of the run's images placed it. NaN where one missed it.
-        self.errors: dict[str, list[float]] = {}
+        # By object, how far off in m and rad each of the run's images had it. None for a miss.
+        self.errors: dict[str, list[tuple[float, float] | None]] = {}
         self._truths: dict[float, Array] = {}  # the objects' poses, by stamp
 
     def objects(self, tick: int, position: Array, others: Array | None) -> Array | None:
@@ -49,9 +49,10 @@ class Sight:
     def _score(self, picture: Picture, poses: dict[int, Array]) -> None:
         for index, body in enumerate(self._robot.surroundings.objects):
             if body.found_by and body.found_by.camera == picture.mount.spec.name:
-                truth = self._truths[picture.stamp][index, :3]
-                error = math.dist(poses[index][:3], truth) if index in poses else math.nan
-                self.errors[body.name].append(error)
+                truth = self._truths[picture.stamp][index]
+                self.errors[body.name].append(
+                    _apart(poses[index], truth) if index in poses else None
+                )
 
     def record(self, recorder: BagRecorder) -> None:
         """Add the last tick's pictures to a bag that has its Step."""
@@ -64,3 +65,7 @@ class Sight:
     def close(self) -> None:
         """Release the renderer."""
         self._cameras.close()
+
+
+def _apart(pose: Array, other: Array) -> tuple[float, float]:
+    return math.dist(pose[:3], other[:3]), 2 * math.acos(min(abs(float(pose[3:] @ other[3:])), 1.0))

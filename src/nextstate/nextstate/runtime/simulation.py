@@ -39,12 +39,14 @@ class ToolForce:
 
 @dataclass(frozen=True)
 class Sightings:
-    """How well a camera found an object. Errors are of its position, in m."""
+    """How well a camera found an object. Errors are in m, and those of rotation in rad."""
 
     images: int
     found: int
     median_error: float | None = None
     largest_error: float | None = None
+    median_rotation_error: float | None = None
+    largest_rotation_error: float | None = None
 
 
 @dataclass(frozen=True)
@@ -108,9 +110,10 @@ def simulate(
     return Simulation(log, tracking, stopped, objects, force, inserted_at, sightings)
 
 
-def _sightings(errors: list[float]) -> Sightings:
-    found = [error for error in errors if not math.isnan(error)]
-    return Sightings(len(errors), len(found), *((median(found), max(found)) if found else ()))
+def _sightings(errors: list[tuple[float, float] | None]) -> Sightings:
+    found = [error for error in errors if error]
+    figures = (figure(kind) for kind in zip(*found, strict=True) for figure in (median, max))
+    return Sightings(len(errors), len(found), *figures)
 
 
 def _tool_force(forces: list[float], steps: list[Step], period: float) -> ToolForce:

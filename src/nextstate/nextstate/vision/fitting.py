@@ -88,13 +88,23 @@ class Fitter:
             (len(flat), flat.shape[1] * maps.PATCHES),
         )
 
-    def fit(self, evidence: Evidence, view: View, quick: bool = False) -> Fit:
-        """The object is taken to fill the view roughly as ``View.of`` has it."""
+    def fit(
+        self, evidence: Evidence, view: View, quick: bool = False, expected: Array | None = None
+    ) -> Fit:
+        """The object is taken to fill the view roughly as ``View.of`` has it.
+
+        An ``expected`` rotation decides between those that explain the view about as well.
+        """
         cells = len(evidence.visible)
         inside = evidence.outline.reshape(cells, maps.STRIDE, cells, maps.STRIDE).mean((1, 3))
         by_patch = np.log(0.05 + 0.95 * maps.PATCHES * evidence.patches) * inside[..., None]
         gains = special.logit(np.clip(inside, 0.03, 0.97))[..., None] + by_patch
         scores = self._templates @ gains.astype(np.float32).ravel()
+        leaning = np.zeros(4)  # a rotation gains the square of its quaternion's product with this
+        if expected is not None:
+            most = (1 - _CONTENDING) * abs(scores.max())
+            leaning = np.sqrt(most) * Rotation.from_matrix(view.axes.T @ expected).as_quat()
+        scores = scores + (self._quaternions @ leaning) ** 2
         seen = ndimage.uniform_filter(evidence.visible, 3) / (
             ndimage.uniform_filter(inside, 3) + 0.01
         )
@@ -112,6 +122,7 @@ class Fitter:
             agreement = by_patch[rows // maps.STRIDE, cols // maps.STRIDE, patch].sum()
             outline = evidence.outline[covered]
             score = (agreement + special.logit(np.clip(outline, 0.03, 0.97)).sum()) / maps.STRIDE**2
+            score += (Rotation.from_matrix(rotation).as_quat() @ leaning) ** 2
             overlap = outline.sum() / (len(rows) + evidence.outline.sum() - outline.sum() + 1e-9)
             pose = view.axes @ rotation, view.axes @ centre
             figures = score, overlap, agreement / max(len(rows), 1)

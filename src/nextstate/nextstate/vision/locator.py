@@ -78,11 +78,14 @@ class Locator:
         """From what ``vision train`` wrote."""
         return cls(load_model(folder, threads), camera)
 
-    def locate(self, image: Rgb) -> Sighting:
-        """``image`` has the lens's distortion, and may be scaled from the camera's size."""
+    def locate(self, image: Rgb, expected: Array | None = None) -> Sighting:
+        """``image`` has the lens's distortion, and may be scaled from the camera's size.
+
+        Of orientations that look alike, it gives the nearest to an ``expected`` one, (3, 3).
+        """
         if image.dtype != np.uint8 or image.shape[2:] != (3,) or not image.size:
             raise InputError(f"an image is {image.dtype} {image.shape}. Accepted: RGB bytes")
-        guess = self.guess(Photo(image, self.camera))
+        guess = self.guess(Photo(image, self.camera), expected)
         found = guess.confidence >= self.card.threshold
         return Sighting(self.pose_of(guess.fit) if found else None, guess.confidence)
 
@@ -97,7 +100,7 @@ class Locator:
         position = self.card.diameter * fit.centre - fit.rotation @ self.card.centre
         return Pose(position, Rotation.from_matrix(fit.rotation).as_quat(canonical=True))
 
-    def guess(self, photo: Photo) -> Guess:
+    def guess(self, photo: Photo, expected: Array | None = None) -> Guess:
         """What ``locate`` judges."""
         views = [self._view(place.centre, _WIDE) for place in self._search(photo)]
         described = self._describe([photo.crop(view) for view in views])
@@ -105,13 +108,13 @@ class Locator:
         tried: list[tuple[Fit, float]] = []
         for rank, nearer in _TRIES:
             if rank < len(places) and (not tried or places[rank].likelihood > _LIKELY):
-                tried.append(self.fit(photo, nearer * places[rank].centre, quick=True))
+                tried.append(self.fit(photo, nearer * places[rank].centre, True, expected))
             if tried[-1][1] > _SETTLED:
                 break
         fit, confidence = max(tried, key=lambda each: each[1])
         if confidence >= _HOPELESS * self.card.threshold:
             # Templates match best in a crop that is framed by a pose.
-            fit, confidence = self.fit(photo, fit.centre)
+            fit, confidence = self.fit(photo, fit.centre, False, expected)
         return Guess(fit, confidence, places)
 
     def _search(self, photo: Photo) -> list[Place]:
@@ -153,7 +156,9 @@ class Locator:
             peaks.append((float(logits[row, col]), pixel, diameter / scale))
         return peaks
 
-    def fit(self, photo: Photo, centre: Array, quick: bool = False) -> tuple[Fit, float]:
+    def fit(
+        self, photo: Photo, centre: Array, quick: bool = False, expected: Array | None = None
+    ) -> tuple[Fit, float]:
         """The pose near ``centre`` and its confidence, from a crop that is turned several ways."""
         quarters = range(0, 4, 2 if quick else 1)
         view = self._view(centre)
@@ -167,7 +172,8 @@ class Locator:
         mean = np.mean(upright, 0)
         patches = special.softmax(np.array(upright)[:, maps.PATCH], 1).mean(0).transpose(1, 2, 0)
         outline, visible = special.expit(np.mean(outlines, 0)), special.expit(mean[maps.VISIBLE])
-        fit = self._fitter.fit(Evidence(outline, visible, patches, Edges(crop)), view, quick)
+        evidence = Evidence(outline, visible, patches, Edges(crop))
+        fit = self._fitter.fit(evidence, view, quick, expected)
         fit = replace(fit, centre=fit.centre / self.card.distance_bias)
         return fit, self._confidence(_place_in(mean, view).likelihood, fit)
 

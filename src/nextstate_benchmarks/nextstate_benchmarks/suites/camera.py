@@ -78,7 +78,7 @@ def measure(
 def _add_camera(robot_file: Path, cell: Path) -> Path:
     """On the wrist, since the encoder then has to follow the joint states too."""
     scene = yaml.safe_load((cell / "scene.yaml").read_text())
-    camera = scene["cameras"][0] | {"camera_info": str(cell / "wrist.yaml")}
+    camera = scene["cameras"][0] | {"camera_info": str(cell / "wrist.yaml"), "repeats": True}
     finder = {"camera": camera["name"], "model": str(cell / "estimator")}
     far_away = {"name": "duck", "sphere": 0.05, "position": [3, 0, 0.05], "found_by": finder}
     file = robot_file.with_name("scene.yaml")

@@ -1,7 +1,7 @@
 """``nextstate simulate``."""
 
 import math
-from dataclasses import asdict, replace
+from dataclasses import asdict, astuple, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -125,10 +125,14 @@ def _contact(robot: "Robot", result: "Simulation") -> dict[str, Any]:
 
 
 def _print_sightings(name: str, seen: "Sightings") -> None:
-    text = f"'{name}' was found in {seen.found} of {seen.images} images"
-    if seen.median_error is not None and seen.largest_error is not None:
-        median, largest = 1e3 * seen.median_error, 1e3 * seen.largest_error
-        text += f", off by {median:.1f} mm (median) and at most {largest:.1f} mm"
+    images, found, *errors = astuple(seen)
+    text = f"'{name}' was found in {found} of {images} images"
+    if found:
+        usual, largest, usual_turn, largest_turn = errors
+        text += (
+            f", off by a median of {1e3 * usual:.1f} mm and {math.degrees(usual_turn):.0f} degrees"
+            f", and at most {1e3 * largest:.1f} mm and {math.degrees(largest_turn):.0f} degrees"
+        )
     print(printable(text))
 
 

@@ -1,5 +1,6 @@
 """Cameras, and the objects that they find."""
 
+import re
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -37,6 +38,9 @@ class CameraSpec(Schema):
     """Images a second that a simulation renders, and the most that a bag takes."""
     record: bool = True
     """Whether bags take its images."""
+    rectified: bool | None = None
+    """Whether its images are, so that the projection matrix describes them. By default if the
+    topic has the word ``rect`` in it."""
     repeats: bool = False
     """Whether its driver may give the very same image of a still scene, as a video stream or a
     simulator without noise does. Otherwise that is a frozen camera."""
@@ -65,10 +69,9 @@ class CameraSpec(Schema):
 
     @property
     def is_rectified(self) -> bool:
-        """By the name that image_proc and drivers give such images."""
-        return (
-            self.image_topic.removesuffix(_COMPRESSED).rpartition("/")[2].startswith("image_rect")
-        )
+        """``rectified``, or else by the names that image_proc and drivers give such images."""
+        is_named_so = bool({"rect", "rectified"} & set(re.split("[/_]", self.image_topic)))
+        return is_named_so if self.rectified is None else self.rectified
 
     @property
     def info_topic(self) -> str:

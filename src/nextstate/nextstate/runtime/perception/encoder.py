@@ -68,7 +68,8 @@ class Encoder:
             try:
                 self.calibrations[name].resized(image.shape[1], image.shape[0])  # or refuses it
                 eye = mount.place if mount.body is None else self._frame_at(mount, stamp)
-                if (seen := find(image)) is None:
+                last = frame_of_pose(self.row(index, stamp)[:7])
+                if (seen := find(image, eye[:3, :3].T @ last[:3, :3])) is None:
                     raise InputError(f"camera '{name}' does not see it")
                 self._refuse_frozen(name, image, eye)
             except InputError as error:

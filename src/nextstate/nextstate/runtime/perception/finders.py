@@ -19,8 +19,10 @@ from nextstate.vision.images import Rgb
 from nextstate.vision.locator import Locator
 from nextstate.vision.model import load_model
 
-# Gives a position in the optical frame, and maybe a quaternion (xyzw). None if it is absent.
-Finder = Callable[[Rgb], Array | None]
+# Takes an image, and the object's last rotation (3, 3) in the optical frame. Gives a position in
+# that frame, and maybe a quaternion (xyzw). None if it is absent.
+Finder = Callable[[Rgb, Array], Array | None]
+_Unchecked = Callable[[Rgb, Array], Any]
 
 _CONFIDENT = 0.5
 _INPUT_TYPES = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8}
@@ -43,16 +45,16 @@ def load_finder(spec: FinderSpec, body: SceneObject, folder: Path, camera: Camer
             "file.py:function or module:function"
         )
 
-    def checked(image: Rgb) -> Array | None:
+    def checked(image: Rgb, last: Array) -> Array | None:
         try:
-            answer = find(image)
+            answer = find(image, last)
         except InputError:
             raise
         except Exception as error:  # a user's model can raise anything
             raise InputError(f"{spec.model} failed: {type(error).__name__}: {error}") from error
         return None if answer is None else _pose(answer, spec.model)
 
-    checked(np.full((camera.height, camera.width, 3), 128, np.uint8))
+    checked(np.full((camera.height, camera.width, 3), 128, np.uint8), np.eye(3))
     return checked
 
 
@@ -69,7 +71,7 @@ def _pose(answer: Any, model: str) -> Array | None:
     if not (np.isfinite(pose).all() and pose[2] > 0):  # NaN and zeros are how a network says None
         return None
     if np.abs(pose[:3]).max() > LARGEST:
-        raise InputError(f"{model} gave a position over {LARGEST:g} away. Accepted: metres")
+        raise InputError(f"{model} gave a position over {LARGEST:g} m away. Accepted: metres")
     if len(pose) == 7:
         if not (size := np.linalg.norm(pose[3:])):
             raise InputError(f"{model} gave a quaternion of zeros")
@@ -77,25 +79,30 @@ def _pose(answer: Any, model: str) -> Array | None:
     return pose
 
 
-def _trained(locator: Locator, least: float | None) -> Callable[[Rgb], Any]:
+def _trained(locator: Locator, least: float | None) -> _Unchecked:
     if least is not None:
         locator.card = locator.card.model_copy(update={"threshold": least})
 
-    def find(image: Rgb) -> Any:
-        pose, _ = locator.locate(image)
-        if pose is None and (problem := locator.colour_problem(image)):
-            raise InputError(problem)
+    def find(image: Rgb, last: Array) -> Any:
+        pose, _ = locator.locate(image, last)
+        if pose is None and np.ptp(image):  # a blank one only warms it up
+            nearest, farthest = locator.card.distance
+            raise InputError(
+                locator.colour_problem(image)
+                or f"its model does not see it. It knows it from {nearest:.2g} to {farthest:.2g} m "
+                "away, and in the colours of its renders.png"
+            )
         return pose and [*pose.position, *pose.orientation]
 
     return find
 
 
-def _function(reference: str, folder: Path, camera: Camera) -> Callable[[Rgb], Any]:
+def _function(reference: str, folder: Path, camera: Camera) -> _Unchecked:
     function = load_entry_point(reference, folder)
-    return lambda image: function(image, camera)
+    return lambda image, _: function(image, camera.resized(image.shape[1], image.shape[0]))
 
 
-def _network(file: Path, least: float) -> Callable[[Rgb], Any]:
+def _network(file: Path, least: float) -> _Unchecked:
     """Its one input says how it wants an image: the layout, the type, and a size if it is fixed."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
@@ -114,7 +121,7 @@ def _network(file: Path, least: float) -> Callable[[Rgb], Any]:
     has_planes, kind = shape[1] == 3, _INPUT_TYPES[inputs[0].type]
     sides = shape[2:] if has_planes else shape[1:3]
 
-    def find(image: Rgb) -> Any:
+    def find(image: Rgb, _: Array) -> Any:
         height, width = (
             side if isinstance(side, int) else own
             for side, own in zip(sides, image.shape, strict=False)
