@@ -35,7 +35,7 @@ class Recipe(Schema):
     distance: tuple[float, float] = (0.3, 1.5)  # m from the camera
     colour: str | None = None  # a name or #rrggbb, in place of the mesh's own colours
     grey: bool = False  # for a mono camera
-    steps: int = Field(2400, ge=1)
+    steps: int = Field(2000, ge=1)
     batch: int = Field(32, ge=4, multiple_of=4)  # crops
     crop: int = Field(64, ge=32, le=256, multiple_of=16)  # pixels
     learning_rate: float = Field(4e-3, gt=0)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 from scipy import ndimage
+from scipy.spatial.transform import Rotation
 
 from nextstate.core.arrays import Array, Mask
 from nextstate.vision import maps
@@ -21,6 +22,7 @@ from nextstate.vision_training.surface import Surface
 _CLOSE_UP, _SEARCHED = 0.55, 0.27  # shares of the crops; the rest do not hold the object
 _LEAST_VISIBLE = 0.35  # of the object, below which it need not be reported
 _PATTERNS = 24
+_HUE = 0.13  # rad, as a deviation
 _SAME_OUTLINE = 0.9  # intersection over union
 
 
@@ -140,7 +142,9 @@ class Scenes:
         # A scan averages many views, which dulls its colours.
         grey, saturation = np.full((3, 3), 1 / 3), np.exp(amount * rng.normal(0.25, 0.3))
         stray = amount * rng.uniform(0, 0.04) * rng.normal(size=(3, 3))
-        mix = grey + saturation * (np.eye(3) - grey) + stray
+        # And no two cameras agree on a hue. This turns colours about the axis of greys.
+        hue = Rotation.from_rotvec(np.full(3, amount * rng.normal(0, _HUE) / np.sqrt(3)))
+        mix = grey + saturation * (hue.as_matrix() - grey) + stray
         # What is added is in proportion, or it would drown a dark object's own colours.
         added = amount * min(self.surface.brightness / 0.6, 1.0)
         tint = np.column_stack([mix, added * (rng.normal(0, 0.01, 3) + rng.normal(0, 0.03))])

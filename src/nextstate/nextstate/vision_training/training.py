@@ -84,6 +84,11 @@ def train_model(
         if recipe.align:
             methods = make_methods(recipe.align, Setting(trainer.network, trainer.scenes, photos))
             summary["loss"] = trainer.align(methods, photos)
+            now = len(Photos(real, Locator(trainer.model()), trainer.scenes.rng).found)
+            summary["found_in_after"] = now
+            progress(
+                f"it is now found in {now} of them. Check that on pictures that it has not seen"
+            )
     progress("writing the model")
     _write_start(trainer, folder)
     trainer.save(folder)
