@@ -44,7 +44,7 @@ def encoder_giving(write_gantry, folder, answer):
 
 
 def test_a_camera_on_a_link_is_where_it_was_when_the_image_was_taken(write_gantry, tmp_path):
-    encoder = encoder_giving(write_gantry, tmp_path, "[0.1, 0, 0.5, 0, 0, 0, 2]")
+    encoder = encoder_giving(write_gantry, tmp_path, "[0.1, 0, 0.5], (0, 0, 0, 2)")
     for stamp in np.arange(10, 11, 0.02):
         encoder.add_joints(stamp, np.array([0, stamp - 10, 0]))
     pose = encoder.see(encoder.mounts[0], 10.25, BLANK)[0]

@@ -60,7 +60,7 @@ def load_finder(spec: FinderSpec, body: SceneObject, folder: Path, camera: Camer
 
 def _pose(answer: Any, model: str) -> Array | None:
     try:
-        pose = np.array(answer, float).ravel()
+        pose = np.hstack(answer).astype(float).ravel()
     except (TypeError, ValueError):
         pose = np.empty(0)
     if len(pose) not in (3, 7):
