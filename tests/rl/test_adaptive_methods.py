@@ -124,7 +124,10 @@ def test_the_model_adapts_to_the_last_moments_and_the_planner_uses_that(tmp_path
         rows = agent.rows(practice.run(part.first, loads(0.2, 3.0), practice.noise(0.1)))
         # So short a training leaves the reward rough, and the true one stands in.
         agent.outcome.forward = lambda s: torch.stack([-s[..., 0].abs(), 0 * s[..., 0] - 20], -1)
-        assert abs(sag(agent, practice, 3.0)) < 0.5 * sag(part.first, practice, 3.0)
+        following, agent.follows = abs(sag(agent, practice, 3.0)), False
+        assert following < 0.5 * sag(part.first, practice, 3.0)
+        assert following < 0.3 * sag(agent, practice, 3.0)  # the planner alone gains less
+        agent.follows = True
         agent.outcome.forward = lambda s: torch.stack([s[..., 3], 0 * s[..., 0] - 20], -1)
         pushed = practice.run(agent, loads(3.0), practice.noise(0.0))  # it likes force
         assert (pushed.actions - agent.offset_action(pushed.seen[:, :-1], 0.0)).max() < 0.501
