@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import torch
 from rl_tools import LIFT, lift_log, make_job, witnessed
 
 from nextstate.core.errors import InputError
+from nextstate.core.ticks import Outcome
 from nextstate.policy.learned.onnx_policy import OnnxPolicy
 from nextstate.policy.learned.policy import LearnedPolicy
 from nextstate.rl import stand_in
@@ -18,6 +20,7 @@ from nextstate.rl.adaptive import off_policy
 from nextstate.rl.adaptive.episodes import logged_episodes
 from nextstate.rl.methods import meta_dynamics, offline_to_online, pearl
 from nextstate.rl.trainer import check, train
+from nextstate.rl.visit import Trial
 from nextstate.robot.robot import load_robot
 from nextstate.runtime.in_process import InProcessRig
 from nextstate.sim.gaps import effects as fx
@@ -90,6 +93,44 @@ def test_on_the_robot_only_what_wins_its_trial_is_kept(tmp_path, run, bias, kept
         assert biased(run, tmp_path, bias).on_robot(rig, BRIEF)["kept"] == kept
     assert is_unchanged(run, tmp_path) != kept
     assert LearnedPolicy(load_robot(tmp_path)).source.origin == ("robot" if kept else "recipe")
+
+
+class Stopping(InProcessRig):
+    """The monitor ends the episodes whose names start so."""
+
+    stopped = ()
+
+    def run_episode(self, plan, bag):
+        if not bag.name.startswith(self.stopped):
+            return super().run_episode(plan, bag)
+        episode = super().run_episode(replace(plan, duration=0.8 if "2" in bag.name else 1.6), bag)
+        return replace(episode, outcome=Outcome.INTERRUPTED)
+
+
+@pytest.mark.parametrize(
+    ("stopped", "despite", "stops", "reason"),
+    [
+        ("trial", False, 1, "even without noise"),
+        ("round", False, 2, "both episodes of round 1"),
+        ("trial", True, 2, "ended its trial"),
+    ],
+)
+def test_a_policy_that_is_stopped_is_neither_explored_nor_kept(
+    tmp_path, run, stopped, despite, stops, reason
+):
+    adaptation, said = biased(run, tmp_path, 0.1), []
+    adaptation.job.progress = said.append
+    with closing(Stopping(load_robot(run), Gap(effects=[LOAD]))) as rig:
+        rig.stopped = stopped
+        summary = adaptation.on_robot(rig, replace(BRIEF, despite_stops=despite))
+    assert reason in summary["reason"]
+    assert summary["stopped_episodes"] == sum("was stopped" in line for line in said) == stops
+    assert is_unchanged(run, tmp_path)
+
+
+def test_a_trial_that_runs_to_its_end_beats_one_that_was_stopped_whatever_they_earn():
+    assert Trial(-1.0, True).beats(Trial(-0.1, False))
+    assert not Trial(-0.1, False).beats(Trial(-1.0, False))
 
 
 def test_from_logs_only_what_a_sound_simulator_prefers_is_kept(tmp_path, run, monkeypatch):

@@ -96,6 +96,18 @@ def test_a_mended_reward_starts_anew_and_an_edited_one_is_not_resumed(tmp_path):
         train_on("-1.0")
 
 
+def test_passing_a_speed_limit_is_reported_and_can_be_trained_away(tmp_path):
+    text = LIFT.read_text().replace("max_velocity: 50", "max_velocity: 2")
+    (slow := tmp_path / "lift.yaml").write_text(
+        text.replace("lift.urdf", str(LIFT.with_suffix(".urdf")))
+    )
+    free, charged = (
+        train(make_job(tmp_path / str(cost), robot=slow, rollouts=20, reward={"overspeed": cost}))
+        for cost in (0, 10)
+    )
+    assert free["beyond_limits"] > 0.3 > 0.1 > charged["beyond_limits"]
+
+
 def test_a_run_from_before_a_method_had_some_option_is_resumed(tmp_path):
     job = make_job(tmp_path, "rma", ranges={"payload": [0, 1]})
     RunFolder(job).close()

@@ -44,6 +44,7 @@ from nextstate.runtime.rig import Rig
 _SIMULATED_ROUNDS, _LOGGED_ROUNDS = 8, 3
 _TRIAL_LENGTH = 2  # exploring episodes
 _LEAST_TICKS = 8  # of an episode that is worth learning from
+_GO_ON = "If such stops do no harm, add --despite-stops"
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Schedule:
 
     seconds: float = 30.0  # of exploring, in rounds of two episodes
     episode: float = 5.0
+    despite_stops: bool = False  # whether it explores on with a policy that the monitor stops
 
     @property
     def rounds(self) -> int:
@@ -96,11 +98,58 @@ class Adaptation:
         self, rig: Rig, schedule: Schedule, on_round: Callable[[int], None] = lambda number: None
     ) -> dict[str, Any]:
         """It is better if it wins a trial on the robot. Gives the summary."""
+        visit = Visit(self.job, rig, self._count, "adapt again into a new folder")
+        first, after = visit.trial(self.before, _TRIAL_LENGTH * schedule.episode), None
+        if first.completed or schedule.despite_stops:
+            fault = self._explore(visit, schedule, on_round)
+        else:
+            fault = f"the monitor stops the policy even without noise. {_GO_ON}"
+        if not fault:
+            last = visit.trial(self.agent, _TRIAL_LENGTH * schedule.episode)
+            after = last.reward
+            if not last.beats(first):
+                fault = "it was no better" if last.completed else "the monitor ended its trial"
+        self.job.report["stopped_episodes"] = visit.stops
+        return self._write("robot", first.reward, after, fault)
+
+    def from_logs(self) -> dict[str, Any]:
+        """It is better if it wins in a simulator that foresees the logs. Gives the summary.
+
+        Nothing in a log says what another policy would have earned, so this is an estimate.
+        """
+        job, agent = self.job, self.agent
+        for warning in vet_logs(job.robot, job.segments):
+            job.progress(f"warning: {warning}")
+        self._count(sum(len(log.time) for log in job.logs))
+        # A simulator must not judge what was learned in it.
+        taught, judged = stand_in.halves(job.logs) if agent.on_policy else ([], job.logs)
+        judge = stand_in.stand_in(job, judged, job.folder / "judge")
+        job.report["unexplained"] = missed = stand_in.unexplained(judge, job)
+        if missed > stand_in.MOST_UNEXPLAINED:
+            why = f"the simulator misses {missed:.0%} of the logged motion, so it cannot judge"
+            advice = "Record motion as brisk as the policy's own, or adapt on the running graph"
+            return self._write("simulator", None, None, f"{why}. {advice}")
+        job.progress("learning")
+        if agent.on_policy:
+            self._practise(stand_in.stand_in(job, taught, job.folder / "teacher"))
+        else:
+            rng = np.random.default_rng([self._seed, 0x10])
+            for _ in range(_LOGGED_ROUNDS):
+                agent.learn(logged_episodes(job.segments, job.robot, job.reward, rng))
+        job.progress("comparing the two policies")
+        verdict = stand_in.compare(judge, self.before, agent)
+        fault = None if verdict.is_better else "it was not clearly better"
+        return self._write("simulator", verdict.before, verdict.after, fault)
+
+    def _explore(
+        self, visit: Visit, schedule: Schedule, on_round: Callable[[int], None]
+    ) -> str | None:
+        """Gives why there is nothing to try, if so."""
         job, agent, lived = self.job, self.agent, []
-        visit = Visit(job, rig, self._count, "adapt again into a new folder")
-        first = visit.trial(self.before, _TRIAL_LENGTH * schedule.episode)
         for number in range(1, schedule.rounds + 1):
             pair = visit.mirrored(agent, number, schedule.episode, self._method.noise)
+            if not (schedule.despite_stops or any(each.completed for each, _ in pair)):
+                return f"the monitor stopped both episodes of round {number}. {_GO_ON}"
             usable = [
                 Episodes.lived(*each) for each in pair if len(each[0].rewards) >= _LEAST_TICKS
             ]
@@ -112,37 +161,7 @@ class Adaptation:
                 reward = np.concatenate([each.rewards for each, _ in pair]).mean()
                 job.progress(f"round {number}: reward per tick {reward:.4g}")
             on_round(number)
-        last = visit.trial(agent, _TRIAL_LENGTH * schedule.episode)
-        fault = "it was no better" if last.completed else "the monitor ended its trial"
-        is_better = bool(lived) and last.beats(first)
-        return self._write("robot", first.reward, last.reward, None if is_better else fault)
-
-    def from_logs(self) -> dict[str, Any]:
-        """It is better if it wins in a simulator that foresees the logs. Gives the summary.
-
-        Nothing in a log says what another policy would have earned, so this is an estimate.
-        """
-        job, agent, judged = self.job, self.agent, self.job.logs
-        for warning in vet_logs(job.robot, job.segments):
-            job.progress(f"warning: {warning}")
-        self._count(sum(len(log.time) for log in job.logs))
-        if agent.on_policy:  # a simulator must not judge what was learned in it
-            taught, judged = stand_in.halves(job.logs)
-            self._practise(stand_in.stand_in(job, taught, job.folder / "teacher"))
-        else:
-            rng = np.random.default_rng([self._seed, 0x10])
-            for _ in range(_LOGGED_ROUNDS):
-                agent.learn(logged_episodes(job.segments, job.robot, job.reward, rng))
-        judge = stand_in.stand_in(job, judged, job.folder / "judge")
-        verdict, missed = (
-            stand_in.compare(judge, self.before, agent),
-            stand_in.unexplained(judge, job),
-        )
-        job.report["unexplained"] = missed
-        fault = None if verdict.is_better else "it was not clearly better"
-        if missed > stand_in.MOST_UNEXPLAINED:
-            fault = f"the simulator misses {missed:.0%} of the logged motion, so it cannot judge"
-        return self._write("simulator", verdict.before, verdict.after, fault)
+        return None if lived else "no round lasted long enough to learn from"
 
     def _practise(self, teacher: Job) -> None:
         """A policy gradient needs the policy's own episodes, which no log holds."""
@@ -156,7 +175,9 @@ class Adaptation:
     def _count(self, ticks: int) -> None:
         self.job.target_samples += ticks
 
-    def _write(self, judge: str, before: float, after: float, fault: str | None) -> dict[str, Any]:
+    def _write(
+        self, judge: str, before: float | None, after: float | None, fault: str | None
+    ) -> dict[str, Any]:
         """With a fault the folder gets the policy as it was, so that it is always fit to run."""
         job, folder = self.job, self.job.folder
         source = SourceSpec(joints=list(job.robot.joints), origin="robot")

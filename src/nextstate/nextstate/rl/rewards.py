@@ -16,6 +16,7 @@ from nextstate.rl.settings import RewardSettings
 from nextstate.robot.robot import Robot
 
 _CLEARANCE = 0.15  # of the base's height; a foot that is lifted so far no longer drags
+_FASTEST = 0.7  # of a speed limit, which leaves room for a lighter or later robot
 _WORST_FORCE = 3.0  # an impact costs no more, or it would teach the policy never to touch
 
 
@@ -85,6 +86,9 @@ class Reward:
             margin = np.nan_to_num(0.1 * (robot.upper - robot.lower), posinf=0.0)
             room = np.minimum(after.position - robot.lower, robot.upper - after.position)
             reward -= weights.limits * np.maximum(margin - room, 0.0).sum(-1)
+        if weights.overspeed:
+            beyond = np.abs(after.velocity) / robot.max_velocity - _FASTEST
+            reward -= weights.overspeed * np.maximum(beyond, 0.0).sum(-1)
         if weights.pose:
             reward -= weights.pose * ((after.position - robot.home) ** 2).sum(-1)
         if weights.wobble or weights.bounce or weights.drag:

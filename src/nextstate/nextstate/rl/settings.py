@@ -36,6 +36,7 @@ class RewardSettings(Schema):
     jerk: NonNegativeFloat = 0.0  # the squared jerk of the joints, in rad/s^3
     energy: NonNegativeFloat = 0.0  # J that the motors give or take in a tick
     limits: NonNegativeFloat = 0.0  # rad by which joints are in the outer tenths of their ranges
+    overspeed: NonNegativeFloat | None = None  # the share of max_velocity beyond 70 % of it
     tilt: NonNegativeFloat = 0.0  # the squared angle of the base from upright
     wobble: NonNegativeFloat | None = None  # the base's squared rates of roll and pitch
     bounce: NonNegativeFloat | None = None  # its squared vertical speed

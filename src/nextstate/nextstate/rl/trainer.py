@@ -15,6 +15,7 @@ from stable_baselines3.common.utils import set_random_seed
 from nextstate.core.errors import InputError
 from nextstate.core.files import write_atomically
 from nextstate.rl.actors import Actor
+from nextstate.rl.environment import own_observation
 from nextstate.rl.experience import ONLY_JOINTS, is_told_by_joints
 from nextstate.rl.export import export
 from nextstate.rl.job import Job
@@ -32,7 +33,7 @@ from nextstate.rl.run_folder import (
     save_tensors,
     write_bytes,
 )
-from nextstate.rl.scoring import first_episodes
+from nextstate.rl.scoring import LimitWatch, first_episodes
 from nextstate.rl.world import World
 
 _SCORING_SEED = 2**31  # no recipe's
@@ -148,9 +149,9 @@ class Trainer:
         actor = trained = learner.actor()
         for part in job.parts:
             actor = part.finish(learner, actor)
-        is_scored = actor is trained and "snapshot" in self._best
+        is_scored = actor is trained and "beyond_limits" in self._best  # an earlier run's lacks it
         score = self._best if is_scored else self._score(actor, deployed=True)
-        if not is_scored and "snapshot" in self._best:  # what the method went on from
+        if actor is not trained and "snapshot" in self._best:  # what the method went on from
             job.report["ppo_return"] = self._best["return"]
         self._save(final=learner.snapshot())
         write_bytes(job.folder / POLICY_FILE, export(actor, job, source_of(job, actor)))
@@ -162,6 +163,7 @@ class Trainer:
             "methods": [part.method.kind for part in job.parts],
             "return": score["return"],
             "falls": score["falls"],
+            "beyond_limits": score["beyond_limits"],
             "simulator_steps": learner.steps + sum(part.steps for part in job.parts),
             "fitting_steps": job.fitting_steps,
             "target_samples": job.target_samples,
@@ -222,11 +224,13 @@ class Trainer:
 
     def _score(self, actor: Actor, deployed: bool) -> dict[str, float]:
         """Without noise, on the same episodes each time, over the whole of the ranges."""
-        observe = () if deployed else (self._learner.design.observe,)
+        observe = own_observation if deployed else self._learner.design.observe
         with closing(self._job.new_world(_SCORED_EPISODES, _SCORING_SEED)) as world:
-            first = first_episodes(world, actor, *observe)
+            watch = LimitWatch(world)
+            first = first_episodes(world, actor, observe, watch)
         reward, falls = np.mean([(each.reward, each.fell) for each in first], axis=0)
-        return {"return": float(reward), "falls": float(falls)}
+        beyond = 0.0 if world.robot.has_free_base else float(watch.reached.mean())
+        return {"return": float(reward), "falls": float(falls), "beyond_limits": beyond}
 
     def _save(self, final: dict[str, Any] | None = None) -> None:
         learner = self._learner

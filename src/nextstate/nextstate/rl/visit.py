@@ -46,8 +46,8 @@ class Trial:
     completed: bool
 
     def beats(self, other: "Trial") -> bool:
-        """Where the reward is a cost, one that was stopped early had no time to run it up."""
-        return self.reward > other.reward and (self.completed or not other.completed)
+        """One that was stopped never does, since it had no time to run up a cost."""
+        return self.completed and (self.reward > other.reward or not other.completed)
 
 
 class Visit:
@@ -56,6 +56,7 @@ class Visit:
     def __init__(self, job: Job, rig: Rig, count: Callable[[int], None], advice: str) -> None:
         """``advice`` says how to go on after an error."""
         self._job, self._rig, self._count, self._advice = job, rig, count, advice
+        self.stops = 0  # episodes that ended early
 
     def trial(self, actor: Actor, duration: float) -> Trial:
         """How well an actor does."""
@@ -102,6 +103,12 @@ class Visit:
                 f"{bag}: the robot strayed from what the simulator expects, and now holds still. "
                 f"Look for a collision or a snag, then {self._advice}"
             )
+        if episode.outcome is not Outcome.COMPLETED:
+            self.stops += 1
+            alarms = [text for _, kind, text in episode.log.events if kind == "alarm"]
+            cause = episode.obstruction or (alarms[-1] if alarms else "the graph's log says why")
+            seconds = len(episode.log.time) * job.robot.period
+            job.progress(f"{bag.name} was stopped after {seconds:.1f} of {duration:g} s: {cause}")
         return experience_of(episode, plan, job.given, job.reward, rig.resettable)
 
 

@@ -32,7 +32,8 @@ def visit(task: Task, robot: Robot, gap: Gap, folder: Path) -> Visited:
 
     An export may infer as it runs, even after 0 s. Unadapted, it does not do that either.
     """
-    adaptation, schedule = Adaptation(robot, folder), Schedule(task.logged[0] * task.logged[1])
+    adaptation = Adaptation(robot, folder)
+    schedule = Schedule(task.logged[0] * task.logged[1], despite_stops=True)
     returns: dict[str, float] = {}
 
     def score(metric: str, agent: Agent) -> None:

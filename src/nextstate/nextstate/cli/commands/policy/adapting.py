@@ -25,6 +25,9 @@ def adapt_command(
     episode: Annotated[
         float, typer.Option(min=1.0, max=600.0, help="Seconds of each episode. A trial has twice.")
     ] = 5.0,
+    despite_stops: Annotated[
+        bool, typer.Option("--despite-stops", help="Explore on where the monitor stops the policy.")
+    ] = False,
     mapping: output.MappingOption = None,
     namespace: Annotated[str, typer.Option(help="The running graph's.")] = "",
     json: output.JsonOption = False,
@@ -55,7 +58,7 @@ def adapt_command(
         summary = adaptation.from_logs()
     else:
         with closing(attach_rig(given, namespace)) as rig:
-            summary = adaptation.on_robot(rig, Schedule(seconds, episode))
+            summary = adaptation.on_robot(rig, Schedule(seconds, episode, despite_stops))
     (output.print_json if json else _print)(summary)
 
 
@@ -64,7 +67,10 @@ def _print(summary: dict[str, Any]) -> None:
         "robot": "Reward per tick on the robot",
         "simulator": "Return in a simulator fitted to the logs, and not yet on the robot",
     }[summary["judged_on"]]
-    print(f"{measure}: {summary['before']:.4g} before, {summary['after']:.4g} after")
+    if summary["after"] is not None:
+        print(f"{measure}: {summary['before']:.4g} before, {summary['after']:.4g} after")
+    if stops := summary.get("stopped_episodes"):
+        print(f"Episodes that were stopped early: {stops}")
     if summary["kept"]:
         print(f"Kept. {summary['robot']} runs the adapted policy.")
     else:

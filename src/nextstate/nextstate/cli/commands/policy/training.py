@@ -57,6 +57,12 @@ def _print(summaries: list[dict[str, Any]]) -> None:
             f"{each['robot']}: return {each['return']:.4g} in simulation, where "
             f"{each['falls']:.0%} of episodes fell, after {each['simulator_steps']:,} steps"
         )
+        if each["beyond_limits"]:
+            print(
+                f"  In {each['beyond_limits']:.0%} of episodes a joint passed its range or its "
+                "max_velocity, where the monitor will stop it. Train with more of the rewards "
+                "limits and overspeed"
+            )
         if each["return"] < each.get("ppo_return", each["return"]):
             print(f"  PPO's policy, from which its method went on, had {each['ppo_return']:.4g}")
     model = f" model:={summaries[0]['model']}" if "model" in summaries[0] else ""
