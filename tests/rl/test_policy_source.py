@@ -31,6 +31,7 @@ from nextstate.robot.robot import Robot, load_robot
 from nextstate.runtime.dashboard import Dashboard, NodeReport
 from nextstate.runtime.in_process import InProcessRig
 from nextstate.runtime.parts import make_controller
+from nextstate.runtime.simulation import simulate
 from nextstate.sim.engine import make_engine
 from nextstate.sim.gaps import effects as fx
 from nextstate.sim.gaps.gap import Gap
@@ -94,6 +95,12 @@ def test_the_source_has_the_middle_of_the_loads_and_no_more_friction_or_delay_th
     assert source.body.dry_friction is None
     job.simulator = replace(job.simulator, groundings=(Grounding(),))
     assert source_of(job).origin == "robot"
+
+
+def test_simulate_gives_the_reward_that_a_policy_earns_at_its_task(loaded):
+    robot, plan = load_robot(loaded), EpisodePlan(2, 5.0, layers=DIRECT)
+    earned = mean_return(robot, load_robot(LIFT), LOADED, (1, 5.0)) / 125
+    assert simulate(robot, LOADED, plan).reward == pytest.approx(earned, rel=0.05)
 
 
 class Hopping(Actor):

@@ -84,7 +84,9 @@ class Reward:
             reward -= weights.energy * (np.minimum(effort, robot.max_effort) * moved).sum(-1)
         if weights.limits:
             margin = np.nan_to_num(0.1 * (robot.upper - robot.lower), posinf=0.0)
-            room = np.minimum(after.position - robot.lower, robot.upper - after.position)
+            braking = 0.0 if robot.has_free_base else robot.spec.safety.braking_time
+            rest = after.position + braking * after.velocity  # what the monitor goes by
+            room = np.minimum(rest - robot.lower, robot.upper - rest)
             reward -= weights.limits * np.maximum(margin - room, 0.0).sum(-1)
         if weights.overspeed:
             beyond = np.abs(after.velocity) / robot.max_velocity - _FASTEST

@@ -2,26 +2,28 @@
 
 from collections.abc import Callable
 
-import numpy as np
-
 from nextstate.core.arrays import Array
+from nextstate.core.ticks import State
 from nextstate.rl.actors import Acting, Actor
 from nextstate.rl.world import Finished, World
+from nextstate.safety.limits import Limits
 
 
 class LimitWatch:
-    """Marks the arms that reach a limit of position or speed, where the monitor would stop them."""
+    """Finds the arms that the monitor would stop in their first episodes, for a limit."""
 
     def __init__(self, world: World) -> None:
-        self.reached, self._is_first = np.zeros(world.size, bool), np.ones(world.size, bool)
+        self._limits = Limits(world.robot)
+        self._watched = set() if world.robot.has_free_base else set(range(world.size))
+        self.stopped: set[int] = set()
 
     def look(self, world: World) -> None:
-        """Before each step. Only a robot's first episode counts."""
-        robot, state = world.robot, world.fleet.state()
-        self._is_first[[episode.robot for episode in world.finished]] = False
-        is_beyond = (state.position < robot.lower) | (state.position > robot.upper)
-        is_beyond |= np.abs(state.velocity) > robot.max_velocity
-        self.reached |= self._is_first & is_beyond.any(1)
+        """Before each step."""
+        self._watched -= self.stopped | {episode.robot for episode in world.finished}
+        state = world.fleet.state()
+        for index in self._watched:
+            if self._limits.violation(State(state.position[index], state.velocity[index])):
+                self.stopped.add(index)
 
 
 def first_episodes(

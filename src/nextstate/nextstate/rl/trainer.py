@@ -229,7 +229,7 @@ class Trainer:
             watch = LimitWatch(world)
             first = first_episodes(world, actor, observe, watch)
         reward, falls = np.mean([(each.reward, each.fell) for each in first], axis=0)
-        beyond = 0.0 if world.robot.has_free_base else float(watch.reached.mean())
+        beyond = len(watch.stopped) / _SCORED_EPISODES
         return {"return": float(reward), "falls": float(falls), "beyond_limits": beyond}
 
     def _save(self, final: dict[str, Any] | None = None) -> None:

@@ -14,7 +14,8 @@ from nextstate.core.ticks import EpisodePlan, Outcome, Step
 from nextstate.logs.log import Log
 from nextstate.logs.reading import read_log
 from nextstate.logs.recorder import BagRecorder
-from nextstate.policy.learned.goals import is_inserted
+from nextstate.policy.learned.goals import is_inserted, task_reward
+from nextstate.policy.learned_runner import LearnedRunner
 from nextstate.policy.motion.execution import Execution
 from nextstate.policy.motion.path import Points
 from nextstate.policy.motion.planning import Present, TrajectoryPlanner
@@ -60,6 +61,7 @@ class Simulation:
     tool_force: ToolForce | None  # None if there is nothing to touch
     inserted_at: float | None  # s from which the tool has stayed at an insertion's goal
     sightings: dict[str, Sightings]  # of the objects that have ``found_by``
+    reward: float | None = None  # a learned policy's task's, for each tick that it acted
 
 
 def simulate(
@@ -77,8 +79,8 @@ def simulate(
     if trajectory is not None:  # refused now, it leaves no bag behind
         home = Present(_SETTLING, at_rest(robot.start_pose(plan.seed)))
         execution = TrajectoryPlanner(robot).play(trajectory, home)
-    steps, errors, poses, forces = [], [], [], []
-    inserted_at = None
+    steps, errors, poses, forces, rewards = [], [], [], [], []
+    inserted_at, before = None, None
     with ExitStack() as stack:
         rig = stack.enter_context(closing(InProcessRig(robot, gap, engine)))
         rig.load_model(model)
@@ -94,6 +96,13 @@ def simulate(
                 inserted_at = step.measurement.stamp
             if step.mode.in_control:
                 errors.append(rig.planner.asked - step.measurement.state.position)
+            runner, after = rig.planner.runner, rig.target.true_state()
+            is_acting = step.mode.in_control and rig.planner.has_started
+            is_acting &= not robot.spec.task.insertion  # which has ``inserted_at``
+            if is_acting and before and isinstance(runner, LearnedRunner):
+                action = runner.policy.last_action
+                rewards.append(float(task_reward(robot, before, action, after, runner.goal)))
+            before = after
             if recorder:
                 rig.record(step, recorder)
                 for alarm in rig.monitor.take_alarms():
@@ -107,7 +116,8 @@ def simulate(
     objects = {each.name: seen[:, index] for index, each in enumerate(robot.solid_objects)}
     force = _tool_force(forces, steps, robot.period) if forces else None
     tracking = None if math.isnan(error) else error
-    return Simulation(log, tracking, stopped, objects, force, inserted_at, sightings)
+    reward = fmean(rewards) if rewards else None
+    return Simulation(log, tracking, stopped, objects, force, inserted_at, sightings, reward)
 
 
 def _sightings(errors: list[tuple[float, float] | None]) -> Sightings:

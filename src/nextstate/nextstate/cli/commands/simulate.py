@@ -84,10 +84,14 @@ def simulate(
         summary = {"tracking_rms": result.tracking_rms, "stopped": result.stopped}
         if loaded.spec.task.insertion:
             summary["inserted_at"] = result.inserted_at
+        if result.reward is not None:
+            summary["reward"] = result.reward
         seen = {name: asdict(each) for name, each in result.sightings.items()}
         output.print_json(summary | contact | ({"sightings": seen} if seen else {}))
         raise typer.Exit(1 if result.stopped else 0)
-    if result.tracking_rms is not None:
+    if result.reward is not None:  # its tracking error, of a single tick, says nothing of its task
+        print(f"the task's reward per tick: {result.reward:.4g}")
+    elif result.tracking_rms is not None:
         print(f"tracked within {1e3 * result.tracking_rms:.2f} mrad RMS")
     if contact:
         _print_contact(**contact)

@@ -59,8 +59,8 @@ def _print(summaries: list[dict[str, Any]]) -> None:
         )
         if each["beyond_limits"]:
             print(
-                f"  In {each['beyond_limits']:.0%} of episodes a joint passed its range or its "
-                "max_velocity, where the monitor will stop it. Train with more of the rewards "
+                f"  In {each['beyond_limits']:.0%} of episodes the monitor would stop it, for a "
+                "joint's range or speed. Train with more of the rewards "
                 "limits and overspeed"
             )
         if each["return"] < each.get("ppo_return", each["return"]):
