@@ -142,7 +142,7 @@ def test_from_logs_only_what_a_sound_simulator_prefers_is_kept(tmp_path, run, mo
 
     monkeypatch.setattr(stand_in, "stand_in", once)
     assert biased(run, tmp_path / "better", 0.1, [log]).from_logs()["reason"] is None
-    assert "not clearly" in biased(run, tmp_path / "worse", -0.1, [log]).from_logs()["reason"]
+    assert "was worse" in biased(run, tmp_path / "worse", -0.1, [log]).from_logs()["reason"]
     other = lift_log(fx.Payload(mass=0.2), fx.Delay(seconds=0.08), seconds=6.0)
     assert "cannot judge" in biased(run, tmp_path / "unsound", 0.1, [other]).from_logs()["reason"]
     assert is_unchanged(run, tmp_path / "worse")

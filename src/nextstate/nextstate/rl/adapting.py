@@ -138,8 +138,10 @@ class Adaptation:
                 agent.learn(logged_episodes(job.segments, job.robot, job.reward, rng))
         job.progress("comparing the two policies")
         verdict = stand_in.compare(judge, self.before, agent)
-        fault = None if verdict.is_better else "it was not clearly better"
-        return self._write("simulator", verdict.before, verdict.after, fault)
+        fault = "it was worse" if verdict.after < verdict.before else "it was not clearly better"
+        return self._write(
+            "simulator", verdict.before, verdict.after, None if verdict.is_better else fault
+        )
 
     def _explore(
         self, visit: Visit, schedule: Schedule, on_round: Callable[[int], None]

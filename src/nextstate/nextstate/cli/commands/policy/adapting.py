@@ -73,5 +73,9 @@ def _print(summary: dict[str, Any]) -> None:
         print(f"Episodes that were stopped early: {stops}")
     if summary["kept"]:
         print(f"Kept. {summary['robot']} runs the adapted policy.")
+        print(
+            "Both figures are without the inverse model, which will not correct the new policy. "
+            "The old one may do better under it: compare the two with nextstate simulate --gap."
+        )
     else:
         print(f"Not kept: {summary['reason']}. {summary['robot']} runs the policy as it was.")
