@@ -12,7 +12,7 @@ _STEP = 0.02  # s between samples, at least
 _LONGEST = 0.2  # s of further delay that is looked for; a queue grows through it
 _RISE = 0.5  # of the correlation, from the newest command's
 _SMOOTHING = 0.06  # s
-_MEMORY = 0.25  # s
+_MEMORY = 12.5  # samples, at any rate, since fewer correlate by chance
 _EXPLAINED, _CLEARLY = 0.7, 0.05  # the late commands' correlation, and its lead over timely ones'
 _SLIDING = 0.03  # rad/s
 _LEAST_CHANGE = 0.3  # rad/s^2 in a step, rms; less may be friction or noise
@@ -34,9 +34,7 @@ class Queueing:
         count = self._timely + math.ceil(_LONGEST / self._step)
         self._asked = np.zeros((count, len(robot.joints)))  # changes, newest first
         self._products, self._powers, self._power = np.zeros(count), np.zeros(count), 0.0
-        self._unfilled = count + round(
-            2 * _MEMORY / self._step
-        )  # a few samples correlate by chance
+        self._unfilled = count + round(2 * _MEMORY)
         self.lateness = 0.0  # s, while the motion shows one
         self._commands: list[Array] = []
         self._last: Measurement | None = None
@@ -72,7 +70,7 @@ class Queueing:
         self._last, self._smooth, self.lateness = None, None, 0.0
 
     def _correlate(self, asked: Array, measured: Array) -> str | None:
-        share = self._step / _MEMORY
+        share = 1 / _MEMORY
         self._asked = np.concatenate([asked[None], self._asked[:-1]])
         self._products += share * (self._asked.dot(measured) - self._products)
         self._powers[1:] = self._powers[:-1]
