@@ -20,13 +20,14 @@ from nextstate.rl.adaptive import off_policy
 from nextstate.rl.adaptive.episodes import logged_episodes
 from nextstate.rl.methods import meta_dynamics, offline_to_online, pearl
 from nextstate.rl.trainer import check, train
-from nextstate.rl.visit import Trial
+from nextstate.rl.visit import Trial, Visit
 from nextstate.robot.robot import load_robot
 from nextstate.runtime.in_process import InProcessRig
 from nextstate.sim.gaps import effects as fx
 from nextstate.sim.gaps.gap import Gap
 
 LOAD, BRIEF = fx.Payload(mass=1.0), Schedule(seconds=2.0, episode=1.0)
+HEAVY = fx.Payload(mass=2.0)  # beyond the middle of the ranges, so the inverse model has work
 SMALL = {"ranges": {"payload": [0, 2]}, "ppo": {"layers": [2], "epochs": 1}}
 METHODS = ["maml", "pearl", "progressive", "offline_to_online"]
 
@@ -50,7 +51,7 @@ def test_a_method_exports_and_learns_behind_the_monitor(tmp_path, monkeypatch, m
         assert network(seen) == pytest.approx(acting(seen[None], np.array([False]))[0], abs=1e-3)
     robot = load_robot(tmp_path / "run")
     with closing(InProcessRig(robot, Gap(effects=[LOAD]))) as rig:
-        summary = Adaptation(robot, tmp_path / "adapted").on_robot(rig, BRIEF)
+        summary = Adaptation(robot, tmp_path / "adapted", direct=True).on_robot(rig, BRIEF)
     assert summary["after"] != summary["before"]
     assert summary["target_samples"] == pytest.approx(150, abs=12)
     Adaptation(load_robot(tmp_path / "adapted"), tmp_path / "again")
@@ -75,9 +76,9 @@ def run(tmp_path_factory):
     return job.folder
 
 
-def biased(run, folder, bias, logs=()):
+def biased(run, folder, bias, logs=(), direct=True):
     """All that it learns is to add so much to its action."""
-    adaptation = Adaptation(load_robot(run), folder, logs)
+    adaptation = Adaptation(load_robot(run), folder, logs, direct=direct)
     adaptation.agent.on_policy = False
     adaptation.agent.learn = lambda episodes: adaptation.agent.later[-1][-1].bias.data.fill_(bias)
     return adaptation
@@ -93,6 +94,16 @@ def test_on_the_robot_only_what_wins_its_trial_is_kept(tmp_path, run, bias, kept
         assert biased(run, tmp_path, bias).on_robot(rig, BRIEF)["kept"] == kept
     assert is_unchanged(run, tmp_path) != kept
     assert LearnedPolicy(load_robot(tmp_path)).source.origin == ("robot" if kept else "recipe")
+
+
+def test_a_gain_that_the_inverse_model_already_exceeds_is_not_kept(tmp_path, run):
+    with closing(InProcessRig(load_robot(run), Gap(effects=[HEAVY]))) as rig:
+        summary = biased(run, tmp_path, 0.003, direct=False).on_robot(rig, Schedule(2.0, 4.0))
+    assert summary["before"] < summary["after"] < summary["with_inverse_model"]["before"]
+    assert "--direct" in summary["reason"] and is_unchanged(run, tmp_path)
+    with closing(InProcessRig(load_robot(run), Gap(effects=[LOAD]))) as rig:
+        summary = biased(run, tmp_path / "again", 0.1, direct=False).on_robot(rig, BRIEF)
+    assert summary["kept"] and "with_inverse_model" in summary
 
 
 class Stopping(InProcessRig):
@@ -134,7 +145,7 @@ def test_a_trial_that_runs_to_its_end_beats_one_that_was_stopped_whatever_they_e
 
 
 def test_from_logs_only_what_a_sound_simulator_prefers_is_kept(tmp_path, run, monkeypatch):
-    log, fit, fitted = lift_log(LOAD), stand_in.stand_in, []
+    log, fit, fitted = lift_log(HEAVY), stand_in.stand_in, []
 
     def once(*arguments):
         fitted.append(fitted[0] if fitted else fit(*arguments))
@@ -143,6 +154,11 @@ def test_from_logs_only_what_a_sound_simulator_prefers_is_kept(tmp_path, run, mo
     monkeypatch.setattr(stand_in, "stand_in", once)
     assert biased(run, tmp_path / "better", 0.1, [log]).from_logs()["reason"] is None
     assert "was worse" in biased(run, tmp_path / "worse", -0.1, [log]).from_logs()["reason"]
+    slight = biased(run, tmp_path / "slight", 0.003, [log], direct=False).from_logs()
+    assert "under the inverse model" in slight["reason"]
+    with closing(InProcessRig(load_robot(run), Gap(effects=[HEAVY]))) as rig:
+        real = Visit(fitted[0], rig, lambda ticks: None, "").trial(run / "policy.onnx", 30.0)
+    assert slight["with_inverse_model"]["before"] == pytest.approx(real.reward, rel=0.03)
     other = lift_log(fx.Payload(mass=0.2), fx.Delay(seconds=0.08), seconds=6.0)
     assert "cannot judge" in biased(run, tmp_path / "unsound", 0.1, [other]).from_logs()["reason"]
     assert is_unchanged(run, tmp_path / "worse")

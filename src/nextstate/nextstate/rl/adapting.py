@@ -17,7 +17,7 @@ from nextstate.core.errors import InputError
 from nextstate.core.files import refuse_existing, write_atomically
 from nextstate.learning.vetting import vet_logs
 from nextstate.logs.log import Log
-from nextstate.policy.learned.source_spec import SourceSpec
+from nextstate.policy.learned.source_spec import SourceSpec, own_source
 from nextstate.rl import stand_in
 from nextstate.rl.adaptive.agent import Layout
 from nextstate.rl.adaptive.episodes import Episodes, logged_episodes
@@ -37,19 +37,20 @@ from nextstate.rl.methods import ORDER
 from nextstate.rl.recipe import Recipe
 from nextstate.rl.robot_files import POLICY_FILE, ROBOT_FILE, robot_file_text
 from nextstate.rl.run_folder import SUMMARY, load_tensors, write_bytes
-from nextstate.rl.visit import Visit
+from nextstate.rl.visit import Trial, Visit
 from nextstate.robot.robot import Robot
 from nextstate.runtime.rig import Rig
 
 _SIMULATED_ROUNDS, _LOGGED_ROUNDS = 8, 3
 _TRIAL_LENGTH = 2  # exploring episodes
+_SIMULATED_TRIAL = 30.0  # s
 _LEAST_TICKS = 8  # of an episode that is worth learning from
 _GO_ON = "If such stops do no harm, add --despite-stops"
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """Of the time on the robot, in s. Two trials come on top."""
+    """Of the time on the robot, in s. The trials come on top."""
 
     seconds: float = 30.0  # of exploring, in rounds of two episodes
     episode: float = 5.0
@@ -70,7 +71,9 @@ class Adaptation:
         folder: Path,
         logs: Sequence[Log] = (),
         progress: Callable[[str], None] = lambda message: None,
+        direct: bool = False,
     ) -> None:
+        """Unless it is run ``direct``, the old policy has to be beaten when corrected too."""
         self._policy = robot.path.parent / (robot.spec.policy.file or POLICY_FILE)
         stored = _read(robot, self._policy)
         recipe = schema.validate(Recipe, stored["recipe"], self._policy.with_name(AGENT_FILE))
@@ -78,6 +81,8 @@ class Adaptation:
         if not is_told_by_joints(robot):
             raise InputError(f"{robot.path}: policy adapt learns {ONLY_JOINTS}")
         refuse_existing(folder)
+        source = own_source(robot)
+        self._is_corrected = not (direct or (source and source.origin == "robot"))
         self.job = Job(robot, recipe, Path(stored["recipe_file"]), folder, logs, progress=progress)
         if vars(layout := Layout.of(robot, recipe.ppo)) != stored["layout"]:
             raise InputError(
@@ -109,6 +114,8 @@ class Adaptation:
             after = last.reward
             if not last.beats(first):
                 fault = "it was no better" if last.completed else "the monitor ended its trial"
+            elif self._is_corrected:
+                fault = self._against_corrected(visit, last, _TRIAL_LENGTH * schedule.episode)
         self.job.report["stopped_episodes"] = visit.stops
         return self._write("robot", first.reward, after, fault)
 
@@ -138,9 +145,26 @@ class Adaptation:
                 agent.learn(logged_episodes(job.segments, job.robot, job.reward, rng))
         job.progress("comparing the two policies")
         verdict = stand_in.compare(judge, self.before, agent)
-        fault = "it was worse" if verdict.after < verdict.before else "it was not clearly better"
-        return self._write(
-            "simulator", verdict.before, verdict.after, None if verdict.is_better else fault
+        lost = "it was worse" if verdict.after < verdict.before else "it was not clearly better"
+        fault = None if verdict.is_better else lost
+        if not fault and self._is_corrected and not job.robot.has_free_base:
+            with closing(stand_in.whole_stack(judge)) as rig:
+                visit = Visit(judge, rig, lambda ticks: None, "adapt on the running graph")
+                new = visit.trial(agent, _SIMULATED_TRIAL)
+                fault = self._against_corrected(visit, new, _SIMULATED_TRIAL)
+        return self._write("simulator", verdict.before, verdict.after, fault)
+
+    def _against_corrected(self, visit: Visit, new: Trial, duration: float) -> str | None:
+        """What is kept goes without the inverse model, which the old policy has by default."""
+        old = visit.trial(self._policy, duration)
+        self.job.report["with_inverse_model"] = {"before": old.reward, "after": new.reward}
+        if new.beats(old):
+            return None
+        if not new.completed:
+            return "the monitor ended its trial"
+        return (
+            f"under the inverse model the old policy earns {old.reward:.4g} a tick, and the new "
+            f"one, which goes without, {new.reward:.4g}. If you run without it, add --direct"
         )
 
     def _explore(

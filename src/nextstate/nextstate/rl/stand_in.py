@@ -12,10 +12,18 @@ from nextstate.logs.log import Log
 from nextstate.rl.actors import Actor
 from nextstate.rl.job import Job
 from nextstate.rl.methods.identified import Identified
+from nextstate.rl.named_source import TorqueOffset
 from nextstate.rl.ranges import NOISES, Ranges
 from nextstate.rl.replay import ReplayWindows, replay
 from nextstate.rl.scoring import first_episodes
 from nextstate.rl.simulation.rows import velocities
+from nextstate.runtime.lockstep import LockstepLoop
+from nextstate.sim.engine import make_engine
+from nextstate.sim.gaps.conditions import Conditions
+from nextstate.sim.gaps.effect import Effect
+from nextstate.sim.gaps.effects import Delay, Lag, MotorGain
+from nextstate.sim.gaps.gap import Gap
+from nextstate.sim.gaps.target import Target
 
 _AHEAD, _WINDOWS = 0.2, 48  # s that it has to foresee, and how often
 MOST_UNEXPLAINED = 0.3  # of the change in velocity over that time
@@ -60,6 +68,28 @@ def compare(fitted: Job, before: Actor, after: Actor) -> Verdict:
     is_clear = (new - old).mean() > _SIGMAS * (new - old).std() / _EPISODES**0.5
     is_better = bool(is_clear and new_falls.sum() <= old_falls.sum())
     return Verdict(float(old.mean()), float(new.mean()), is_better)
+
+
+class _Offset(Effect):
+    """The constant torques that a fit has found. No gap file has these."""
+
+    effort: list[float]
+
+    def apply(self, now: Conditions) -> None:
+        now.outside_efforts.append(lambda state: np.array(self.effort))
+
+
+def whole_stack(fitted: Job) -> LockstepLoop:
+    """The control loop on a stand-in with a fixed base."""
+    simulator = fitted.simulator
+    effects: list[Any] = [Delay(seconds=simulator.delay), Lag(time_constant=simulator.lag)]
+    if simulator.body:
+        gains = np.broadcast_to(simulator.body.gain, len(fitted.robot.joints))
+        effects.append(MotorGain(gain=gains.tolist()))
+    offsets = (each for each in simulator.groundings if isinstance(each, TorqueOffset))
+    effects += [_Offset(effort=each.offset.tolist()) for each in offsets]
+    engine = make_engine(fitted.given.source_engine, simulator.robot)
+    return LockstepLoop(fitted.given, Target(engine, Gap.model_construct(effects=effects)))
 
 
 def halves(logs: Sequence[Log]) -> tuple[list[Log], list[Log]]:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
-from nextstate.core.ticks import DIRECT, EpisodePlan, Outcome
+from nextstate.core.ticks import DIRECT, EpisodePlan, Layers, Outcome
 from nextstate.policy.learned.interface import Actions
 from nextstate.rl.actors import Actor, as_tensor
 from nextstate.rl.experience import Experience, experience_of
@@ -58,8 +58,8 @@ class Visit:
         self._job, self._rig, self._count, self._advice = job, rig, count, advice
         self.stops = 0  # episodes that ended early
 
-    def trial(self, actor: Actor, duration: float) -> Trial:
-        """How well an actor does."""
+    def trial(self, actor: Actor | Path, duration: float) -> Trial:
+        """How well an actor does alone, or a policy file with what corrections the graph allows."""
         lived = self.run(actor, _TRIAL_SEED, duration, "trial")
         rewards = lived.rewards
         if not len(rewards):  # it would score zero, which beats any task that is a cost
@@ -85,15 +85,16 @@ class Visit:
             for name, drawn in (("a", noise), ("b", -noise))
         ]
 
-    def run(self, actor: Actor, seed: int, duration: float, name: str) -> Experience:
+    def run(self, actor: Actor | Path, seed: int, duration: float, name: str) -> Experience:
         """The policy node loads the actor's export, which stays beside the bag."""
         job, rig = self._job, self._rig
         bag = _unused(job.folder.resolve() / "bags", name)
         policy = bag.with_suffix(".onnx")
-        write_bytes(policy, export(actor, job))
+        write_bytes(policy, actor.read_bytes() if isinstance(actor, Path) else export(actor, job))
         # With no layer of the inverse model, the policy sees the very states that are recorded.
+        layers = Layers() if isinstance(actor, Path) else DIRECT
         plan = EpisodePlan(
-            seed, duration, stop_on_stray=not rig.resettable, layers=DIRECT, policy=str(policy)
+            seed, duration, stop_on_stray=not rig.resettable, layers=layers, policy=str(policy)
         )
         episode = rig.run_episode(plan, bag)
         self._count(len(episode.log.time))

@@ -32,7 +32,7 @@ def visit(task: Task, robot: Robot, gap: Gap, folder: Path) -> Visited:
 
     An export may infer as it runs, even after 0 s. Unadapted, it does not do that either.
     """
-    adaptation = Adaptation(robot, folder)
+    adaptation = Adaptation(robot, folder, direct=True)  # the inverse model has its own column
     schedule = Schedule(task.logged[0] * task.logged[1], despite_stops=True)
     returns: dict[str, float] = {}
 

@@ -28,6 +28,9 @@ def adapt_command(
     despite_stops: Annotated[
         bool, typer.Option("--despite-stops", help="Explore on where the monitor stops the policy.")
     ] = False,
+    direct: Annotated[
+        bool, typer.Option("--direct", help="Do not compare with the inverse model on the old one.")
+    ] = False,
     mapping: output.MappingOption = None,
     namespace: Annotated[str, typer.Option(help="The running graph's.")] = "",
     json: output.JsonOption = False,
@@ -52,7 +55,7 @@ def adapt_command(
             output.progress(f"note: {log.source}: {note}")
     run = given.path.parent
     adaptation = Adaptation(
-        given, out or run.with_name(f"{run.name}-adapted"), read, output.progress
+        given, out or run.with_name(f"{run.name}-adapted"), read, output.progress, direct
     )
     if read:
         summary = adaptation.from_logs()
@@ -73,9 +76,7 @@ def _print(summary: dict[str, Any]) -> None:
         print(f"Episodes that were stopped early: {stops}")
     if summary["kept"]:
         print(f"Kept. {summary['robot']} runs the adapted policy.")
-        print(
-            "Both figures are without the inverse model, which will not correct the new policy. "
-            "The old one may do better under it: compare the two with nextstate simulate --gap."
-        )
+        if "with_inverse_model" not in summary:
+            print("It was not compared with the old policy under the inverse model.")
     else:
         print(f"Not kept: {summary['reason']}. {summary['robot']} runs the policy as it was.")
