@@ -37,12 +37,17 @@ def train(
         output.next_step("up", "hardware", f"robot:={robot}", f"model:={out}")
 
 
+def _effort_cell(error: float) -> str:
+    """Only motion counts, so a joint that stood still has no error at all."""
+    return f"{error:.3f}" if error > 1e-9 else "did not move"
+
+
 def _print(result: Any) -> None:
     if errors := result["held_out_effort_rms"]:
         rows = zip(result["joints"], errors["description"], errors["model"], strict=True)
         output.print_table(
             ("held-out effort error (N m)", "description", "model"),
-            ((joint, f"{before:.3f}", f"{after:.3f}") for joint, before, after in rows),
+            ((joint, *map(_effort_cell, both)) for joint, *both in rows),
         )
     ends = next((x["interval"] for x in result.get("identified", ()) if x["term"] == "delay"), None)
     interval = f" (95 % interval {1e3 * ends[0]:.1f} to {1e3 * ends[1]:.1f})" if ends else ""
