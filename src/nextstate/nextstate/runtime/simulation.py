@@ -81,6 +81,8 @@ def simulate(
         execution = TrajectoryPlanner(robot).play(trajectory, home)
     steps, errors, poses, forces, rewards = [], [], [], [], []
     inserted_at, before = None, None
+    # An insertion has ``inserted_at``, and an arm's other tasks have no goal to score.
+    has_reward = robot.has_free_base or robot.spec.task.kind == "reach"
     with ExitStack() as stack:
         rig = stack.enter_context(closing(InProcessRig(robot, gap, engine)))
         rig.load_model(model)
@@ -98,8 +100,7 @@ def simulate(
                 errors.append(rig.planner.asked - step.measurement.state.position)
             runner, after = rig.planner.runner, rig.target.true_state()
             is_acting = step.mode.in_control and rig.planner.has_started
-            is_acting &= not robot.spec.task.insertion  # which has ``inserted_at``
-            if is_acting and before and isinstance(runner, LearnedRunner):
+            if has_reward and is_acting and before and isinstance(runner, LearnedRunner):
                 action = runner.policy.last_action
                 rewards.append(float(task_reward(robot, before, action, after, runner.goal)))
             before = after
