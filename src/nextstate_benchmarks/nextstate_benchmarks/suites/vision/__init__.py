@@ -1,7 +1,6 @@
 """``bench vision``: models trained on renders, scored on real photographs.
 
-The method was tuned on the duck, and mended after a study of its failures on the drill.
-The ape played no part in it.
+The method was tuned on the duck, and mended after a study of its failures on the others.
 """
 
 import tempfile
