@@ -106,6 +106,13 @@ def test_a_gain_that_the_inverse_model_already_exceeds_is_not_kept(tmp_path, run
     assert summary["kept"] and "with_inverse_model" in summary
 
 
+def test_logs_of_a_floating_base_are_refused_unless_it_runs_direct(tmp_path, run):
+    adaptation = biased(run, tmp_path, 0.1, direct=False)
+    adaptation.job.robot = load_robot("hopper")
+    with pytest.raises(InputError, match="add --direct"):
+        adaptation.from_logs()
+
+
 class Stopping(InProcessRig):
     """The monitor ends the episodes whose names start so."""
 

@@ -125,6 +125,11 @@ class Adaptation:
         Nothing in a log says what another policy would have earned, so this is an estimate.
         """
         job, agent = self.job, self.agent
+        if self._is_corrected and job.robot.has_free_base:
+            raise InputError(
+                "on a floating base, logs cannot show that the result beats the old policy under "
+                "the inverse model. Adapt on the running graph, or add --direct if you run without"
+            )
         for warning in vet_logs(job.robot, job.segments):
             job.progress(f"warning: {warning}")
         self._count(sum(len(log.time) for log in job.logs))
@@ -147,7 +152,7 @@ class Adaptation:
         verdict = stand_in.compare(judge, self.before, agent)
         lost = "it was worse" if verdict.after < verdict.before else "it was not clearly better"
         fault = None if verdict.is_better else lost
-        if not fault and self._is_corrected and not job.robot.has_free_base:
+        if not fault and self._is_corrected:
             with closing(stand_in.whole_stack(judge)) as rig:
                 visit = Visit(judge, rig, lambda ticks: None, "adapt on the running graph")
                 new = visit.trial(agent, _SIMULATED_TRIAL)
