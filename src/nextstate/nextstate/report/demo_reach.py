@@ -19,7 +19,7 @@ from nextstate.robot.robot import Robot
 from nextstate.robot.rotations import frame_of_pose
 from nextstate.robot.spec.scene_file import UNSEEN
 from nextstate.robot.visuals import object_meshes
-from nextstate.vision.camera import load_camera
+from nextstate.vision.camera import calibration_of
 from nextstate.vision.images import image_files, read_image
 
 _SHOWN = 4  # attempts, which are the first and not the best
@@ -137,7 +137,7 @@ def _view(axes: Axes, robot: Robot, attempt: Attempt, which: int) -> None:
     eye = mount.frame(robot, log.position[np.abs(log.time - stamp).argmin()])
     seen = np.linalg.inv(eye) @ frame_of_pose(poses[0])
     points = np.vstack([m.vertices for m in object_meshes(robot, robot.surroundings.objects[0])])
-    pixels = load_camera(mount.info_file).project(points @ seen[:3, :3].T + seen[:3, 3])
+    pixels = calibration_of(mount).project(points @ seen[:3, :3].T + seen[:3, 3])
     axes.fill(*pixels[ConvexHull(pixels).vertices].T, fill=False, color="white", linewidth=1.2)
     error = 1e3 * np.linalg.norm(poses[0, :3] - attempt.duck[:3, 3])
     axes.text(8, 22, f"{error:.0f} mm off", color="white", bbox={"color": "black"})

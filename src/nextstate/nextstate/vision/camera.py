@@ -5,7 +5,7 @@ Points are in the optical frame: x right, y down, z forward. A pixel's centre ha
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import yaml
@@ -15,6 +15,9 @@ from nextstate.core import schema
 from nextstate.core.arrays import Array
 from nextstate.core.errors import InputError
 from nextstate.core.files import read_text
+
+if TYPE_CHECKING:
+    from nextstate.robot.cameras import Mount
 
 _MOST_COEFFICIENTS = {"plumb_bob": 5, "rational_polynomial": 8, "equidistant": 4}
 _WIDEST = 1.5  # rad from the axis, beyond which nothing is projected
@@ -119,6 +122,11 @@ def load_camera(path: Path, rectified: bool = False) -> Camera:
     except yaml.YAMLError as error:
         raise InputError(f"{path}: not valid YAML: {error}") from error
     return camera_from_info(fields, path, rectified)
+
+
+def calibration_of(mount: "Mount") -> Camera:
+    """That of the images on a placed camera's topic."""
+    return load_camera(mount.info_file, mount.spec.is_rectified)
 
 
 def camera_from_info(

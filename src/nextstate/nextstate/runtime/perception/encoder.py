@@ -13,7 +13,7 @@ from nextstate.robot.robot import Robot
 from nextstate.robot.rotations import frame_of_pose, pose_of_frame
 from nextstate.robot.spec.scene_file import UNSEEN
 from nextstate.runtime.perception.finders import Finder, load_finder
-from nextstate.vision.camera import load_camera
+from nextstate.vision.camera import calibration_of
 from nextstate.vision.images import Rgb
 
 _REMEMBERED = 5.0  # s of joint states; no image is of use that is later than this
@@ -29,10 +29,7 @@ class Encoder:
         finders = {i: each.found_by for i, each in enumerate(self._objects) if each.found_by}
         used = {spec.camera for spec in finders.values()}
         self.mounts = [mount for mount in mounts_of(robot) if mount.spec.name in used]
-        self.calibrations = {
-            each.spec.name: load_camera(each.info_file, each.spec.is_rectified)
-            for each in self.mounts
-        }
+        self.calibrations = {each.spec.name: calibration_of(each) for each in self.mounts}
         self._finders: dict[str, dict[int, Finder]] = {name: {} for name in used}
         for index, spec in finders.items():
             try:

@@ -17,7 +17,7 @@ from nextstate.sim.gaps.camera_effects import Appearance, CameraError
 from nextstate.sim.gaps.conditions import CameraErrors, Look
 from nextstate.sim.gaps.gap import Gap
 from nextstate.sim.gaps.scene_sensors import Stage
-from nextstate.vision.camera import load_camera
+from nextstate.vision.camera import calibration_of
 from nextstate.vision.images import Rgb
 
 
@@ -35,10 +35,7 @@ class Cameras:
     def __init__(self, robot: Robot, gap: Gap, engine: str) -> None:
         self._robot, self._engine, self.mounts = robot, engine, mounts_of(robot)
         self._gap = Gap(effects=[e for e in gap.effects if isinstance(e, CameraError | Appearance)])
-        self.calibrations = {
-            each.spec.name: load_camera(each.info_file, each.spec.is_rectified)
-            for each in self.mounts
-        }
+        self.calibrations = {each.spec.name: calibration_of(each) for each in self.mounts}
         eyes = np.array([mount.frame(robot, robot.home)[:3, 3] for mount in self.mounts])
         self._scenery = Scenery(robot, eyes)
         self._lenses: dict[str, Lens] = {}
